@@ -1,0 +1,1 @@
+"""Physical components written as equations, and their export as FMUs."""

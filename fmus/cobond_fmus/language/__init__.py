@@ -1,0 +1,1 @@
+"""Declarations, unit checks, solving to explicit form, and flattening."""

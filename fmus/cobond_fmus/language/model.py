@@ -1,0 +1,170 @@
+"""A component in explicit form: what every exporter and the reference read.
+
+Each variable stands in expressions as its `symbol`. Evaluating `blocks` in order, from the time,
+parameters, inputs, states, discretes and switches, defines every other symbol.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import sympy
+
+Expr: TypeAlias = Any
+Symbol: TypeAlias = Any
+
+TIME: Symbol = sympy.Symbol("time", real=True)
+
+
+class lookup_slope(sympy.Function):  # type: ignore[misc]
+    """`lookup_slope(k, x)`: the slope of `Model.tables[k]` at x; zero beyond its ends."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 2) -> Expr:
+        return sympy.S.Zero
+
+
+class lookup(sympy.Function):  # type: ignore[misc]
+    """`lookup(k, x)`: `Model.tables[k]` interpolated linearly at x, and held beyond its ends."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 2) -> Expr:
+        return lookup_slope(*self.args) if argindex == 2 else sympy.S.Zero
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`value in SI = factor * value + offset`, as FMI defines a unit."""
+
+    name: str
+    exponents: tuple[int, ...]
+    """Of kg, m, s, A, K, mol, cd and rad."""
+    factor: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    symbol: Symbol
+    unit: Unit | None
+    description: str
+    start: float | None = None
+    """None where the value is calculated."""
+    minimum: float | None = None
+    maximum: float | None = None
+    above: float | None = None
+    """An exclusive lower limit."""
+    difference: bool = False
+    """A unit's offset does not apply, as for a rise in temperature."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    target: Symbol
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Implicit:
+    """Unknowns without a closed form: Newton's method makes the residuals zero."""
+
+    unknowns: tuple[Symbol, ...]
+    residuals: tuple[Expr, ...]
+    guesses: tuple[float, ...]
+    names: tuple[str, ...]
+    """The unknowns as the user knows them, for the message when there is no solution."""
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A symbol that is 1 while `indicator > 0` (>= if `inclusive`), else 0.
+
+    It changes only at events, so that a solver never steps across a jump.
+    """
+
+    symbol: Symbol
+    indicator: Expr
+    inclusive: bool
+    text: str
+    at: Expr | None = None
+    """Where set, the switch is on from this time, an expression of parameters and discretes."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """Updates made when `switch` turns on. It does not fire for being on at the start."""
+
+    switch: Symbol
+    updates: tuple[Assignment, ...]
+    """New values of states and discretes, all computed from the values before the event."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Updates made at `offset + n * period` for every n >= 0, the start time included."""
+
+    period: Expr
+    offset: Expr
+    updates: tuple[Assignment, ...]
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    domain: str
+    """Electrical, Translational, Rotational, Hydraulic or Thermal."""
+    shared: str
+    """The name of the variable that is equal across a bond, such as `supply.u`."""
+    summed: str
+    """The name of the variable that sums to zero at a bond, positive inward."""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Meter:
+    """An entry of the energy ledger. Meters never act on the model or on its step size."""
+
+    variable: Variable
+    kind: str
+    """`stored`, `dissipated`, `supplied`, `inflow`, `moved` or `entropy`."""
+    owner: str
+    """The port that it measures, or the part of an assembly, or "" for the whole component."""
+    value: Expr
+    """For `stored`, the energy itself. For the others, a rate that is integrated from zero.
+
+    What an event takes from a `stored` meter is added to its owner's `dissipated` meter.
+    """
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    description: str
+    parameters: tuple[Variable, ...]
+    inputs: tuple[Variable, ...]
+    states: tuple[Variable, ...]
+    derivatives: tuple[Symbol, ...]
+    """One for each state, defined by `blocks`."""
+    outputs: tuple[Variable, ...]
+    """Defined by `blocks`. States and discretes are outputs of the FMU too, but not listed here."""
+    blocks: tuple[Assignment | Implicit, ...]
+    ports: tuple[Port, ...] = ()
+    discretes: tuple[Variable, ...] = ()
+    switches: tuple[Switch, ...] = ()
+    events: tuple[Event, ...] = ()
+    clocks: tuple[Clock, ...] = ()
+    tables: tuple[Table, ...] = ()
+    meters: tuple[Meter, ...] = ()
+    equations: tuple[str, ...] = ()
+    """The equations as they were written, for documentation."""

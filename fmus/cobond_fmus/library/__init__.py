@@ -1,0 +1,1 @@
+"""Ready-made components, one file a domain."""

@@ -1,0 +1,39 @@
+"""Names for models that are cheap to hold: a recipe pickles and imports no SymPy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One component class, and the choices that change its equations."""
+
+    model: str
+    """A library class, or `/absolute/file.py:Class`."""
+    takes: tuple[tuple[str, str], ...] = ()
+    """Ports turned round, as (port, the quantity that it takes)."""
+    tables: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    """Values of list parameters. They are compiled in, since they change the model's size."""
+
+
+@dataclass(frozen=True)
+class Wire:
+    """`target = offset + sum(gain * source)`, between variables named `part.variable`."""
+
+    target: str
+    terms: tuple[tuple[str, float], ...]
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Several models flattened into one, whose variables and ports are named `part.name`.
+
+    A wired input becomes an output; the other inputs stay inputs. A part named "" keeps its
+    variables' names, which lets an assembly be a part of another.
+    """
+
+    name: str
+    parts: tuple[tuple[str, Recipe | Assembly], ...]
+    wires: tuple[Wire, ...] = ()

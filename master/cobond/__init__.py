@@ -1,0 +1,1 @@
+"""An FMI co-simulation master that holds a tolerance."""

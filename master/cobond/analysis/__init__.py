@@ -1,0 +1,1 @@
+"""References, comparisons and other questions asked of a system."""

@@ -1,0 +1,36 @@
+"""What a run reports beside its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass
+class Outcome:
+    status: Literal["done", "failed", "interrupted"] = "done"
+    message: str = ""
+    """Why the run failed, or why it ended before the stop time."""
+    time: float = 0.0
+    """How far it came."""
+    steps: int = 0
+    rejected_steps: int = 0
+    do_steps: int = 0
+    seconds: float = 0.0
+    """Stepping alone."""
+    engine: str = ""
+    scheme: str = ""
+    scheme_reason: str = ""
+    threads: int = 1
+    warnings: list[str] = field(default_factory=list)
+    events: int = 0
+    event_times: list[float] = field(default_factory=list)
+    """The first thousand."""
+    step_sizes: list[tuple[float, float]] = field(default_factory=list)
+    """(time, step), thinned to a few thousand."""
+    member_seconds: dict[str, float] = field(default_factory=dict)
+    """Time inside each member's steps, estimated from a sample of them."""
+    extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Each column's least and greatest value over all steps."""
+    meters: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)
+    """For each member, each meter variable's first and last value."""

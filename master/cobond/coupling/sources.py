@@ -1,0 +1,129 @@
+"""Inputs known ahead of the run: formulas and tables, as data that either engine evaluates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def _sign(x: float) -> float:
+    return float((x > 0) - (x < 0))
+
+
+def _floor(x: float) -> float:
+    return float(math.floor(x))
+
+
+OPERATIONS: dict[str, tuple[int, Callable[..., float]]] = {
+    "add": (2, lambda a, b: a + b),
+    "subtract": (2, lambda a, b: a - b),
+    "multiply": (2, lambda a, b: a * b),
+    "divide": (2, lambda a, b: a / b),
+    "power": (2, math.pow),
+    "modulo": (2, lambda a, b: a - b * _floor(a / b)),
+    "min": (2, lambda a, b: b if b < a else a),
+    "max": (2, lambda a, b: b if b > a else a),
+    "atan2": (2, math.atan2),
+    "less": (2, lambda a, b: float(a < b)),
+    "less_equal": (2, lambda a, b: float(a <= b)),
+    "equal": (2, lambda a, b: float(a == b)),
+    "and": (2, lambda a, b: float(a != 0 and b != 0)),
+    "or": (2, lambda a, b: float(a != 0 or b != 0)),
+    "not": (1, lambda a: float(a == 0)),
+    "negate": (1, lambda a: -a),
+    "abs": (1, abs),
+    "sign": (1, _sign),
+    "floor": (1, _floor),
+    "sqrt": (1, math.sqrt),
+    "exp": (1, math.exp),
+    "log": (1, math.log),
+    "log10": (1, math.log10),
+    "sin": (1, math.sin),
+    "cos": (1, math.cos),
+    "tan": (1, math.tan),
+    "asin": (1, math.asin),
+    "acos": (1, math.acos),
+    "atan": (1, math.atan),
+    "sinh": (1, math.sinh),
+    "cosh": (1, math.cosh),
+    "tanh": (1, math.tanh),
+    "where": (3, lambda condition, a, b: a if condition != 0 else b),
+}
+"""Each operation's number of operands and its meaning. The kernel has the same, in this order."""
+
+MAX_STACK = 128
+
+
+def _apply(function: Callable[..., float], operands: list[float]) -> float:
+    try:
+        return function(*operands)
+    except (ArithmeticError, ValueError):
+        # Python raises where C gives an infinity or NaN, which a `where` may yet discard.
+        return math.nan
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed expression in postfix order.
+
+    Each instruction is ("number", value), ("time", 0), ("signal", index) or (operation, 0).
+    An operation whose result is not finite gives NaN.
+    """
+
+    text: str
+    code: tuple[tuple[str, float], ...]
+
+    def __call__(self, time: float, signals: Sequence[float] = ()) -> float:
+        stack: list[float] = []
+        for name, argument in self.code:
+            if name == "number":
+                stack.append(argument)
+            elif name == "time":
+                stack.append(time)
+            elif name == "signal":
+                stack.append(signals[int(argument)])
+            else:
+                count, function = OPERATIONS[name]
+                result = _apply(function, stack[-count:])
+                stack[-count:] = [result if math.isfinite(result) else math.nan]
+        return stack[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Values at times that never fall. A repeated time is a jump, and holds the later value."""
+
+    text: str
+    times: NDArray[np.float64]
+    values: NDArray[np.float64]
+    held: bool = False
+    repeats: bool = False
+
+    def __call__(self, time: float) -> float:
+        times, values = self.times, self.values
+        if self.repeats:
+            period = float(times[-1] - times[0])
+            time -= period * math.floor((time - float(times[0])) / period)
+        row = int(times.searchsorted(time, side="right")) - 1
+        if row < 0 or self.held or row == len(times) - 1:
+            return float(values[max(row, 0)])
+        share = (time - times[row]) / (times[row + 1] - times[row])
+        return float(values[row] + share * (values[row + 1] - values[row]))
+
+
+@dataclass(frozen=True)
+class Breakpoint:
+    """An instant at which a source jumps or bends.
+
+    Rounding can put the change a few floats away from `time`: the source still has its old
+    course at `before`, and has its new one at `after`.
+    """
+
+    time: float
+    before: float
+    after: float
+    jumps: bool

@@ -1,0 +1,1 @@
+"""What executes a plan: the C kernel, the FMPy interpreter and the worker process."""

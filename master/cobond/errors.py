@@ -1,0 +1,13 @@
+"""cobond's exceptions. Each message gives the place, the fault and the remedy."""
+
+
+class Error(Exception):
+    """The base of everything that cobond raises on purpose."""
+
+
+class InputError(Error):
+    """A scenario, model, FMU or argument is wrong, and nothing was run. Exit status 2."""
+
+
+class SimulationError(Error):
+    """A run started and could not finish. Exit status 3."""

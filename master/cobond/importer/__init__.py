@@ -1,0 +1,1 @@
+"""Opening an FMU, and what it can do."""

@@ -1,0 +1,142 @@
+"""What an FMU says of itself. Reading it runs none of the FMU's code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+Scalar: TypeAlias = float | int | bool | str | bytes
+Value: TypeAlias = Scalar | tuple[Scalar, ...]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`value in SI = factor * value + offset`."""
+
+    name: str
+    exponents: tuple[int, ...] | None
+    """Of kg, m, s, A, K, mol, cd and rad; None where the FMU gives only the name."""
+    factor: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    reference: int
+    type: str
+    """By its FMI 3 name: Float64, Int32, Boolean, String, Enumeration and so on."""
+    causality: str
+    variability: str
+    settable: bool
+    """It takes a value before initialisation."""
+    start: Value | None = None
+    unit: Unit | None = None
+    difference: bool = False
+    """A unit's offset does not apply, as for a rise in temperature."""
+    description: str = ""
+    minimum: float | None = None
+    maximum: float | None = None
+    above: float | None = None
+    """An exclusive lower limit."""
+    shape: tuple[int | str, ...] = ()
+    """Each dimension's size, or the name of the structural parameter that holds it."""
+    is_state: bool = False
+    is_internal: bool = False
+    """It serves the master (a slope, an event time, a meter), and is no signal of the model."""
+    intermediate_update: bool = False
+    feeds_from: tuple[str, ...] | None = ()
+    """The inputs on which an output depends directly; None where the FMU does not say."""
+    starts_from: tuple[str, ...] | None = ()
+    """The same during initialisation."""
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.variability == "continuous" and self.type in ("Float64", "Float32")
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    domain: str
+    """Electrical, Translational, Rotational, Hydraulic or Thermal."""
+    shared: str
+    """The name of the variable that is equal across a bond."""
+    summed: str
+    """The name of the variable that sums to zero at a bond."""
+    inward: float = 1.0
+    """1 where `summed` is positive into the component, -1 where it is positive out of it."""
+
+
+@dataclass(frozen=True)
+class Meter:
+    """A variable in which an FMU keeps an entry of its energy ledger."""
+
+    variable: str
+    kind: str
+    owner: str
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What an FMU offers for co-simulation, or for model exchange."""
+
+    identifier: str
+    variable_step: bool = True
+    internal_step: float | None = None
+    rollback: bool = False
+    event_mode: bool = False
+    early_return: bool = False
+    intermediate_update: bool = False
+    input_derivatives: bool = False
+    directional_derivatives: bool = False
+    once_per_process: bool = False
+
+
+@dataclass(frozen=True)
+class Extensions:
+    """What an FMU announces in its `org.cobond` annotation, beyond the standard."""
+
+    get_after_set: bool = False
+    reuses_state: bool = False
+    slopes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For an input, the parameters that take its first three derivatives."""
+    tolerance: str | None = None
+    """The parameter that takes the tolerance, where the FMI call for it is dropped."""
+    event_time: str | None = None
+    next_event_time: str | None = None
+    meters: tuple[Meter, ...] = ()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    start_time: float | None = None
+    stop_time: float | None = None
+    tolerance: float | None = None
+    step: float | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    origin: Path
+    """The file or folder that the user named."""
+    folder: Path
+    """Where it lies unpacked."""
+    sha256: str
+    fmi: int
+    name: str
+    token: str
+    description: str
+    tool: str
+    variables: Mapping[str, Variable]
+    ports: Mapping[str, Port]
+    co_simulation: Interface | None
+    model_exchange: Interface | None
+    extensions: Extensions
+    experiment: Experiment
+    is_python: bool = False
+    """It runs in this process's interpreter, as the exports of pythonfmu do."""
+    findings: tuple[str, ...] = ()
+    """Where it departs from the standard. These are warnings: such FMUs often run well."""

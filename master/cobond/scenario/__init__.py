@@ -1,0 +1,1 @@
+"""From what users write to one checked, immutable System."""
