@@ -1,0 +1,95 @@
+"""FMUs built on first use and kept by content. A hit imports no SymPy and starts no process."""
+
+from __future__ import annotations
+
+import functools
+import json
+import platform
+import sys
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from cobond_fmus.export.compiler import package_folder, require_compiler
+from cobond_fmus.export.store import cache_root, cached, digest, entry_path, file_digest, is_intact
+from cobond_fmus.recipe import Assembly, Recipe
+
+__all__ = ["cache_root", "cached", "cached_fmus", "code_digest"]
+
+
+def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3) -> list[Path]:
+    """One `.fmu` file for each recipe."""
+    recipes = list(recipes)
+    if not recipes:
+        return []
+    toolchain = require_compiler().identity if backend == "native" else ""
+    common = digest(code_digest(), backend, str(fmi), toolchain)
+    keys = {recipe: digest(common, repr(recipe)) for recipe in recipes}
+    found = {recipe: fmu for recipe, key in keys.items() if (fmu := _look_up(recipe, key))}
+    if missing := [recipe for recipe in keys if recipe not in found]:
+        from cobond_fmus.export.batch import build_all
+
+        def keep(recipe: Recipe | Assembly, fmu: Path, read: Mapping[str, str]) -> None:
+            found[recipe] = _keep(recipe, keys[recipe], fmu, read)
+
+        build_all(missing, backend, fmi, keep)
+    return [found[recipe] for recipe in recipes]
+
+
+@functools.cache
+def code_digest() -> str:
+    """Changes with this package's source, and with the libraries that shape an FMU."""
+    package = Path(__file__).parent.parent
+    sources = sorted(p for p in package.rglob("*") if p.suffix in (".py", ".c", ".h", ".jinja"))
+    libraries = map(package_folder, ("sympy", "pint", "fmpy", "pythonfmu", "pythonfmu3"))
+    return digest(
+        sys.platform,
+        platform.machine(),
+        *(source.read_bytes() for source in sources),
+        *(f"{p} {(p / '__init__.py').stat().st_mtime_ns}" for p in libraries if p),
+    )
+
+
+def uses_own_files(recipe: Recipe | Assembly) -> bool:
+    """Whether any of its classes comes from a user's file rather than the library."""
+    if isinstance(recipe, Assembly):
+        return any(uses_own_files(part) for _, part in recipe.parts)
+    return ":" in recipe.model
+
+
+# Which files a user's model reads is known only once it has run. So each recipe has a list of
+# the files that its last build read, and its FMU is kept under the content of those files.
+
+
+def _reading_list(key: str) -> Path:
+    return entry_path("read", key).with_suffix(".json")
+
+
+def _content_key(key: str, read: Mapping[str, str]) -> str:
+    return digest(key, json.dumps(sorted(read.items())))
+
+
+def _look_up(recipe: Recipe | Assembly, key: str) -> Path | None:
+    read = {}
+    if uses_own_files(recipe):
+        try:
+            names = json.loads(_reading_list(key).read_bytes())
+            read = {name: file_digest(Path(name)) for name in names}
+        except (OSError, ValueError, TypeError):
+            return None
+    entry = entry_path("fmu", _content_key(key, read))
+    return next(entry.glob("*.fmu"), None) if is_intact(entry) else None
+
+
+def _keep(recipe: Recipe | Assembly, key: str, fmu: Path, read: Mapping[str, str]) -> Path:
+    def fill(folder: Path) -> None:
+        (folder / fmu.name).write_bytes(fmu.read_bytes())
+
+    entry = cached("fmu", _content_key(key, read), fill)
+    if uses_own_files(recipe):
+        listing = _reading_list(key)
+        listing.parent.mkdir(exist_ok=True)
+        partial = listing.with_suffix(f".{uuid.uuid4().hex}")
+        partial.write_text(json.dumps(sorted(read)))
+        partial.replace(listing)
+    return entry / fmu.name

@@ -1,0 +1,148 @@
+"""Finding a C compiler, and compiling into the cache."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cobond_fmus.errors import BuildError
+from cobond_fmus.export.store import cached, digest, file_digest
+
+LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+
+# Without contraction into fused multiply-adds, every processor rounds alike.
+_FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC")
+_PROBE = "#include <math.h>\n#include <stdlib.h>\ndouble probe(double x) { return sin(x); }\n"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """A compiler that takes GCC's options."""
+
+    command: tuple[str, ...]
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever the same sources could give another binary."""
+        program = Path(self.command[0]).resolve()
+        status = program.stat()
+        stamp = f"{program} {status.st_size} {status.st_mtime_ns}"
+        return digest(stamp, *self.command, *_FLAGS, *_extra_flags(), str(fmi_headers()))
+
+    def run(self, arguments: Iterable[str | Path], folder: Path) -> None:
+        """Run in `folder`, with the flags that all of cobond's C is compiled with."""
+        command = [*self.command, *_FLAGS, f"-I{fmi_headers()}", *map(str, arguments)]
+        try:
+            done = subprocess.run(
+                [*command, *_extra_flags()],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+        except OSError as error:
+            raise BuildError(f"{self.command[0]} could not be run: {error}") from error
+        if done.returncode:
+            raise BuildError(f"{shlex.join(command)} failed:\n{done.stderr[-4000:]}")
+
+
+def _extra_flags() -> list[str]:
+    try:
+        return shlex.split(os.environ.get("COBOND_CFLAGS", ""))
+    except ValueError as error:
+        raise BuildError(f"COBOND_CFLAGS cannot be split into options: {error}.") from error
+
+
+def package_folder(name: str) -> Path | None:
+    """Where a package is installed, found without importing it."""
+    spec = importlib.util.find_spec(name)
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def fmi_headers() -> Path:
+    folder = package_folder("fmpy")
+    if folder is None:
+        raise BuildError("The FMI headers come with FMPy, which is missing: pip install fmpy")
+    return folder / "c-code"
+
+
+def find_zig() -> Compiler | None:
+    folder = package_folder("ziglang")
+    program = shutil.which("zig", path=folder) if folder else None
+    return Compiler((program, "cc")) if program else None
+
+
+def find_compiler() -> Compiler | None:
+    """`CC` if it is set, else the system's compiler, else ziglang's; None if none works."""
+    chosen = os.environ.get("CC", "").strip()
+    if chosen:
+        try:
+            words = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+        except ValueError:
+            return None
+        return _working(words)
+    for name in ("cc", "gcc", "clang"):
+        if compiler := _working([name]):
+            return compiler
+    zig = find_zig()
+    return _working(zig.command) if zig else None
+
+
+def require_compiler() -> Compiler:
+    compiler = find_compiler()
+    if compiler is None:
+        chosen = os.environ.get("CC", "").strip()
+        fault = f"CC is {chosen!r}, which does not compile C" if chosen else "none was found"
+        raise BuildError(
+            f"Native code needs a C compiler, and {fault}. Install gcc or clang, "
+            "or pip install 'cobond[zig]', or use the Python back end."
+        )
+    return compiler
+
+
+def _working(words: Sequence[str]) -> Compiler | None:
+    program = shutil.which(words[0])
+    if program is None:
+        return None
+    compiler = Compiler((str(Path(program).absolute()), *words[1:]))
+
+    def probe(folder: Path) -> None:
+        (folder / "probe.c").write_text(_PROBE)
+        try:
+            compiler.run(["-shared", "probe.c", "-o", "probe.bin", "-lm"], folder)
+            if not (folder / "probe.bin").is_file():
+                raise BuildError("It wrote no library.")
+        except BuildError as error:
+            raise _NoCompiler from error
+
+    try:
+        cached("compiler", compiler.identity, probe)
+    except _NoCompiler:
+        return None
+    return compiler
+
+
+class _NoCompiler(Exception):
+    pass
+
+
+def cached_library(name: str, sources: Sequence[Path], flags: Sequence[str] = ()) -> Path:
+    """A shared library, compiled again when a source, or a header beside one, has changed."""
+    compiler = require_compiler()
+    sources = [source.absolute() for source in sources]
+    headers = sorted({header for source in sources for header in source.parent.glob("*.h")})
+    contents = [f"{path.name} {file_digest(path)}" for path in (*sources, *headers)]
+    library = name + LIBRARY_SUFFIX
+
+    def fill(folder: Path) -> None:
+        compiler.run(["-shared", *sources, "-o", library, *flags, "-lm"], folder)
+
+    return cached("library", digest(name, compiler.identity, *flags, *contents), fill) / library

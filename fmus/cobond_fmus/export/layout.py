@@ -1,0 +1,137 @@
+"""The variables of a model's FMU: their value references, and what depends on what."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+import uuid
+from dataclasses import dataclass
+
+from cobond_fmus.errors import ModelError
+from cobond_fmus.export.store import digest
+from cobond_fmus.language.model import TIME, Assignment, Model, Symbol, Unit, Variable
+
+NO_EVENT = -1e308
+NO_NEXT_EVENT = 1e308
+DEFAULT_TOLERANCE = 1e-8
+SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
+
+
+@dataclass(frozen=True)
+class Slot:
+    reference: int
+    role: str
+    """In the order of their references: `time`, `parameter`, `input`, `state`, `discrete`,
+    `output`, `derivative`, `meter`, `event_time`, `next_event_time`; then `indicator` in a native
+    FMU, or `slope` (three an input, input by input) and `tolerance` in a Python FMU."""
+    variable: Variable
+    """Its symbol is None where it stands in no equation."""
+
+    @property
+    def name(self) -> str:
+        return self.variable.name
+
+
+@dataclass(frozen=True)
+class Layout:
+    slots: tuple[Slot, ...]
+    """`slots[n].reference == n`."""
+
+    def of(self, *roles: str) -> tuple[Slot, ...]:
+        return tuple(slot for slot in self.slots if slot.role in roles)
+
+
+def identifier(model: Model) -> str:
+    """The model's name, made safe for C and for file names."""
+    plain = unicodedata.normalize("NFKD", model.name).encode("ascii", "ignore").decode()
+    name = re.sub(r"\W", "_", plain)[:100]
+    return name if name[:1].isalpha() else f"model_{name}"
+
+
+def token(model: Model) -> str:
+    """The instantiation token, or GUID: the same for the same model."""
+    return "{" + str(uuid.UUID(digest(repr(model))[:32])) + "}"
+
+
+def layout(model: Model, backend: str, fmi: int) -> Layout:
+    groups = {
+        "time": [Variable("time", TIME, SECOND, "Simulation time")],
+        "parameter": list(model.parameters),
+        "input": list(model.inputs),
+        "state": list(model.states),
+        "discrete": list(model.discretes),
+        "output": list(model.outputs),
+        "derivative": [
+            Variable(f"der({x.name})", symbol, _per_second(x.unit), f"Rate of change of {x.name}")
+            for x, symbol in zip(model.states, model.derivatives, strict=True)
+        ],
+        "meter": [meter.variable for meter in model.meters],
+    }
+    if model.switches or model.clocks:
+        groups["event_time"] = [
+            Variable("cobond.event_time", None, SECOND, "First event inside the last step")
+        ]
+        groups["next_event_time"] = [
+            Variable("cobond.next_event_time", None, SECOND, "Next known time event")
+        ]
+    if backend == "native":
+        watched = [switch for switch in model.switches if switch.at is None]
+        groups["indicator"] = [
+            Variable(f"cobond.indicator_{n}", None, None, switch.text)
+            for n, switch in enumerate(watched, 1)
+        ]
+    else:
+        groups["slope"] = [
+            Variable(f"cobond.{u.name}.slope_{n}", None, None, f"Derivative {n} of {u.name}", 0.0)
+            for u in model.inputs
+            for n in (1, 2, 3)
+        ]
+        if fmi == 3:
+            groups["tolerance"] = [
+                Variable("cobond.tolerance", None, None, "Relative tolerance", DEFAULT_TOLERANCE)
+            ]
+    pairs = [(role, variable) for role, variables in groups.items() for variable in variables]
+    seen = set()
+    for _, variable in pairs:
+        if variable.name in seen:
+            raise ModelError(f"{model.name}: two variables are named {variable.name}. Rename one.")
+        seen.add(variable.name)
+    return Layout(tuple(Slot(n, role, variable) for n, (role, variable) in enumerate(pairs)))
+
+
+def _per_second(unit: Unit | None) -> Unit | None:
+    if unit is None:
+        return None
+    kg, m, s, *others = unit.exponents
+    name = unit.name if unit.name.isalnum() else f"({unit.name})"
+    return Unit(f"{name}/s", (kg, m, s - 1, *others), unit.factor)
+
+
+class Dependencies:
+    """Which times, parameters, inputs, states, discretes and switches a symbol is computed from."""
+
+    def __init__(self, model: Model) -> None:
+        self._roots: dict[Symbol, frozenset[Symbol]] = {}
+        self._switches = {switch.symbol: switch for switch in model.switches}
+        for block in model.blocks:
+            if isinstance(block, Assignment):
+                self._roots[block.target] = self.direct(block.value)
+            else:
+                roots = self.direct(*block.residuals) - set(block.unknowns)
+                self._roots.update(dict.fromkeys(block.unknowns, roots))
+
+    def direct(self, *expressions: Symbol) -> frozenset[Symbol]:
+        """Between events, when the switches stand still."""
+        symbols = {s for e in expressions for s in getattr(e, "free_symbols", ())}
+        return frozenset().union(*(self._roots.get(s, {s}) for s in symbols))
+
+    def through_switches(self, expression: Symbol) -> frozenset[Symbol]:
+        """At the start and at events, when the switches follow their indicators."""
+        found: set[Symbol] = set()
+        pending = set(self.direct(expression))
+        while pending:
+            symbol = pending.pop()
+            found.add(symbol)
+            if switch := self._switches.get(symbol):
+                pending |= self.direct(switch.indicator, switch.at) - found
+        return frozenset(found)

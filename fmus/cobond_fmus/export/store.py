@@ -1,0 +1,155 @@
+"""Folders on disk that are filled once, shared between processes, and checked before use."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cobond_fmus.errors import BuildError
+
+_MANIFEST = ".cobond-manifest.json"
+_ALWAYS_HASHED = 4 << 20
+"""Larger files are hashed only once their modification time has changed."""
+
+
+def digest(*parts: str | bytes) -> str:
+    total = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else part.encode(errors="surrogateescape")
+        total.update(len(data).to_bytes(8, "little") + data)
+    return total.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """The hash of a file's content, or "" if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def cache_root() -> Path:
+    """`COBOND_CACHE`, else the user's cache folder; a temporary one if that cannot be written."""
+    chosen = os.environ.get("COBOND_CACHE")
+    if not chosen:
+        import platformdirs
+
+        chosen = platformdirs.user_cache_dir("cobond", appauthor=False)
+    root = Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111  (Path's raises)
+    with suppress(OSError):
+        root.mkdir(parents=True, exist_ok=True)
+        if os.access(root, os.W_OK | os.X_OK):
+            return root
+    return _temporary_root()
+
+
+def _temporary_root() -> Path:
+    remedy = "Set COBOND_CACHE to a folder that you can write to."
+    try:
+        user = "" if sys.platform == "win32" else f"-{os.getuid()}"
+        root = Path(tempfile.gettempdir()) / f"cobond-cache{user}"
+        root.mkdir(mode=0o700, exist_ok=True)
+        status = root.lstat()
+    except OSError as error:
+        raise BuildError(f"There is no folder for the build cache: {error}. {remedy}") from error
+    # Libraries are loaded from here, so nobody else may be able to put one in.
+    if sys.platform != "win32" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise BuildError(f"{root}: other users can write to this build cache. {remedy}")
+    return root
+
+
+def entry_path(kind: str, key: str) -> Path:
+    return cache_root() / kind / digest(key)[:32]
+
+
+def cached(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
+    """The folder that `fill` made for `key`, made now if it is missing or damaged.
+
+    `fill` writes into an empty folder, which is then renamed: it must not record its own path.
+    """
+    entry = entry_path(kind, key)
+    if is_intact(entry):
+        return entry
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with _lock(entry) as alone:
+        if is_intact(entry):
+            return entry
+        if alone:
+            for killed in entry.parent.glob(f"{entry.name}.partial-*"):
+                shutil.rmtree(killed, ignore_errors=True)
+        staging = Path(tempfile.mkdtemp(prefix=f"{entry.name}.partial-", dir=entry.parent))
+        try:
+            fill(staging)
+            _write_manifest(staging)
+            _publish(staging, entry)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    return entry
+
+
+def is_intact(entry: Path) -> bool:
+    try:
+        for name, size, modified, content in json.loads((entry / _MANIFEST).read_bytes())["files"]:
+            status = (entry / name).stat()
+            if status.st_size != size:
+                return False
+            trusted = size > _ALWAYS_HASHED and status.st_mtime_ns == modified
+            if not trusted and file_digest(entry / name) != content:
+                return False
+    except (OSError, ValueError, TypeError, KeyError):
+        return False
+    return True
+
+
+def _write_manifest(folder: Path) -> None:
+    files = []
+    for path in sorted(folder.rglob("*")):
+        if path.is_file():
+            status = path.stat()
+            name = path.relative_to(folder).as_posix()
+            files.append((name, status.st_size, status.st_mtime_ns, file_digest(path)))
+    (folder / _MANIFEST).write_text(json.dumps({"files": files}))
+
+
+def _publish(staging: Path, entry: Path) -> None:
+    if is_intact(entry):  # Without locks, another process may have come first.
+        return
+    if entry.is_dir():
+        shutil.rmtree(entry, ignore_errors=True)
+    else:
+        entry.unlink(missing_ok=True)
+    try:
+        staging.rename(entry)
+    except OSError:
+        if not is_intact(entry):
+            raise
+
+
+@contextmanager
+def _lock(entry: Path) -> Iterator[bool]:
+    """Wait for others who fill `entry`. The system frees the lock of a process that is killed."""
+    if sys.platform == "win32":
+        yield False
+        return
+    import fcntl
+
+    with entry.with_suffix(".lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        except OSError:  # Some network file systems have no locks.
+            alone = False
+        else:
+            alone = True
+        try:
+            yield alone
+        finally:
+            if alone:  # Closing is not enough where a forked child shares the descriptor.
+                fcntl.flock(file, fcntl.LOCK_UN)
