@@ -140,3 +140,6 @@ class Description:
     """It runs in this process's interpreter, as the exports of pythonfmu do."""
     findings: tuple[str, ...] = ()
     """Where it departs from the standard. These are warnings: such FMUs often run well."""
+    state_count: int = 0
+    indicator_count: int = 0
+    """For model exchange in FMI 1 and 2. An FMI 3 instance is asked for these two instead."""

@@ -1,0 +1,115 @@
+"""Unpacking archives and parsing XML from other people, within limits."""
+
+from __future__ import annotations
+
+import stat
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from lxml import etree
+
+from cobond.errors import InputError
+
+MAX_UNPACKED_BYTES = 8 << 30
+MAX_PACKING_RATIO = 200
+"""Real FMUs pack about tenfold. Small ones may pack as well as they like."""
+MAX_ENTRIES = 100_000
+MAX_XML_BYTES = 512 << 20
+
+
+def _checked_name(archive: Path, entry: zipfile.ZipInfo) -> PurePosixPath:
+    # Some Windows tools write backslashes.
+    name = PurePosixPath(entry.filename.replace("\\", "/"))
+    if name.is_absolute() or ".." in name.parts or any(":" in part for part in name.parts[:1]):
+        raise InputError(
+            f"{archive}: the entry {entry.filename!r} would be unpacked outside its folder. "
+            "Ask the supplier for a sound archive."
+        )
+    return name
+
+
+def _link_target(archive: Path, name: PurePosixPath, text: str) -> PurePosixPath:
+    target = PurePosixPath(text)
+    if target.is_absolute() or ".." in target.parts:
+        raise InputError(
+            f"{archive}: the entry {str(name)!r} is a link to {text!r}, outside its folder. "
+            "Ask the supplier for an archive that holds the file itself."
+        )
+    return target
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Unpack a zip archive, keeping execute bits, and writing nothing outside `folder`."""
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            entries = packed.infolist()
+            _check_size(archive, entries)
+            for entry in entries:
+                _unpack_entry(archive, packed, entry, folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise InputError(
+            f"{archive}: not a readable zip archive ({error}). Copy or export it again."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{archive}: cannot be unpacked ({error}). Check the file, and the room on the disk."
+        ) from None
+
+
+def _check_size(archive: Path, entries: list[zipfile.ZipInfo]) -> None:
+    remedy = "If you trust it, unpack it yourself and name the folder."
+    if len(entries) > MAX_ENTRIES:
+        raise InputError(
+            f"{archive}: has {len(entries):,} entries, and the limit is {MAX_ENTRIES:,}. {remedy}"
+        )
+    # zipfile never yields more than an entry's declared size, so this sum can be trusted.
+    size = sum(entry.file_size for entry in entries)
+    limit = min(MAX_UNPACKED_BYTES, max(256 << 20, MAX_PACKING_RATIO * archive.stat().st_size))
+    if size > limit:
+        raise InputError(
+            f"{archive}: would unpack to {size >> 20:,} MiB, and the limit for an archive of its "
+            f"size is {limit >> 20:,} MiB. {remedy}"
+        )
+
+
+def _unpack_entry(
+    archive: Path, packed: zipfile.ZipFile, entry: zipfile.ZipInfo, folder: Path
+) -> None:
+    name = _checked_name(archive, entry)
+    path = folder / name
+    if entry.filename.endswith(("/", "\\")):
+        path.mkdir(parents=True, exist_ok=True)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mode = entry.external_attr >> 16
+    with packed.open(entry) as source:
+        if stat.S_ISLNK(mode):
+            path.symlink_to(_link_target(archive, name, source.read(4096).decode(errors="replace")))
+            return
+        with path.open("wb") as target:
+            while block := source.read(1 << 20):
+                target.write(block)
+    if mode & stat.S_IXUSR:
+        path.chmod(0o755)
+
+
+def parse_xml(path: Path, place: str) -> Any:
+    """The root element of an XML file. Entities are refused, and nesting is limited to 256."""
+    try:
+        if path.stat().st_size > MAX_XML_BYTES:
+            raise InputError(
+                f"{place}: is larger than the limit of {MAX_XML_BYTES >> 20} MiB. "
+                "Export it with fewer variables."
+            )
+        parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
+        root = etree.fromstring(path.read_bytes(), parser)
+    except OSError as error:
+        raise InputError(f"{place}: {error.strerror}. Export it again.") from None
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{place}: not well-formed XML ({error.msg}). Export it again.") from None
+    declarations = root.getroottree().docinfo.internalDTD
+    if declarations is not None and declarations.entities():
+        raise InputError(f"{place}: declares XML entities, which cobond refuses. Write them out.")
+    return root

@@ -1,0 +1,165 @@
+"""From a file or a folder to a Description."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from cobond.errors import InputError
+from cobond.importer.archive import parse_xml, unpack
+from cobond.importer.description import Description, Experiment, Extensions, Interface, Meter
+from cobond.importer.ports import read_ports
+from cobond.importer.variables import is_true, number, read_variables
+from cobond_fmus.export.cache import cached
+
+_MAX_VALIDATED_VARIABLES = 2000
+"""FMPy's validation takes a time that grows with the square of the number of variables."""
+
+
+def open_fmu(path: Path) -> Description:
+    """Describe an FMU, zipped or unpacked. None of its code runs."""
+    path = path.absolute()
+    if not path.exists():
+        raise InputError(f"{path}: there is no such FMU. Check the path.")
+    digest = _digest(path)
+    folder = path if path.is_dir() else cached("unpacked", digest, lambda to: unpack(path, to))
+    if not (folder / "modelDescription.xml").is_file():
+        raise InputError(
+            f"{path}: has no modelDescription.xml at its top, so it is no FMU. "
+            "If it was zipped by hand, zip the folder's contents, not the folder."
+        )
+    root = parse_xml(folder / "modelDescription.xml", f"{path}: modelDescription.xml")
+    try:
+        return _describe(root, path, folder, digest)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"{path}: modelDescription.xml has a missing or malformed attribute ({error}). "
+            "`fmpy validate` shows where; export the FMU again."
+        ) from None
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    try:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file() and "__pycache__" not in file.parts:
+                digest.update(b"" if file == path else file.relative_to(path).as_posix().encode())
+                with file.open("rb") as stream:
+                    while block := stream.read(1 << 20):
+                        digest.update(block)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error}). Check its permissions.") from None
+    return digest.hexdigest()
+
+
+def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description:
+    version = root.get("fmiVersion", "")
+    if version[:2] not in ("1.", "2.", "3."):
+        raise InputError(
+            f"{origin}: is for FMI {version!r}, and cobond reads FMI 1, 2 and 3. "
+            "Export it for one of those."
+        )
+    fmi = int(version[0])
+    co_simulation, model_exchange = _interfaces(root, fmi)
+    if co_simulation is None and model_exchange is None:
+        offered = "only" if root.find("ScheduledExecution") is not None else "not even"
+        raise InputError(
+            f"{origin}: offers {offered} scheduled execution, which cobond does not support. "
+            "Export it for co-simulation or model exchange."
+        )
+    ours = root.find("Annotations/Annotation[@type='org.cobond']/Cobond")
+    if ours is None:
+        ours = root.find("VendorAnnotations/Tool[@name='org.cobond']/Cobond")
+    limits = [] if ours is None else ours.findall("Limit")
+    variables = read_variables(root, fmi, {e.get("variable"): float(e.get("above")) for e in limits})
+    default = root.find("DefaultExperiment")
+    keys = ("startTime", "stopTime", "tolerance", "stepSize")
+    validate = ours is None and len(variables) <= _MAX_VALIDATED_VARIABLES
+    return Description(
+        origin=origin,
+        folder=folder,
+        sha256=digest,
+        fmi=fmi,
+        name=root.get("modelName", origin.stem),
+        token=root.get("instantiationToken") or root.get("guid", ""),
+        description=root.get("description", ""),
+        tool=root.get("generationTool", ""),
+        variables=variables,
+        ports=read_ports(folder, str(origin), variables),
+        co_simulation=co_simulation,
+        model_exchange=model_exchange,
+        extensions=Extensions() if ours is None else _extensions(ours),
+        experiment=Experiment(*(() if default is None else (number(default.get(k)) for k in keys))),
+        is_python=(folder / "resources" / "slavemodule.txt").is_file(),
+        findings=_findings(folder, digest) if validate else (),
+        state_count=int(root.get("numberOfContinuousStates", 0))
+        or len(root.findall("ModelStructure/Derivatives/Unknown")),
+        indicator_count=int(root.get("numberOfEventIndicators", 0)),
+    )
+
+
+def _interfaces(root: Any, fmi: int) -> tuple[Interface | None, Interface | None]:
+    if fmi == 1:
+        capabilities = root.find("Implementation/*/Capabilities")
+        if capabilities is None:
+            return None, Interface(root.attrib["modelIdentifier"])
+        return _interface({**capabilities.attrib, **root.attrib}, fmi), None
+    co_simulation, model_exchange = root.find("CoSimulation"), root.find("ModelExchange")
+    return (
+        None if co_simulation is None else _interface(co_simulation.attrib, fmi),
+        None if model_exchange is None else _interface(model_exchange.attrib, fmi),
+    )
+
+
+def _interface(attributes: Any, fmi: int) -> Interface:
+    def flag(*names: str) -> bool:
+        return any(is_true(attributes.get(name)) for name in names)
+
+    return Interface(
+        identifier=attributes["modelIdentifier"],
+        variable_step=flag("canHandleVariableCommunicationStepSize"),
+        internal_step=number(attributes.get("fixedInternalStepSize")) or None,
+        rollback=flag("canGetAndSetFMUState", "canGetAndSetFMUstate"),
+        event_mode=flag("hasEventMode"),
+        early_return=flag("mightReturnEarlyFromDoStep"),
+        intermediate_update=flag("providesIntermediateUpdate"),
+        input_derivatives=fmi == 2 and flag("canInterpolateInputs"),
+        directional_derivatives=flag(
+            "providesDirectionalDerivatives", "providesDirectionalDerivative"
+        ),
+        once_per_process=flag("canBeInstantiatedOnlyOncePerProcess"),
+    )
+
+
+def _extensions(element: Any) -> Extensions:
+    return Extensions(
+        get_after_set=is_true(element.get("getAfterSet")),
+        reuses_state=is_true(element.get("reusesState")),
+        slopes={
+            e.attrib["input"]: (e.attrib["first"], e.attrib["second"], e.attrib["third"])
+            for e in element.iterfind("Slopes")
+        },
+        tolerance=element.get("tolerance"),
+        event_time=element.get("eventTime"),
+        next_event_time=element.get("nextEventTime"),
+        meters=tuple(
+            Meter(e.attrib["variable"], e.attrib["kind"], e.get("owner", ""))
+            for e in element.iterfind("Meter")
+        ),
+    )
+
+
+def _findings(folder: Path, digest: str) -> tuple[str, ...]:
+    def validate(entry: Path) -> None:
+        from fmpy import read_model_description
+
+        try:
+            read_model_description(folder, validate=True, validate_model_structure=True)
+            problems = []
+        except Exception as error:  # FMPy raises bare Exceptions too.
+            problems = getattr(error, "problems", [error])
+        (entry / "findings.json").write_text(json.dumps([str(p) for p in problems]))
+
+    return tuple(json.loads((cached("findings", digest, validate) / "findings.json").read_text()))

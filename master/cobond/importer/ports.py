@@ -1,0 +1,48 @@
+"""Power ports, read from an FMU's terminals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cobond.importer.archive import parse_xml
+from cobond.importer.description import Port, Variable
+
+_KIND = "org.cobond."
+
+_DOMAINS = {
+    # The exponents of kg, m, s, A and K in the shared quantity and in the summed one.
+    ((1, 2, -3, -1, 0), (0, 0, 0, 1, 0)): "Electrical",
+    ((0, 1, -1, 0, 0), (1, 1, -2, 0, 0)): "Translational",
+    ((0, 0, -1, 0, 0), (1, 2, -2, 0, 0)): "Rotational",
+    ((1, -1, -2, 0, 0), (0, 3, -1, 0, 0)): "Hydraulic",
+    ((0, 0, 0, 0, 1), (1, 2, -3, 0, 0)): "Thermal",
+}
+
+
+def _domain_by_units(shared: Variable, summed: Variable) -> str | None:
+    if shared.unit and summed.unit and shared.unit.exponents and summed.unit.exponents:
+        return _DOMAINS.get((shared.unit.exponents[:5], summed.unit.exponents[:5]))
+    return None
+
+
+def read_ports(folder: Path, place: str, variables: Mapping[str, Variable]) -> dict[str, Port]:
+    """The terminals that hold one signal and one flow, one of them an input, of a known domain."""
+    path = folder / "terminalsAndIcons" / "terminalsAndIcons.xml"
+    if not path.is_file():
+        return {}
+    ports = {}
+    for terminal in parse_xml(path, f"{place}: {path.name}").iterfind("Terminals/Terminal"):
+        members = terminal.findall("TerminalMemberVariable")
+        names = {member.get("variableKind"): member.get("variableName") for member in members}
+        shared = variables.get(names.get("signal", ""))
+        summed = variables.get(names.get("inflow") or names.get("outflow", ""))
+        if len(members) != 2 or shared is None or summed is None:
+            continue
+        kind = terminal.get("terminalKind", "")
+        ours = kind.startswith(_KIND) and kind.removeprefix(_KIND) in _DOMAINS.values()
+        domain = kind.removeprefix(_KIND) if ours else _domain_by_units(shared, summed)
+        if domain and (ours or {shared.causality, summed.causality} == {"input", "output"}):
+            name, inward = terminal.get("name"), 1.0 if "inflow" in names else -1.0
+            ports[name] = Port(name, domain, shared.name, summed.name, inward)
+    return ports

@@ -1,0 +1,175 @@
+"""The variables of a model description, in the same terms for FMI 1, 2 and 3."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from cobond.importer.description import Scalar, Unit, Value, Variable
+
+_BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
+_FMI3_TYPES = {"Real": "Float64", "Integer": "Int32"}
+_OLD_TYPES = ("Real", "Integer", "Boolean", "String", "Enumeration")
+
+_Dependencies = dict[int, tuple[str, ...] | None]
+
+
+def is_true(text: str | None) -> bool:
+    return text is not None and text.strip() in ("true", "1")
+
+
+def number(text: str | None) -> float | None:
+    return None if text is None else float(text)
+
+
+def _units(root: Any) -> dict[str, Unit]:
+    units = {}
+    for element in root.iterfind("UnitDefinitions/Unit"):
+        name, base = element.get("name"), element.find("BaseUnit")
+        if base is not None:
+            exponents = tuple(int(base.get(key, 0)) for key in _BASE_UNITS)
+            factor, offset = float(base.get("factor", 1)), float(base.get("offset", 0))
+            units[name] = Unit(name, exponents, factor, offset)
+    return units
+
+
+def _declared_types(root: Any) -> dict[str, Mapping[str, str]]:
+    return {
+        element.get("name"): (
+            element[0] if element.tag in ("SimpleType", "Type") and len(element) else element
+        ).attrib
+        for element in root.iterfind("TypeDefinitions/*")
+    }
+
+
+def _scalar(kind: str, text: str) -> Scalar:
+    if kind == "String":
+        return text
+    if kind == "Binary":
+        return bytes.fromhex(text)
+    if kind == "Boolean":
+        return is_true(text)
+    return float(text) if kind.startswith("Float") else int(text)
+
+
+def _start(kind: str, typed: Any, is_array: bool) -> Value | None:
+    text = typed.get("start")
+    if text is None:
+        texts = [start.get("value", "") for start in typed.iterfind("Start")]
+    else:
+        texts = text.split() if is_array else [text]
+    values = tuple(_scalar(kind, text) for text in texts)
+    return None if not values else values if is_array else values[0]
+
+
+def _typed(element: Any, fmi: int) -> Any:
+    """The element that carries a variable's type and start value."""
+    if fmi == 3:
+        return element
+    for child in element:
+        if child.tag in _OLD_TYPES:
+            return child
+    raise ValueError(f"the variable {element.get('name')} has no type")
+
+
+def _role(element: Any, kind: str, fmi: int) -> tuple[str, str]:
+    causality, variability = element.get("causality", "local"), element.get("variability")
+    if fmi == 1 and variability == "parameter":
+        return "parameter", "fixed"
+    if causality in ("internal", "none"):
+        causality = "local"
+    if variability is None and fmi == 3 and "arameter" in causality:
+        variability = "fixed"
+    if variability in (None, "continuous"):
+        variability = "continuous" if kind.startswith("Float") else "discrete"
+    return causality, variability
+
+
+def _dependencies(root: Any, fmi: int, elements: list[Any]) -> tuple[_Dependencies, _Dependencies]:
+    """The inputs on which each output depends, in general and during initialisation."""
+    if fmi == 1:
+        direct = {i: e.find("DirectDependency") for i, e in enumerate(elements, 1)}
+        found: _Dependencies = {
+            i: tuple(name.text for name in element)
+            for i, element in direct.items()
+            if element is not None
+        }
+        return found, found
+    inputs = {
+        _key(element, index, fmi): element.get("name")
+        for index, element in enumerate(elements, 1)
+        if element.get("causality") == "input"
+    }
+
+    def read(path: str) -> _Dependencies:
+        listed: _Dependencies = {}
+        for unknown in root.iterfind(path):
+            text = unknown.get("dependencies")
+            key = int(unknown.get("valueReference" if fmi == 3 else "index"))
+            keys = None if text is None else map(int, text.split())
+            listed[key] = None if keys is None else tuple(inputs[k] for k in keys if k in inputs)
+        return listed
+
+    if fmi == 3:
+        return read("ModelStructure/Output"), read("ModelStructure/InitialUnknown")
+    return read("ModelStructure/Outputs/Unknown"), read("ModelStructure/InitialUnknowns/Unknown")
+
+
+def _key(element: Any, index: int, fmi: int) -> int:
+    """How the description refers to a variable: FMI 3 by value reference, others by position."""
+    return int(element.get("valueReference")) if fmi == 3 else index
+
+
+def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str, Variable]:
+    elements = list(root.iterfind("ModelVariables/*"))
+    units, types = _units(root), _declared_types(root)
+    feeds, starts = _dependencies(root, fmi, elements)
+    names = {_key(e, index, fmi): e.get("name") for index, e in enumerate(elements, 1)}
+    states = {int(key) for e in elements if (key := _typed(e, fmi).get("derivative")) is not None}
+    has_inputs = any(element.get("causality") == "input" for element in elements)
+    unsaid = None if has_inputs else ()
+    variables: dict[str, Variable] = {}
+    for index, element in enumerate(elements, 1):
+        # A negated alias of FMI 1 shares a value reference, and would be read with the wrong sign.
+        if element.get("alias") == "negatedAlias":
+            continue
+        typed, key = _typed(element, fmi), _key(element, index, fmi)
+        kind = _FMI3_TYPES.get(typed.tag, typed.tag)
+        causality, variability = _role(element, kind, fmi)
+        attributes = {**types.get(typed.get("declaredType"), {}), **typed.attrib}
+        shape = tuple(
+            int(d.get("start")) if d.get("start") else names[int(d.get("valueReference"))]
+            for d in element.iterfind("Dimension")
+        )
+        start = _start(kind, typed, bool(shape))
+        exact = element.get("initial") == "exact"
+        unit = attributes.get("unit")
+        calculated = causality in ("output", "local") and variability != "constant"
+        feeds_from = feeds.get(key, unsaid) if calculated else ()
+        if feeds_from is None and (not has_inputs or key in states):
+            feeds_from = ()
+        for name in (element.get("name"), *(a.get("name") for a in element.iterfind("Alias"))):
+            variables[name] = Variable(
+                name=name,
+                reference=int(element.get("valueReference")),
+                type=kind,
+                causality=causality,
+                variability=variability,
+                settable=variability != "constant"
+                and element.get("initial") != "calculated"
+                and (start is not None or causality == "input"),
+                start=start,
+                unit=units.get(unit, Unit(unit, None)) if unit else None,
+                difference=is_true(attributes.get("relativeQuantity")),
+                description=element.get("description", ""),
+                minimum=number(attributes.get("min")),
+                maximum=number(attributes.get("max")),
+                above=above.get(name),
+                shape=shape,
+                is_state=key in states,
+                is_internal=name.startswith("cobond."),
+                intermediate_update=is_true(element.get("intermediateUpdate")),
+                feeds_from=feeds_from,
+                starts_from=() if exact or not calculated else starts.get(key, feeds_from),
+            )
+    return variables
