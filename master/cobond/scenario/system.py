@@ -116,3 +116,5 @@ class System:
     bonds: tuple[Bond, ...] = ()
     stop_when: Condition | None = None
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What was understood of the input files."""

@@ -1,0 +1,180 @@
+"""A scenario made into a System, with everything checked before anything runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+from cobond.errors import InputError
+from cobond.scenario.definition import Scenario
+from cobond.scenario.files import load
+from cobond.scenario.formulas import parse_formula
+from cobond.scenario.groups import grouped
+from cobond.scenario.members import Backend, make_members
+from cobond.scenario.messages import at, listed, shown, suggest
+from cobond.scenario.names import Named, Names, matches
+from cobond.scenario.schema import Document
+from cobond.scenario.settings import make_settings
+from cobond.scenario.system import Column, Condition, Signal, System
+from cobond.scenario.values import is_numeric
+from cobond.scenario.wiring import Wiring
+from cobond_fmus.export.compiler import find_compiler
+
+Source: TypeAlias = "Scenario | Mapping[str, Any] | str | os.PathLike[str]"
+Engine = Literal["kernel", "fmpy"]
+
+_FAST_PATH = "Install gcc or clang, or run: pip install ziglang"
+
+
+class Options(TypedDict, total=False):
+    """What overrides a scenario for one run. None leaves a key as it is."""
+
+    set: Mapping[str, Any] | None
+    backend: Backend | None
+    engine: Engine | None
+    start_time: float | str | None
+    stop_time: float | str | None
+    output_interval: float | str | None
+    record: Sequence[str] | None
+    stop_when: str | None
+    tolerance: float | str | None
+    step: float | str | None
+    min_step: float | str | None
+    max_step: float | str | None
+    degree: int | str | None
+    threads: int | None
+
+
+_EXPERIMENT = ("start_time", "stop_time", "output_interval", "record", "stop_when")
+_MASTER = ("tolerance", "step", "min_step", "max_step", "degree", "threads", "scheme", "control")
+
+
+def as_scenario(source: Source) -> Scenario:
+    if isinstance(source, Scenario):
+        return source
+    if not isinstance(source, Mapping | str | os.PathLike):
+        raise InputError(f"{shown(source)} is no scenario. Pass a Scenario, a dict or a path.")
+    return Scenario(source) if isinstance(source, Mapping) else load(source)
+
+
+def configured(source: Source, options: Mapping[str, Any]) -> Scenario:
+    """The scenario with a run's options written into it."""
+    given = {name: value for name, value in options.items() if value is not None}
+    known = ("set", "backend", "engine", *_EXPERIMENT, *_MASTER)
+    for name in options:
+        if name not in known:
+            raise InputError(f"there is no option {name}. {suggest(name, known)}")
+    if "tolerance" in given and "step" in given:
+        raise InputError("give either a tolerance or a step, not both.")
+    changes = dict(given.get("set", {}))
+    changes.update({f"experiment.{key}": given[key] for key in _EXPERIMENT if key in given})
+    changes.update({f"master.{key}": given[key] for key in _MASTER if key in given})
+    scenario = as_scenario(source)
+    return scenario.changed(changes) if changes else scenario
+
+
+def choose_path(backend: str | None, engine: str | None) -> tuple[Backend, Engine, list[str]]:
+    """The back end and the engine, and a warning where there is no compiler for the fast ones."""
+    if backend not in (None, "native", "python"):
+        raise InputError(f"there is no backend {shown(backend)}. Choose native or python.")
+    if engine not in (None, "kernel", "fmpy"):
+        raise InputError(f"there is no engine {shown(engine)}. Choose kernel or fmpy.")
+    if (backend, engine) == ("python", "fmpy") or find_compiler() is not None:
+        return (
+            "python" if backend == "python" else "native",
+            "fmpy" if engine == "fmpy" else "kernel",
+            [],
+        )
+    if backend == "native" or engine == "kernel":
+        what = "native FMUs need" if backend == "native" else "the kernel needs"
+        raise InputError(f"{what} a C compiler, and none was found. {_FAST_PATH}")
+    return "python", "fmpy", [f"No C compiler was found, so this takes the slow path. {_FAST_PATH}"]
+
+
+def _numeric(named: Named) -> Named:
+    if not is_numeric(named.variable):
+        raise InputError(f"{named.name} is a {named.variable.type}, but a number is needed.")
+    return named
+
+
+def _columns(document: Document, names: Names) -> tuple[Column, ...]:
+    signals = [
+        named
+        for named in names
+        if is_numeric(named.variable) and named.variable.causality in ("input", "output", "local")
+    ]
+    chosen = []
+    if document.experiment.record is None:
+        chosen = [n for n in signals if n.variable.causality == "output" or n.variable.is_state]
+    with at("experiment.record"):
+        for pattern in document.experiment.record or ():
+            if "*" not in pattern and "?" not in pattern:
+                chosen += map(_numeric, names.find(pattern))
+            elif found := [named for named in signals if matches(named.name, pattern)]:
+                chosen += found
+            else:
+                nearest = suggest(pattern, (named.name for named in signals))
+                raise InputError(f"nothing matches {shown(pattern)}. {nearest}")
+    for number, check in enumerate(document.checks, 1):
+        with at(f"checks[{number}]"):
+            chosen.append(_numeric(names.one(check.signal)))
+    return tuple(
+        Column(
+            name, n.signal, n.variable.unit.name if n.variable.unit else "", n.variable.description
+        )
+        for name, n in {named.name: named for named in chosen}.items()
+    )
+
+
+def _condition(document: Document, names: Names) -> Condition | None:
+    if document.experiment.stop_when is None:
+        return None
+    signals: dict[Signal, int] = {}
+
+    def number(name: str) -> int:
+        return signals.setdefault(_numeric(names.one(name)).signal, len(signals))
+
+    with at("experiment.stop_when"):
+        formula = parse_formula(document.experiment.stop_when, document.parameters, number)
+        if formula.code[-1][0] not in ("less", "less_equal", "equal", "and", "or", "not", "signal"):
+            raise InputError("this is no condition. Compare two things, as in cart.x > 1.")
+    return Condition(formula, tuple(signals))
+
+
+def build_system(
+    scenario: Source,
+    *,
+    scheme: str | None = None,
+    control: str | None = None,
+    **options: Unpack[Options],
+) -> System:
+    """Build and open the scenario's FMUs, and resolve every name, unit and connection."""
+    scenario = configured(scenario, {**options, "scheme": scheme, "control": control})
+    document = scenario.document()
+    backend, engine, warnings = choose_path(options.get("backend"), options.get("engine"))
+    with at(scenario.place):
+        members = make_members(document, scenario.overrides, scenario.folder, backend)
+        settings = make_settings(document, members, engine)
+        wiring = Wiring(members)
+        wiring.connect(document.connections)
+        wiring.drive(document, scenario.overrides, scenario.folder, settings)
+        warnings += wiring.open_inputs()
+        idle = document.master.model_fields_set & {"min_step", "max_step", "control"}
+        if settings.step is not None and idle:
+            warnings.append(f"A fixed step leaves {listed(sorted(idle))} without effect.")
+        for fmu in {member.fmu.sha256: member.fmu for member in members}.values():
+            warnings += [f"{fmu.origin.name}: {finding}" for finding in fmu.findings]
+        system = System(
+            name=scenario.name,
+            members=tuple(wiring.names.members.values()),
+            settings=settings,
+            columns=_columns(document, wiring.names),
+            links=tuple(wiring.links),
+            drives=tuple(wiring.drives),
+            bonds=tuple(wiring.bonds),
+            stop_when=_condition(document, wiring.names),
+            warnings=tuple(warnings),
+            notes=tuple(wiring.notes),
+        )
+        return grouped(system, document.groups, backend) if document.groups else system

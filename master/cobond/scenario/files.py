@@ -1,0 +1,139 @@
+"""Scenario files, and the shipped examples."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from cobond.errors import InputError
+from cobond.scenario.definition import REFERENCE, Scenario, merged, normalised, tables_in
+from cobond.scenario.messages import at, shown, suggest
+from cobond.scenario.text import decode, locate, read_bytes
+
+MAX_BYTES = 16 * 2**20
+MAX_EXTENDS = 32
+
+
+def examples() -> dict[str, Path]:
+    """The shipped scenarios, by name."""
+    package = Path(__file__).resolve().parents[1]
+    # A wheel carries them inside the package; a checkout has them at its top.
+    folder = package / "scenarios"
+    if not folder.is_dir():
+        folder = package.parents[1] / "scenarios"
+    return {path.stem: path for path in sorted(folder.rglob("*.toml"))}
+
+
+def _is_fmu(path: Path) -> bool:
+    return path.suffix.lower() == ".fmu" or (path / "modelDescription.xml").is_file()
+
+
+def find(source: str, folder: Path) -> Path:
+    """The scenario that a path, or the name of an example, stands for."""
+    if re.fullmatch(r"[\w-]{1,100}", source) and not _is_fmu(folder / source):
+        shipped = examples()
+        for path in (folder / source, folder / f"{source}.toml", shipped.get(source)):
+            if path is not None and path.is_file():
+                return path.resolve()
+        if not (folder / source).is_dir():
+            raise InputError(f"{source} is no file and no example. {suggest(source, shipped)}")
+    path = locate(source, folder)
+    if path.is_dir() and not _is_fmu(path):
+        inside = sorted(path.glob("*.toml"))
+        remedy = f", such as {inside[0]}" if inside else ""
+        raise InputError(f"{source} is a folder. Name a scenario file{remedy}.")
+    return path
+
+
+def _syntax_message(error: Exception, text: str) -> str:
+    found = re.search(r"line (\d+)", str(error))
+    line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
+    remedy = ""
+    if "\\" in line:
+        remedy = " In a path, write / for each backslash, or use single quotes."
+    elif re.search("[“”‘’]", line):
+        remedy = ' Use straight quotes (").'
+    elif re.search(r"=\s*[-+]?\d+,\d", line):
+        remedy = " Write numbers with a decimal point."
+    elif re.search(r"=\s*[-+]?[\d.]+ *(?![eE][-+\d])[^\W\d]", line):
+        remedy = ' A value with a unit goes in quotes, as in "10 mH".'
+    elif re.search(r"=\s*[-+]?\.\d|\d\.\s*($|[,}])", line):
+        remedy = " A decimal point needs a digit on each side."
+    return f"is not valid TOML: {error}{f' in {shown(line, 100)}' if line else ''}.{remedy}"
+
+
+def _opening_comment(text: str) -> str:
+    lines = (line for line in text.strip().split("\n") if not line.startswith("#:schema"))
+    comment = itertools.takewhile(lambda line: line.startswith("#"), lines)
+    return "\n".join(line.lstrip("#").strip() for line in comment).strip()
+
+
+def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+    if _is_fmu(path):
+        name = re.sub(r"^(?=\d)|\W", "_", path.stem)[:100]
+        return {"components": {name: {"fmu": str(path)}}}
+    with at(path.name):
+        if path in chain or len(chain) > MAX_EXTENDS:
+            raise InputError("extends itself, or too long a chain of files. Remove one 'extends'.")
+        if path.suffix.lower() in (".ssp", ".ssd"):
+            raise InputError("SSP systems cannot be read. Name their FMUs in a scenario file.")
+        text, _ = decode(read_bytes(path, MAX_BYTES))
+        try:
+            data = normalised(tomllib.loads(text))
+        except (ValueError, RecursionError) as error:
+            raise InputError(_syntax_message(error, text)) from None
+        if comment := _opening_comment(text):
+            data.setdefault("description", comment)
+        return extended(data, path.parent, (*chain, path))
+
+
+def _anchor(data: dict[str, Any], folder: Path) -> None:
+    """Keep an extended scenario's paths relative to its own file."""
+    parameters = data.get("parameters")
+    for section, key in (("components", "fmu"), ("components", "model"), ("inputs", "table")):
+        for entry in tables_in(data, section):
+            holder, name = entry, key
+            if REFERENCE.fullmatch(str(entry.get(key))) and isinstance(parameters, dict):
+                holder, name = parameters, entry[key][1:]
+            written = holder.get(name)
+            if isinstance(written, str) and (key != "model" or ":" in written):
+                is_kept = written.startswith(("~", "$"))
+                holder[name] = written if is_kept else str(folder / written.replace("\\", "/"))
+
+
+def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """`data` laid over the scenario that it extends."""
+    change = dict(data)
+    source, removed = change.pop("extends", None), change.pop("remove", [])
+    if source is None:
+        if removed:
+            raise InputError("remove: there is nothing to remove from. Add 'extends'.")
+        return change
+    if not isinstance(source, str) or not isinstance(removed, list):
+        raise InputError("extends takes one path or example in quotes, and remove a list of names.")
+    with at("extends"):
+        # A user's motor_cart.toml may extend the example of the same name.
+        is_own_name = bool(chain) and chain[-1].stem == source and source in examples()
+        path = examples()[source] if is_own_name else find(source, folder)
+        base = _read(path, chain)
+    _anchor(base, path.parent)
+    sections = [s for s in (base.get("components"), base.get("inputs")) if isinstance(s, dict)]
+    for name in map(str, removed):
+        if all(section.pop(name, None) is None for section in sections):
+            known = suggest(name, itertools.chain(*sections))
+            raise InputError(f"remove: {path.name} has no component or input {name}. {known}")
+    result: dict[str, Any] = merged(base, change)
+    return result
+
+
+def load(source: str | os.PathLike[str]) -> Scenario:
+    """Read a scenario file, a lone FMU, or a shipped example by its name."""
+    path = find(os.fspath(source), Path.cwd())
+    scenario = Scenario(_read(path, ()), name=path.stem, folder=path.parent)
+    scenario.path = path
+    scenario.document()
+    return scenario
