@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 
 import sympy
 
+from cobond_fmus.language.units import Unit as Unit
+
 Expr: TypeAlias = Any
 Symbol: TypeAlias = Any
 
@@ -33,17 +35,6 @@ class lookup(sympy.Function):  # type: ignore[misc]
 
     def fdiff(self, argindex: int = 2) -> Expr:
         return lookup_slope(*self.args) if argindex == 2 else sympy.S.Zero
-
-
-@dataclass(frozen=True)
-class Unit:
-    """`value in SI = factor * value + offset`, as FMI defines a unit."""
-
-    name: str
-    exponents: tuple[int, ...]
-    """Of kg, m, s, A, K, mol, cd and rad."""
-    factor: float = 1.0
-    offset: float = 0.0
 
 
 @dataclass(frozen=True)

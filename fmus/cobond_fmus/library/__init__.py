@@ -1,1 +1,95 @@
-"""Ready-made components, one file a domain."""
+"""Ready-made components, one module a domain.
+
+A module is imported when one of its classes is first asked for, so listing names costs nothing.
+"""
+
+import importlib
+from typing import Any
+
+_DOMAINS = {
+    "electrical": (
+        "VoltageSource",
+        "CurrentSource",
+        "Resistor",
+        "Capacitor",
+        "Inductor",
+        "Series",
+        "HBridge",
+        "Winding",
+        "DCConverter",
+    ),
+    "thermal": (
+        "Ambient",
+        "TemperatureSource",
+        "HeatSource",
+        "HeatCapacity",
+        "ThermalNode",
+        "ThermalResistance",
+        "Wall",
+        "Convection",
+        "Radiation",
+        "ThermoelectricJunction",
+    ),
+    "translational": (
+        "ForceSource",
+        "VelocitySource",
+        "Mass",
+        "Spring",
+        "Damper",
+        "SpringDamper",
+        "Friction",
+        "EndStop",
+    ),
+    "rotational": (
+        "TorqueSource",
+        "SpeedSource",
+        "Inertia",
+        "Gear",
+        "RotationalSpring",
+        "RotationalDamper",
+        "RotationalSpringDamper",
+        "RotationalFriction",
+        "RotationalEndStop",
+    ),
+    "mechanisms": ("Drum", "ElasticBelt", "CartPendulum", "TwoLinkArm"),
+    "hydraulic": (
+        "PressureSource",
+        "FlowSource",
+        "Pump",
+        "Accumulator",
+        "Restriction",
+        "Orifice",
+        "ReliefValve",
+        "FluidInertia",
+        "Cylinder",
+        "HydraulicSeries",
+    ),
+    "signals": (
+        "Step",
+        "Ramp",
+        "Sine",
+        "Pulse",
+        "Gain",
+        "Sum",
+        "Limiter",
+        "Lookup",
+        "SampleHold",
+        "PID",
+        "SampledPID",
+    ),
+}
+
+NAMES = {name: f"{__name__}.{domain}" for domain, names in _DOMAINS.items() for name in names}
+"""Every component class, and the module that defines it."""
+
+__all__ = list(NAMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in NAMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(NAMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *NAMES})

@@ -1,0 +1,165 @@
+"""Substitution, derivatives and dependencies of the expressions in a Model.
+
+SymPy's own `diff` and `xreplace` reason about complex values. That is slow, and brings in
+functions, such as `re` and `DiracDelta`, that no back end can evaluate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sympy
+
+from cobond_fmus.language.model import (
+    Assignment,
+    Expr,
+    Implicit,
+    Model,
+    Symbol,
+    lookup,
+    lookup_slope,
+)
+
+ZERO, ONE, HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
+
+FUNCTIONS = (
+    *(sympy.sin, sympy.cos, sympy.tan, sympy.asin, sympy.acos, sympy.atan, sympy.atan2),
+    *(sympy.sinh, sympy.cosh, sympy.tanh, sympy.exp, sympy.log),
+    *(sympy.Abs, sympy.sign, sympy.Min, sympy.Max, sympy.Piecewise, lookup, lookup_slope),
+)
+"""All that occurs in a Model beside sums, products, powers, numbers and symbols.
+
+A Piecewise has two branches, and its condition reads only switches.
+"""
+
+
+def symbol(name: str) -> Symbol:
+    return sympy.Symbol(name, real=True)
+
+
+def number(value: float) -> Expr:
+    """Whole numbers and halves are exact, so that SymPy sees `x**2.0` as a square."""
+    if abs(value) < 2**31 and 2 * value == round(2 * value):
+        return sympy.Rational(round(2 * value), 2)
+    return sympy.Float(value)
+
+
+def apply(function: Any, *arguments: Expr) -> Expr:
+    """Call a SymPy function or operator, without rewriting a function of symbols."""
+    if function is sympy.Piecewise:
+        (then, condition), (otherwise, _) = arguments
+        if condition is sympy.false:
+            return otherwise
+        if condition is sympy.true or then == otherwise:
+            return then
+        return function(*arguments, evaluate=False)
+    if function in FUNCTIONS and not all(argument.is_number for argument in arguments):
+        return function(*arguments, evaluate=False)
+    return function(*arguments)
+
+
+def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    return apply(sympy.Piecewise, (then, condition), (otherwise, sympy.true))
+
+
+def substitute(expression: Expr, values: Mapping[Expr, Expr]) -> Expr:
+    if expression in values:
+        return values[expression]
+    arguments = [substitute(argument, values) for argument in expression.args]
+    if all(new is old for new, old in zip(arguments, expression.args, strict=True)):
+        return expression
+    return apply(expression.func, *arguments)
+
+
+def partial(expression: Expr, variable: Symbol) -> Expr:
+    """The partial derivative. At a kink it is the mean of both sides."""
+    return _tangent(expression, {variable: ONE})
+
+
+def _tangent(expression: Expr, rates: Mapping[Symbol, Expr]) -> Expr:
+    """The derivative along a direction in which each symbol changes at its rate."""
+    if expression.is_Atom:
+        return rates.get(expression, ZERO)
+    arguments = expression.args
+    if isinstance(expression, sympy.Piecewise):
+        (then, condition), (otherwise, _) = arguments
+        return choose(condition, _tangent(then, rates), _tangent(otherwise, rates))
+    inner = [_tangent(argument, rates) for argument in arguments]
+    return sympy.Add(*(_slope(expression, n) * rate for n, rate in enumerate(inner) if rate != 0))
+
+
+def _slope(expression: Expr, index: int) -> Expr:
+    """The derivative of an operation by one of its arguments."""
+    arguments = expression.args
+    argument, others = arguments[index], arguments[:index] + arguments[index + 1 :]
+    if expression.is_Add:
+        return ONE
+    if expression.is_Mul:
+        return sympy.Mul(*others)
+    if expression.is_Pow:
+        base, exponent = arguments
+        return exponent * base ** (exponent - 1) if index == 0 else expression * sympy.log(base)
+    if isinstance(expression, sympy.sign):
+        return ZERO
+    if isinstance(expression, sympy.Abs):
+        return apply(sympy.sign, argument)
+    if isinstance(expression, sympy.Min | sympy.Max):
+        rival = others[0] if len(others) == 1 else apply(expression.func, *others)
+        lead = argument - rival if isinstance(expression, sympy.Max) else rival - argument
+        return (1 + apply(sympy.sign, lead)) / 2
+    return expression.fdiff(index + 1)
+
+
+def targets(block: Assignment | Implicit) -> tuple[Symbol, ...]:
+    """The symbols that a block defines."""
+    return (block.target,) if isinstance(block, Assignment) else block.unknowns
+
+
+def reads(block: Assignment | Implicit) -> set[Symbol]:
+    """The symbols that a block needs from outside itself."""
+    if isinstance(block, Assignment):
+        return set(block.value.free_symbols)
+    return {s for residual in block.residuals for s in residual.free_symbols} - set(block.unknowns)
+
+
+def dependencies(model: Model) -> dict[Symbol, frozenset[Symbol]]:
+    """For each symbol that the blocks define, those it depends on that they do not define."""
+    found: dict[Symbol, frozenset[Symbol]] = {}
+    for block in model.blocks:
+        sources = frozenset(root for read in reads(block) for root in found.get(read, (read,)))
+        found.update(dict.fromkeys(targets(block), sources))
+    return found
+
+
+def needed(model: Model, expressions: Iterable[Expr]) -> tuple[Assignment | Implicit, ...]:
+    """The blocks, in order, that must be evaluated before the expressions can be."""
+    wanted = {read for expression in expressions for read in expression.free_symbols}
+    kept = []
+    for block in reversed(model.blocks):
+        if wanted.intersection(targets(block)):
+            wanted |= reads(block)
+            kept.append(block)
+    return tuple(reversed(kept))
+
+
+def tangents(
+    model: Model, seeds: Mapping[Symbol, Expr]
+) -> tuple[tuple[Assignment | Implicit, ...], dict[Symbol, Expr]]:
+    """Forward-mode derivatives along `seeds`, the rates of symbols that no block defines.
+
+    Returns blocks to evaluate after the model's own, and the rate of each symbol that has one.
+    """
+    rates = dict(seeds)
+    blocks: list[Assignment | Implicit] = []
+    for block in model.blocks:
+        if not any(read in rates for read in reads(block)):
+            continue
+        new = tuple(symbol(f"{target.name}'") for target in targets(block))
+        rates.update(zip(targets(block), new, strict=True))
+        if isinstance(block, Assignment):
+            blocks.append(Assignment(new[0], _tangent(block.value, rates)))
+        else:
+            residuals = tuple(_tangent(residual, rates) for residual in block.residuals)
+            blocks.append(Implicit(new, residuals, (0.0,) * len(new), block.names))
+    return tuple(blocks), rates

@@ -1,0 +1,271 @@
+"""The base class of components, and the checks made when one is defined."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from cobond_fmus.errors import ModelError
+from cobond_fmus.language.declarations import (
+    Declaration,
+    Every,
+    ListParameter,
+    Output,
+    Parameter,
+    Quantity,
+    State,
+    When,
+)
+from cobond_fmus.language.dimensions import UnitCheck
+from cobond_fmus.language.ports import Port
+from cobond_fmus.language.structure import match
+from cobond_fmus.language.terms import Equation, Equations, Node, Term, Time, as_term, caller
+
+Kind = TypeVar("Kind")
+
+_LEDGER_UNITS = {"energy": "J", "dissipation": "W", "supplied": "W"}
+_SECTIONS = ("equations", "events", *_LEDGER_UNITS)
+
+
+class _Body(dict[str, Any]):
+    """A class body that names declarations at once, so that any later error can quote them."""
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if isinstance(self.get(name), Declaration):
+            raise ModelError(
+                f"{caller()}: {name} is already declared. Rename one of the two, or, for an "
+                f"equation, write `{name} == ...` among the equations."
+            )
+        if name in _SECTIONS and name in self:
+            raise ModelError(f"{caller()}: `{name}` is set twice. Merge the two.")
+        if isinstance(value, Declaration):
+            value.__set_name__(None, name)
+        super().__setitem__(name, value)
+
+
+class _ComponentType(type):
+    @classmethod
+    def __prepare__(cls, name: str, bases: tuple[type, ...], /, **options: Any) -> _Body:
+        return _Body()
+
+
+class Component(metaclass=_ComponentType):
+    """A physical model: declare variables and ports as class attributes, then `equations`.
+
+    A subclass inherits all of these, and may replace any. A base that leaves equations for its
+    subclasses to add is declared with `class Base(Component, partial=True)`.
+    """
+
+    equations: Equations = ()
+    """One for each output, each port and each state."""
+    events: Sequence[When | Every] = ()
+    energy: Term | None = None
+    """The energy stored."""
+    dissipation: Term | None = None
+    """Power that leaves through no port."""
+    supplied: Term | None = None
+    """Power that enters through no port, as in a source."""
+
+    def __init_subclass__(cls, partial: bool = False) -> None:
+        contents = contents_of(cls)
+        _check_units(cls, contents)
+        if not partial:
+            _check_balance(contents)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that a class declares or inherits, in the order of declaration."""
+
+    name: str
+    variables: Mapping[str, Quantity | ListParameter]
+    """Those of the ports too, as `port.quantity`."""
+    ports: Mapping[str, Port]
+    equations: tuple[Equation, ...]
+    events: tuple[When | Every, ...]
+    ledger: Mapping[str, Term]
+    """Those of `energy`, `dissipation` and `supplied` that are set."""
+
+    def of_kind(self, kind: type[Kind]) -> list[Kind]:
+        return [variable for variable in self.variables.values() if isinstance(variable, kind)]
+
+    def unknowns(self, takes: Mapping[str, str]) -> list[str]:
+        """What the equations must give, with the ports in `takes` turned as it says."""
+        return [
+            *(output.name for output in self.of_kind(Output)),
+            *(
+                quantity.name
+                for port in self.ports.values()
+                for letter, quantity in port.quantities.items()
+                if letter != takes.get(port.name, port.takes)
+            ),
+            *(f"der({state.name})" for state in self.of_kind(State)),
+        ]
+
+
+def contents_of(component: type[Component]) -> Contents:
+    variables: dict[str, Quantity | ListParameter] = {}
+    ports: dict[str, Port] = {}
+    for name in dict.fromkeys(name for name, _ in _declarations(component)):
+        declared = getattr(component, name)
+        if name in (*_SECTIONS, "time", "cobond"):
+            raise ModelError(f"{component.__name__}: the name {name} is reserved. Choose another.")
+        if isinstance(declared, Port) and declared.name == name:
+            ports[name] = declared
+            variables.update({q.name: q for q in declared.quantities.values()})
+        elif isinstance(declared, Quantity | ListParameter) and declared.name == name:
+            variables[name] = declared
+        else:
+            raise ModelError(
+                f"{component.__name__}: `{name} = {declared!r}` hides an inherited declaration. "
+                f"To change its value, declare it again, as in {name} = Parameter(value, unit)."
+            )
+    ledger = {name: getattr(component, name) for name in _LEDGER_UNITS}
+    return Contents(
+        component.__name__,
+        variables,
+        ports,
+        _section(component, "equations", (Equation,), "Write left == right, with a variable."),
+        _section(component, "events", (When, Every), "Write When(...) or Every(...)."),
+        {name: as_term(value) for name, value in ledger.items() if value is not None},
+    )
+
+
+def nearest(name: str, choices: Sequence[str]) -> str:
+    """The remedy for a name that does not exist."""
+    close = difflib.get_close_matches(name, choices, n=1)
+    if close:
+        return f"Did you mean {close[0]}?"
+    return f"Choose from {', '.join(choices)}." if choices else "There are none."
+
+
+def _declarations(component: type) -> Iterator[tuple[str, Declaration]]:
+    for base in reversed(component.__mro__):
+        for name, value in vars(base).items():
+            if isinstance(value, Declaration) and value.name == name:
+                yield name, value
+
+
+def _section(component: type, name: str, kinds: tuple[type, ...], remedy: str) -> tuple[Any, ...]:
+    value = getattr(component, name)
+    entries = tuple(value) if isinstance(value, Sequence) else (value,)
+    for number, entry in enumerate(entries, 1):
+        if not isinstance(entry, kinds):
+            raise ModelError(
+                f"{component.__name__}: entry {number} of `{name}` is `{entry!r}`. {remedy}"
+            )
+    return entries
+
+
+def _check_units(component: type[Component], contents: Contents) -> None:
+    """Check names and units in every expression."""
+    own: set[Node] = set()
+    for _, declared in _declarations(component):
+        own.update(declared.quantities.values() if isinstance(declared, Port) else [declared])
+    units = UnitCheck(contents.variables)
+
+    def check(node: Node, unit: str | None = None, *, update: bool = False) -> None:
+        for part in node.walk():
+            if isinstance(part, Declaration) and not (
+                part in own and part.name in contents.variables
+            ):
+                raise ModelError(
+                    f"`{part!r}` is not declared in this class. Give it a class attribute of its "
+                    "own, or inherit it."
+                )
+            if part.operator == "after" and not update:
+                raise ModelError(f"{part!r} only exists in an update. Move it to When or Every.")
+        _check_kinds(node, contents)
+        try:
+            units.require(node, unit) if unit else units.dimension(node)
+        except ModelError as error:
+            raise ModelError(
+                f"the units disagree: {error}. Correct the expression or a declared unit. "
+                'A number with a unit is written constant(9.81, "m/s^2").'
+            ) from None
+
+    for equation in contents.equations:
+        with _blame(f"{equation.place}: {contents.name}, in `{equation!r}`"):
+            check(equation)
+    for name, term in contents.ledger.items():
+        with _blame(f"{contents.name}, in `{name} = {term!r}`"):
+            check(term, _LEDGER_UNITS[name])
+    for event in contents.events:
+        with _blame(f"{event.place}: {contents.name}, in `{event!r}`"):
+            for update in event.updates:
+                check(update, update=True)
+            if isinstance(event, When):
+                check(event.condition)
+                continue
+            for term in (event.period, event.offset):
+                check(term, "s")
+                if not _is_constant(term, contents):
+                    raise ModelError(f"`{term!r}` can change. Use only parameters and constants.")
+    _check_strays(component, contents)
+
+
+def _check_kinds(node: Node, contents: Contents) -> None:
+    """A subclass may declare a name again, but not as what its inherited uses cannot take."""
+    for part in node.walk():
+        for operand in part.operands:
+            if not isinstance(operand, Declaration):
+                continue
+            now = contents.variables[operand.name]
+            fixed = part.operator in ("der", "after") or isinstance(now, ListParameter)
+            if (fixed or isinstance(operand, ListParameter)) and type(now) is not type(operand):
+                raise ModelError(
+                    f"{now!r} is now a {type(now).__name__}, but is used as a "
+                    f"{type(operand).__name__}. Replace this too."
+                )
+
+
+def _is_constant(term: Term, contents: Contents) -> bool:
+    return not any(
+        isinstance(node, Time)
+        or node.operator == "where"
+        or (isinstance(node, Quantity) and not isinstance(contents.variables[node.name], Parameter))
+        for node in term.walk()
+    )
+
+
+def _check_strays(component: type[Component], contents: Contents) -> None:
+    """An event under a misspelt attribute would otherwise be dropped in silence."""
+    for name, value in vars(component).items():
+        for entry in value if isinstance(value, tuple | list) else [value]:
+            if isinstance(entry, When | Every) and entry not in contents.events:
+                raise ModelError(
+                    f"{entry.place}: {contents.name} holds `{entry!r}` in `{name}`, where it has "
+                    "no effect. List it in `events`."
+                )
+
+
+def _check_balance(contents: Contents) -> None:
+    unknowns = contents.unknowns({})
+    index = {name: number for number, name in enumerate(unknowns)}
+    uses = [
+        [
+            index[repr(node)]
+            for node in equation.walk()
+            if node.operator in ("variable", "der") and repr(node) in index
+        ]
+        for equation in contents.equations
+    ]
+    try:
+        match(unknowns, [repr(equation) for equation in contents.equations], uses)
+    except ModelError as error:
+        raise ModelError(
+            f"{caller()}: {contents.name}: {error}. Write one equation for each output, each port "
+            "and each state's der(); inputs and the states themselves are known. Declare a base "
+            "that is incomplete on purpose with partial=True."
+        ) from None
+
+
+@contextmanager
+def _blame(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{place}: {error}") from None

@@ -1,0 +1,140 @@
+"""The functions that equations can use. Only `where` raises events."""
+
+from __future__ import annotations
+
+from cobond_fmus.errors import ModelError
+from cobond_fmus.language.declarations import Discrete, ListParameter, State, declared_unit
+from cobond_fmus.language.terms import (
+    Condition,
+    Number,
+    Operation,
+    Term,
+    Time,
+    as_condition,
+    as_term,
+    caller,
+)
+
+time: Term = Time("time")
+
+
+def der(state: State) -> Term:
+    """The rate of change of a state."""
+    if not isinstance(state, State):
+        raise ModelError(
+            f"{caller()}: der({state!r}) needs a State. Declare one, and equate it to what you "
+            "want to differentiate, or apply the chain rule yourself."
+        )
+    return Operation("der", state)
+
+
+def after(variable: State | Discrete) -> Term:
+    """The value of a state or a discrete just after an event."""
+    if not isinstance(variable, State | Discrete):
+        raise ModelError(
+            f"{caller()}: after({variable!r}) needs a State or a Discrete, "
+            "since an event can set nothing else."
+        )
+    return Operation("after", variable)
+
+
+def constant(value: float, unit: str) -> Term:
+    """A number with a unit, for what is not worth a parameter."""
+    return Number(float(value), declared_unit(unit))
+
+
+def where(condition: Condition, then: Term | float, otherwise: Term | float) -> Term:
+    """`then` while the condition holds, else `otherwise`. Solvers stop where it changes."""
+    return Operation("where", as_condition(condition), as_term(then), as_term(otherwise))
+
+
+def interpolate(x: Term | float, xs: ListParameter, ys: ListParameter) -> Term:
+    """The straight lines through the points (xs, ys) at x, held level beyond both ends."""
+    if not (isinstance(xs, ListParameter) and isinstance(ys, ListParameter)):
+        raise ModelError(f"{caller()}: interpolate(x, xs, ys) needs ListParameters as xs and ys.")
+    return Operation("interpolate", as_term(x), xs, ys)
+
+
+def sin(x: Term | float) -> Term:
+    """The sine."""
+    return Operation("sin", as_term(x))
+
+
+def cos(x: Term | float) -> Term:
+    """The cosine."""
+    return Operation("cos", as_term(x))
+
+
+def tan(x: Term | float) -> Term:
+    """The tangent."""
+    return Operation("tan", as_term(x))
+
+
+def asin(x: Term | float) -> Term:
+    """The inverse sine."""
+    return Operation("asin", as_term(x))
+
+
+def acos(x: Term | float) -> Term:
+    """The inverse cosine."""
+    return Operation("acos", as_term(x))
+
+
+def atan(x: Term | float) -> Term:
+    """The inverse tangent."""
+    return Operation("atan", as_term(x))
+
+
+def sinh(x: Term | float) -> Term:
+    """The hyperbolic sine."""
+    return Operation("sinh", as_term(x))
+
+
+def cosh(x: Term | float) -> Term:
+    """The hyperbolic cosine."""
+    return Operation("cosh", as_term(x))
+
+
+def tanh(x: Term | float) -> Term:
+    """The hyperbolic tangent."""
+    return Operation("tanh", as_term(x))
+
+
+def exp(x: Term | float) -> Term:
+    """The exponential."""
+    return Operation("exp", as_term(x))
+
+
+def log(x: Term | float) -> Term:
+    """The natural logarithm."""
+    return Operation("log", as_term(x))
+
+
+def sqrt(x: Term | float) -> Term:
+    """The square root, which halves the powers of the unit."""
+    return Operation("sqrt", as_term(x))
+
+
+def sign(x: Term | float) -> Term:
+    """-1, 0 or 1, for x in any unit. Use `where` if the result jumps."""
+    return Operation("sign", as_term(x))
+
+
+def atan2(y: Term | float, x: Term | float) -> Term:
+    """The angle of the point (x, y), between -pi and pi."""
+    return Operation("atan2", as_term(y), as_term(x))
+
+
+def minimum(a: Term | float, b: Term | float) -> Term:
+    """The smaller of two."""
+    return Operation("minimum", as_term(a), as_term(b))
+
+
+def maximum(a: Term | float, b: Term | float) -> Term:
+    """The larger of two."""
+    return Operation("maximum", as_term(a), as_term(b))
+
+
+def clip(x: Term | float, low: Term | float, high: Term | float) -> Term:
+    """x, kept between two limits."""
+    return minimum(maximum(x, low), high)

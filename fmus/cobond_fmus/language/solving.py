@@ -1,0 +1,88 @@
+"""From simultaneous equations to blocks that can be evaluated in order."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+import sympy
+
+from cobond_fmus.errors import ModelError
+from cobond_fmus.language.calculus import substitute, symbol
+from cobond_fmus.language.linear import LinearSolver, is_singular, linear_form
+from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol
+from cobond_fmus.language.structure import match, sort_blocks
+
+# Substituting more than this many operations would cost more than the unknown that it saves.
+_LARGEST_SUBSTITUTION = 200
+
+
+def temporaries() -> Iterator[Symbol]:
+    """Symbols whose names no variable can have."""
+    return (symbol(f"#{count}") for count in itertools.count())
+
+
+def solve(
+    residuals: Sequence[Expr], texts: Sequence[str], guesses: Mapping[Symbol, float]
+) -> list[Assignment | Implicit]:
+    """Solve for the keys of `guesses`. `texts` names each residual in messages."""
+    unknowns = list(guesses)
+    index = {unknown: count for count, unknown in enumerate(unknowns)}
+    uses = [sorted(index[s] for s in residual.free_symbols if s in index) for residual in residuals]
+    giver = match([unknown.name for unknown in unknowns], texts, uses)
+    fresh = temporaries()
+    blocks: list[Assignment | Implicit] = []
+    for group in sort_blocks([uses[equation] for equation in giver]):
+        blocks += solve_block(
+            [residuals[giver[member]] for member in group],
+            {unknowns[member]: guesses[unknowns[member]] for member in group},
+            fresh,
+        )
+    return blocks
+
+
+def solve_block(
+    residuals: Sequence[Expr], guesses: Mapping[Symbol, float], fresh: Iterator[Symbol]
+) -> list[Assignment | Implicit]:
+    """Solve equations that all need each other."""
+    unknowns = list(guesses)
+    rows = [row for residual in residuals if (row := linear_form(residual, guesses))]
+    if len(rows) < len(residuals):
+        return _tear(list(residuals), dict(guesses))
+    if len(rows) == 1 and rows[0].coefficients:
+        return [Assignment(unknowns[0], rows[0].solved_for(unknowns[0]))]
+    if is_singular(rows):
+        raise _singular(unknowns)
+    return LinearSolver(fresh).solve(rows, unknowns)
+
+
+def _tear(residuals: list[Expr], guesses: dict[Symbol, float]) -> list[Assignment | Implicit]:
+    """Leave Newton's method as few unknowns as substitution safely can."""
+    unknowns = list(guesses)
+    eliminated: list[Assignment] = []
+    # Those with a guess go last: one that stays lends its guess to all that follow from it.
+    for unknown in sorted(guesses, key=lambda unknown: guesses[unknown] != 0):
+        for index, residual in enumerate(residuals):
+            row = linear_form(residual, {unknown})
+            if not row or not row.coefficients or not row.coefficients[unknown].is_Number:
+                continue
+            value = row.solved_for(unknown)
+            if sum(1 for _ in sympy.preorder_traversal(value)) <= _LARGEST_SUBSTITUTION:
+                del residuals[index], guesses[unknown]
+                residuals = [substitute(other, {unknown: value}) for other in residuals]
+                eliminated.insert(0, Assignment(unknown, value))
+                break
+    if any(residual.free_symbols.isdisjoint(guesses) for residual in residuals):
+        raise _singular(unknowns)
+    if not guesses:
+        return list(eliminated)
+    if len(guesses) == 1 and (row := linear_form(residuals[0], guesses)) and row.coefficients:
+        (unknown,) = guesses
+        return [Assignment(unknown, row.solved_for(unknown)), *eliminated]
+    names = tuple(unknown.name for unknown in guesses)
+    return [Implicit(tuple(guesses), tuple(residuals), tuple(guesses.values()), names), *eliminated]
+
+
+def _singular(unknowns: Sequence[Symbol]) -> ModelError:
+    names = ", ".join(unknown.name for unknown in unknowns if not unknown.name.startswith("#"))
+    return ModelError(f"the equations for {names} repeat or contradict each other")

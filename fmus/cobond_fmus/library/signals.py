@@ -1,0 +1,203 @@
+"""Sources and controllers. Their signals have no unit: they pass numbers on as they are."""
+
+from cobond_fmus import (
+    Component,
+    Discrete,
+    Every,
+    Input,
+    ListParameter,
+    Output,
+    Parameter,
+    State,
+    after,
+    clip,
+    der,
+    interpolate,
+    pi,
+    sign,
+    sin,
+    time,
+    where,
+)
+
+
+class Step(Component):
+    """Jumps once. At t0 itself it has already jumped."""
+
+    height = Parameter(1.0, None, "Size of the jump")
+    offset = Parameter(0.0, None, "Value before it")
+    t0 = Parameter(0.0, "s", "Time of the jump")
+    y = Output(None, "Signal")
+
+    equations = (y == offset + where(time >= t0, height, 0),)
+
+
+class Ramp(Component):
+    """Moves at a constant rate from one level to another, and stays there."""
+
+    height = Parameter(1.0, None, "Total change")
+    offset = Parameter(0.0, None, "Value before it")
+    t0 = Parameter(0.0, "s", "Time at which it starts")
+    duration = Parameter(1.0, "s", "Time that it takes", above=0)
+    y = Output(None, "Signal")
+
+    equations = (
+        y
+        == offset
+        + height * where(time >= t0 + duration, 1, where(time >= t0, (time - t0) / duration, 0)),
+    )
+
+
+class Sine(Component):
+    """Sine wave that has always been running."""
+
+    amplitude = Parameter(1.0, None, "Amplitude")
+    offset = Parameter(0.0, None, "Mean")
+    f = Parameter(1.0, "Hz", "Frequency", min=0)
+    phase = Parameter(0.0, "rad", "Phase at time zero")
+    y = Output(None, "Signal")
+
+    equations = (y == offset + amplitude * sin(2 * pi * f * time + phase),)
+
+
+class Pulse(Component):
+    """Rectangular pulses from t0 on. For a run that starts inside a pulse, start `high` at 1."""
+
+    height = Parameter(1.0, None, "Size of a pulse")
+    offset = Parameter(0.0, None, "Value between pulses")
+    t0 = Parameter(0.0, "s", "Time of the first rise")
+    period = Parameter(1.0, "s", "Time between rises", above=0)
+    width = Parameter(0.5, "1", "Share of the period that a pulse lasts", above=0, max=1)
+    high = Discrete(0.0, "1", "1 during a pulse", min=0, max=1)
+    y = Output(None, "Signal")
+
+    equations = (y == offset + height * high,)
+    events = (
+        Every(period, after(high) == 1, offset=t0),
+        # At full width a fall meets the next rise, and must agree with it.
+        Every(period, after(high) == 1 - sign(1 - width), offset=t0 + width * period),
+    )
+
+
+class Gain(Component):
+    """Multiplies by a constant, without lag."""
+
+    k = Parameter(1.0, None, "Gain")
+    u = Input(0.0, None, "Signal in")
+    y = Output(None, "Signal out")
+
+    equations = (y == k * u,)
+
+
+class Sum(Component):
+    """Weighted sum of two signals, without lag. With k2 = -1 it is their difference."""
+
+    k1 = Parameter(1.0, None, "Weight of u1")
+    k2 = Parameter(1.0, None, "Weight of u2")
+    u1 = Input(0.0, None, "First signal")
+    u2 = Input(0.0, None, "Second signal")
+    y = Output(None, "Sum")
+
+    equations = (y == k1 * u1 + k2 * u2,)
+
+
+class Limiter(Component):
+    """Keeps a signal between two limits, which needs y_min <= y_max. Reaching one is an event."""
+
+    y_min = Parameter(-1.0, None, "Lower limit")
+    y_max = Parameter(1.0, None, "Upper limit")
+    u = Input(0.0, None, "Signal in")
+    y = Output(None, "Signal out")
+
+    equations = (y == where(u > y_max, y_max, where(u < y_min, y_min, u)),)
+
+
+class Lookup(Component):
+    """Straight lines between the points of a table, held level beyond both ends."""
+
+    xs = ListParameter((0.0, 1.0), None, "Values of u, rising")
+    ys = ListParameter((0.0, 1.0), None, "Values of y at those")
+    u = Input(0.0, None, "Signal in")
+    y = Output(None, "Signal out")
+
+    equations = (y == interpolate(u, xs, ys),)
+
+
+class SampleHold(Component):
+    """Reads a signal at regular times, without delay or rounding, and holds it in between."""
+
+    period = Parameter(0.01, "s", "Time between samples", above=0)
+    t0 = Parameter(0.0, "s", "Time of the first sample")
+    u = Input(0.0, None, "Signal in")
+    y = Discrete(0.0, None, "Last sample")
+
+    events = (Every(period, after(y) == u, offset=t0),)
+
+
+class _Controller(Component, partial=True):
+    """What the continuous and the sampled controller share."""
+
+    Kp = Parameter(1.0, None, "Proportional gain")
+    Ki = Parameter(0.0, None, "Integral gain, per second")
+    Kd = Parameter(0.0, None, "Derivative gain, in seconds")
+    Tt = Parameter(0.1, "s", "Time in which the integral unwinds at a limit", above=0)
+    y_min = Parameter(-1e30, None, "Lower limit of the command")
+    y_max = Parameter(1e30, None, "Upper limit of the command")
+    setpoint = Input(0.0, None, "Wanted value")
+    measurement = Input(0.0, None, "Actual value")
+
+
+_C = _Controller
+_ERROR = _C.setpoint - _C.measurement
+# Without integral action, nothing would ever undo what the unwinding put into the integral.
+_INTEGRATES = sign(abs(_C.Ki))
+
+
+class PID(_Controller):
+    """Continuous PID controller in parallel form, with limits and anti-windup by back-calculation.
+
+    The derivative acts on the filtered measurement, so a jump of the setpoint gives no kick.
+    Start `filtered` at the measurement's start value.
+    """
+
+    Tf = Parameter(0.01, "s", "Time constant of the derivative's filter", above=0)
+    integral = State(0.0, None, "Integral part of the command")
+    filtered = State(0.0, None, "Filtered measurement")
+    demand = Output(None, "Command before the limits")
+    y = Output(None, "Command")
+
+    equations = (
+        Tf * der(filtered) == _C.measurement - filtered,
+        demand == _C.Kp * _ERROR + integral - _C.Kd * der(filtered),
+        y == where(demand > _C.y_max, _C.y_max, where(demand < _C.y_min, _C.y_min, demand)),
+        der(integral) == _C.Ki * _ERROR + _INTEGRATES * (y - demand) / _C.Tt,
+    )
+
+
+class SampledPID(_Controller):
+    """Digital PID controller with limits and anti-windup, which acts without computing delay.
+
+    The derivative is the measurement's backward difference, and zero at the first sample. The
+    integral follows Euler's forward rule, and needs Tt >= period.
+    """
+
+    period = Parameter(0.01, "s", "Time between samples", above=0)
+    demand = Discrete(0.0, None, "Command before the limits")
+    y = Discrete(0.0, None, "Command")
+    integral = Discrete(0.0, None, "Integral part of the next command")
+    sample = Discrete(0.0, None, "Last measurement read")
+    started = Discrete(0.0, "1", "1 from the first sample on", min=0, max=1)
+
+    events = (
+        Every(
+            period,
+            after(demand)
+            == _C.Kp * _ERROR + integral - started * _C.Kd * (_C.measurement - sample) / period,
+            after(y) == clip(after(demand), _C.y_min, _C.y_max),
+            after(integral)
+            == integral
+            + period * (_C.Ki * _ERROR + _INTEGRATES * (after(y) - after(demand)) / _C.Tt),
+            after(sample) == _C.measurement,
+            after(started) == 1,
+        ),
+    )
