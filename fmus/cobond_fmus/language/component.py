@@ -22,7 +22,16 @@ from cobond_fmus.language.declarations import (
 from cobond_fmus.language.dimensions import UnitCheck
 from cobond_fmus.language.ports import Port
 from cobond_fmus.language.structure import match
-from cobond_fmus.language.terms import Equation, Equations, Node, Term, Time, as_term, caller
+from cobond_fmus.language.terms import (
+    Equation,
+    Equations,
+    Node,
+    Number,
+    Term,
+    Time,
+    as_term,
+    caller,
+)
 
 Kind = TypeVar("Kind")
 
@@ -204,6 +213,8 @@ def _check_units(component: type[Component], contents: Contents) -> None:
                 check(term, "s")
                 if not _is_constant(term, contents):
                     raise ModelError(f"`{term!r}` can change. Use only parameters and constants.")
+            if isinstance(event.period, Number) and event.period.value <= 0:
+                raise ModelError("the period must be above zero. Give a longer one.")
     _check_strays(component, contents)
 
 

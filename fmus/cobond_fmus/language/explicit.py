@@ -137,7 +137,12 @@ def _given(quantity: Quantity) -> model.Variable:
 def _calculated(quantity: Quantity) -> model.Variable:
     name = quantity.name
     return model.Variable(
-        name, symbol(name), quantity.unit, quantity.description, difference=quantity.difference
+        name,
+        symbol(name),
+        quantity.unit,
+        quantity.description,
+        difference=quantity.difference,
+        guess=quantity.value,
     )
 
 

@@ -48,7 +48,12 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
     inputs = {variable.name: variable for variable in joined("inputs")}
     wiring = _wiring(name, wires, inputs, variables)
     wired = [inputs.pop(wire.target) for wire in wires]
-    guesses = {variable.symbol: variable.start or 0.0 for variable in wired}
+    calculated = (
+        replace(v, start=None, minimum=None, maximum=None, above=None, guess=v.start or 0.0)
+        for v in wired
+    )
+    outputs = (*joined("outputs"), *calculated)
+    guesses = {output.symbol: output.guess for output in outputs}
     try:
         blocks = _sorted([*joined("blocks"), *wiring], guesses)
     except ModelError as error:
@@ -56,7 +61,6 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
             f"{name}: in an algebraic loop, {error}. Put a compliance (a spring, a resistance) "
             "or a state into the loop, or merge the parts that it joins rigidly."
         ) from None
-    calculated = (replace(v, start=None, minimum=None, maximum=None, above=None) for v in wired)
     return Model(
         name=name,
         description="Assembly of " + ", ".join(part or model.name for part, model in parts) + ".",
@@ -64,7 +68,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
         inputs=tuple(inputs.values()),
         states=joined("states"),
         derivatives=joined("derivatives"),
-        outputs=(*joined("outputs"), *calculated),
+        outputs=outputs,
         blocks=blocks,
         ports=joined("ports"),
         discretes=joined("discretes"),

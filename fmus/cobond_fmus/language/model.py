@@ -51,6 +51,8 @@ class Variable:
     """An exclusive lower limit."""
     difference: bool = False
     """A unit's offset does not apply, as for a rise in temperature."""
+    guess: float = 0.0
+    """Where Newton's method starts, should this output become part of an algebraic loop."""
 
 
 @dataclass(frozen=True)

@@ -44,43 +44,59 @@ def solve(
 def solve_block(
     residuals: Sequence[Expr], guesses: Mapping[Symbol, float], fresh: Iterator[Symbol]
 ) -> list[Assignment | Implicit]:
-    """Solve equations that all need each other."""
+    """Solve equations that all need each other, listed in the order of their unknowns."""
     unknowns = list(guesses)
     rows = [row for residual in residuals if (row := linear_form(residual, guesses))]
     if len(rows) < len(residuals):
-        return _tear(list(residuals), dict(guesses))
+        return _tear(residuals, guesses, fresh)
     if len(rows) == 1 and rows[0].coefficients:
+        if _has_zero_branch(rows[0].coefficients[unknowns[0]]):
+            raise ModelError(f"in one branch of a `where`, nothing determines {unknowns[0].name}")
         return [Assignment(unknowns[0], rows[0].solved_for(unknowns[0]))]
     if is_singular(rows):
         raise _singular(unknowns)
     return LinearSolver(fresh).solve(rows, unknowns)
 
 
-def _tear(residuals: list[Expr], guesses: dict[Symbol, float]) -> list[Assignment | Implicit]:
+def _tear(
+    residuals: Sequence[Expr], guesses: Mapping[Symbol, float], fresh: Iterator[Symbol]
+) -> list[Assignment | Implicit]:
     """Leave Newton's method as few unknowns as substitution safely can."""
-    unknowns = list(guesses)
+    left = dict(zip(guesses, residuals, strict=True))
     eliminated: list[Assignment] = []
     # Those with a guess go last: one that stays lends its guess to all that follow from it.
     for unknown in sorted(guesses, key=lambda unknown: guesses[unknown] != 0):
-        for index, residual in enumerate(residuals):
-            row = linear_form(residual, {unknown})
-            if not row or not row.coefficients or not row.coefficients[unknown].is_Number:
-                continue
-            value = row.solved_for(unknown)
-            if sum(1 for _ in sympy.preorder_traversal(value)) <= _LARGEST_SUBSTITUTION:
-                del residuals[index], guesses[unknown]
-                residuals = [substitute(other, {unknown: value}) for other in residuals]
+        for owner in (unknown, *left):
+            value = _isolated(unknown, left[owner])
+            if value is not None:
+                left[owner] = left[unknown]
+                del left[unknown]
+                left = {x: substitute(residual, {unknown: value}) for x, residual in left.items()}
                 eliminated.insert(0, Assignment(unknown, value))
                 break
-    if any(residual.free_symbols.isdisjoint(guesses) for residual in residuals):
-        raise _singular(unknowns)
-    if not guesses:
-        return list(eliminated)
-    if len(guesses) == 1 and (row := linear_form(residuals[0], guesses)) and row.coefficients:
-        (unknown,) = guesses
-        return [Assignment(unknown, row.solved_for(unknown)), *eliminated]
-    names = tuple(unknown.name for unknown in guesses)
-    return [Implicit(tuple(guesses), tuple(residuals), tuple(guesses.values()), names), *eliminated]
+    if any(residual.free_symbols.isdisjoint(left) for residual in left.values()):
+        raise _singular(list(guesses))
+    rest = {unknown: guesses[unknown] for unknown in left}
+    if all(linear_form(residual, rest) for residual in left.values()):
+        return [*solve_block(list(left.values()), rest, fresh), *eliminated]
+    names = tuple(unknown.name for unknown in rest)
+    return [Implicit(tuple(rest), tuple(left.values()), tuple(rest.values()), names), *eliminated]
+
+
+def _isolated(unknown: Symbol, residual: Expr) -> Expr | None:
+    """The unknown's value, if it is short and needs no division by what could be zero."""
+    row = linear_form(residual, {unknown})
+    if not row or not row.coefficients or not row.coefficients[unknown].is_Number:
+        return None
+    value = row.solved_for(unknown)
+    size = sum(1 for _ in sympy.preorder_traversal(value))
+    return value if size <= _LARGEST_SUBSTITUTION else None
+
+
+def _has_zero_branch(expression: Expr) -> bool:
+    if isinstance(expression, sympy.Piecewise):
+        return any(_has_zero_branch(value) for value, _ in expression.args)
+    return any(map(_has_zero_branch, expression.args)) if expression.is_Mul else expression == 0
 
 
 def _singular(unknowns: Sequence[Symbol]) -> ModelError:

@@ -120,7 +120,7 @@ class RotationalEndStop(_Coupling):
     """Free play between two elastic stops, or backlash, which needs phi_min <= phi_max.
 
     The damping grows with the depth, as in Hunt and Crossley's law, so the torque never jumps. A
-    stop never pulls.
+    stop never pulls. Both shafts must take the speed.
     """
 
     phi_min = Parameter(-0.1, "rad", "Lower end of the free play")

@@ -111,7 +111,7 @@ class EndStop(_Link):
     """Free travel between two elastic stops, which needs s_min <= s_max.
 
     The damping grows with the depth, as in Hunt and Crossley's law, so the force never jumps. A
-    stop never pulls.
+    stop never pulls. Both flanges must take the velocity.
     """
 
     s_min = Parameter(-0.1, "m", "Lower end of the free travel")
