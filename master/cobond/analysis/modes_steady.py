@@ -1,0 +1,71 @@
+"""The state at which a system comes to rest, if its inputs keep their last values."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cobond.analysis.reference_equations import FlatSystem
+from cobond.analysis.reference_rows import start_integrator
+from cobond.scenario.system import Settings
+from cobond_fmus.export.python_runtime import Failure
+from cobond_fmus.export.python_runtime.integrator import Vector
+
+_ITERATIONS = 300
+_GROWTH = 1.5
+
+
+def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
+    """Run to the stop time, and go on by ever longer implicit Euler steps with the time frozen.
+
+    These end as Newton's method. Unlike it, they damp a swing towards its stable rest, and keep
+    what the system conserves, such as the heat in an insulated pair of bodies.
+    """
+    time = settings.stop_time
+    integrator = start_integrator(flat, settings.start_time, time, 1e-8)
+    sizes = abs(integrator.y)
+
+    def observe(start: float, end: float, states: object) -> None:
+        np.maximum(sizes, abs(integrator.y), out=sizes)
+
+    integrator.advance(flat, time, observe)
+    y, step = integrator.y.copy(), 0.0
+    names = [state.name for state in flat.model.states]
+    for _ in range(_ITERATIONS):
+        flat.knowns = flat.followed(time, y, flat.knowns)
+        rates = np.array(flat.rates(time, y))
+        jacobian = np.nan_to_num(flat.jacobian(time, y), posinf=0.0, neginf=0.0)
+        if not np.isfinite(rates).all():
+            break
+        acting = _acting(jacobian)
+        sizes = np.maximum(sizes, abs(y))
+        restless = acting & (abs(rates) > 1e-13 * (abs(jacobian) @ sizes))
+        if not restless.any():
+            return _checked(flat, y)
+        names = [
+            state.name for state, moves in zip(flat.model.states, restless, strict=True) if moves
+        ]
+        inner = jacobian[np.ix_(acting, acting)]
+        speed = float(abs(np.linalg.eigvals(inner)).max()) or 1 / (time - settings.start_time)
+        step = min(_GROWTH * step or 0.1 / speed, 1e12 / speed)
+        y[acting] += np.linalg.solve(np.eye(len(inner)) / step - inner, rates[acting])
+    raise Failure(
+        f"no steady state was found: {', '.join(names[:5])} kept changing. Linearise at the start, "
+        "with start values at the point of interest."
+    )
+
+
+def _acting(jacobian: Vector) -> NDArray[np.bool_]:
+    """The states that some rate depends on. The others, like a motor's angle, may run on."""
+    return np.asarray(jacobian.any(axis=0))
+
+
+def _checked(flat: FlatSystem, y: Vector) -> Vector:
+    for state, value in zip(flat.model.states, y, strict=True):
+        lowest = max((x for x in (state.minimum, state.above) if x is not None), default=-np.inf)
+        if value < lowest or (state.maximum is not None and value > state.maximum):
+            raise Failure(
+                f"there is no steady state: the only balance found has {state.name} = {value:.6g}, "
+                "beyond its limits, as in a runaway. Linearise at the start instead."
+            )
+    return y
