@@ -9,6 +9,7 @@ import pytest
 from cobond_fmus import Component, ModelError, library
 from cobond_fmus.language import model_of
 from cobond_fmus.language.component import contents_of
+from cobond_fmus.library.__main__ import reference
 from support.evaluation import evaluate, meters
 
 WITH_PORTS = [name for name in library.NAMES if contents_of(getattr(library, name)).ports]
@@ -111,3 +112,8 @@ def test_everything_is_described_and_what_cannot_be_negative_has_a_limit(name):
         assert variable.description
         if variable.start is not None and variable.unit and variable.unit.name in positive:
             assert 0 in (variable.minimum, variable.above)
+
+
+def test_the_reference_page_is_current(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/library.md").read_text(encoding="utf-8")
+    assert page == reference(), "Run: python -m cobond_fmus.library > docs/library.md"
