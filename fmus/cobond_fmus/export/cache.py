@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from cobond_fmus.export.compiler import package_folder, require_compiler
+from cobond_fmus.export.compiler import find_compiler, package_folder, require_compiler
 from cobond_fmus.export.store import cache_root, cached, digest, entry_path, file_digest, is_intact
 from cobond_fmus.recipe import Assembly, Recipe
 
@@ -22,8 +22,9 @@ def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3
     recipes = list(recipes)
     if not recipes:
         return []
-    toolchain = require_compiler().identity if backend == "native" else ""
-    common = digest(code_digest(), backend, str(fmi), toolchain)
+    # A Python FMU gains a small native loader where there is a compiler.
+    compiler = require_compiler() if backend == "native" else find_compiler()
+    common = digest(code_digest(), backend, str(fmi), compiler.identity if compiler else "")
     keys = {recipe: digest(common, repr(recipe)) for recipe in recipes}
     found = {recipe: fmu for recipe, key in keys.items() if (fmu := _look_up(recipe, key))}
     if missing := [recipe for recipe in keys if recipe not in found]:

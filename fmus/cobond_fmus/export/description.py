@@ -33,6 +33,7 @@ _KINDS = {
     "indicator": ("local", "continuous", "calculated"),
     "slope": ("parameter", "tunable", "exact"),
     "tolerance": ("parameter", "tunable", "exact"),
+    "start_time": ("parameter", "fixed", "exact"),
 }
 
 
@@ -109,7 +110,7 @@ class _Description:
         common: dict[str, object] = {
             "modelIdentifier": identifier(self.model),
             f"canGetAndSet{state}": True,
-            f"canSerialize{state}": self.native,
+            f"canSerialize{state}": not getattr(self.model, "code", None),
         }
         if self.fmi == 2:
             common["canNotUseMemoryManagementFunctions"] = True
@@ -233,6 +234,7 @@ class _Description:
             getAfterSet=True,
             reusesState=self.native,
             tolerance=name_of("tolerance"),
+            startTime=name_of("start_time"),
             eventTime=name_of("event_time"),
             nextEventTime=name_of("next_event_time"),
         )

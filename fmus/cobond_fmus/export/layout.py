@@ -23,7 +23,7 @@ class Slot:
     role: str
     """In the order of their references: `time`, `parameter`, `input`, `state`, `discrete`,
     `output`, `derivative`, `meter`, `event_time`, `next_event_time`; then `indicator` in a native
-    FMU, or `slope` (three an input, input by input) and `tolerance` in a Python FMU."""
+    FMU, or `slope` (three an input, input by input), `tolerance` and `start_time` in a Python FMU."""
     variable: Variable
     """Its symbol is None where it stands in no equation."""
 
@@ -90,6 +90,7 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
             groups["tolerance"] = [
                 Variable("cobond.tolerance", None, None, "Relative tolerance", DEFAULT_TOLERANCE)
             ]
+            groups["start_time"] = [Variable("cobond.start_time", None, SECOND, "Start time", 0.0)]
     pairs = [(role, variable) for role, variables in groups.items() for variable in variables]
     seen = set()
     for _, variable in pairs:

@@ -24,6 +24,8 @@ def prepare(
         raise BuildError(f"There is no back end {backend!r}. Choose native or python.")
     if fmi not in (2, 3):
         raise BuildError(f"FMUs cannot be built for FMI {fmi!r}. Choose 3 or 2.")
+    if getattr(model, "code", None):
+        backend = "python"
     if platforms and backend == "python":
         raise BuildError("Only native FMUs are built for chosen platforms. Use that back end.")
     name = identifier(model)

@@ -1,0 +1,192 @@
+"""Expressions as straight-line C, with their derivatives by the chain rule."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping, MutableMapping
+from typing import TypeAlias
+
+import sympy
+
+from cobond_fmus.errors import BuildError
+from cobond_fmus.language.model import Expr
+
+Changes: TypeAlias = MutableMapping[Expr, str | None]
+"""The C name of each expression's change; None where it does not change."""
+
+# Each function's name in C, and its slope in terms of the argument x and the value y.
+_FUNCTIONS = {
+    "sin": ("sin", "cos({x})"),
+    "cos": ("cos", "(-sin({x}))"),
+    "tan": ("tan", "(1 + {y} * {y})"),
+    "asin": ("asin", "(1 / sqrt(1 - {x} * {x}))"),
+    "acos": ("acos", "(-1 / sqrt(1 - {x} * {x}))"),
+    "atan": ("atan", "(1 / (1 + {x} * {x}))"),
+    "sinh": ("sinh", "cosh({x})"),
+    "cosh": ("cosh", "sinh({x})"),
+    "tanh": ("tanh", "(1 - {y} * {y})"),
+    "exp": ("exp", "{y}"),
+    "log": ("log", "(1 / {x})"),
+    "Abs": ("fabs", "cb_sign({x})"),
+    "sign": ("cb_sign", None),
+}
+_TEMPORARY = re.compile(r"\bt\d+\b")
+_PLAIN = re.compile(rb"[^\w .,:;<>=+\-()\[\]&|!^*/]")
+
+
+def number(value: float) -> str:
+    value = float(value)
+    text = "NAN" if math.isnan(value) else repr(value).replace("inf", "INFINITY")
+    return f"({text})" if text.startswith("-") else text
+
+
+def string(text: str) -> str:
+    """A C literal in which no character of `text` has any meaning."""
+    escaped = _PLAIN.sub(lambda m: b"\\%03o" % m[0][0], text[:300].encode(errors="replace"))
+    return f'"{escaped.decode()}"'
+
+
+class Body:
+    """The statements of one C function. Each distinct expression is evaluated once."""
+
+    def __init__(self, places: Mapping[Expr, str]) -> None:
+        self.values = dict(places)
+        self._lines: list[tuple[str | None, str]] = []
+        self._partials: dict[Expr, list[tuple[Expr, str]]] = {}
+
+    def add(self, statement: str) -> None:
+        self._lines.append((None, statement))
+
+    def name(self, code: str) -> str:
+        name = f"t{len(self._lines)}"
+        self._lines.append((name, code))
+        return name
+
+    def text(self) -> str:
+        """The statements, without the values that nothing uses."""
+        used: set[str] = set()
+        kept = []
+        for name, code in reversed(self._lines):
+            if name is None or name in used:
+                used.update(_TEMPORARY.findall(code))
+                kept.append(
+                    f"    {code}\n" if name is None else f"    const double {name} = {code};\n"
+                )
+        return "".join(reversed(kept))
+
+    def value(self, e: Expr) -> str:
+        if e not in self.values:
+            if e.is_Number or e.is_NumberSymbol:
+                return number(e)
+            self.values[e] = self.name(self._evaluate(e))
+        return self.values[e]
+
+    def change(self, e: Expr, changes: Changes, *, bound: bool = False) -> str | None:
+        """How `e` changes with the symbols in `changes`, which gains what is derived on the way.
+
+        With `bound`, nothing cancels, and each operation adds its own size. Times the machine's
+        precision, that bounds the rounding error.
+        """
+        if e in changes or e.is_Atom:
+            return changes.get(e)
+        terms = []
+        for argument, slope in self._slopes(e):
+            if inner := self.change(argument, changes, bound=bound):
+                factor = f"fabs({slope})" if bound else slope
+                terms.append(inner if slope == "1" else f"cb_chain({factor}, {inner})")
+        if terms and bound:
+            terms += [f"fabs({self.value(part)})" for part in (e.args if e.is_Add else (e,))]
+        changes[e] = self.name(" + ".join(terms)) if terms else None
+        return changes[e]
+
+    def _evaluate(self, e: Expr) -> str:
+        kind = type(e).__name__
+        if e.is_Add:
+            return " + ".join(map(self.value, e.args))
+        if e.is_Mul or (e.is_Pow and _is_divisor(e)):
+            return self._product(e.args if e.is_Mul else (e,))
+        if e.is_Pow:
+            return self._power(e.base, e.exp)
+        if kind in _FUNCTIONS:
+            return f"{_FUNCTIONS[kind][0]}({self.value(e.args[0])})"
+        if kind == "atan2":
+            return f"atan2({self.value(e.args[0])}, {self.value(e.args[1])})"
+        if kind in ("Min", "Max"):
+            code, *others = map(self.value, e.args)
+            for other in others:
+                code = f"cb_{kind.lower()}({code}, {other})"
+            return code
+        if kind in ("lookup", "lookup_slope"):
+            return f"cb_{kind}(&table_{int(e.args[0])}, {self.value(e.args[1])})"
+        if kind == "Piecewise":
+            return "".join(f"{self._test(c)} ? {self.value(a)} : " for a, c in e.args) + "NAN"
+        raise BuildError(f"{e} cannot be written in C. Use the functions of cobond_fmus only.")
+
+    def _test(self, condition: Expr) -> str:
+        if condition in (sympy.true, sympy.false):
+            return str(int(bool(condition)))
+        if condition.is_Relational:
+            return f"({self.value(condition.lhs)} {condition.rel_op} {self.value(condition.rhs)})"
+        if isinstance(condition, sympy.And | sympy.Or):
+            joint = " && " if isinstance(condition, sympy.And) else " || "
+            return f"({joint.join(map(self._test, condition.args))})"
+        raise BuildError(f"The condition {condition} cannot be written in C.")
+
+    def _product(self, factors: Iterable[Expr]) -> str:
+        above, below = [], []
+        for factor in factors:
+            if _is_divisor(factor):
+                below.append(self._power(factor.base, -factor.exp))
+            else:
+                above.append(self.value(factor))
+        return " * ".join(above or ["1.0"]) + (f" / ({' * '.join(below)})" if below else "")
+
+    def _power(self, base: Expr, exponent: Expr) -> str:
+        x = self.value(base)
+        if exponent.is_Number and float(exponent) in (0, 1, 2, 3, 4):
+            return " * ".join([x] * int(exponent) or ["1.0"])
+        if exponent.is_Number and float(exponent) == 0.5:
+            return f"sqrt({x})"
+        return f"pow({x}, {self.value(exponent)})"
+
+    def _slopes(self, e: Expr) -> list[tuple[Expr, str]]:
+        """Each argument of `e`, with the partial derivative by it."""
+        if e not in self._partials:
+            self._partials[e] = self._differentiate(e)
+        return self._partials[e]
+
+    def _differentiate(self, e: Expr) -> list[tuple[Expr, str]]:
+        kind, args, y = type(e).__name__, e.args, self.value(e)
+        if e.is_Add:
+            return [(term, "1") for term in args]
+        if e.is_Mul:
+            return [(a, self._product(args[:n] + args[n + 1 :])) for n, a in enumerate(args)]
+        if kind == "Piecewise":
+            tests = [self._test(condition) for _, condition in args]
+            return [
+                (a, f"(double)({' && '.join([*(f'!{test}' for test in tests[:n]), tests[n]])})")
+                for n, (a, _) in enumerate(args)
+            ]
+        codes = [self.value(argument) for argument in args]
+        if e.is_Pow:
+            x, p = codes
+            lower = self._power(e.base, e.exp - 1) if e.exp.is_Number else f"pow({x}, {p} - 1)"
+            return [(e.base, f"{p} * {lower}"), (e.exp, f"cb_chain({y}, log({x}))")]
+        if kind == "atan2":
+            a, b = codes
+            radius = f"({a} * {a} + {b} * {b})"
+            return [(args[0], f"{b} / {radius}"), (args[1], f"-{a} / {radius}")]
+        if kind in ("Min", "Max"):
+            return [
+                (a, f"(double)({' && '.join([*(f'{c} != {y}' for c in codes[:n]), ''])}{x} == {y})")
+                for n, (a, x) in enumerate(zip(args, codes, strict=True))
+            ]
+        if kind == "lookup":
+            return [(args[1], f"cb_lookup_slope(&table_{int(args[0])}, {codes[1]})")]
+        slope = _FUNCTIONS[kind][1] if kind in _FUNCTIONS else None
+        return [(args[0], slope.format(x=codes[0], y=y))] if slope else []
+
+
+def _is_divisor(e: Expr) -> bool:
+    return bool(e.is_Pow and e.exp.is_Number and float(e.exp) < 0)

@@ -1,0 +1,120 @@
+/* Model exchange, where the importer's solver moves the time and the states. */
+#include "instance.h"
+
+static int is_exchanging(const Instance *s, int modes, const char *call) {
+    if (s && s->co_simulation) return refuse(s, "%s is for model exchange only.", call);
+    return allowed(s, modes, call);
+}
+
+static int has_length(const Instance *s, size_t given, int count, const char *call) {
+    return given == (size_t)count ||
+           refuse(s, "%s takes %d values, not %lu.", call, count, (unsigned long)given);
+}
+
+#define EXCHANGING(modes) is_exchanging(s, modes, __func__)
+#define ONE_A_STATE has_length(s, count, ((Instance *)s)->model.states.count, __func__)
+
+static int set_time(Instance *s, double time) {
+    if (!isfinite(time)) return refuse(s, "The time must be finite.");
+    s->v[0] = time;
+    s->memory->calculated = 0;
+    return 1;
+}
+
+static int set_states(Instance *s, const double *x) {
+    copy(states(s), x, s->model.states.count);
+    s->memory->calculated = 0;
+    return 1;
+}
+
+static int get_states(const Instance *s, double *x) {
+    copy(x, states(s), s->model.states.count);
+    return 1;
+}
+
+static int get_nominals(const Instance *s, double *nominals) {
+    for (int i = 0; i < s->model.states.count; i++) nominals[i] = 1;
+    return 1;
+}
+
+static int get_derivatives(Instance *s, double *rates) {
+    if (!evaluate_for_importer(s, s->model.rates, s->stages)) return 0;
+    copy(rates, s->stages, s->model.states.count);
+    return 1;
+}
+
+/* Never exactly zero, where solvers overlook a root, and positive exactly if the switch is due on. */
+static int get_indicators(Instance *s, double *indicators) {
+    const CbModel *m = &s->model;
+    if (!evaluate_for_importer(s, m->watch, s->z_new)) return 0;
+    for (int i = 0; i < m->switches.count; i++)
+        if (m->switch_table[i].kind != CB_TIMED)
+            *indicators++ = s->z_new[i] + (wanted(s, i, s->z_new) ? 1e-100 : -1e-100);
+    return 1;
+}
+
+/* Remember the present as the start of the solver's next step. */
+static int mark_step_start(Instance *s) {
+    const CbModel *m = &s->model;
+    s->memory->completed_time = s->v[0];
+    copy(s->x, states(s), m->states.count);
+    copy(s->u, s->v + m->inputs.first, m->inputs.count);
+    return !m->integral_count || m->rates(s, s->v, s->k) || fail_unsolved(s);
+}
+
+/* The meters are no states, or they would act on the solver. They advance by Simpson's rule, on
+ * the cubic through the states and the line through the inputs. */
+static int advance_meters(Instance *s) {
+    const CbModel *m = &s->model;
+    const int n = m->states.count;
+    const double now = s->v[0], h = now - s->memory->completed_time;
+    double *u = s->v + m->inputs.first, *middle = s->stages, *end = final_rates(s);
+    if (!m->integral_count || h == 0) return 1;
+    if (!m->rates(s, s->v, end)) return fail_unsolved(s);
+    copy(s->x_new, states(s), n);
+    copy(s->stage_inputs, u, m->inputs.count);
+    s->v[0] = now - h / 2;
+    for (int i = 0; i < n; i++) states(s)[i] = (s->x[i] + s->x_new[i]) / 2 + h * (s->k[i] - end[i]) / 8;
+    for (int i = 0; i < m->inputs.count; i++) u[i] = (u[i] + s->u[i]) / 2;
+    const int has_middle = m->rates(s, s->v, middle);
+    s->v[0] = now;
+    copy(states(s), s->x_new, n);
+    copy(u, s->stage_inputs, m->inputs.count);
+    for (int i = n; i < n + m->integral_count; i++) {
+        const double ends = (s->k[i] + end[i]) / 2;
+        s->v[m->integrals[i - n]] += h * (has_middle ? (ends + 2 * middle[i]) / 3 : ends);
+    }
+    return 1;
+}
+
+static int complete_step(Instance *s, int *event) {
+    const CbModel *m = &s->model;
+    Memory *memory = s->memory;
+    *event = 0;
+    memory->longest_step = larger(memory->longest_step, s->v[0] - memory->completed_time);
+    if (!advance_meters(s) || !mark_step_start(s)) return 0;
+    if (m->event_time < 0) return 1;
+    if (!m->watch(s, s->v, s->z_new)) return fail_unsolved(s);
+    return check_impacts(s) && survey(s, event);
+}
+
+static int enter_event_mode(Instance *s) {
+    int due;
+    if (s->memory->mode == CONTINUOUS_TIME && !complete_step(s, &due)) return 0;
+    s->memory->mode = EVENT;
+    s->memory->calculated = 0;
+    return 1;
+}
+
+static int enter_continuous_time(Instance *s) {
+    s->memory->mode = CONTINUOUS_TIME;
+    return mark_step_start(s);
+}
+
+static int update_discrete_states(Instance *s, int *states_changed) {
+    const size_t size = (size_t)s->model.states.count * sizeof(double);
+    memcpy(s->x_new, states(s), size);
+    const int done = handle_events(s);
+    *states_changed = memcmp(s->x_new, states(s), size) != 0;
+    return done;
+}

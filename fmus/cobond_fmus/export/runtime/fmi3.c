@@ -1,0 +1,292 @@
+/* The FMI 3 functions. */
+#include "fmi3Functions.h"
+#include "instance.h"
+
+#define STATUS(done) ((done) ? fmi3OK : fmi3Error)
+
+static void deliver(const Instance *s, int is_error, const char *message) {
+    ((fmi3LogMessageCallback)s->logger)(s->environment, is_error ? fmi3Error : fmi3OK,
+                                        is_error ? "logStatusError" : "logEvents", message);
+}
+
+/* No call reports a finished step, since locating an event may go back to the step's start. */
+static inline void request_inputs(Instance *s, double time) {
+    fmi3Boolean return_early = fmi3False;
+    fmi3Float64 return_time = 0;
+    if (!s->intermediate_update) return;
+    s->memory->mode = INTERMEDIATE_UPDATE;
+    ((fmi3IntermediateUpdateCallback)s->intermediate_update)(
+        s->environment, time, fmi3True, fmi3False, fmi3False, fmi3False, &return_early, &return_time);
+    s->memory->mode = STEP;
+}
+
+const char *fmi3GetVersion(void) { return fmi3Version; }
+
+fmi3Status fmi3SetDebugLogging(fmi3Instance s, fmi3Boolean on, size_t count,
+                               const fmi3String categories[]) {
+    return STATUS(IN(OUTSIDE_A_STEP) && set_logging(s, on, count, categories));
+}
+
+fmi3Instance fmi3InstantiateModelExchange(fmi3String name, fmi3String token, fmi3String resources,
+                                          fmi3Boolean visible, fmi3Boolean logging,
+                                          fmi3InstanceEnvironment environment,
+                                          fmi3LogMessageCallback logger) {
+    (void)resources, (void)visible;
+    return choose_interface(create(name, token, logging, environment, (void (*)(void))logger), 0);
+}
+
+fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3String resources,
+                                         fmi3Boolean visible, fmi3Boolean logging,
+                                         fmi3Boolean event_mode, fmi3Boolean early_return,
+                                         const fmi3ValueReference intermediate[], size_t count,
+                                         fmi3InstanceEnvironment environment,
+                                         fmi3LogMessageCallback logger,
+                                         fmi3IntermediateUpdateCallback update) {
+    Instance *s = create(name, token, logging, environment, (void (*)(void))logger);
+    (void)resources, (void)visible;
+    if (!s) return NULL;
+    s->event_mode = event_mode;
+    s->hands_over_events = event_mode && early_return;
+    for (size_t i = 0; intermediate && i < count; i++)
+        if (within(s->model.inputs, intermediate[i])) s->intermediate_update = (void (*)(void))update;
+    return choose_interface(s, 1);
+}
+
+void fmi3FreeInstance(fmi3Instance s) { destroy(s); }
+
+fmi3Status fmi3EnterInitializationMode(fmi3Instance s, fmi3Boolean has_tolerance,
+                                       fmi3Float64 tolerance, fmi3Float64 start,
+                                       fmi3Boolean has_stop, fmi3Float64 stop) {
+    return STATUS(IN(INSTANTIATED) &&
+                  set_experiment(s, has_tolerance, tolerance, start, has_stop, stop) &&
+                  enter(s, INITIALIZATION));
+}
+
+fmi3Status fmi3ExitInitializationMode(fmi3Instance s) {
+    return STATUS(IN(INITIALIZATION) && leave_initialization(s));
+}
+
+fmi3Status fmi3EnterEventMode(fmi3Instance instance) {
+    Instance *s = instance;
+    if (!IN(STEP | CONTINUOUS_TIME)) return fmi3Error;
+    if (s->co_simulation && !s->event_mode)
+        return STATUS(refuse(s, "%s needs eventModeUsed at instantiation.", __func__));
+    return STATUS(enter_event_mode(s));
+}
+
+fmi3Status fmi3UpdateDiscreteStates(fmi3Instance instance, fmi3Boolean *again, fmi3Boolean *terminate,
+                                    fmi3Boolean *nominals_changed, fmi3Boolean *states_changed,
+                                    fmi3Boolean *has_next, fmi3Float64 *next) {
+    Instance *s = instance;
+    int changed = 0;
+    if (!IN(EVENT) || !update_discrete_states(s, &changed)) return fmi3Error;
+    *again = *terminate = *nominals_changed = fmi3False;
+    *states_changed = changed;
+    *next = s->memory->next_time_event;
+    *has_next = *next < NO_NEXT_EVENT;
+    return fmi3OK;
+}
+
+fmi3Status fmi3Terminate(fmi3Instance s) {
+    return STATUS(IN(EVENT | STEP | CONTINUOUS_TIME) && enter(s, TERMINATED));
+}
+
+fmi3Status fmi3Reset(fmi3Instance s) { return STATUS(IN(OUTSIDE_A_STEP) && reset(s)); }
+
+static inline int one_each(const Instance *s, size_t references, size_t values, const char *call) {
+    return references == values || refuse(s, "%s takes one value for each reference.", call);
+}
+
+fmi3Status fmi3GetFloat64(fmi3Instance s, const fmi3ValueReference references[], size_t count,
+                          fmi3Float64 values[], size_t value_count) {
+    return STATUS(IN(OUTSIDE_A_STEP) && one_each(s, count, value_count, __func__) &&
+                  get_values(s, references, count, values));
+}
+
+fmi3Status fmi3SetFloat64(fmi3Instance s, const fmi3ValueReference references[], size_t count,
+                          const fmi3Float64 values[], size_t value_count) {
+    return STATUS(IN(INSTANTIATED | RUNNING | INTERMEDIATE_UPDATE) &&
+                  one_each(s, count, value_count, __func__) &&
+                  set_values(s, references, count, values));
+}
+
+fmi3Status fmi3GetFMUState(fmi3Instance s, fmi3FMUState *state) {
+    return STATUS(IN(OUTSIDE_A_STEP) && save(s, state));
+}
+
+fmi3Status fmi3SetFMUState(fmi3Instance s, fmi3FMUState state) {
+    return STATUS(IN(OUTSIDE_A_STEP) && restore(s, state));
+}
+
+fmi3Status fmi3FreeFMUState(fmi3Instance s, fmi3FMUState *state) { return STATUS(s && discard(state)); }
+
+fmi3Status fmi3SerializedFMUStateSize(fmi3Instance s, fmi3FMUState state, size_t *size) {
+    if (!IN(OUTSIDE_A_STEP) || !is_own(s, state)) return fmi3Error;
+    *size = snapshot_size(s);
+    return fmi3OK;
+}
+
+fmi3Status fmi3SerializeFMUState(fmi3Instance s, fmi3FMUState state, fmi3Byte bytes[], size_t size) {
+    return STATUS(IN(OUTSIDE_A_STEP) && serialize(s, state, bytes, size));
+}
+
+fmi3Status fmi3DeserializeFMUState(fmi3Instance s, const fmi3Byte bytes[], size_t size,
+                                   fmi3FMUState *state) {
+    return STATUS(IN(OUTSIDE_A_STEP) && deserialize(s, bytes, size, state));
+}
+
+fmi3Status fmi3GetDirectionalDerivative(fmi3Instance s, const fmi3ValueReference unknowns[],
+                                        size_t unknown_count, const fmi3ValueReference knowns[],
+                                        size_t known_count, const fmi3Float64 seed[],
+                                        size_t seed_count, fmi3Float64 sensitivity[], size_t count) {
+    return STATUS(IN(READABLE) && one_each(s, known_count, seed_count, __func__) &&
+                  one_each(s, unknown_count, count, __func__) &&
+                  directional_derivative(s, unknowns, count, knowns, known_count, seed, sensitivity));
+}
+
+/* Co-simulation */
+
+fmi3Status fmi3EnterStepMode(fmi3Instance instance) {
+    Instance *s = instance;
+    if (!IN(EVENT)) return fmi3Error;
+    if (!s->co_simulation) return STATUS(refuse(s, "%s is for co-simulation only.", __func__));
+    s->memory->calculated = 0;
+    return STATUS(enter(s, STEP));
+}
+
+fmi3Status fmi3DoStep(fmi3Instance instance, fmi3Float64 start, fmi3Float64 size,
+                      fmi3Boolean no_rollback, fmi3Boolean *event, fmi3Boolean *terminate,
+                      fmi3Boolean *early, fmi3Float64 *reached) {
+    Instance *s = instance;
+    StepResult result;
+    (void)no_rollback;
+    if (!IN(STEP)) return fmi3Error;
+    const int done = do_step(s, start, size, &result);
+    *event = result.event;
+    *terminate = fmi3False;
+    *early = result.early;
+    *reached = s->v[0];
+    return STATUS(done);
+}
+
+/* Model exchange */
+
+fmi3Status fmi3EnterContinuousTimeMode(fmi3Instance s) {
+    return STATUS(EXCHANGING(EVENT) && enter_continuous_time(s));
+}
+
+fmi3Status fmi3CompletedIntegratorStep(fmi3Instance s, fmi3Boolean no_rollback, fmi3Boolean *event,
+                                       fmi3Boolean *terminate) {
+    int due = 0;
+    const int done = EXCHANGING(CONTINUOUS_TIME) && complete_step(s, &due);
+    (void)no_rollback;
+    *event = due;
+    *terminate = fmi3False;
+    return STATUS(done);
+}
+
+fmi3Status fmi3SetTime(fmi3Instance s, fmi3Float64 time) {
+    return STATUS(EXCHANGING(EVENT | CONTINUOUS_TIME) && set_time(s, time));
+}
+
+fmi3Status fmi3SetContinuousStates(fmi3Instance s, const fmi3Float64 x[], size_t count) {
+    return STATUS(EXCHANGING(CONTINUOUS_TIME) && ONE_A_STATE && set_states(s, x));
+}
+
+fmi3Status fmi3GetContinuousStates(fmi3Instance s, fmi3Float64 x[], size_t count) {
+    return STATUS(EXCHANGING(READABLE | FAILED) && ONE_A_STATE && get_states(s, x));
+}
+
+fmi3Status fmi3GetContinuousStateDerivatives(fmi3Instance s, fmi3Float64 rates[], size_t count) {
+    return STATUS(EXCHANGING(READABLE) && ONE_A_STATE && get_derivatives(s, rates));
+}
+
+fmi3Status fmi3GetNominalsOfContinuousStates(fmi3Instance s, fmi3Float64 nominals[], size_t count) {
+    return STATUS(EXCHANGING(OUTSIDE_A_STEP) && ONE_A_STATE && get_nominals(s, nominals));
+}
+
+fmi3Status fmi3GetEventIndicators(fmi3Instance instance, fmi3Float64 indicators[], size_t count) {
+    Instance *s = instance;
+    return STATUS(EXCHANGING(READABLE) && has_length(s, count, s->model.indicators.count, __func__) &&
+                  get_indicators(s, indicators));
+}
+
+fmi3Status fmi3GetNumberOfEventIndicators(fmi3Instance s, size_t *count) {
+    if (!EXCHANGING(OUTSIDE_A_STEP)) return fmi3Error;
+    *count = (size_t)((Instance *)s)->model.indicators.count;
+    return fmi3OK;
+}
+
+fmi3Status fmi3GetNumberOfContinuousStates(fmi3Instance s, size_t *count) {
+    if (!EXCHANGING(OUTSIDE_A_STEP)) return fmi3Error;
+    *count = (size_t)((Instance *)s)->model.states.count;
+    return fmi3OK;
+}
+
+/* The rest must exist, although the model description does not offer it. */
+
+#if defined __GNUC__
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#endif
+
+#define REFERENCES fmi3Instance s, const fmi3ValueReference references[], size_t count
+#define NONE_OF_TYPE { return STATUS(other_type(s, count, __func__)); }
+#define UNSUPPORTED { return STATUS(unsupported(s, __func__)); }
+#define OTHER_TYPE(Type)                                                                           \
+    fmi3Status fmi3Get##Type(REFERENCES, fmi3##Type values[], size_t n) NONE_OF_TYPE               \
+    fmi3Status fmi3Set##Type(REFERENCES, const fmi3##Type values[], size_t n) NONE_OF_TYPE
+
+OTHER_TYPE(Float32)
+OTHER_TYPE(Int8)
+OTHER_TYPE(UInt8)
+OTHER_TYPE(Int16)
+OTHER_TYPE(UInt16)
+OTHER_TYPE(Int32)
+OTHER_TYPE(UInt32)
+OTHER_TYPE(Int64)
+OTHER_TYPE(UInt64)
+OTHER_TYPE(Boolean)
+OTHER_TYPE(String)
+fmi3Status fmi3GetBinary(REFERENCES, size_t sizes[], fmi3Binary values[], size_t n) NONE_OF_TYPE
+fmi3Status fmi3SetBinary(REFERENCES, const size_t sizes[], const fmi3Binary values[], size_t n)
+    NONE_OF_TYPE
+fmi3Status fmi3GetClock(REFERENCES, fmi3Clock values[]) NONE_OF_TYPE
+fmi3Status fmi3SetClock(REFERENCES, const fmi3Clock values[]) NONE_OF_TYPE
+
+fmi3Status fmi3GetNumberOfVariableDependencies(fmi3Instance s, fmi3ValueReference reference,
+                                               size_t *count) UNSUPPORTED
+fmi3Status fmi3GetVariableDependencies(fmi3Instance s, fmi3ValueReference dependent,
+                                       size_t elements[], fmi3ValueReference independents[],
+                                       size_t their_elements[], fmi3DependencyKind kinds[],
+                                       size_t count) UNSUPPORTED
+fmi3Status fmi3GetAdjointDerivative(REFERENCES, const fmi3ValueReference knowns[], size_t known_count,
+                                    const fmi3Float64 seed[], size_t seed_count,
+                                    fmi3Float64 sensitivity[], size_t n) UNSUPPORTED
+fmi3Status fmi3EnterConfigurationMode(fmi3Instance s) UNSUPPORTED
+fmi3Status fmi3ExitConfigurationMode(fmi3Instance s) UNSUPPORTED
+fmi3Status fmi3GetIntervalDecimal(REFERENCES, fmi3Float64 intervals[],
+                                  fmi3IntervalQualifier qualifiers[]) UNSUPPORTED
+fmi3Status fmi3GetIntervalFraction(REFERENCES, fmi3UInt64 counters[], fmi3UInt64 resolutions[],
+                                   fmi3IntervalQualifier qualifiers[]) UNSUPPORTED
+fmi3Status fmi3GetShiftDecimal(REFERENCES, fmi3Float64 shifts[]) UNSUPPORTED
+fmi3Status fmi3GetShiftFraction(REFERENCES, fmi3UInt64 counters[], fmi3UInt64 resolutions[])
+    UNSUPPORTED
+fmi3Status fmi3SetIntervalDecimal(REFERENCES, const fmi3Float64 intervals[]) UNSUPPORTED
+fmi3Status fmi3SetIntervalFraction(REFERENCES, const fmi3UInt64 counters[],
+                                   const fmi3UInt64 resolutions[]) UNSUPPORTED
+fmi3Status fmi3SetShiftDecimal(REFERENCES, const fmi3Float64 shifts[]) UNSUPPORTED
+fmi3Status fmi3SetShiftFraction(REFERENCES, const fmi3UInt64 counters[],
+                                const fmi3UInt64 resolutions[]) UNSUPPORTED
+fmi3Status fmi3EvaluateDiscreteStates(fmi3Instance s) UNSUPPORTED
+fmi3Status fmi3GetOutputDerivatives(REFERENCES, const fmi3Int32 orders[], fmi3Float64 values[],
+                                    size_t n) UNSUPPORTED
+fmi3Status fmi3ActivateModelPartition(fmi3Instance s, fmi3ValueReference clock, fmi3Float64 time)
+    UNSUPPORTED
+
+fmi3Instance fmi3InstantiateScheduledExecution(
+    fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible, fmi3Boolean logging,
+    fmi3InstanceEnvironment environment, fmi3LogMessageCallback logger, fmi3ClockUpdateCallback update,
+    fmi3LockPreemptionCallback lock, fmi3UnlockPreemptionCallback unlock) {
+    if (logger) logger(environment, fmi3Error, "logStatusError", "Scheduled execution is not offered.");
+    return NULL;
+}

@@ -1,0 +1,203 @@
+/* An instance's memory, its modes and its messages. */
+#include "instance.h"
+
+RARE static void report(const Instance *s, int is_error, const char *format, va_list arguments) {
+    char message[1024];
+    vsnprintf(message, sizeof message, format, arguments);
+    if (s->logger) deliver(s, is_error, message);
+}
+
+/* A call that changed nothing. Like `fail`, it returns 0. */
+RARE static int refuse(const Instance *s, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report(s, 1, format, arguments);
+    va_end(arguments);
+    return 0;
+}
+
+/* The simulation cannot go on, short of a reset or a saved state. */
+RARE static int fail(Instance *s, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report(s, 1, format, arguments);
+    va_end(arguments);
+    s->memory->mode = FAILED;
+    return 0;
+}
+
+RARE static void note(const Instance *s, const char *format, ...) {
+    va_list arguments;
+    if (!s->log_events) return;
+    va_start(arguments, format);
+    report(s, 0, format, arguments);
+    va_end(arguments);
+}
+
+#define UNSOLVED                                                                                   \
+    "At t = %.17g, no solution was found for %s. Check that the equations have one for these "     \
+    "inputs and parameters."
+
+RARE static int fail_unsolved(Instance *s) { return fail(s, UNSOLVED, s->v[0], s->unsolved->names); }
+
+RARE static const char *mode_name(int mode) {
+    switch (mode) {
+    case INSTANTIATED: return "before initialization";
+    case INITIALIZATION: return "in Initialization Mode";
+    case EVENT: return "in Event Mode";
+    case STEP: return "in Step Mode";
+    case INTERMEDIATE_UPDATE: return "in Intermediate Update Mode";
+    case CONTINUOUS_TIME: return "in Continuous-Time Mode";
+    case TERMINATED: return "after termination";
+    default: return "after an error; reset the instance or restore a state";
+    }
+}
+
+static inline int allowed(const Instance *s, int modes, const char *call) {
+    if (!s) return 0;
+    if (s->memory->mode & modes) return 1;
+    return refuse(s, "%s is not allowed %s.", call, mode_name(s->memory->mode));
+}
+
+#define IN(modes) allowed(s, modes, __func__)
+
+static int enter(Instance *s, Mode mode) {
+    s->memory->mode = mode;
+    return 1;
+}
+
+RARE static int unsupported(const Instance *s, const char *call) {
+    return s ? refuse(s, "%s is not supported by this FMU.", call) : 0;
+}
+
+RARE static int reset(Instance *s) {
+    const CbModel *m = &s->model;
+    Memory *memory = s->memory;
+    memset(memory, 0, s->memory_size);
+    for (int i = 0; i < m->variable_count; i++) s->v[i] = m->variables[i].start;
+    for (int i = 0; i < m->roots.count; i++) s->v[m->roots.first + i] = NAN;
+    for (int i = 0; i < m->switches.count; i++) s->impact[i] = INFINITY;
+    memory->mode = INSTANTIATED;
+    memory->tolerance = DEFAULT_TOLERANCE;
+    memory->stop_time = memory->next_step = INFINITY;
+    memory->next_time_event = NO_NEXT_EVENT;
+    memory->last_event = memory->burst_start = NO_EVENT;
+    if (m->event_time >= 0) {
+        s->v[m->event_time] = NO_EVENT;
+        s->v[m->event_time + 1] = NO_NEXT_EVENT;
+    }
+    return 1;
+}
+
+RARE static void destroy(Instance *s) {
+    if (!s) return;
+    free(s->memory);
+    free(s->pivots);
+    free(s->name);
+    free(s);
+}
+
+/* All arrays are cut from one block, the saved ones first. */
+RARE static int allocate(Instance *s) {
+    const CbModel *m = &s->model;
+    const size_t n = (size_t)m->states.count, inputs = (size_t)m->inputs.count;
+    const size_t rates = n + (size_t)m->integral_count, switches = (size_t)m->switches.count;
+    const size_t clocks = (size_t)m->clock_count, watched = switches + 2 * clocks;
+    const size_t implicit = (size_t)m->largest_implicit, slots = (size_t)m->variable_count;
+    const struct {
+        double **array;
+        size_t count;
+    } parts[] = {
+        {&s->v, (size_t)m->value_count},
+        {&s->peak, n},
+        {&s->noise, n},
+        {&s->slopes, HIGHEST_INPUT_DERIVATIVE * inputs},
+        {&s->input_rates, inputs},
+        {&s->z, watched},
+        {&s->z_peak, switches},
+        {&s->impact, switches},
+        {&s->ticked, clocks},
+        {&s->x, n},
+        {&s->k, rates},
+        {&s->u, inputs},
+        {&s->x_new, n},
+        {&s->gain, (size_t)m->integral_count},
+        {&s->stages, 6 * rates},
+        {&s->stage_inputs, 3 * inputs},
+        {&s->roots, (size_t)m->roots.count},
+        {&s->jacobian, n * n},
+        {&s->real_matrix, n * n},
+        {&s->complex_matrix, 4 * n * n},
+        {&s->collocation, 9 * n},
+        {&s->z_new, watched},
+        {&s->z_probe, watched},
+        {&s->z_inner, 2 * watched},
+        {&s->switches_before, switches},
+        {&s->fired, switches + clocks},
+        {&s->updated, slots},
+        {&s->stored, (size_t)m->store_count},
+        {&s->d, slots},
+        {&s->newton, implicit * (implicit + 5)},
+    };
+    const size_t part_count = sizeof parts / sizeof *parts;
+    size_t total = 0;
+    for (size_t i = 0; i < part_count; i++) total += parts[i].count;
+    s->memory = calloc(1, sizeof(Memory) + total * sizeof(double));
+    s->pivots = calloc(3 * n + implicit + 1, sizeof(int));
+    if (!s->memory || !s->pivots) return 0;
+    s->newton_pivots = s->pivots + 3 * n;
+    double *next = (double *)(s->memory + 1);
+    for (size_t i = 0; i < part_count; next += parts[i++].count) *parts[i].array = next;
+    s->memory_size = (size_t)((char *)s->x_new - (char *)s->memory);
+    return 1;
+}
+
+RARE static Instance *create(const char *name, const char *token, int logging, void *environment,
+                             void (*logger)(void)) {
+    Instance *s = calloc(1, sizeof *s);
+    if (!s) return NULL;
+    if (!name) name = "";
+    s->model = *cb_model();
+    s->environment = environment;
+    s->logger = logger;
+    s->log_events = logging;
+    s->name = malloc(strlen(name) + 1);
+    if (s->name) {
+        strcpy(s->name, name);
+        if (!token || strcmp(token, s->model.token))
+            refuse(s, "The instantiation token is not this binary's, which is %s.", s->model.token);
+        else if (!allocate(s))
+            refuse(s, "There is not enough memory for an instance.");
+        else if (reset(s))
+            return s;
+    }
+    destroy(s);
+    return NULL;
+}
+
+/* Errors are always logged, as an Error without its reason helps nobody. */
+RARE static int set_logging(Instance *s, int on, size_t count, const char *const categories[]) {
+    int events = count == 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *category = categories && categories[i] ? categories[i] : "";
+        if (!strcmp(category, "logEvents")) events = 1;
+        else if (strcmp(category, "logStatusError"))
+            return refuse(s, "There is no log category %s. Use logEvents or logStatusError.",
+                          category);
+    }
+    if (events) s->log_events = on;
+    return 1;
+}
+
+RARE static int set_experiment(Instance *s, int has_tolerance, double tolerance, double start,
+                               int has_stop, double stop) {
+    if (!isfinite(start)) return refuse(s, "The start time must be finite.");
+    if (has_tolerance && !(tolerance > 0))
+        return refuse(s, "The tolerance is %g, but must be above 0.", tolerance);
+    /* Below this range rounding decides, and above it the error estimates mean nothing. */
+    s->memory->tolerance = has_tolerance ? smaller(larger(tolerance, 1e-14), 1e-3) : DEFAULT_TOLERANCE;
+    s->memory->start_time = s->v[0] = start;
+    s->memory->stop_time = has_stop ? stop : INFINITY;
+    s->memory->calculated = 0;
+    return 1;
+}

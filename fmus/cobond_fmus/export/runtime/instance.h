@@ -1,0 +1,121 @@
+/* One instance of a model, whichever FMI version drives it.
+ *
+ * The runtime is compiled as one file, runtime.c, so that a step's parts can be inlined. */
+#ifndef COBOND_INSTANCE_H
+#define COBOND_INSTANCE_H
+
+#include <float.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model.h"
+
+#define NO_EVENT (-1e308)
+#define NO_NEXT_EVENT 1e308
+#define DEFAULT_TOLERANCE 1e-8
+#define HIGHEST_INPUT_DERIVATIVE 3
+
+#if defined __GNUC__
+#define RARE __attribute__((cold, noinline))
+#else
+#define RARE
+#endif
+
+typedef enum {
+    INSTANTIATED = 1,
+    INITIALIZATION = 2,
+    EVENT = 4,
+    STEP = 8,
+    INTERMEDIATE_UPDATE = 16,
+    CONTINUOUS_TIME = 32,
+    TERMINATED = 64,
+    FAILED = 128
+} Mode;
+
+#define RUNNING (INITIALIZATION | EVENT | STEP | CONTINUOUS_TIME)
+#define READABLE (RUNNING | TERMINATED)
+#define OUTSIDE_A_STEP (INSTANTIATED | RUNNING | TERMINATED | FAILED)
+
+/* The scalars that decide what an instance does next. Its arrays follow in the same block of
+ * memory, so that saving the state is one copy. */
+typedef struct {
+    double tolerance, start_time, stop_time;
+    double next_step;      /* What the error control would try next. */
+    double reach;          /* The longest step over which the indicators are resolved. */
+    double explicit_reach; /* The explicit method's last step, times the spectral radius. */
+    double longest_step;   /* Of the importer's steps so far. */
+    double next_time_event, last_event, burst_start;
+    double completed_time; /* Of the last step that a model-exchange solver completed. */
+    int mode;
+    int calculated; /* The outputs in `v` belong to the other values there. */
+    int has_slopes, stiff;
+    int limited_steps, patience, paid_steps, unpaid_steps;
+    int burst_events, unused;
+} Memory;
+
+struct CbInstance {
+    CbModel model;
+    Memory *memory;
+    size_t memory_size;
+    double *v;
+
+    /* Saved with `memory`. */
+    double *peak, *noise;   /* For each state: its largest size, and its rate's rounding error. */
+    double *slopes;         /* For each input, its derivatives at the step's start. */
+    double *input_rates;    /* As they were at the crossing that is being handled. */
+    double *z;              /* What `watch` gave at the current time. */
+    double *z_peak;         /* For each indicator, its largest size. */
+    double *impact;         /* For each indicator, the value that an event turned it back at. */
+    double *ticked;         /* For each clock, the time up to which it has ticked. */
+    double *x, *k;          /* The states and rates at the solver's current time. */
+    double *u;              /* The inputs at a step's start. */
+
+    /* Working space. */
+    double *x_new, *gain, *stages, *stage_inputs, *roots;
+    double *jacobian, *real_matrix, *complex_matrix, *collocation;
+    double *z_new, *z_probe, *z_inner, *switches_before, *fired, *updated, *stored, *d;
+    double *newton;
+    int *pivots, *newton_pivots;
+
+    double step_start, step_size;
+    double driven; /* The time that the inputs were last evaluated for. */
+    const CbImplicit *unsolved;
+    uint64_t kind; /* Which saved states fit. */
+
+    int co_simulation, event_mode, hands_over_events, log_events;
+    char *name;
+    void *environment;
+    void (*logger)(void); /* Cast back by the FMI layer. */
+    void (*intermediate_update)(void);
+};
+
+typedef CbInstance Instance;
+
+typedef struct {
+    int event, early;
+} StepResult;
+
+/* Provided by the FMI layer. */
+static void deliver(const Instance *s, int is_error, const char *message);
+static inline void request_inputs(Instance *s, double time);
+
+static inline int within(CbRange range, unsigned slot) {
+    return slot - (unsigned)range.first < (unsigned)range.count;
+}
+
+static inline void copy(double *to, const double *from, int count) {
+    /* One value is the common case, and far cheaper than a call. */
+    if (count == 1) *to = *from;
+    else if (count) memcpy(to, from, (size_t)count * sizeof *to);
+}
+
+static inline double smaller(double a, double b) { return a < b ? a : b; }
+static inline double larger(double a, double b) { return a > b ? a : b; }
+
+/* Times closer than this are the same instant. */
+static inline double slack(double time) { return 8 * DBL_EPSILON * fabs(time); }
+
+#endif

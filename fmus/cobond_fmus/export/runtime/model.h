@@ -1,0 +1,100 @@
+/* What a generated model and the shared runtime know of each other.
+ *
+ * A model's values lie in one array `v`, indexed by value reference. Behind the FMU's variables
+ * come its switches, and then the unknowns and operands of its implicit blocks. */
+#ifndef COBOND_MODEL_H
+#define COBOND_MODEL_H
+
+#include <math.h>
+
+/* Built as one file, an FMU exports nothing but the FMI functions. */
+#ifndef CB_SHARED
+#define CB_SHARED extern
+#endif
+
+typedef struct {
+    int first, count;
+} CbRange;
+
+typedef struct {
+    const char *name;
+    double start, minimum, maximum, above;
+} CbVariable;
+
+typedef enum {
+    CB_WATCHED, /* It follows its indicator, and the equations read it. */
+    CB_TRIGGER, /* Only its turning on matters: it fires an event, and no equation reads it. */
+    CB_TIMED    /* It is on from a known time, which stands in place of its indicator. */
+} CbSwitchKind;
+
+typedef struct {
+    const char *text;
+    CbSwitchKind kind;
+    int inclusive;
+} CbSwitch;
+
+typedef struct {
+    int slot;
+    int sink; /* The meter that is credited with what an event takes from this one, or -1. */
+} CbStore;
+
+typedef struct {
+    const char *names;
+    CbRange unknowns;
+    const double *guesses;
+    /* `size` is what each residual's rounding error is proportional to. */
+    void (*evaluate)(const double *v, double *residual, double *size, double *jacobian);
+} CbImplicit;
+
+typedef struct {
+    int count;
+    const double *x, *y;
+} CbTable;
+
+typedef struct CbInstance CbInstance;
+
+/* Each of these returns 0 if an implicit block has no solution, else 1. */
+typedef int CbEvaluate(CbInstance *s, double *v, double *out);
+
+typedef struct {
+    const char *token;
+    int variable_count, value_count;
+    CbRange parameters, inputs, states, discretes, outputs, derivatives, indicators;
+    CbRange switches, roots;
+    int event_time; /* Followed by the next event's time; -1 without switches and clocks. */
+    int clock_count, integral_count, store_count, largest_implicit;
+    const CbVariable *variables;
+    const CbSwitch *switch_table;
+    const int *integrals; /* The meters that are integrated. */
+    const CbStore *stores;
+
+    CbEvaluate *rates;     /* The states' derivatives, then the integrals' rates. */
+    CbEvaluate *calculate; /* Outputs, derivatives, stored energies and indicators, by slot. */
+    CbEvaluate *watch;     /* Each switch's indicator, then each clock's period and offset. */
+    CbEvaluate *rounding;  /* For each derivative, what its rounding error is proportional to. */
+    /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
+     * the outputs, derivatives, stored energies and indicators, by slot. */
+    CbEvaluate *tangent;
+    /* The states and discretes, by slot, after the switches and then clocks marked in `fired`. */
+    int (*update)(CbInstance *s, double *v, const double *fired, double *out);
+} CbModel;
+
+CB_SHARED const CbModel *cb_model(void);
+
+CB_SHARED int cb_solve(CbInstance *s, const CbImplicit *block);
+/* Divide `change` by the Jacobian of a block that has been solved. */
+CB_SHARED void cb_divide(CbInstance *s, const CbImplicit *block, double *change);
+CB_SHARED double cb_lookup(const CbTable *table, double x);
+CB_SHARED double cb_lookup_slope(const CbTable *table, double x);
+
+/* Unlike fmin and fmax, these pass a NaN on. */
+static inline double cb_min(double a, double b) { return a < b || a != a ? a : b; }
+static inline double cb_max(double a, double b) { return a > b || a != a ? a : b; }
+static inline double cb_sign(double a) { return a > 0 ? 1 : a < 0 ? -1 : a; }
+
+/* The chain rule, where a branch not taken or a slope not needed may be undefined. */
+static inline double cb_chain(double slope, double change) {
+    return slope == 0 || change == 0 ? 0 : slope * change;
+}
+
+#endif

@@ -1,0 +1,125 @@
+/* Getting and setting variables, and their directional derivatives. */
+#include "instance.h"
+
+RARE static int refuse_reference(const Instance *s, unsigned reference) {
+    return refuse(s, "There is no variable with the value reference %u.", reference);
+}
+
+/* This FMU's variables are all of one type, so only an empty request for another is sound. */
+RARE static int other_type(const Instance *s, size_t count, const char *call) {
+    return s && (count == 0 || refuse(s, "%s: all variables are 64-bit floats.", call));
+}
+
+/* Where the importer does not handle events, the switches follow whatever it sets. That is only
+ * a preview: events fire when the next step starts. */
+static int evaluate_for_importer(Instance *s, CbEvaluate *evaluate, double *out) {
+    const CbModel *m = &s->model;
+    const int mode = s->memory->mode;
+    const int preview = m->switches.count && (mode == INITIALIZATION || mode == INSTANTIATED ||
+                                              (mode == STEP && !s->hands_over_events));
+    int done = 1;
+    if (preview) {
+        copy(s->switches_before, switches(s), m->switches.count);
+        done = follow(s);
+    }
+    /* Not fatal: an importer that iterates may try other inputs. */
+    if (done && !evaluate(s, s->v, out)) done = refuse(s, UNSOLVED, s->v[0], s->unsolved->names);
+    if (preview) copy(switches(s), s->switches_before, m->switches.count);
+    s->memory->mode = mode;
+    return done;
+}
+
+/* Outputs are evaluated only when asked for. */
+static inline int calculate(Instance *s) {
+    Memory *memory = s->memory;
+    if (!memory->calculated) memory->calculated = evaluate_for_importer(s, s->model.calculate, s->v);
+    return memory->calculated;
+}
+
+static inline int get_values(Instance *s, const unsigned *references, size_t count, double *values) {
+    for (size_t i = 0; i < count; i++) {
+        const unsigned slot = references[i];
+        if (slot >= (unsigned)s->model.outputs.first) {
+            if (slot >= (unsigned)s->model.variable_count) return refuse_reference(s, slot);
+            if (!calculate(s)) return 0;
+        }
+        values[i] = s->v[slot];
+    }
+    return 1;
+}
+
+RARE static int may_set(const Instance *s, unsigned slot, double value) {
+    const CbModel *m = &s->model;
+    int modes = INSTANTIATED | INITIALIZATION;
+    if (slot >= (unsigned)m->variable_count) return refuse_reference(s, slot);
+    if (within(m->inputs, slot)) return 1;
+    const CbVariable *variable = &m->variables[slot];
+    if (slot == 0 || slot >= (unsigned)m->outputs.first)
+        return refuse(s, "%s is calculated, and cannot be set.", variable->name);
+    if (within(m->parameters, slot)) modes |= EVENT | STEP;
+    if (within(m->states, slot) && !s->co_simulation) modes |= EVENT | CONTINUOUS_TIME;
+    if (!(s->memory->mode & modes))
+        return refuse(s, "%s cannot be set %s.", variable->name, mode_name(s->memory->mode));
+    if (isnan(value)) return refuse(s, "%s must be a number, not NaN.", variable->name);
+    if (value < variable->minimum)
+        return refuse(s, "%s is %.15g, but must be at least %.15g.", variable->name, value,
+                      variable->minimum);
+    if (value > variable->maximum)
+        return refuse(s, "%s is %.15g, but must be at most %.15g.", variable->name, value,
+                      variable->maximum);
+    if (value <= variable->above && isfinite(variable->above))
+        return refuse(s, "%s is %.15g, but must be above %.15g.", variable->name, value,
+                      variable->above);
+    return 1;
+}
+
+RARE static int set_any_values(Instance *s, const unsigned *references, size_t count,
+                               const double *values) {
+    for (size_t i = 0; i < count; i++)
+        if (!may_set(s, references[i], values[i])) return 0;
+    for (size_t i = 0; i < count; i++) s->v[references[i]] = values[i];
+    s->memory->calculated = 0;
+    skip_past_ticks(s);
+    return 1;
+}
+
+/* Either all values are set, or none. */
+static inline int set_values(Instance *s, const unsigned *references, size_t count,
+                             const double *values) {
+    for (size_t i = 0; i < count; i++)
+        if (!within(s->model.inputs, references[i]))
+            return set_any_values(s, references, count, values);
+    for (size_t i = 0; i < count; i++) s->v[references[i]] = values[i];
+    s->memory->calculated = 0;
+    return 1;
+}
+
+static int check_derivative(const Instance *s, const unsigned *unknowns, size_t unknown_count,
+                            const unsigned *knowns, size_t known_count) {
+    const CbModel *m = &s->model;
+    for (size_t i = 0; i < known_count; i++) {
+        if (knowns[i] >= (unsigned)m->variable_count) return refuse_reference(s, knowns[i]);
+        if (knowns[i] >= (unsigned)m->outputs.first)
+            return refuse(s, "%s is calculated, so nothing has a derivative with respect to it.",
+                          m->variables[knowns[i]].name);
+    }
+    for (size_t i = 0; i < unknown_count; i++) {
+        if (unknowns[i] >= (unsigned)m->variable_count) return refuse_reference(s, unknowns[i]);
+        if (unknowns[i] < (unsigned)m->states.first)
+            return refuse(s, "%s is not calculated, so it has no directional derivative.",
+                          m->variables[unknowns[i]].name);
+    }
+    return 1;
+}
+
+static int directional_derivative(Instance *s, const unsigned *unknowns, size_t unknown_count,
+                                  const unsigned *knowns, size_t known_count, const double *seed,
+                                  double *sensitivity) {
+    const CbModel *m = &s->model;
+    if (!check_derivative(s, unknowns, unknown_count, knowns, known_count)) return 0;
+    memset(s->d, 0, (size_t)m->variable_count * sizeof *s->d);
+    for (size_t i = 0; i < known_count; i++) s->d[knowns[i]] += seed[i];
+    if (!evaluate_for_importer(s, m->tangent, s->d)) return 0;
+    for (size_t i = 0; i < unknown_count; i++) sensitivity[i] = s->d[unknowns[i]];
+    return 1;
+}
