@@ -8,16 +8,55 @@ from typing import TYPE_CHECKING, Any
 from cobond.errors import Error, InputError, SimulationError
 
 if TYPE_CHECKING:
+    from cobond.analysis.comparison import Comparison, compare
+    from cobond.analysis.convergence import Study, study
+    from cobond.analysis.linear import linearise
+    from cobond.analysis.regression import verify
+    from cobond.building import build
+    from cobond.results.result import Result, RunFailed
+    from cobond.running import run
     from cobond.scenario.definition import Scenario
     from cobond.scenario.files import examples, load
+    from cobond.simulation import Simulation
 
-__all__ = ["Error", "InputError", "Scenario", "SimulationError", "examples", "load"]
+__version__ = "0.1.0"
+
+__all__ = [
+    "Comparison",
+    "Error",
+    "InputError",
+    "Result",
+    "RunFailed",
+    "Scenario",
+    "Simulation",
+    "SimulationError",
+    "Study",
+    "build",
+    "compare",
+    "examples",
+    "linearise",
+    "load",
+    "run",
+    "study",
+    "verify",
+]
 
 # Imported on first use, so that each command pays only for what it needs.
 _HOMES = {
+    "Comparison": "analysis.comparison",
+    "Result": "results.result",
+    "RunFailed": "results.result",
     "Scenario": "scenario.definition",
+    "Simulation": "simulation",
+    "Study": "analysis.convergence",
+    "build": "building",
+    "compare": "analysis.comparison",
     "examples": "scenario.files",
+    "linearise": "analysis.linear",
     "load": "scenario.files",
+    "run": "running",
+    "study": "analysis.convergence",
+    "verify": "analysis.regression",
 }
 
 

@@ -1,1 +1,32 @@
-"""Argument parsing and printing."""
+"""The command line: argument parsing and printing, nothing else."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from cobond.errors import Error, InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. 0: done, 1: a check failed, 2: bad input, 3: the simulation failed."""
+    # NumPy's pool of threads takes longer to start than most runs take, and nothing here needs it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        from cobond.cli.app import application
+
+        words = list(sys.argv[1:] if arguments is None else arguments)
+        application(words[:1])(words or ["--help"], prog_name="cobond")
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except Error as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except KeyboardInterrupt:
+        return 130
+    return 0

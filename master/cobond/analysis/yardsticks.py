@@ -1,0 +1,173 @@
+"""What a run can be held against: a monolithic solution, a finer run, or a measurement."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cobond.analysis.apart import call_apart
+from cobond.analysis.reference import reference_kind, solve_reference
+from cobond.coupling.sources import Table
+from cobond.engine.run import simulate
+from cobond.errors import InputError, SimulationError
+from cobond.results.result import Signals
+from cobond.results.rows import Array, RowStore
+from cobond.running import Job
+from cobond.scenario import schema
+from cobond.scenario.messages import at, listed, suggest
+from cobond.scenario.system import Settings, System
+from cobond.scenario.text import locate
+
+MEANINGS = {
+    "equations": "the monolithic solution of the same equations",
+    "model-exchange": "the FMUs' own derivatives under one solver",
+    "refined": "a rerun with smaller steps, which gives only an estimate",
+    "measured": "the measured table",
+}
+_TIGHTEST = 1e-12
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    kind: str
+    solve: Callable[[Array], Signals]
+    """The reference at the times of a run's rows."""
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def _monolithic(job: Job, system: System, kind: str) -> Yardstick:
+    def solve(times: Array) -> Signals:
+        times = np.array(times)
+        if job.protected:
+            values = call_apart("the reference", job.timeout, solve_reference, system, times)
+        else:
+            values = solve_reference(system, times)
+        return Signals(system.columns, np.column_stack([times, values]))
+
+    return Yardstick(kind, solve)
+
+
+def _finer(system: System) -> Settings:
+    settings = system.settings
+    if settings.tolerance is not None:
+        if settings.tolerance < 10 * _TIGHTEST:
+            raise InputError(f"a tolerance of {settings.tolerance:g} is too tight to refine.")
+        return dataclasses.replace(
+            settings,
+            tolerance=max(settings.tolerance / 100, _TIGHTEST),
+            min_step=settings.min_step and settings.min_step / 10,
+            max_step=settings.max_step and settings.max_step / 10,
+        )
+    assert settings.step is not None
+    offers = (member.fmu.co_simulation for member in system.members if member.step is None)
+    grids = [o.internal_step for o in offers if o and o.internal_step and not o.variable_step]
+    for divisor in (10, 8, 5, 4, 3, 2):
+        counts = [settings.step / divisor / grid for grid in grids]
+        if all(count > 0.5 and abs(count - round(count)) < 1e-6 for count in counts):
+            return dataclasses.replace(settings, step=settings.step / divisor)
+    raise InputError(
+        f"the step of {settings.step:g} s cannot be refined, as an FMU's own step is fixed. "
+        "Use a multiple of it, or compare with a measured table."
+    )
+
+
+def _refined(job: Job) -> Yardstick:
+    finer = _finer(job.system)
+
+    def solve(times: Array) -> Signals:
+        # The run may have ended early; the rerun follows it to the same instant.
+        stop = float(times[-1]) if len(times) > 1 else finer.stop_time
+        settings = dataclasses.replace(finer, stop_time=stop)
+        system = dataclasses.replace(job.system, settings=settings, stop_when=None)
+        store = RowStore(1 + len(system.columns))
+        outcome = simulate(system, store.add, protected=job.protected, timeout=job.timeout)
+        rows = store.finish()
+        if outcome.status == "interrupted":
+            raise KeyboardInterrupt
+        if outcome.status != "done" or len(rows) < len(times):
+            raise SimulationError(f"the refined run did not finish: {outcome.message}")
+        return Signals(system.columns, rows[: len(times)])
+
+    return Yardstick("refined", solve)
+
+
+def _measured(system: System, path: Path) -> Yardstick:
+    from cobond.scenario.tables.drive import check_span
+    from cobond.scenario.tables.header import matching, named
+    from cobond.scenario.tables.sheet import Sheet
+
+    members = {member.name: member for member in system.members}
+    with at(path.name):
+        sheet = Sheet(path, schema.Input())
+        names = {column.name for column in system.columns}
+        pairs = []
+        for column in system.columns:
+            # cart.M must not take the column of cart.m.
+            free = [h for h in sheet.headings if h.name == column.name or h.name not in names]
+            if matching(free, column.name):
+                pairs.append((column, named(free, column.name)))
+        if not pairs:
+            first = sheet.headings[0].name if sheet.headings else ""
+            known = suggest(first, (column.name for column in system.columns))
+            raise InputError(f"no column is named like a recorded signal. {known}")
+        sheet.load([heading for _, heading in pairs])
+        times = sheet.times(system.settings.start_time)
+        check_span(sheet, times, system.settings, "Stop the run sooner.")
+        variables = [members[c.signal.member].fmu.variables[c.signal.variable] for c, _ in pairs]
+        tables = [
+            Table(heading.name, times, sheet.values(heading, variable), not variable.is_continuous)
+            for (_, heading), variable in zip(pairs, variables, strict=True)
+        ]
+    warnings = []
+    if unused := [h.name for h in sheet.headings if all(h is not used for _, used in pairs)]:
+        warnings.append(f"{path.name}: no recorded signal is named {listed(unused)}.")
+    if (spacing := float(np.median(np.diff(times)))) > 1.5 * system.settings.output_interval:
+        warnings.append(
+            f"{path.name} has a row only every {spacing:g} s, and is interpolated in between, "
+            "which adds to the error. Use that as the output interval."
+        )
+
+    def solve(at_times: Array) -> Signals:
+        curves = [
+            table.values[np.maximum(times.searchsorted(at_times, side="right") - 1, 0)]
+            if table.held
+            else np.interp(at_times, times, table.values)
+            for table in tables
+        ]
+        return Signals([column for column, _ in pairs], np.column_stack([at_times, *curves]))
+
+    note = f"The reference is {path.name} ({'; '.join(sheet.understood)})."
+    return Yardstick("measured", solve, tuple(warnings), (note,))
+
+
+def choose(job: Job, wanted: str | os.PathLike[str] | None) -> Yardstick:
+    """The reference of this kind or from this file; else the best that the system allows."""
+    system = job.system
+    if not system.columns:
+        raise InputError("nothing is recorded, so nothing can be compared. Set experiment.record.")
+    if wanted == "model-exchange":
+        sealed = tuple(dataclasses.replace(member, recipe=None) for member in system.members)
+        system = dataclasses.replace(system, members=sealed)
+    if wanted in (None, "equations", "model-exchange"):
+        kind = reference_kind(system)
+        if kind is not None and wanted in (None, kind):
+            return _monolithic(job, system, kind)
+        if wanted is not None:
+            raise InputError(
+                f"not every component offers {wanted}, as that reference needs. "
+                "Leave the choice open, or choose refined."
+            )
+    if wanted in (None, "refined"):
+        return _refined(job)
+    assert wanted is not None
+    written = os.fspath(wanted)
+    if not Path(written).suffix and not os.path.lexists(written):
+        kinds = suggest(written, ("equations", "model-exchange", "refined"))
+        raise InputError(f"the reference {written} is neither a kind nor a file. {kinds}")
+    return _measured(system, locate(written, Path.cwd()))

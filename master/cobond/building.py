@@ -1,0 +1,47 @@
+"""A model as an FMU file, to hand to another tool."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from cobond.errors import InputError
+from cobond.scenario.members import model_name
+from cobond_fmus.errors import BuildError, ModelError
+from cobond_fmus.export import build as build_fmu
+from cobond_fmus.export.compiler import find_compiler
+from cobond_fmus.language import model_of, resolve
+from cobond_fmus.recipe import Recipe
+
+
+def build(
+    model: str | type,
+    out: str | os.PathLike[str] = ".",
+    *,
+    backend: Literal["native", "python"] | None = None,
+    fmi: int = 3,
+    platforms: Sequence[str] = (),
+) -> Path:
+    """Write the FMU of a component class, a library name or `file.py:Class`; return its path.
+
+    `out` is a folder, or the file itself if it ends in `.fmu`. The back end is native by default,
+    or python where there is no compiler.
+    """
+    if backend not in (None, "native", "python") or fmi not in (2, 3):
+        raise InputError("the backend is native or python, and the FMI version 3 or 2.")
+    chosen = backend or ("native" if platforms or find_compiler() else "python")
+    try:
+        found = (
+            resolve(Recipe(model_name(model, Path.cwd())))
+            if isinstance(model, str)
+            else model_of(model)
+        )
+        return build_fmu(found, Path(out), chosen, fmi, platforms=platforms)
+    except (ModelError, BuildError) as error:
+        raise InputError(str(error)) from None
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {out}: {error.strerror}. Choose another place."
+        ) from None

@@ -1,0 +1,50 @@
+"""The list of commands. Each is the function `command` in the module of its name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from cobond import __version__
+
+COMMANDS = ("run", "compare", "build", "study", "modes", "test", "new", "examples", "schema")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"cobond {__version__}")
+        raise typer.Exit
+
+
+def _cobond(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """FMI co-simulation that holds a tolerance, and says how right it is.
+
+    \b
+    Examples:
+      cobond compare motor_cart
+      cobond new my_drive
+
+    Exit status: 0 done, 1 a check failed, 2 bad input, 3 the simulation failed.
+    """
+
+
+def application(wanted: Sequence[str] = ()) -> typer.Typer:
+    """Only the wanted command is set up, where it is known."""
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_cobond)
+    for name in [name for name in COMMANDS if name in wanted] or COMMANDS:
+        app.command(name)(import_module(f"cobond.cli.{name}").command)
+    return app

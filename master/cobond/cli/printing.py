@@ -1,0 +1,113 @@
+"""Tables, progress and the account of a run, as plain text."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cobond.results.result import Result
+
+MOST_LINES = 40
+_PATIENCE = 0.5
+"""Seconds before a progress bar appears."""
+
+
+def printable(text: str) -> str:
+    """Names from files must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def table(head: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:
+    """`align` has < or > for each column."""
+    widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
+    for row in (head, *rows):
+        cells = (f"{cell:{side}{w}}" for cell, side, w in zip(row, align, widths, strict=True))
+        say(f"  {'  '.join(cells)}".rstrip())
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float], None] | None]:
+    """What to tell the share done; None when not on a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started, bar, drawn = time.monotonic(), None, 0.0
+
+    def show(share: float) -> None:
+        nonlocal bar, drawn
+        now = time.monotonic()
+        if now - started < _PATIENCE or now - drawn < 0.1:
+            return
+        drawn = now
+        bar = bar or stack.enter_context(_bar(label))
+        bar.update(bar.task_ids[0], completed=share, refresh=True)
+
+    with ExitStack() as stack:
+        yield show
+
+
+def _bar(label: str) -> Any:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    # Drawn only on update: a thread that draws would not mix with the worker's fork.
+    bar = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
+    bar.add_task(escape(printable(label)), total=1.0)
+    return bar
+
+
+def warnings(result: Result) -> None:
+    for warning in result.warnings:
+        print(printable(f"Warning: {warning}"), file=sys.stderr)
+
+
+def account(result: Result) -> None:
+    from cobond.results.wording import effort
+
+    outcome = result.outcome
+    say(f"{result.system.name}: {effort(result)}")
+    if outcome.scheme_reason:
+        say(f"Scheme {outcome.scheme}: {outcome.scheme_reason}")
+    for line in (outcome.message, *result.summary["notes"]):
+        if line:
+            say(line)
+
+
+def ending(result: Result, out: Path) -> None:
+    """The checks, the warnings and where the files are."""
+    if result.checks:
+        say()
+    for verdict in result.checks:
+        word = {True: "passed", False: "FAILED", None: "skipped"}[verdict.passed]
+        say(f"  {word:7} {verdict}")
+    say()
+    warnings(result)
+    page = out / "report.html"
+    say(f"Results are in {out}" + (f"; open {page}" if page.exists() else ""))
+
+
+@contextmanager
+def keeping_rows(out: Path) -> Iterator[None]:
+    """Say what is left of a run that fails or is interrupted."""
+    from cobond.results.result import RunFailed
+
+    try:
+        yield
+    except RunFailed as failure:
+        warnings(failure.result)
+        say(f"The {len(failure.result.rows):,} rows up to the failure are in {out}")
+        raise
+    except KeyboardInterrupt:
+        print(f"Interrupted. Any rows so far are in {out}", file=sys.stderr)
+        raise SystemExit(130) from None

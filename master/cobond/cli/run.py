@@ -1,0 +1,70 @@
+"""`cobond run`."""
+
+from typing import Annotated
+
+import typer
+
+import cobond
+from cobond.cli import options, printing
+
+
+def command(
+    scenario: options.Scenario,
+    report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
+    out: options.Out = None,
+    set_: options.Set = None,
+    stop_time: options.StopTime = None,
+    output_interval: options.OutputInterval = None,
+    tolerance: options.Tolerance = None,
+    step: options.Step = None,
+    scheme: options.Scheme = None,
+    degree: options.Degree = None,
+    backend: options.Backend = None,
+    engine: options.Engine = None,
+    format: options.Format = "csv",
+    timeout: options.Timeout = None,
+) -> None:
+    """Co-simulate a scenario into result.csv and summary.json.
+
+    \b
+    Examples:
+      cobond run motor_cart --report
+      cobond run drive.toml --tolerance 1e-6 --set "winding.L=5 mH"
+      cobond run supplier.fmu --stop-time 10
+    """
+    changes = options.overrides(
+        set_,
+        stop_time=stop_time,
+        output_interval=output_interval,
+        tolerance=tolerance,
+        step=step,
+        scheme=scheme,
+        degree=degree,
+        backend=backend,
+        engine=engine,
+    )
+    loaded = cobond.load(scenario)
+    out = options.folder(out, loaded.name)
+    with printing.keeping_rows(out), printing.progress(loaded.name) as progress:
+        result = cobond.run(
+            loaded,
+            out=out,
+            format=format,
+            report=report,
+            protected=True,
+            timeout=timeout,
+            progress=progress,
+            **changes,
+        )
+    printing.account(result)
+    printing.say()
+    rows = []
+    for column in result.columns[: printing.MOST_LINES]:
+        extremes = result.outcome.extremes.get(column.name)
+        span = [f"{value:.6g}" for value in extremes] if extremes else ["", ""]
+        rows.append([column.name, f"{result[column.name][-1]:.6g}", *span, column.unit])
+    printing.table(["signal", "final", "least", "greatest", "unit"], rows, "<>>><")
+    if len(result.columns) > len(rows):
+        printing.say(f"  and {len(result.columns) - len(rows):,} more")
+    printing.ending(result, out)
+    raise typer.Exit(0 if result.passed else 1)

@@ -1,0 +1,80 @@
+"""`cobond study`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+import cobond
+from cobond.cli import options, printing
+
+
+def _list(help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="A,B,...", help=help)
+
+
+def command(
+    scenario: options.Scenario,
+    schemes: Annotated[str | None, _list("[default: jacobi,gauss-seidel,implicit]")] = None,
+    degrees: Annotated[str | None, _list("For the fixed steps.  [default: 0,1,2]")] = None,
+    steps: Annotated[str | None, _list("Fixed steps, or none.  [default: five halvings]")] = None,
+    tolerances: Annotated[str | None, _list("Or none.  [default: 1e-3 to 1e-7]")] = None,
+    reference: options.Reference = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="[default: results/NAME-study]")
+    ] = None,
+    set_: options.Set = None,
+    stop_time: options.StopTime = None,
+    output_interval: options.OutputInterval = None,
+    backend: options.Backend = None,
+    engine: options.Engine = None,
+    timeout: options.Timeout = None,
+) -> None:
+    """Measure error against step size, tolerance and cost, scheme by scheme.
+
+    \b
+    Examples:
+      cobond study motor_cart
+      cobond study drive.toml --schemes jacobi --steps 4ms,2ms,1ms --tolerances none
+    """
+    from cobond.results.wording import duration
+
+    changes = options.overrides(
+        set_, stop_time=stop_time, output_interval=output_interval, backend=backend, engine=engine
+    )
+    lists = {"schemes": schemes, "degrees": degrees, "steps": steps, "tolerances": tolerances}
+    for name, text in lists.items():
+        if text is not None:
+            changes[name] = [] if text == "none" else list(map(options.value_of, text.split(",")))
+    loaded = cobond.load(scenario)
+    folder = out or options.folder(None, f"{loaded.name}-study")
+    with printing.progress(loaded.name) as progress:
+        found = cobond.study(
+            loaded,
+            reference=reference,
+            out=folder,
+            protected=True,
+            timeout=timeout,
+            progress=progress,
+            **changes,
+        )
+    rows = [
+        [
+            point.scheme,
+            "auto" if point.degree is None else str(point.degree),
+            f"{point.step:.4g}" if point.step else "",
+            f"{point.tolerance:.0e}" if point.tolerance else "",
+            f"{point.error:.2e}" if math.isfinite(point.error) else "failed",
+            "" if point.order is None else f"{point.order:.2f}",
+            f"{point.steps:,}",
+            f"{point.do_steps:,}",
+            duration(point.seconds),
+        ]
+        for point in found.points
+    ]
+    printing.say(f"{found.name}, against the reference {found.reference}\n")
+    head = ["scheme", "degree", "step [s]", "tolerance", "error", "order", "steps", "calls", "time"]
+    printing.table(head, rows, "<>>>>>>>>")
+    for scheme, message in {p.scheme: p.message for p in found.points if p.message}.items():
+        printing.say(f"\nA run of {scheme} failed: {message}")
+    printing.say(f"\nThe table is in {folder}/study.csv; open {folder}/study.html for the plot")

@@ -1,0 +1,141 @@
+"""Rows of results: kept for later use, and written to CSV or Parquet as they come."""
+
+from __future__ import annotations
+
+import csv
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Protocol
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from cobond.errors import InputError
+from cobond.scenario.system import Column
+
+Array = NDArray[np.float64]
+
+_MOST_IN_MEMORY = 8 * 2**20
+_VALUES_AT_ONCE = 2**14
+
+
+def blocks(rows: Array, values: int = _VALUES_AT_ONCE) -> Iterator[Array]:
+    """Slices small enough for the processor's cache."""
+    count = max(1, values // rows.shape[1])
+    return (rows[start : start + count] for start in range(0, len(rows), count))
+
+
+class RowStore:
+    """All the rows of a run. Beyond a few megabytes they move to a nameless file."""
+
+    def __init__(self, width: int, folder: Path | None = None) -> None:
+        self._width, self._folder = width, folder
+        self._memory = bytearray()
+        self._file: IO[bytes] | None = None
+        self.count = 0
+
+    def add(self, rows: Array) -> None:
+        data = np.ascontiguousarray(rows, np.float64).data
+        if self._file is None and len(self._memory) + data.nbytes > _MOST_IN_MEMORY:
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 - see `finish`
+            self._file.write(self._memory)
+            self._memory.clear()
+        if self._file is None:
+            self._memory += data
+        else:
+            self._file.write(data)
+        self.count += len(rows)
+
+    def finish(self) -> Array:
+        shape = (self.count, self._width)
+        if self._file is None:
+            return np.frombuffer(self._memory, np.float64).reshape(shape)
+        with self._file:
+            self._file.flush()
+            return np.asarray(np.memmap(self._file, np.float64, "c", shape=shape))
+
+
+class Writer(Protocol):
+    def write(self, rows: Array) -> None: ...
+    def close(self) -> None: ...
+
+
+def csv_cell(text: str) -> str:
+    """Text that stays one cell, and that no spreadsheet takes for a formula."""
+    text = re.sub(r"(^|[;\t\r\n])(?=\s*[=+@-])", r"\1'", text)
+    return '"{}"'.format(text.replace('"', '""')) if re.search(r'[,;"\s]', text) else text
+
+
+def csv_lines(rows: Array) -> bytes:
+    """The shortest digits that read back exactly."""
+    text = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
+    if b"n" in text:  # JSON has only null for NaN and the infinities.
+        return "".join(",".join(map(repr, row)) + "\n" for row in rows.tolist()).encode()
+    return text[2:-2].replace(b"],[", b"\n") + b"\n"
+
+
+class CsvWriter:
+    def __init__(self, path: Path, columns: Sequence[Column]) -> None:
+        self._file = path.open("wb")
+        names = ("time", *(column.name for column in columns))
+        self._file.write(",".join(map(csv_cell, names)).encode() + b"\n")
+
+    def write(self, rows: Array) -> None:
+        for block in blocks(rows):
+            self._file.write(csv_lines(block))
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class ParquetWriter:
+    """Each field carries its unit as metadata."""
+
+    def __init__(self, path: Path, columns: Sequence[Column]) -> None:
+        import pyarrow
+        import pyarrow.parquet
+
+        units = {"time": "s", **{column.name: column.unit for column in columns}}
+        self._schema = pyarrow.schema(
+            pyarrow.field(name, pyarrow.float64(), metadata={"unit": unit})
+            for name, unit in units.items()
+        )
+        self._writer = pyarrow.parquet.ParquetWriter(path, self._schema, use_dictionary=False)
+        self._pending: list[Array] = []
+        self._size = 0
+
+    def write(self, rows: Array) -> None:
+        self._pending.append(rows.copy())
+        self._size += rows.nbytes
+        if self._size > _MOST_IN_MEMORY:
+            self._flush()
+
+    def _flush(self) -> None:
+        import pyarrow
+
+        if self._pending:
+            columns = list(np.concatenate(self._pending).T)
+            self._pending, self._size = [], 0
+            self._writer.write_table(pyarrow.Table.from_arrays(columns, schema=self._schema))
+
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()
+
+
+def read_csv(path: Path) -> tuple[list[str], Array]:
+    """The names and rows of a file that `CsvWriter` wrote."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = csv.reader(file)
+            names = next(lines, [])
+            rows = np.array([[float(cell) for cell in line] for line in lines if line])
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(f"{path.name} cannot be read: {error}.") from None
+    if names[:1] != ["time"] or rows.ndim != 2 or rows.shape[1] != len(names):
+        raise InputError(f"{path.name} does not hold a column time and rows under each name.")
+    return names[1:], rows

@@ -1,0 +1,71 @@
+"""The content of `summary.json`."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from cobond import __version__
+from cobond.coupling.outcome import Outcome
+from cobond.scenario.definition import Scenario
+from cobond.scenario.system import Member, System
+from cobond_fmus.recipe import Assembly
+
+
+def _fmu(member: Member) -> dict[str, Any]:
+    fmu = member.fmu
+    return {
+        "model": fmu.name,
+        "file": None if member.recipe else str(fmu.origin),
+        "components": [name for name, _ in member.recipe.parts]
+        if isinstance(member.recipe, Assembly)
+        else [member.name],
+        "sha256": fmu.sha256,
+        "fmi": fmu.fmi,
+        "backend": "python" if fmu.is_python else "native",
+        "interface": member.interface,
+        "step": member.step,
+        "values": {k: v.hex() if isinstance(v, bytes) else v for k, v in member.values.items()},
+    }
+
+
+def before_run(scenario: Scenario, system: System) -> dict[str, Any]:
+    return {
+        "format": 1,
+        "status": "running",
+        "cobond": __version__,
+        "name": system.name,
+        "description": scenario.data.get("description", ""),
+        "scenario": str(scenario.path) if scenario.path else None,
+        "changes": scenario.changes,
+        "settings": dataclasses.asdict(system.settings),
+        "warnings": list(system.warnings),
+        "notes": list(system.notes),
+        "units": {"time": "s", **{column.name: column.unit for column in system.columns}},
+        "fmus": {member.name: _fmu(member) for member in system.members},
+    }
+
+
+def after_run(system: System, outcome: Outcome, rows: int) -> dict[str, Any]:
+    from cobond.analysis.energy import ledger
+
+    return {
+        "status": outcome.status,
+        "message": outcome.message,
+        "time": outcome.time,
+        "rows": rows,
+        "steps": outcome.steps,
+        "rejected_steps": outcome.rejected_steps,
+        "do_steps": outcome.do_steps,
+        "seconds": outcome.seconds,
+        "engine": outcome.engine,
+        "scheme": outcome.scheme,
+        "scheme_reason": outcome.scheme_reason,
+        "threads": outcome.threads,
+        "events": outcome.events,
+        "event_times": outcome.event_times,
+        "warnings": list(dict.fromkeys([*system.warnings, *outcome.warnings])),
+        "member_seconds": outcome.member_seconds,
+        "extremes": outcome.extremes,
+        "energy": ledger(system, outcome),
+    }

@@ -1,0 +1,107 @@
+"""One run of a scenario, from start to stop."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from cobond.analysis.checks import Check, judge, resolve_checks
+from cobond.coupling.parts import Parts
+from cobond.engine.run import simulate
+from cobond.errors import InputError
+from cobond.results.recorder import Format, Recorder
+from cobond.results.result import Result, RunFailed
+from cobond.scenario.build import Options, Source, build_system, configured
+from cobond.scenario.definition import Scenario
+from cobond.scenario.system import System
+
+_PARTS = ("scheme", "control", "predictor", "acceleration", "observers")
+
+
+class MasterOptions(Options, total=False):
+    """`scheme` and `control` take a name or your own object; the other parts only an object."""
+
+    scheme: Any
+    control: Any
+    predictor: Any
+    acceleration: Any
+    observers: Sequence[Any] | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A scenario that has passed every check, and is ready to run."""
+
+    scenario: Scenario
+    system: System
+    checks: tuple[Check, ...]
+    parts: Parts | None = None
+    protected: bool = False
+    timeout: float | None = None
+
+    def execute(self, recorder: Recorder) -> Result:
+        """Run it. A run that does not finish is published as it stands, and then raises."""
+        outcome = simulate(
+            self.system,
+            recorder.add,
+            protected=self.protected,
+            timeout=self.timeout,
+            parts=self.parts,
+        )
+        result = recorder.finish(outcome)
+        judge(self.checks, result)
+        if outcome.status != "done":
+            recorder.publish(result)
+            raise KeyboardInterrupt if outcome.status == "interrupted" else RunFailed(result)
+        return result
+
+
+def prepare(
+    source: Source, options: MasterOptions, protected: bool = False, timeout: float | None = None
+) -> Job:
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+        raise InputError(f"the timeout must be a number of seconds above 0, not {timeout!r}.")
+    settings: dict[str, Any] = dict(options)
+    own = {
+        name: settings.pop(name)
+        for name in _PARTS
+        if settings.get(name) is not None
+        and not (name in _PARTS[:2] and isinstance(settings[name], str))
+    }
+    if "observers" in own:
+        own["observers"] = tuple(own["observers"])
+    settings = {k: v for k, v in settings.items() if v is not None or k not in _PARTS}
+    scenario = configured(source, settings)
+    system = build_system(scenario, backend=options.get("backend"), engine=options.get("engine"))
+    checks = resolve_checks(scenario, system)
+    parts = Parts(**own) if own else None
+    return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
+
+
+def run(
+    scenario: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    format: Format = "csv",
+    report: bool = False,
+    protected: bool = False,
+    timeout: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    **options: Unpack[MasterOptions],
+) -> Result:
+    """Co-simulate a Scenario, a dict of its keys, a file, or a shipped example.
+
+    With `out`, results stream to that folder. `protected` runs the FMUs in a process of their
+    own, so that a crash is an exception; `timeout`, in seconds, implies it. `progress` is told the
+    share done. The other options override the scenario, as the command line's flags do.
+
+    Raises InputError before anything is written, or RunFailed, whose `result` has the rows so far.
+    """
+    job = prepare(scenario, options, protected, timeout)
+    with Recorder(job.scenario, job.system, out, format, report=report, progress=progress) as files:
+        result = job.execute(files)
+        files.publish(result)
+    return result

@@ -1,0 +1,69 @@
+"""A table as the source of an input."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from cobond.coupling.sources import Table
+from cobond.errors import InputError
+from cobond.importer.description import Variable
+from cobond.scenario import schema
+from cobond.scenario.messages import at, listed
+from cobond.scenario.system import Settings
+from cobond.scenario.tables.header import named
+from cobond.scenario.tables.sheet import Array, Sheet
+from cobond.scenario.text import locate
+from cobond.scenario.values import scalar_for
+
+
+def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str) -> None:
+    """Refuse a table that does not cover the run. A logger may begin one sample late."""
+    slack = 1e-9 * (settings.stop_time - settings.start_time)
+    if times[0] - settings.start_time > times[1] - times[0] + slack:
+        raise InputError(
+            f"row {sheet.row_numbers[0]}: the table starts at {times[0]:.10g} s, but the run at "
+            f"{settings.start_time:.10g} s. Add a first row, or set experiment.start_time."
+        )
+    if times[-1] < settings.stop_time - slack:
+        raise InputError(
+            f"row {sheet.row_numbers[-1]}: the table ends at {times[-1]:.10g} s, but the run at "
+            f"{settings.stop_time:.10g} s. {remedy}"
+        )
+
+
+def _check_values(sheet: Sheet, values: Array, variable: Variable) -> None:
+    suspects = [values.argmin(), values.argmax()]
+    if not variable.type.startswith("Float"):
+        suspects += list(np.flatnonzero(values != np.round(values))[:1])
+    for index in suspects:
+        with at(f"row {sheet.row_numbers[index]}"):
+            scalar_for(variable, float(values[index]))
+
+
+def table_for(
+    keys: schema.Input, variable: Variable, folder: Path, settings: Settings
+) -> tuple[Table, str]:
+    """The table in the variable's unit, and a line on how its file was understood."""
+    assert keys.table is not None
+    path = locate(keys.table, folder)
+    if keys.interpolation == "linear" and not variable.type.startswith("Float"):
+        raise InputError(f'a {variable.type} cannot be interpolated. Use interpolation = "hold".')
+    with at(path.name):
+        sheet = Sheet(path, keys)
+        if keys.column is None and len(sheet.headings) != 1:
+            known = listed(heading.name for heading in sheet.headings) or "none but the time"
+            raise InputError(f'say which column is meant, with column = "...". It has {known}.')
+        column = sheet.headings[0].text if keys.column is None else keys.column
+        heading = named([*sheet.headings, sheet.time], column)
+        sheet.load([heading])
+        times, values = sheet.times(settings.start_time), sheet.values(heading, variable)
+        _check_values(sheet, values, variable)
+        if not keys.repeat:
+            check_span(sheet, times, settings, "Add rows, stop sooner, or add repeat = true.")
+    is_held = keys.interpolation == "hold" or not (keys.interpolation or variable.is_continuous)
+    manner = ("held" if is_held else "linear") + (", repeating" if keys.repeat else "")
+    span = f"{times[0]:g} to {times[-1]:g} s, {manner}"
+    table = Table(f"{path.name}: {heading.name}", times, values, is_held, bool(keys.repeat))
+    return table, f"{path.name} ({'; '.join([*sheet.understood, span])})."

@@ -1,0 +1,182 @@
+"""A table file as times in seconds and columns in the units that are wanted."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cobond.errors import InputError
+from cobond.importer.description import Unit, Variable
+from cobond.scenario import schema
+from cobond.scenario.tables import header
+from cobond.scenario.tables.grid import MAX_ROWS, SAMPLE, is_comment, read_grid
+from cobond.scenario.tables.header import TIME_UNITS, Heading
+from cobond.scenario.tables.numbers import BadCell, proven_mark, read_numbers
+from cobond.scenario.tables.stamps import has_date, is_stamp, read_stamps
+from cobond.scenario.units import ONE, SECOND, are_compatible, conversion, parse_unit
+
+Array = NDArray[np.float64]
+
+
+class Sheet:
+    """An opened table. `load` reads the chosen columns, and `understood` then says how."""
+
+    def __init__(self, path: Path, keys: schema.Input) -> None:
+        self._keys = keys
+        self._grid = read_grid(path, keys.sheet)
+        sample = list(itertools.islice(self._grid.rows(), SAMPLE))
+        self._header = header.find_header(sample)
+        body = [row for n, row in sample if n > self._header.last_row and not is_comment(row)]
+        self._mark = proven_mark(itertools.chain(*body))
+        headings = self._header.headings
+        self.time = (
+            header.named(headings, keys.time)
+            if keys.time
+            else header.time_column(headings, body[0])
+        )
+        first = dict(enumerate(body[0]))
+        dated = [h for h in headings if has_date(first.get(h.index, "")) and h != self.time]
+        clock = first.get(self.time.index, "")
+        self._date = (
+            dated[0] if len(dated) == 1 and is_stamp(clock) and not has_date(clock) else None
+        )
+        self.headings = [h for h in headings if h.name and h not in (self.time, self._date)]
+        self.row_numbers: list[int] = []
+        self.understood = [self._grid.form]
+        self._cells: dict[int, list[str]] = {}
+
+    def load(self, headings: Sequence[Heading]) -> None:
+        wanted = (self.time, self._date, *headings)
+        self._cells = {heading.index: [] for heading in wanted if heading}
+        width = max(heading.index for heading in self._header.headings if heading.text) + 1
+        remarks: list[tuple[int, str]] = []
+        for number, cells in self._grid.rows():
+            if number <= self._header.last_row or is_comment(cells):
+                continue
+            if _is_remark(cells):
+                remarks.append((number, cells[0]))
+                continue
+            if remarks:
+                row, text = remarks[0]
+                raise InputError(f"row {row}: {text[:40]!r} stands among the values. Delete it.")
+            if len(cells) > width and "".join(cells[width:]).strip():
+                raise InputError(
+                    f"row {number}: has {len(cells)} cells under {width} names. "
+                    "Name every column; with decimal commas, part the cells by semicolons."
+                )
+            self.row_numbers.append(number)
+            if len(self.row_numbers) > MAX_ROWS:
+                raise InputError(f"has more than {MAX_ROWS:,} rows. Thin it out.")
+            for index, column in self._cells.items():
+                column.append(cells[index] if index < len(cells) else "")
+        if len(self.row_numbers) < 2:
+            raise InputError("has fewer than two rows of values. For a constant, give a value.")
+        self.understood.append(f"rows {self.row_numbers[0]} to {self.row_numbers[-1]}")
+
+    @contextmanager
+    def _reading(self, heading: Heading) -> Iterator[None]:
+        try:
+            yield
+        except BadCell as error:
+            row = self.row_numbers[error.index]
+            raise InputError(f"row {row}, column {heading.name}: {error}") from None
+        except InputError as error:
+            raise InputError(f"column {heading.name}: {error}") from None
+
+    def _numbers(self, heading: Heading) -> tuple[Array, str | None]:
+        values, mark, unit = read_numbers(
+            self._cells[heading.index],
+            given=self._keys.decimal,
+            likely=self._mark,
+            may_be_point=self._grid.may_be_point,
+        )
+        if mark == "," and "decimal commas" not in self.understood:
+            self.understood.insert(1, "decimal commas")
+        return values, unit or heading.unit
+
+    def times(self, start_time: float) -> Array:
+        """Seconds that never fall. Dates and clock times count from `start_time`."""
+        cells, given = self._cells[self.time.index], self._keys.time_unit
+        with self._reading(self.time):
+            if is_stamp(cells[0]):
+                if self._date:
+                    dates = self._cells[self._date.index]
+                    cells = [
+                        f"{d} {c}" if c.strip() else c for d, c in zip(dates, cells, strict=True)
+                    ]
+                layout = self.time.unit if ":" in (self.time.unit or "") else None
+                times = start_time + read_stamps(cells, self._keys.dates, given or layout)
+                self.understood.append(f"{self.time.name} counted from {cells[0].strip()}")
+            else:
+                numbers, written = self._numbers(self.time)
+                written = TIME_UNITS.get((written or "").lower(), written)
+                unit = _unit(written, TIME_UNITS.get(given or "", given), "time_unit") or SECOND
+                gain = conversion(unit, SECOND)[0]
+                # Dividing by 1000 gives the float nearest to the decimal; times 0.001 need not.
+                times = numbers / round(1 / gain) if gain in (1e-3, 1e-6, 1e-9) else numbers * gain
+                self.understood.append(f"{self.time.name} in {unit.name}")
+            if len(falls := np.flatnonzero(times[1:] < times[:-1])):
+                row = int(falls[0]) + 1
+                change = f"from {cells[row - 1].strip()} to {cells[row].strip()}"
+                raise BadCell(row, f"time runs backwards, {change}. Sort or correct the rows.")
+            if not 0 < times[-1] - times[0] < np.inf:
+                raise InputError("its times span nothing. Check that this column is the time.")
+        return times
+
+    def values(self, heading: Heading, variable: Variable) -> Array:
+        """A column in the unit of `variable`."""
+        with self._reading(heading):
+            numbers, written = self._numbers(heading)
+            unit, target = _unit(written, self._keys.unit, "unit"), variable.unit
+            if unit is None:
+                _refuse_unit_in_name(heading, target)
+                assumed = f"taken to be in {target.name}" if target else "without a unit"
+                self.understood.append(f"{heading.name} {assumed}")
+                return numbers
+            if target is None and unit.exponents == ONE.exponents:
+                target = ONE
+            gain, offset = conversion(unit, target, difference=variable.difference)
+        converted = f", converted to {target.name}" if target and (gain, offset) != (1, 0) else ""
+        self.understood.append(f"{heading.name} in {unit.name}{converted}")
+        return numbers * gain + offset
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """A line of words, such as may close a table."""
+    is_alone = len(cells) == 1 or not "".join(cells[1:]).strip()
+    return is_alone and re.match(r"\W*[^\W\d]{3}", cells[0]) is not None
+
+
+def _unit(written: str | None, given: str | None, key: str) -> Unit | None:
+    """The unit that the file names, or the one that the scenario gives under `key`."""
+    chosen = parse_unit(given) if given else None
+    try:
+        found = parse_unit(written) if written else None
+    except InputError as error:
+        if chosen is None:
+            raise InputError(f'{error} Or say which is meant, with {key} = "...".') from None
+        return chosen
+    # The scenario may correct a unit that is misread, as C for Celsius, but not contradict one.
+    if chosen and found and are_compatible(found, chosen) and conversion(found, chosen) != (1, 0):
+        raise InputError(f"the file says {written}, but {key} says {given}. Remove the key {key}.")
+    return chosen or found
+
+
+def _refuse_unit_in_name(heading: Heading, target: Unit | None) -> None:
+    """`speed_rpm` must not pass for rad/s, yet `i_d` is not in days: ask."""
+    ending = re.search(r"[_ /,]([^_ /,]{2,12}|[%C])$", heading.name)
+    if ending is None or target is None:
+        return
+    written = "degC" if ending[1] == "C" else ending[1]
+    try:
+        is_same = conversion(parse_unit(written), target) == (1, 0)
+    except InputError:
+        return
+    if not is_same:
+        raise InputError(f'its name ends like a unit. Add unit = "{written}" or "{target.name}".')
