@@ -1,49 +1,54 @@
 """Physical components written as equations, and their export as FMUs.
 
-Importing this package loads neither SymPy nor Pint: a run from cached FMUs needs neither.
+The language is imported on first use: a run from cached FMUs needs none of it.
 """
 
+from importlib import import_module
 from math import pi
+from typing import TYPE_CHECKING
 
 from cobond_fmus.errors import BuildError, ModelError
-from cobond_fmus.language.component import Component
-from cobond_fmus.language.declarations import (
-    Discrete,
-    Every,
-    Input,
-    ListParameter,
-    Output,
-    Parameter,
-    State,
-    When,
-)
-from cobond_fmus.language.functions import (
-    acos,
-    after,
-    asin,
-    atan,
-    atan2,
-    clip,
-    constant,
-    cos,
-    cosh,
-    der,
-    exp,
-    interpolate,
-    log,
-    maximum,
-    minimum,
-    sign,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    time,
-    where,
-)
-from cobond_fmus.language.ports import Electrical, Hydraulic, Rotational, Thermal, Translational
-from cobond_fmus.language.terms import Equations, Term
+
+if TYPE_CHECKING:
+    from cobond_fmus.export.python_stepper import Stepper
+    from cobond_fmus.language.component import Component
+    from cobond_fmus.language.declarations import (
+        Discrete,
+        Every,
+        Input,
+        ListParameter,
+        Output,
+        Parameter,
+        State,
+        When,
+    )
+    from cobond_fmus.language.functions import (
+        acos,
+        after,
+        asin,
+        atan,
+        atan2,
+        clip,
+        constant,
+        cos,
+        cosh,
+        der,
+        exp,
+        interpolate,
+        log,
+        maximum,
+        minimum,
+        sign,
+        sin,
+        sinh,
+        sqrt,
+        tan,
+        tanh,
+        time,
+        where,
+    )
+    from cobond_fmus.language.ports import Electrical, Hydraulic, Rotational, Thermal, Translational
+    from cobond_fmus.language.terms import Equations, Term
 
 __all__ = [
     "BuildError",
@@ -60,6 +65,7 @@ __all__ = [
     "Parameter",
     "Rotational",
     "State",
+    "Stepper",
     "Term",
     "Thermal",
     "Translational",
@@ -89,3 +95,25 @@ __all__ = [
     "time",
     "where",
 ]
+
+_HOMES = (
+    "language.component",
+    "language.declarations",
+    "language.functions",
+    "language.ports",
+    "language.terms",
+    "export.python_stepper",
+)
+
+if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
+
+    def __getattr__(name):
+        for home in _HOMES if name in __all__ else ():
+            module = import_module(f"{__name__}.{home}")
+            if hasattr(module, name):
+                return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

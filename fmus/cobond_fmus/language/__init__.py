@@ -20,8 +20,16 @@ __all__ = ["model_of", "resolve"]
 
 def model_of(component: type[Component], takes: Takes = (), tables: Tables = ()) -> Model:
     """Solve a class, with the ports in `takes` turned round and its lists set from `tables`."""
+    from cobond_fmus.export.python_stepper import Stepper, step_model
     from cobond_fmus.language.explicit import solve_component
 
+    if issubclass(component, Stepper):
+        if takes or tables:
+            raise ModelError(
+                f"{component.__name__} is step code, with neither ports nor list parameters. "
+                "Remove `takes`, and give each parameter one value."
+            )
+        return step_model(component)
     return solve_component(component, takes, tables)
 
 

@@ -54,9 +54,12 @@ def apply(function: Any, *arguments: Expr) -> Expr:
         if condition is sympy.true or then == otherwise:
             return then
         return function(*arguments, evaluate=False)
-    if function in FUNCTIONS and not all(argument.is_number for argument in arguments):
+    if function not in FUNCTIONS:
+        return function(*arguments)
+    if not all(argument.is_Number for argument in arguments):
         return function(*arguments, evaluate=False)
-    return function(*arguments)
+    value = function(*arguments)
+    return value if value.is_Number else value.evalf(17)  # Not SymPy's exact E or pi.
 
 
 def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:

@@ -34,6 +34,11 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
     renamed: list[Model] = []
     table_count = 0
     for position, (part, model) in enumerate(parts):
+        if model.code:
+            raise ModelError(
+                f"{name}: {part or model.name} is step code, with no equations to merge. "
+                "Leave it out of the group."
+            )
         renamed.append(_Renaming(part, position, table_count, model).result())
         table_count += len(model.tables)
 

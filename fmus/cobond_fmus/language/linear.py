@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import math
 import random
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import sympy
 
+from cobond_fmus.errors import ModelError
 from cobond_fmus.language.calculus import ONE, ZERO, choose, substitute
 from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol, lookup
 
@@ -96,6 +97,11 @@ def is_singular(rows: Sequence[Row]) -> bool:
     return False
 
 
+def singular(unknowns: Iterable[Symbol]) -> ModelError:
+    names = ", ".join(unknown.name for unknown in unknowns if not unknown.name.startswith("#"))
+    return ModelError(f"the equations for {names} repeat or contradict each other")
+
+
 class LinearSolver:
     """Eliminates by numeric pivots, then solves what is left by Cramer's rule.
 
@@ -165,6 +171,8 @@ class LinearSolver:
             return self._name(sympy.Add(*terms))
 
         size = len(unknowns)
+        if minor(tuple(range(size))) == 0:
+            raise singular(unknowns)
         for n, unknown in enumerate(unknowns):
             others = tuple(column for column in range(size + 1) if column != n)
             value = (-1) ** (size - 1 - n) * minor(others) / minor(tuple(range(size)))

@@ -161,3 +161,5 @@ class Model:
     meters: tuple[Meter, ...] = ()
     equations: tuple[str, ...] = ()
     """The equations as they were written, for documentation."""
+    code: tuple[tuple[str, bytes], ...] = ()
+    """The files of a user's step code, its own first. Such a model has no equations."""

@@ -9,7 +9,7 @@ import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.calculus import substitute, symbol
-from cobond_fmus.language.linear import LinearSolver, is_singular, linear_form
+from cobond_fmus.language.linear import LinearSolver, is_singular, linear_form, singular
 from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol
 from cobond_fmus.language.structure import match, sort_blocks
 
@@ -54,7 +54,7 @@ def solve_block(
             raise ModelError(f"in one branch of a `where`, nothing determines {unknowns[0].name}")
         return [Assignment(unknowns[0], rows[0].solved_for(unknowns[0]))]
     if is_singular(rows):
-        raise _singular(unknowns)
+        raise singular(unknowns)
     return LinearSolver(fresh).solve(rows, unknowns)
 
 
@@ -75,7 +75,7 @@ def _tear(
                 eliminated.insert(0, Assignment(unknown, value))
                 break
     if any(residual.free_symbols.isdisjoint(left) for residual in left.values()):
-        raise _singular(list(guesses))
+        raise singular(guesses)
     rest = {unknown: guesses[unknown] for unknown in left}
     if all(linear_form(residual, rest) for residual in left.values()):
         return [*solve_block(list(left.values()), rest, fresh), *eliminated]
@@ -97,8 +97,3 @@ def _has_zero_branch(expression: Expr) -> bool:
     if isinstance(expression, sympy.Piecewise):
         return any(_has_zero_branch(value) for value, _ in expression.args)
     return any(map(_has_zero_branch, expression.args)) if expression.is_Mul else expression == 0
-
-
-def _singular(unknowns: Sequence[Symbol]) -> ModelError:
-    names = ", ".join(unknown.name for unknown in unknowns if not unknown.name.startswith("#"))
-    return ModelError(f"the equations for {names} repeat or contradict each other")

@@ -4,7 +4,16 @@ A module is imported when one of its classes is first asked for, so listing name
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cobond_fmus.library.electrical import *  # noqa: F403
+    from cobond_fmus.library.hydraulic import *  # noqa: F403
+    from cobond_fmus.library.mechanisms import *  # noqa: F403
+    from cobond_fmus.library.rotational import *  # noqa: F403
+    from cobond_fmus.library.signals import *  # noqa: F403
+    from cobond_fmus.library.thermal import *  # noqa: F403
+    from cobond_fmus.library.translational import *  # noqa: F403
 
 _DOMAINS = {
     "electrical": (

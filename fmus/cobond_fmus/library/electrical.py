@@ -3,6 +3,7 @@
 from cobond_fmus import (
     Component,
     Electrical,
+    Equations,
     Input,
     Output,
     Parameter,
@@ -20,7 +21,7 @@ class VoltageSource(Component):
     u = Input(0.0, "V", "Voltage")
     port = Electrical(takes="i")
 
-    equations = (port.u == u,)
+    equations: Equations = (port.u == u,)
     supplied = -port.power
 
 
@@ -30,7 +31,7 @@ class CurrentSource(Component):
     i = Input(0.0, "A", "Current delivered")
     port = Electrical(takes="u")
 
-    equations = (port.i == -i,)
+    equations: Equations = (port.i == -i,)
     supplied = -port.power
 
 
@@ -49,7 +50,7 @@ class Resistor(Component):
     port = Electrical(takes="u")
     heat = Thermal(takes="T")
 
-    equations = (
+    equations: Equations = (
         R == R0 * (1 + alpha * (heat.T - T0)),
         port.u == R * port.i,
         P == port.u * port.i,
@@ -64,7 +65,7 @@ class Capacitor(Component):
     u = State(0.0, "V", "Voltage")
     port = Electrical(takes="i")
 
-    equations = (C * der(u) == port.i, port.u == u)
+    equations: Equations = (C * der(u) == port.i, port.u == u)
     energy = C * u**2 / 2
 
 
@@ -75,7 +76,7 @@ class Inductor(Component):
     i = State(0.0, "A", "Current")
     port = Electrical(takes="u")
 
-    equations = (L * der(i) == port.u, port.i == i)
+    equations: Equations = (L * der(i) == port.u, port.i == i)
     energy = L * i**2 / 2
 
 
@@ -91,7 +92,7 @@ class Series(Component):
     b = Electrical(takes="u")
     c = Electrical(takes="u")
 
-    equations = (
+    equations: Equations = (
         supply.u == a.u + b.u + c.u,
         a.i == -supply.i,
         b.i == -supply.i,
@@ -113,7 +114,7 @@ class HBridge(Component):
     supply = Electrical(takes="u")
     load = Electrical(takes="i")
 
-    equations = (
+    equations: Equations = (
         ratio == clip(duty, -1, 1),
         load.u == ratio * supply.u + R_on * load.i,
         supply.i == -ratio * load.i,
@@ -140,7 +141,7 @@ class Winding(Component):
     emf = Electrical(takes="u")
     heat = Thermal(takes="T")
 
-    equations = (
+    equations: Equations = (
         R == R0 * (1 + alpha * (heat.T - T0)),
         P == R * i**2,
         L * der(i) == supply.u - R * i - emf.u,
@@ -159,4 +160,4 @@ class DCConverter(Component):
     electrical = Electrical(takes="i")
     shaft = Rotational(takes="w")
 
-    equations = (electrical.u == K * shaft.w, shaft.tau == -K * electrical.i)
+    equations: Equations = (electrical.u == K * shaft.w, shaft.tau == -K * electrical.i)

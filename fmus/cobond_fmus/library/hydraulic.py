@@ -22,7 +22,7 @@ class PressureSource(Component):
     p = Input(0.0, "Pa", "Pressure")
     port = Hydraulic(takes="Qv")
 
-    equations = (port.p == p,)
+    equations: Equations = (port.p == p,)
     supplied = -port.power
 
 
@@ -32,7 +32,7 @@ class FlowSource(Component):
     Qv = Input(0.0, "m^3/s", "Volume flow delivered")
     port = Hydraulic(takes="p")
 
-    equations = (port.Qv == -Qv,)
+    equations: Equations = (port.Qv == -Qv,)
     supplied = -port.power
 
 
@@ -47,7 +47,7 @@ class Pump(Component):
     inlet = Hydraulic(takes="p")
     outlet = Hydraulic(takes="p")
 
-    equations = (
+    equations: Equations = (
         Qv == D * shaft.w - G * (outlet.p - inlet.p),
         shaft.tau == D * (outlet.p - inlet.p),
         inlet.Qv == Qv,
@@ -67,7 +67,7 @@ class Accumulator(Component):
     p = State(0.0, "Pa", "Pressure")
     port = Hydraulic(takes="Qv")
 
-    equations = (C * der(p) == port.Qv, port.p == p)
+    equations: Equations = (C * der(p) == port.Qv, port.p == p)
     energy = C * p**2 / 2
 
 
@@ -90,7 +90,7 @@ class Restriction(_Passage):
 
     R = Parameter(1e10, "Pa*s/m^3", "Pressure drop per flow", above=0)
 
-    equations = (_DROP == R * _Passage.Qv, *_Passage.equations)
+    equations: Equations = (_DROP == R * _Passage.Qv, *_Passage.equations)
 
 
 class Orifice(_Passage):
@@ -101,7 +101,7 @@ class Orifice(_Passage):
     rho = Parameter(870.0, "kg/m^3", "Density", above=0)
     Qv_c = Parameter(1e-6, "m^3/s", "Flow at which it turns turbulent", above=0)
 
-    equations = (
+    equations: Equations = (
         _DROP == rho / (2 * (C_d * A) ** 2) * _Passage.Qv * sqrt(_Passage.Qv**2 + Qv_c**2),
         *_Passage.equations,
     )
@@ -116,7 +116,7 @@ class ReliefValve(_Passage):
     p_open = Parameter(1e7, "Pa", "Pressure drop at which it opens", min=0)
     R = Parameter(1e9, "Pa*s/m^3", "Further drop per flow", above=0)
 
-    equations = (
+    equations: Equations = (
         _Passage.Qv == where(_DROP > p_open, (_DROP - p_open) / R, 0),
         *_Passage.equations,
     )
@@ -136,7 +136,7 @@ class FluidInertia(Component):
     a = Hydraulic(takes="p")
     b = Hydraulic(takes="p")
 
-    equations = (rho * l / A * der(Qv) == a.p - b.p, a.Qv == Qv, b.Qv == -Qv)
+    equations: Equations = (rho * l / A * der(Qv) == a.p - b.p, a.Qv == Qv, b.Qv == -Qv)
     energy = rho * l / A * Qv**2 / 2
 
 
@@ -150,7 +150,7 @@ class Cylinder(Component):
     port = Hydraulic(takes="p")
     rod = Translational(takes="v")
 
-    equations = (port.Qv == A * rod.v, rod.F == -A * port.p)
+    equations: Equations = (port.Qv == A * rod.v, rod.F == -A * port.p)
 
 
 class HydraulicSeries(Component):
@@ -164,7 +164,7 @@ class HydraulicSeries(Component):
     b = Hydraulic(takes="p")
     c = Hydraulic(takes="p")
 
-    equations = (
+    equations: Equations = (
         supply.p == a.p + b.p + c.p,
         a.Qv == -supply.Qv,
         b.Qv == -supply.Qv,

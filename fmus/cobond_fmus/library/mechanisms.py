@@ -2,6 +2,7 @@
 
 from cobond_fmus import (
     Component,
+    Equations,
     Output,
     Parameter,
     Rotational,
@@ -20,7 +21,7 @@ class Drum(Component):
     shaft = Rotational(takes="tau")
     belt = Translational(takes="v")
 
-    equations = (belt.v == r * shaft.w, r * belt.F == -shaft.tau)
+    equations: Equations = (belt.v == r * shaft.w, r * belt.F == -shaft.tau)
 
 
 class ElasticBelt(Component):
@@ -39,7 +40,7 @@ class ElasticBelt(Component):
     a = Rotational(takes="w")
     b = Rotational(takes="w")
 
-    equations = (
+    equations: Equations = (
         der(s) == r_a * a.w - r_b * b.w,
         F == k * s + d * der(s),
         a.tau == r_a * F,
@@ -69,7 +70,7 @@ class CartPendulum(Component):
 
     drive = Translational(takes="F")
 
-    equations = (
+    equations: Equations = (
         der(x) == v,
         der(theta) == omega,
         (M + m) * der(v) + m * l * (der(omega) * cos(theta) - omega**2 * sin(theta))
@@ -121,7 +122,7 @@ class TwoLinkArm(Component):
     _W1 = (m1 + m2) * g / 2
     _W2 = (m2 / 2 + m_hand) * g
 
-    equations = (
+    equations: Equations = (
         der(theta1) == omega1,
         der(theta2) == omega2,
         _J11 * der(omega1)

@@ -21,7 +21,7 @@ class TorqueSource(Component):
     tau = Input(0.0, "N*m", "Torque delivered")
     shaft = Rotational(takes="w")
 
-    equations = (shaft.tau == -tau,)
+    equations: Equations = (shaft.tau == -tau,)
     supplied = -shaft.power
 
 
@@ -31,7 +31,7 @@ class SpeedSource(Component):
     w = Input(0.0, "rad/s", "Angular velocity")
     shaft = Rotational(takes="tau")
 
-    equations = (shaft.w == w,)
+    equations: Equations = (shaft.w == w,)
     supplied = -shaft.power
 
 
@@ -43,7 +43,7 @@ class Inertia(Component):
     w = State(0.0, "rad/s", "Angular velocity")
     shaft = Rotational(takes="tau")
 
-    equations = (der(phi) == w, J * der(w) == shaft.tau, shaft.w == w)
+    equations: Equations = (der(phi) == w, J * der(w) == shaft.tau, shaft.w == w)
     energy = J * w**2 / 2
 
 
@@ -54,7 +54,7 @@ class Gear(Component):
     a = Rotational(takes="tau", description="The motor's side")
     b = Rotational(takes="w", description="The load's side")
 
-    equations = (a.w == ratio * b.w, b.tau == -ratio * a.tau)
+    equations: Equations = (a.w == ratio * b.w, b.tau == -ratio * a.tau)
 
 
 class _Coupling(Component, partial=True):
@@ -76,7 +76,7 @@ class RotationalSpring(_Coupling):
     k = Parameter(100.0, "N*m/rad", "Stiffness", min=0)
     phi = State(0.0, "rad", "Twist")
 
-    equations = (der(phi) == _SLIP, _Coupling.tau == k * phi, *_Coupling.equations)
+    equations: Equations = (der(phi) == _SLIP, _Coupling.tau == k * phi, *_Coupling.equations)
     energy = k * phi**2 / 2
 
 
@@ -85,7 +85,7 @@ class RotationalDamper(_Coupling):
 
     d = Parameter(1.0, "N*m*s/rad", "Damping", min=0)
 
-    equations = (_Coupling.tau == d * _SLIP, *_Coupling.equations)
+    equations: Equations = (_Coupling.tau == d * _SLIP, *_Coupling.equations)
     dissipation = d * _SLIP**2
 
 
@@ -96,7 +96,11 @@ class RotationalSpringDamper(_Coupling):
     d = Parameter(1.0, "N*m*s/rad", "Damping", min=0)
     phi = State(0.0, "rad", "Twist")
 
-    equations = (der(phi) == _SLIP, _Coupling.tau == k * phi + d * _SLIP, *_Coupling.equations)
+    equations: Equations = (
+        der(phi) == _SLIP,
+        _Coupling.tau == k * phi + d * _SLIP,
+        *_Coupling.equations,
+    )
     energy = k * phi**2 / 2
     dissipation = d * _SLIP**2
 
@@ -112,7 +116,10 @@ class RotationalFriction(_Coupling):
     d = Parameter(0.0, "N*m*s/rad", "Viscous coefficient", min=0)
     w_c = Parameter(0.01, "rad/s", "Speed over which the Coulomb torque builds up", above=0)
 
-    equations = (_Coupling.tau == tau_c * tanh(_SLIP / w_c) + d * _SLIP, *_Coupling.equations)
+    equations: Equations = (
+        _Coupling.tau == tau_c * tanh(_SLIP / w_c) + d * _SLIP,
+        *_Coupling.equations,
+    )
     dissipation = _Coupling.tau * _SLIP
 
 
@@ -130,7 +137,7 @@ class RotationalEndStop(_Coupling):
     phi = State(0.0, "rad", "Angle of b from a")
     depth = Output("rad", "Angle beyond a stop, negative at the lower one")
 
-    equations = (
+    equations: Equations = (
         der(phi) == _SLIP,
         depth == where(phi > phi_max, phi - phi_max, where(phi < phi_min, phi - phi_min, 0)),
         _Coupling.tau == k * depth * maximum(1 + c * where(phi > phi_max, _SLIP, -_SLIP), 0),

@@ -3,6 +3,7 @@
 from cobond_fmus import (
     Component,
     Discrete,
+    Equations,
     Every,
     Input,
     ListParameter,
@@ -29,7 +30,7 @@ class Step(Component):
     t0 = Parameter(0.0, "s", "Time of the jump")
     y = Output(None, "Signal")
 
-    equations = (y == offset + where(time >= t0, height, 0),)
+    equations: Equations = (y == offset + where(time >= t0, height, 0),)
 
 
 class Ramp(Component):
@@ -41,7 +42,7 @@ class Ramp(Component):
     duration = Parameter(1.0, "s", "Time that it takes", above=0)
     y = Output(None, "Signal")
 
-    equations = (
+    equations: Equations = (
         y
         == offset
         + height * where(time >= t0 + duration, 1, where(time >= t0, (time - t0) / duration, 0)),
@@ -57,7 +58,7 @@ class Sine(Component):
     phase = Parameter(0.0, "rad", "Phase at time zero")
     y = Output(None, "Signal")
 
-    equations = (y == offset + amplitude * sin(2 * pi * f * time + phase),)
+    equations: Equations = (y == offset + amplitude * sin(2 * pi * f * time + phase),)
 
 
 class Pulse(Component):
@@ -71,7 +72,7 @@ class Pulse(Component):
     high = Discrete(0.0, "1", "1 during a pulse", min=0, max=1)
     y = Output(None, "Signal")
 
-    equations = (y == offset + height * high,)
+    equations: Equations = (y == offset + height * high,)
     events = (
         Every(period, after(high) == 1, offset=t0),
         # At full width a fall meets the next rise, and must agree with it.
@@ -86,7 +87,7 @@ class Gain(Component):
     u = Input(0.0, None, "Signal in")
     y = Output(None, "Signal out")
 
-    equations = (y == k * u,)
+    equations: Equations = (y == k * u,)
 
 
 class Sum(Component):
@@ -98,7 +99,7 @@ class Sum(Component):
     u2 = Input(0.0, None, "Second signal")
     y = Output(None, "Sum")
 
-    equations = (y == k1 * u1 + k2 * u2,)
+    equations: Equations = (y == k1 * u1 + k2 * u2,)
 
 
 class Limiter(Component):
@@ -109,7 +110,7 @@ class Limiter(Component):
     u = Input(0.0, None, "Signal in")
     y = Output(None, "Signal out")
 
-    equations = (y == where(u > y_max, y_max, where(u < y_min, y_min, u)),)
+    equations: Equations = (y == where(u > y_max, y_max, where(u < y_min, y_min, u)),)
 
 
 class Lookup(Component):
@@ -120,7 +121,7 @@ class Lookup(Component):
     u = Input(0.0, None, "Signal in")
     y = Output(None, "Signal out")
 
-    equations = (y == interpolate(u, xs, ys),)
+    equations: Equations = (y == interpolate(u, xs, ys),)
 
 
 class SampleHold(Component):
@@ -166,7 +167,7 @@ class PID(_Controller):
     demand = Output(None, "Command before the limits")
     y = Output(None, "Command")
 
-    equations = (
+    equations: Equations = (
         Tf * der(filtered) == _C.measurement - filtered,
         demand == _C.Kp * _ERROR + integral - _C.Kd * der(filtered),
         y == where(demand > _C.y_max, _C.y_max, where(demand < _C.y_min, _C.y_min, demand)),

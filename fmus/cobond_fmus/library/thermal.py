@@ -22,7 +22,7 @@ class Ambient(Component):
     T = Parameter(293.15, "K", "Temperature", above=0)
     heat = Thermal(takes="Phi")
 
-    equations = (heat.T == T,)
+    equations: Equations = (heat.T == T,)
     dissipation = heat.Phi
 
 
@@ -32,7 +32,7 @@ class TemperatureSource(Component):
     T = Input(293.15, "K", "Temperature", above=0)
     heat = Thermal(takes="Phi")
 
-    equations = (heat.T == T,)
+    equations: Equations = (heat.T == T,)
     supplied = -heat.Phi
 
 
@@ -42,7 +42,7 @@ class HeatSource(Component):
     Phi = Input(0.0, "W", "Heat flow delivered")
     heat = Thermal(takes="T")
 
-    equations = (heat.Phi == -Phi,)
+    equations: Equations = (heat.Phi == -Phi,)
     supplied = Phi
 
 
@@ -57,7 +57,7 @@ class HeatCapacity(Component):
     T = State(293.15, "K", "Temperature", above=0)
     heat = Thermal(takes="Phi")
 
-    equations = (m * c * der(T) == heat.Phi, heat.T == T)
+    equations: Equations = (m * c * der(T) == heat.Phi, heat.T == T)
     energy = m * c * T
 
 
@@ -70,7 +70,7 @@ class ThermalNode(Component):
     T = State(293.15, "K", "Temperature", above=0)
     heat = Thermal(takes="Phi")
 
-    equations = (C_th * der(T) == heat.Phi - (T - T_ambient) / R_th, heat.T == T)
+    equations: Equations = (C_th * der(T) == heat.Phi - (T - T_ambient) / R_th, heat.T == T)
     energy = C_th * (T - T_ambient)
     dissipation = (T - T_ambient) / R_th
 
@@ -94,7 +94,7 @@ class ThermalResistance(_HeatPath):
 
     R_th = Parameter(1.0, "K/W", "Thermal resistance", above=0)
 
-    equations = (R_th * _HeatPath.Phi == _DROP, *_HeatPath.equations)
+    equations: Equations = (R_th * _HeatPath.Phi == _DROP, *_HeatPath.equations)
 
 
 class Wall(_HeatPath):
@@ -105,7 +105,11 @@ class Wall(_HeatPath):
     lam = Parameter(0.5, "W/(m*K)", "Thermal conductivity λ", above=0)
     R_th = Output("K/W", "Thermal resistance")
 
-    equations = (R_th == e / (lam * S), R_th * _HeatPath.Phi == _DROP, *_HeatPath.equations)
+    equations: Equations = (
+        R_th == e / (lam * S),
+        R_th * _HeatPath.Phi == _DROP,
+        *_HeatPath.equations,
+    )
 
 
 class Convection(_HeatPath):
@@ -114,7 +118,7 @@ class Convection(_HeatPath):
     h = Parameter(10.0, "W/(m^2*K)", "Heat transfer coefficient", above=0)
     S = Parameter(1.0, "m^2", "Area", above=0)
 
-    equations = (_HeatPath.Phi == h * S * _DROP, *_HeatPath.equations)
+    equations: Equations = (_HeatPath.Phi == h * S * _DROP, *_HeatPath.equations)
 
 
 class Radiation(_HeatPath):
@@ -123,7 +127,7 @@ class Radiation(_HeatPath):
     epsilon = Parameter(0.9, "1", "Emissivity", above=0, max=1)
     S = Parameter(1.0, "m^2", "Area", above=0)
 
-    equations = (
+    equations: Equations = (
         _HeatPath.Phi == epsilon * STEFAN_BOLTZMANN * S * (_HeatPath.a.T**4 - _HeatPath.b.T**4),
         *_HeatPath.equations,
     )
@@ -144,7 +148,7 @@ class ThermoelectricJunction(Component):
     hot = Thermal(takes="T")
     cold = Thermal(takes="T")
 
-    equations = (
+    equations: Equations = (
         port.u == S * (hot.T - cold.T) + R * port.i,
         hot.Phi == G * (hot.T - cold.T) - S * hot.T * port.i - R * port.i**2 / 2,
         cold.Phi == G * (cold.T - hot.T) + S * cold.T * port.i - R * port.i**2 / 2,

@@ -21,7 +21,7 @@ class ForceSource(Component):
     F = Input(0.0, "N", "Force delivered")
     flange = Translational(takes="v")
 
-    equations = (flange.F == -F,)
+    equations: Equations = (flange.F == -F,)
     supplied = -flange.power
 
 
@@ -31,7 +31,7 @@ class VelocitySource(Component):
     v = Input(0.0, "m/s", "Velocity")
     flange = Translational(takes="F")
 
-    equations = (flange.v == v,)
+    equations: Equations = (flange.v == v,)
     supplied = -flange.power
 
 
@@ -44,7 +44,7 @@ class Mass(Component):
     v = State(0.0, "m/s", "Velocity")
     flange = Translational(takes="F")
 
-    equations = (der(x) == v, m * der(v) == flange.F - m * g, flange.v == v)
+    equations: Equations = (der(x) == v, m * der(v) == flange.F - m * g, flange.v == v)
     energy = m * v**2 / 2 + m * g * x
 
 
@@ -67,7 +67,7 @@ class Spring(_Link):
     k = Parameter(100.0, "N/m", "Stiffness", min=0)
     s = State(0.0, "m", "Stretch")
 
-    equations = (der(s) == _SLIP, _Link.F == k * s, *_Link.equations)
+    equations: Equations = (der(s) == _SLIP, _Link.F == k * s, *_Link.equations)
     energy = k * s**2 / 2
 
 
@@ -76,7 +76,7 @@ class Damper(_Link):
 
     d = Parameter(1.0, "N*s/m", "Damping", min=0)
 
-    equations = (_Link.F == d * _SLIP, *_Link.equations)
+    equations: Equations = (_Link.F == d * _SLIP, *_Link.equations)
     dissipation = d * _SLIP**2
 
 
@@ -87,7 +87,7 @@ class SpringDamper(_Link):
     d = Parameter(1.0, "N*s/m", "Damping", min=0)
     s = State(0.0, "m", "Stretch")
 
-    equations = (der(s) == _SLIP, _Link.F == k * s + d * _SLIP, *_Link.equations)
+    equations: Equations = (der(s) == _SLIP, _Link.F == k * s + d * _SLIP, *_Link.equations)
     energy = k * s**2 / 2
     dissipation = d * _SLIP**2
 
@@ -103,7 +103,7 @@ class Friction(_Link):
     d = Parameter(0.0, "N*s/m", "Viscous coefficient", min=0)
     v_c = Parameter(1e-3, "m/s", "Speed over which the Coulomb force builds up", above=0)
 
-    equations = (_Link.F == F_c * tanh(_SLIP / v_c) + d * _SLIP, *_Link.equations)
+    equations: Equations = (_Link.F == F_c * tanh(_SLIP / v_c) + d * _SLIP, *_Link.equations)
     dissipation = _Link.F * _SLIP
 
 
@@ -121,7 +121,7 @@ class EndStop(_Link):
     s = State(0.0, "m", "Position of b from a")
     depth = Output("m", "Travel beyond a stop, negative at the lower one")
 
-    equations = (
+    equations: Equations = (
         der(s) == _SLIP,
         depth == where(s > s_max, s - s_max, where(s < s_min, s - s_min, 0)),
         _Link.F == k * depth * maximum(1 + c * where(s > s_max, _SLIP, -_SLIP), 0),

@@ -140,6 +140,7 @@ def test_a_partial_base_is_completed_by_its_subclass_but_cannot_be_solved():
 def test_listing_the_library_imports_nothing_heavy():
     code = (
         "import sys, cobond_fmus.recipe, cobond_fmus.library, cobond_fmus.language.units;"
-        "print(sorted({'sympy', 'pint', 'scipy', 'numpy'} & set(sys.modules)))"
+        "heavy = {'sympy', 'pint', 'scipy', 'numpy', 'cobond_fmus.language.terms'};"
+        "print(sorted(heavy & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
