@@ -23,7 +23,7 @@ class Slot:
     role: str
     """In the order of their references: `time`, `parameter`, `input`, `state`, `discrete`,
     `output`, `derivative`, `meter`, `event_time`, `next_event_time`; then `indicator` in a native
-    FMU, or `slope` (three an input, input by input), `tolerance` and `start_time` in a Python FMU."""
+    FMU, or `slope` (three for each input), `tolerance` and `start_time` in a Python FMU."""
     variable: Variable
     """Its symbol is None where it stands in no equation."""
 

@@ -117,7 +117,9 @@ static int fire(Instance *s) {
     if (!m->watch(s, s->v, s->z_probe)) return fail_unsolved(s);
     for (int i = 0; i < total; i++)
         if (s->fired[i] != 0) {
-            const int stopped = before[i] > 0 && after[i] <= 1e-6 * before[i];
+            /* Once the rebounds are as small as the solver's error, one may fire on its way out. */
+            const int stopped = before[i] > 0 ? after[i] <= 1e-6 * before[i]
+                                              : after[i] > before[i] && isfinite(s->impact[i]);
             s->impact[i] = stopped && s->z_probe[i] == s->z_new[i] ? s->z_new[i] : INFINITY;
         }
     return 1;
@@ -128,8 +130,8 @@ static int check_impacts(Instance *s) {
     for (int i = 0; i < s->model.switches.count; i++) {
         const double z = s->z_new[i];
         if (isfinite(z)) s->z_peak[i] = larger(s->z_peak[i], fabs(z));
-        if (switches(s)[i] == 0) s->impact[i] = INFINITY;
-        else if (z > s->z[i] && z > s->impact[i] + s->memory->tolerance * s->z_peak[i])
+        if (switches(s)[i] != 0 && z > s->z[i] &&
+            z > s->impact[i] + s->memory->tolerance * s->z_peak[i])
             return fail(s,
                         "At t = %.17g, the impacts at %s accumulate: the rebounds have died out, "
                         "and nothing holds the contact. Model it with a spring and a damper, or "

@@ -45,6 +45,7 @@ typedef struct {
     double tolerance, start_time, stop_time;
     double next_step;      /* What the error control would try next. */
     double reach;          /* The longest step over which the indicators are resolved. */
+    double grain;          /* The shortest step that is tried in order to resolve them. */
     double explicit_reach; /* The explicit method's last step, times the spectral radius. */
     double longest_step;   /* Of the importer's steps so far. */
     double next_time_event, last_event, burst_start;

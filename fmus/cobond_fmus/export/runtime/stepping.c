@@ -103,14 +103,17 @@ typedef enum { REJECTED, ACCEPTED, CROSSED, BROKEN } Verdict;
 static Verdict judge_indicators(Instance *s, double t, double *t1, double least) {
     Memory *memory = s->memory;
     const double h = *t1 - t;
-    /* The rebound from an event may be of any length; elsewhere a kink must not stall the run. */
-    const double finest = t == memory->last_event ? 16 * least : larger(1e-4 * s->step_size, least);
+    /* The rebound from an event may be of any length. */
+    const double grain = larger(memory->grain, 1e-9 * s->step_size);
+    const double finest = larger(t == memory->last_event ? 1e-14 * s->step_size : grain, 16 * least);
     int resolved = 0;
     if (!indicators_are_resolved(s, t, *t1, &resolved)) return BROKEN;
-    if (!resolved && h > 2 * finest && h > 1e-14 * s->step_size) {
+    if (!resolved && h > finest) {
         memory->reach = h / 3;
         return REJECTED;
     }
+    /* An indicator that is all rounding is never resolved, and must not stall the run. */
+    memory->grain = resolved ? 0.8 * grain : smaller(4 * larger(grain, h), 0.01 * s->step_size);
     memory->reach = larger(memory->reach, 2 * h);
     if (!any_crosses(s, s->z_new)) return ACCEPTED;
     return locate(s, t, t1) ? CROSSED : BROKEN;
@@ -223,7 +226,7 @@ static int step_with_events(Instance *s, double end, StepResult *result) {
     double *first_event = s->v + s->model.event_time;
     long attempts = 0;
     *first_event = NO_EVENT;
-    if (memory->longest_step == 0) memory->reach = 1e-4 * s->step_size;
+    if (memory->longest_step == 0) memory->reach = 1e-6 * s->step_size;
     memory->longest_step = larger(memory->longest_step, s->step_size);
     for (;;) {
         int due;
