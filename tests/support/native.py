@@ -120,4 +120,4 @@ class Instance:
             yield
         assert raised.value.status == 3
         for word in words:
-            assert word in self.log[-1]
+            assert word in self.log[-1], self.log[-1]

@@ -67,6 +67,7 @@ class _Generator:
         rates = [*model.derivatives, *(meter.value for _, meter in self.integrals)]
         watched = [s.indicator if s.at is None else s.at for s in model.switches]
         watched += [e for clock in model.clocks for e in (clock.period, clock.offset)]
+        rounded = [*model.derivatives, *watched[: len(model.switches)]]
         indicators = [s.indicator for s in model.switches if s.at is None]
         calculated = {
             **{s.reference: s.variable.symbol for s in self.layout.of("output", "derivative")},
@@ -79,7 +80,7 @@ class _Generator:
             self._values("rates", dict(enumerate(rates))),
             self._values("calculate", calculated),
             self._values("watch", dict(enumerate(watched))),
-            self._changes("rounding", dict(enumerate(model.derivatives)), bound=True),
+            self._changes("rounding", dict(enumerate(rounded)), bound=True),
             self._changes("tangent", calculated, bound=False),
             self._update(),
         ]

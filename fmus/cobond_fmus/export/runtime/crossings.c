@@ -33,7 +33,10 @@ static int indicators_are_resolved(Instance *s, double t, double t1, int *resolv
         const double bend = larger(1.9 * fabs(first[i] - a - NODES[0] * (b - a)),
                                    1.1 * fabs(second[i] - a - NODES[1] * (b - a)));
         const double clearance = (a > 0) == (b > 0) ? smaller(fabs(a), fabs(b)) : 0;
-        if (bend > 0.1 * fabs(b - a) + 0.25 * clearance) *resolved = 0;
+        if (!(bend > 0.1 * fabs(b - a) + 0.25 * clearance)) continue;
+        if (!m->rounding(s, s->v, s->sizes)) return 0;
+        const double size = s->sizes[m->states.count + i];
+        if (!isfinite(size) || bend > 4 * DBL_EPSILON * size) *resolved = 0;
     }
     return 1;
 }

@@ -125,6 +125,7 @@ RARE static int allocate(Instance *s) {
         {&s->stages, 6 * rates},
         {&s->stage_inputs, 3 * inputs},
         {&s->roots, (size_t)m->roots.count},
+        {&s->sizes, n + switches},
         {&s->jacobian, n * n},
         {&s->real_matrix, n * n},
         {&s->complex_matrix, 4 * n * n},

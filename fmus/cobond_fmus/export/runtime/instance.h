@@ -75,7 +75,7 @@ struct CbInstance {
     double *u;              /* The inputs at a step's start. */
 
     /* Working space. */
-    double *x_new, *gain, *stages, *stage_inputs, *roots;
+    double *x_new, *gain, *stages, *stage_inputs, *roots, *sizes;
     double *jacobian, *real_matrix, *complex_matrix, *collocation;
     double *z_new, *z_probe, *z_inner, *switches_before, *fired, *updated, *stored, *d;
     double *newton;

@@ -31,9 +31,9 @@ RARE static void measure_noise(Instance *s, double t) {
     const int n = s->model.states.count;
     drive(s, t);
     copy(states(s), s->x, n);
-    const int known = s->model.rounding(s, s->v, s->noise);
+    const int known = s->model.rounding(s, s->v, s->sizes);
     for (int i = 0; i < n; i++)
-        s->noise[i] = known && isfinite(s->noise[i]) ? DBL_EPSILON * s->noise[i] : 0;
+        s->noise[i] = known && isfinite(s->sizes[i]) ? DBL_EPSILON * s->sizes[i] : 0;
 }
 
 /* Without states, only the meters are left to integrate. */

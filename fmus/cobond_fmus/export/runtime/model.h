@@ -71,7 +71,7 @@ typedef struct {
     CbEvaluate *rates;     /* The states' derivatives, then the integrals' rates. */
     CbEvaluate *calculate; /* Outputs, derivatives, stored energies and indicators, by slot. */
     CbEvaluate *watch;     /* Each switch's indicator, then each clock's period and offset. */
-    CbEvaluate *rounding;  /* For each derivative, what its rounding error is proportional to. */
+    CbEvaluate *rounding;  /* What each derivative's, then switch's, rounding is proportional to. */
     /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
      * the outputs, derivatives, stored energies and indicators, by slot. */
     CbEvaluate *tangent;

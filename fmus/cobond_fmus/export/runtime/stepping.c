@@ -112,7 +112,7 @@ static Verdict judge_indicators(Instance *s, double t, double *t1, double least)
         memory->reach = h / 3;
         return REJECTED;
     }
-    /* An indicator that is all rounding is never resolved, and must not stall the run. */
+    /* An indicator that keeps jumping is never resolved, and must not stall the run. */
     memory->grain = resolved ? 0.8 * grain : smaller(4 * larger(grain, h), 0.01 * s->step_size);
     memory->reach = larger(memory->reach, 2 * h);
     if (!any_crosses(s, s->z_new)) return ACCEPTED;
