@@ -9,7 +9,6 @@ import pprint
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -103,8 +102,7 @@ def python_files(model: Model, fmi: int) -> dict[str, bytes]:
         if path.stem not in _TOOLS:
             files[f"wrapper/{path.name}"] = path.read_bytes()
     facts = pprint.pformat(_facts(model, fmi), width=100, compact=True)
-    code: Sequence[tuple[str, bytes]] = getattr(model, "code", None) or ()
-    if code:
+    if code := model.code:
         files["facts.py"] = _STEP_CODE.format(
             facts=facts, file=code[0][0], name=model.name
         ).encode()

@@ -84,6 +84,9 @@ static int start_python(void)
     void *(*release)(void) = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
     if (!decode || !set_program || !initialise || !release)
         return lacks_python("the one found cannot be embedded");
+    /* FMI's paths are UTF-8, whatever the importer's locale. */
+    int *utf8 = dlsym(RTLD_DEFAULT, "Py_UTF8Mode");
+    if (utf8) *utf8 = 1;
     /* The program's place tells Python its virtual environment. It is never finalised, since
      * NumPy cannot be loaded twice. */
     if (found) set_program(decode(program, NULL));
@@ -105,6 +108,9 @@ static void load(void)
         snprintf(fault, sizeof fault, "%s", dlerror());
         return;
     }
+    /* Left to itself at exit, the library destroys this state and then uses it. */
+    void (*release)(void) = dlsym(library, "finalizePythonInterpreter");
+    if (release) atexit(release);
 #define X(name) if (dlsym(library, #name)) to_##name = dlsym(library, #name);
     FORWARDED
 #undef X

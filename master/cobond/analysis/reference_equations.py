@@ -23,6 +23,8 @@ from cobond_fmus.recipe import Assembly, Wire
 class FlatSystem(Equations):
     """The members that have equations. Inputs that nothing drives or wires stay in `held`."""
 
+    tolerance = 1e-13
+
     def __init__(self, system: System) -> None:
         self._system = system
         self._members = {member.name: member for member in system.members if has_equations(member)}

@@ -14,12 +14,13 @@ from cobond.scenario.system import System
 from cobond_fmus.export.python_runtime import Failure
 from cobond_fmus.export.python_runtime.integrator import Hybrid, Integrator, Vector, rounding
 
-TOLERANCE = 1e-13
 _FEWEST_STEPS = 1000
 """No error estimate sees a smooth, narrow pulse of an input that lies wholly inside one step."""
 
 
 class Whole(Hybrid, Protocol):
+    tolerance: float
+
     def start(self, time: float) -> Vector:
         """Initialise, and give the states."""
 
@@ -63,7 +64,7 @@ def solve_rows(whole: Whole, system: System, times: Vector) -> Vector:
             rows[-1 - len(pending)] = whole.row(time, states(time))
 
     with failures_as_errors(f"The reference of {system.name}"):
-        integrator = start_integrator(whole, start, end, TOLERANCE)
+        integrator = start_integrator(whole, start, end, whole.tolerance)
         integrator.advance(whole, end, observe)
         rows[len(times) - len(pending) :] = whole.row(end, integrator.y)
     return rows

@@ -16,12 +16,14 @@ Number: TypeAlias = Any
 
 
 class Dual:
-    __slots__ = ("slopes", "value")
+    __slots__ = ("bulk", "slopes", "value")
     __array_ufunc__ = None  # NumPy's scalars then leave mixed arithmetic to this class.
 
-    def __init__(self, value: Any, slopes: dict[Hashable, float]) -> None:
+    def __init__(self, value: Any, slopes: dict[Hashable, float], bulk: float = 0.0) -> None:
         self.value = value
         self.slopes = slopes
+        self.bulk = bulk + abs(value)
+        """The size of all the terms that went into it, to which its rounding error is due."""
 
     def __add__(self, other: Number) -> Dual:
         return chain(self.value + plain(other), (1.0, self), (1.0, other))
@@ -60,12 +62,14 @@ def plain(number: Number) -> Any:
 def chain(value: Any, *terms: tuple[Any, Number]) -> Dual:
     """A result, from its value and its partial derivative by each operand."""
     slopes: dict[Hashable, float] = {}
+    bulk = 0.0
     for partial, operand in terms:
         # A zero factor wins over an infinite slope, as in a branch that a switch has turned off.
         if type(operand) is Dual and partial != 0:
+            bulk += abs(partial) * operand.bulk
             for key, slope in operand.slopes.items():
                 slopes[key] = slopes.get(key, 0.0) + partial * slope
-    return Dual(value, slopes)
+    return Dual(value, slopes, bulk)
 
 
 def seeded(values: Iterable[float], first: int = 0) -> list[Dual]:

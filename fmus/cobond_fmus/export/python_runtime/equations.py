@@ -72,13 +72,20 @@ class Equations:
             results: list[Number] = self.program.dual[name](time, *groups, self.roots.copy())
         return results
 
+    def _seeded_call(self, name: str, time: float, y: Vector) -> list[Number]:
+        inputs = seeded(self.inputs(time), len(y))
+        knowns = [np.float64(value) for value in self.knowns]
+        return self.on_duals(
+            name, seeded([time], len(y) + len(inputs))[0], seeded(y), inputs, knowns
+        )
+
     def differentiate(self, name: str, time: float, y: Vector) -> Vector:
         """The exact Jacobian of a generated function by `y`, then the inputs, then the time."""
-        inputs = self.inputs(time)
-        count = len(y) + len(inputs)
-        knowns = [np.float64(value) for value in self.knowns]
-        arguments = (seeded(y), seeded(inputs, len(y)), knowns)
-        return slope_matrix(self.on_duals(name, seeded([time], count)[0], *arguments), count + 1)
+        count = len(y) + len(self._code["INPUTS"]) + 1
+        return slope_matrix(self._seeded_call(name, time, y), count)
+
+    def bulks(self, time: float, y: Vector) -> list[float]:
+        return [getattr(rate, "bulk", 0.0) for rate in self._seeded_call("rates", time, y)]
 
     def rates(self, time: float, y: Vector) -> list[float]:
         rates: list[float]

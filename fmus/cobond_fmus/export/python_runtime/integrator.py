@@ -50,6 +50,9 @@ class Hybrid(Protocol):
 
     def jacobian(self, time: float, y: Vector) -> Vector: ...
 
+    def bulks(self, time: float, y: Vector) -> list[float]:
+        """The size of the terms in each rate, or zero where it is not known."""
+
     def margins(self, time: float, y: Vector) -> list[float]: ...
 
     def accept(self, time: float, y: Vector) -> bool:
@@ -87,7 +90,7 @@ class Integrator:
         """Within the last `advance`."""
         self.stiff = False
         self.steps = 0
-        self._step = 0.0
+        self._step = self._reach = 0.0
         self._peaks = np.zeros(len(y))
         self._noise = np.zeros(len(y))
         self._memory = np.full(len(y), math.inf)
@@ -247,14 +250,18 @@ class Integrator:
         rates = np.array(model.rates(time, y))
         shakes = np.random.default_rng(0).uniform(-8 * _EPSILON, 8 * _EPSILON, (4, len(y) + 1))
         shaken = [model.rates(time - abs(s[0] * time), y + s[1:] * y) for s in shakes]
-        self._noise = _finite(abs(shaken - rates)).max(axis=0)
+        bulks = _finite(np.array(model.bulks(time, y)))
+        self._noise = np.maximum(_finite(abs(shaken - rates)).max(axis=0), _EPSILON * bulks)
         self._memory = 1 / np.maximum(abs(jacobian.diagonal()), _NEGLIGIBLE)
-        # An explicit step this long is held back by stability, and an implicit one this short
-        # is no use.
-        radius = _spectral_radius(jacobian[: model.states, : model.states])
-        was_stiff, self.stiff = self.stiff, step * radius > (3.0 if self.high_order else 2.0)
-        self._patience = min(2 * self._patience, 256)
-        self._countdown = (32 if self.stiff > was_stiff else self._patience) + model.states
+        # Once an explicit step spans the fastest time constant, the implicit method gets a trial.
+        # It stays for as long as its steps, which cost more, are well beyond those.
+        reach = step * _spectral_radius(jacobian[: model.states, : model.states])
+        was_stiff = self.stiff
+        if not was_stiff:
+            self._reach = reach
+        self.stiff = bool(reach > (2 * self._reach if was_stiff else 0.7))
+        self._patience = min(2 * self._patience, 512)
+        self._countdown = (24 if self.stiff > was_stiff else self._patience) + model.states
         return self.stiff != was_stiff
 
 

@@ -28,9 +28,7 @@ def _linearised(
 def _is_rounding(residual: Residual, point: Vector, arguments: Sequence[Number]) -> bool:
     """Whether the residuals are no more than the rounding of their terms."""
     results = residual(seeded(point), seeded(arguments, len(point)))
-    sizes = abs(np.append(point, arguments))
-    terms = np.nan_to_num(abs(slope_matrix(results, len(sizes))), posinf=0.0) @ sizes
-    return all(abs(plain(r)) <= 1e-13 * term for r, term in zip(results, terms, strict=True))
+    return all(abs(plain(r)) <= 1e-14 * getattr(r, "bulk", 0.0) < np.inf for r in results)
 
 
 def _iterate(residual: Residual, point: Vector, arguments: Sequence[Number]) -> Vector | None:

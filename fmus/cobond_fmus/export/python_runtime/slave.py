@@ -6,12 +6,17 @@ fault is logged at once, remembered, and fails the next step.
 
 from __future__ import annotations
 
+import atexit
 import ctypes
+import functools
 import json
 import math
+import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from . import Failure
@@ -51,6 +56,18 @@ def keep_alive(*things: object) -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
+@functools.cache
+def _release_at_exit(resources: str) -> None:
+    """A binary that is still loaded at exit destroys its state and then uses it, unless told."""
+
+    def release(path: Path) -> None:
+        with suppress(OSError, AttributeError):
+            ctypes.CDLL(str(path), os.RTLD_NOLOAD).finalizePythonInterpreter()
+
+    for path in Path(resources).parent.glob("binaries/*/*.so"):
+        atexit.register(release, path)
+
+
 class Slave:
     """Comes before `Fmi3Slave` or `Fmi2Slave` among the bases of an FMU's class."""
 
@@ -75,8 +92,9 @@ class Slave:
             self._behaviour = type(self).make(arguments["resources"])
         except BaseException as error:
             self._fail(error)
+        _release_at_exit(arguments["resources"])
         # The binaries add this for every instance, and never remove it.
-        if arguments.get("resources") in sys.path:
+        if arguments["resources"] in sys.path:
             sys.path.remove(arguments["resources"])
 
     def _say(self, text: str, status: int) -> None:
