@@ -23,8 +23,8 @@ def build(
     """Write `model` as an FMU, and return its path.
 
     `out` is a folder, or the file itself if it ends in `.fmu`. `backend` is `native` or `python`.
-    `platforms` are FMI 3 platform names, or `all`, and need the `zig` extra; without them the
-    binary is for this machine.
+    `platforms` are FMI 3 platform names, or `all`, and need the `zig` extra. With them the FMU
+    also holds a reference result; without them its binary is for this machine.
     """
     from cobond_fmus.export.packaging import prepare
 

@@ -45,9 +45,8 @@ def runtime_object(fmi: int, compiler: Compiler | None = None) -> Path:
     def fill(folder: Path) -> None:
         for name, content in sources.items():
             (folder / name).write_bytes(content)
-        compiler.run(["-fvisibility=hidden", f"-DCOBOND_FMI={fmi}", "-c", "runtime.c"], folder)
-        # On Windows, the object may be named otherwise.
-        next(folder.glob("runtime.o*")).replace(folder / "runtime.o")
+        options = ["-fvisibility=hidden", f"-DCOBOND_FMI={fmi}"]
+        compiler.run([*options, "-c", "runtime.c", "-o", "runtime.o"], folder)
 
     key = digest(compiler.identity, str(fmi), *sources.values())
     return cached("runtime", key, fill) / "runtime.o"

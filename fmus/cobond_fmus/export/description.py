@@ -110,7 +110,7 @@ class _Description:
         common: dict[str, object] = {
             "modelIdentifier": identifier(self.model),
             f"canGetAndSet{state}": True,
-            f"canSerialize{state}": not getattr(self.model, "code", None),
+            f"canSerialize{state}": not self.model.code,
         }
         if self.fmi == 2:
             common["canNotUseMemoryManagementFunctions"] = True

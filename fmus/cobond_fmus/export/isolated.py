@@ -86,7 +86,7 @@ def _import_from_source(reading: _Reading) -> None:
 
     def get_code(loader: Any, name: str) -> CodeType | None:
         path = loader.get_filename(name)
-        if reading.is_users(Path(path)):
+        if reading.is_users(Path(path)) and "site-packages" not in Path(path).parts:
             return compile(loader.get_data(path), path, "exec", dont_inherit=True)
         return from_bytecode(loader, name)
 

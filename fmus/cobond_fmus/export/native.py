@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cobond_fmus.export.binary import runtime_sources
 from cobond_fmus.export.c_model import model_source
+from cobond_fmus.export.documentation import documentation_page
 from cobond_fmus.language.model import Model
 
 _WHOLE = """\
@@ -26,4 +27,5 @@ def native_files(model: Model, fmi: int) -> dict[str, bytes]:
         "model.c": model_source(model).encode(),
         "all.c": _WHOLE.format(fmi=fmi).encode(),
     }
-    return {f"sources/{name}": content for name, content in sources.items()}
+    members = {f"sources/{name}": content for name, content in sources.items()}
+    return members | {"documentation/index.html": documentation_page(model)}

@@ -24,7 +24,7 @@ def prepare(
         raise BuildError(f"There is no back end {backend!r}. Choose native or python.")
     if fmi not in (2, 3):
         raise BuildError(f"FMUs cannot be built for FMI {fmi!r}. Choose 3 or 2.")
-    if getattr(model, "code", None):
+    if model.code:
         backend = "python"
     if platforms and backend == "python":
         raise BuildError("Only native FMUs are built for chosen platforms. Use that back end.")
@@ -40,14 +40,19 @@ def prepare(
         members |= native_files(model, fmi)
 
     def write(out: Path) -> Path:
-        binaries = {}
+        binaries, reference = {}, {}
         if backend == "native":
             from cobond_fmus.export.binary import binary_files
 
             binaries = binary_files(name, members["sources/model.c"], fmi, platforms)
+        if platforms:
+            from cobond_fmus.export.reference_result import reference_files
+
+            own = binary_files(name, members["sources/model.c"], fmi, ())
+            reference = reference_files(model, members | own)
         path = out if out.suffix == ".fmu" else out / f"{name}.fmu"
         try:
-            return write_archive(path, members | binaries)
+            return write_archive(path, members | binaries | reference)
         except OSError as error:
             raise BuildError(f"{path} cannot be written: {error.strerror}.") from error
 

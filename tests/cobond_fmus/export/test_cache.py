@@ -1,0 +1,134 @@
+import os
+import subprocess
+import sys
+import tempfile
+
+import fmpy
+import pytest
+
+from cobond_fmus import BuildError, ModelError
+from cobond_fmus.export.cache import cache_root, cached, cached_fmus
+from cobond_fmus.export.compiler import find_compiler
+from cobond_fmus.recipe import Recipe
+from support.optional import need
+
+MODEL = """
+from pathlib import Path
+from cobond_fmus import Component, Output
+import factors
+
+class Constant(Component):
+    y = Output()
+    equations = (y == 1 + factors.TENS + float(Path(__file__).with_name("data").read_text()),)
+"""
+FILL = """
+import sys, time
+from cobond_fmus.export.cache import cached
+
+def fill(folder):
+    (folder / "first").write_text("1")
+    print("filling", flush=True)
+    time.sleep(float(sys.argv[1]))
+    (folder / "second").write_text("2")
+
+print((cached("test", "key", fill) / "second").read_text())
+"""
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setenv("COBOND_CACHE", str(tmp_path / "mémoire à moi"))
+    return cache_root()
+
+
+def python(code, *arguments):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def test_many_processes_fill_an_entry_once(root):
+    printed = [process.communicate()[0] for process in [python(FILL, "0.3") for _ in range(6)]]
+    assert sorted(printed) == ["2\n"] * 5 + ["filling\n2\n"]
+
+
+def test_a_killed_build_leaves_nothing_that_counts(root):
+    with python(FILL, "600") as victim:
+        assert victim.stdout.readline() == "filling\n"
+        victim.kill()
+    assert python(FILL, "0").communicate()[0] == "filling\n2\n"
+    assert not list(root.glob("test/*partial*"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda file: file.write_text("rigHt"),
+        lambda file: file.write_text(""),
+        lambda file: file.unlink(),
+        lambda file: next(file.parent.glob(".*")).write_text("[1"),
+        lambda file: next(file.parent.glob(".*")).write_text("[]"),
+    ],
+)
+def test_a_damaged_entry_is_rebuilt(root, damage):
+    def entry():
+        return cached("test", "key", lambda folder: (folder / "file").write_text("right"))
+
+    damage(entry() / "file")
+    assert (entry() / "file").read_text() == "right"
+    assert cached("test", "key", pytest.fail) == entry()
+
+
+def test_a_home_that_cannot_be_written_falls_back_to_a_private_folder(tmp_path, monkeypatch):
+    (tmp_path / "home").write_text("Not even root can make a folder in a file.")
+    for name in ("COBOND_CACHE", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert cache_root() == tmp_path / f"cobond-cache-{os.getuid()}"
+    cache_root().chmod(0o777)
+    with pytest.raises(BuildError, match="other users"):
+        cache_root()
+
+
+def test_a_change_to_a_model_its_imports_or_its_data_is_built_and_a_hit_is_cheap(root):
+    need(find_compiler(), "there is no C compiler")
+    folder = root.parent / "modèles d'été"
+    folder.mkdir()
+    recipe = Recipe(f"{folder}/model.py:Constant")
+
+    def value(**files):
+        for name, text in files.items():
+            path = folder / (name if name == "data" else f"{name}.py")
+            path.write_text(text)
+            os.utime(path, (0, 0))  # Only the content tells the versions apart.
+        (fmu,) = cached_fmus([recipe], "native")
+        return fmpy.simulate_fmu(fmu, output_interval=1)["y"][-1]
+
+    assert value(model=MODEL, factors="TENS = 10", data="100") == 111
+    assert value(model=MODEL.replace("== 1", "== 2")) == 112
+    assert value(factors="TENS = 20") == 122
+    assert value(data="200") == 222
+    hit = f"""
+import sys
+started = []
+sys.addaudithook(lambda event, _: event == "subprocess.Popen" and started.append(event))
+from cobond_fmus.export.cache import cached_fmus
+from cobond_fmus.recipe import Recipe
+cached_fmus([{recipe!r}], "native")
+print(started, sorted(set(sys.modules) & {{"sympy", "scipy", "pint", "numpy"}}))
+"""
+    assert python(hit).communicate()[0] == "[] []\n"
+
+
+def test_a_mistake_in_a_model_file_arrives_as_a_model_error(tmp_path):
+    (tmp_path / "model.py").write_text("\n1 / 0")
+    with pytest.raises(ModelError, match=r"model\.py:2: ZeroDivisionError"):
+        cached_fmus([Recipe(f"{tmp_path}/model.py:A")], "python")
+
+
+def test_each_recipe_gets_its_own_fmu():
+    turned = Recipe("Drum", takes=(("belt", "F"), ("shaft", "w")))
+    plain, other, again = cached_fmus([Recipe("Drum"), turned, Recipe("Drum")], "python")
+    assert plain == again
+    outputs = [fmpy.read_model_description(fmu).outputs for fmu in (plain, other)]
+    assert ["belt.v" in [o.variable.name for o in some] for some in outputs] == [False, True]
