@@ -56,6 +56,12 @@ class Variable:
     def is_continuous(self) -> bool:
         return self.variability == "continuous" and self.type in ("Float64", "Float32")
 
+    def converted(self, number: float) -> float | int | bool:
+        """A number as this variable's type holds it."""
+        if self.type.startswith("Float"):
+            return float(number)
+        return number != 0 if self.type == "Boolean" else round(number)
+
 
 @dataclass(frozen=True)
 class Port:
@@ -105,6 +111,8 @@ class Extensions:
     """For an input, the parameters that take its first three derivatives."""
     tolerance: str | None = None
     """The parameter that takes the tolerance, where the FMI call for it is dropped."""
+    start_time: str | None = None
+    """Likewise for the start time."""
     event_time: str | None = None
     next_event_time: str | None = None
     meters: tuple[Meter, ...] = ()

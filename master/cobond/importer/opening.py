@@ -73,7 +73,9 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
     if ours is None:
         ours = root.find("VendorAnnotations/Tool[@name='org.cobond']/Cobond")
     limits = [] if ours is None else ours.findall("Limit")
-    variables = read_variables(root, fmi, {e.get("variable"): float(e.get("above")) for e in limits})
+    variables = read_variables(
+        root, fmi, {e.get("variable"): float(e.get("above")) for e in limits}
+    )
     default = root.find("DefaultExperiment")
     keys = ("startTime", "stopTime", "tolerance", "stepSize")
     validate = ours is None and len(variables) <= _MAX_VALIDATED_VARIABLES
@@ -142,6 +144,7 @@ def _extensions(element: Any) -> Extensions:
             for e in element.iterfind("Slopes")
         },
         tolerance=element.get("tolerance"),
+        start_time=element.get("startTime"),
         event_time=element.get("eventTime"),
         next_event_time=element.get("nextEventTime"),
         meters=tuple(
@@ -157,7 +160,7 @@ def _findings(folder: Path, digest: str) -> tuple[str, ...]:
 
         try:
             read_model_description(folder, validate=True, validate_model_structure=True)
-            problems = []
+            problems: list[Any] = []
         except Exception as error:  # FMPy raises bare Exceptions too.
             problems = getattr(error, "problems", [error])
         (entry / "findings.json").write_text(json.dumps([str(p) for p in problems]))

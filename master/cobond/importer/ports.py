@@ -10,7 +10,7 @@ from cobond.importer.description import Port, Variable
 
 _KIND = "org.cobond."
 
-_DOMAINS = {
+_DOMAINS: dict[tuple[tuple[int, ...], tuple[int, ...]], str] = {
     # The exponents of kg, m, s, A and K in the shared quantity and in the summed one.
     ((1, 2, -3, -1, 0), (0, 0, 0, 1, 0)): "Electrical",
     ((0, 1, -1, 0, 0), (1, 1, -2, 0, 0)): "Translational",

@@ -1,0 +1,160 @@
+"""Stepping with a tolerance."""
+
+from __future__ import annotations
+
+import math
+
+from cobond.coupling.arrivals import Cut
+from cobond.coupling.control import MOST_SHRINKING
+from cobond.coupling.driver import Driver
+from cobond.coupling.jumps import Jumps
+from cobond.coupling.memory import Register
+from cobond.coupling.parts import Attempt, StepControl, Verdict
+
+R = Register
+# Plain ints, which the loop below looks up three times faster than members of an enumeration.
+_TIME, _END, _STEP, _DEGREE, _POINTS = map(int, (R.TIME, R.END, R.STEP, R.DEGREE, R.POINTS))
+_ERROR0, _STEPS = int(R.ERROR0), int(R.STEPS)
+
+_FEWEST_STEPS = 100
+"""By default no step is longer than the run divided by this."""
+_COLD_GROWTH = 2.5
+
+
+class AdaptiveDriver(Driver):
+    def begin(self, control: StepControl) -> None:
+        settings, timing = self.settings, self.timing
+        self.control, self.jumps = control, Jumps(self.stepper)
+        self.tolerance = settings.tolerance or 1e-4
+        self.longest = settings.max_step or max(
+            timing.duration / _FEWEST_STEPS, settings.min_step or 0
+        )
+        self.shortest = settings.min_step or timing.instant
+        self.given_step = control.begin(self.view)
+        self.step = min(max(self.given_step or 0.0, self.shortest), self.longest)
+        self.first_step: float | None = None
+        """What suited the first step after the last restart."""
+        self.ceiling = math.inf
+        """A time before which something seems to jump."""
+        self.worst = (0.0, 0, 0.0)
+        """The largest error that had to stand, with its slot and time."""
+        self.has_constants = self.stepper.planner.has_constant_inputs
+
+    def advance(self, limit: float) -> None:
+        r, stepper, arrivals = self.r, self.stepper, self.arrivals
+        attempt, judge, choose = self.scheme.attempt, self.control.judge, self.predictor.choose
+        shortest, longest, has_constants = self.shortest, self.longest, self.has_constants
+        calm_from = r[R.RESTART] + self.timing.grace
+        if r[_POINTS] == 1 and r[_STEPS]:
+            self._restart()
+        while True:
+            time, step = r[_TIME], self.step
+            remaining = limit - time
+            if 2 * step < remaining:
+                end = time + step
+            else:
+                end = limit if 1.05 * step >= remaining else time + remaining / 2
+            r[_END], r[_STEP] = end, end - time
+            try:
+                if not attempt(stepper):
+                    self.retry(self.unconverged())
+            except Cut as cut:
+                self.retry(cut)
+            points, degree = int(r[_POINTS]), int(r[_DEGREE])
+            errors = r[_ERROR0 : _ERROR0 + points].tolist()
+            if points == 4 and time > calm_from and not (has_constants or arrivals.needs_attention):
+                verdict = judge(Attempt(time, end - time, errors[degree], degree + 1))
+            else:
+                verdict = self._judge_with_care(errors, degree, time <= calm_from)
+            accepted, step = verdict
+            if not accepted or self.ceiling < math.inf:
+                accepted, step = self._reconsider(verdict, errors, degree)
+            if accepted or points == 4:
+                r[_DEGREE] = choose(errors)
+            if accepted:
+                stepper.accept()
+                if r[_STEPS] >= self.next_checkpoint:
+                    self.checkpoint()
+                if points == 1 and not arrivals.has_jumped:
+                    self.first_step = step
+                if r[_TIME] == limit or arrivals.needs_attention:
+                    # A step cut short to land somewhere says little of how long the next may be.
+                    if step < r[_STEP] or r[_STEP] > self.step / 2:
+                        self.step = min(max(step, shortest), longest)
+                    return
+            self.step = longest if step > longest else step if step > shortest else shortest
+
+    def _restart(self) -> None:
+        if self.given_step is None:
+            # Held inputs err by the square of the step, where the usual error is its fifth power.
+            guess = self.first_step or self.step * self.tolerance ** (3 / 8)
+            self.step = min(max(guess, self.shortest), self.longest)
+        self.ceiling = math.inf
+
+    def _judge_with_care(self, errors: list[float], wanted: int, is_cold: bool) -> Verdict:
+        r = self.r
+        time, step = r[_TIME], r[_STEP]
+        if self.arrivals.has_jumped:
+            return Verdict(True, self.step)
+        if is_cold and self.given_step is None and r[_END] <= r[R.RESTART] + self.timing.grace:
+            return Verdict(True, _COLD_GROWTH * step)
+        degree = min(wanted, len(errors) - 1)
+        error, order = errors[degree], degree + 1.0
+        full = self.stepper.planner.degree + 1
+        if len(errors) < full and self.given_step is None:
+            if len(errors) == 1 and error > 0.3 and step > 2 * self.timing.instant:
+                return Verdict(False, self.timing.instant)
+            # These few steps count by the error that they leave in the states, one order higher.
+            power = (order + 1) / order * full / (full + 1)
+            error, order = error**power, order * power
+        # An input taken as a constant misses its change over the step, however well predicted.
+        constants = ((r[R.MEAN_SPREAD] ** 2 / 3, 2.0), (r[R.END_SPREAD] / 2, 1.0))
+        error, order = max(
+            (error, order), *constants, key=lambda e: (e[0] / self.tolerance) ** (1 / e[1])
+        )
+        return self.control.judge(Attempt(time, step, error, order))
+
+    def _reconsider(self, verdict: Verdict, errors: list[float], wanted: int) -> Verdict:
+        """Overrule a rejection that cannot be acted on, and close in on a jump by halves."""
+        r, (accepted, next_step) = self.r, verdict
+        time, end, step = r[_TIME], r[_END], r[_STEP]
+        if accepted:
+            if next_step < 1.5 * step or end >= self.ceiling - self.timing.snap:
+                self.ceiling = math.inf
+            left = self.ceiling - end
+            return Verdict(
+                True, min(next_step, left / 2 if left > self.timing.resolution else left)
+            )
+        degree = min(wanted, len(errors) - 1)
+        error, culprit = errors[degree], int(r[R.CULPRIT0 + degree])
+        is_abrupt = next_step <= MOST_SHRINKING * step
+        is_forced = not self.arrivals.may_cut or step <= 1.05 * (self.settings.min_step or 0)
+        if is_forced:
+            self.worst = max(self.worst, (error, culprit, end))
+            if step <= self.timing.resolution or (is_abrupt and error > 0.01 and len(errors) == 4):
+                self.jumps.accept(culprit, error)
+            return Verdict(True, next_step)
+        if step <= self.timing.resolution and len(errors) > 1:
+            self.jumps.accept(culprit, error)
+            return Verdict(True, self.step)
+        if step <= 2 * self.timing.instant:
+            self.jumps.accept(culprit, error)
+            return Verdict(True, self.step)
+        self.rejected += 1
+        self.arrivals.needs_attention = False
+        if is_abrupt and len(errors) > 1:
+            self.ceiling = end
+            return Verdict(False, (end - time) / 2)
+        return verdict
+
+    def warnings(self) -> list[str]:
+        error, slot, time = self.worst
+        if error <= 10 * self.tolerance:
+            return self.jumps.warnings()
+        cause = "master.min_step" if self.arrivals.may_cut else "an FMU that cannot roll back"
+        return [
+            *self.jumps.warnings(),
+            f"The tolerance may not hold: {self.labels[slot]} missed its prediction by {error:.1e} "
+            f"of its range at t = {time:.6g} s, and {cause} kept that step from being repeated. "
+            "Compare the run, or give a smaller master.max_step.",
+        ]

@@ -1,0 +1,108 @@
+"""What stepping with a tolerance and with a fixed step have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from cobond.coupling.arrivals import Cut
+from cobond.coupling.memory import Register
+from cobond.coupling.parts import Observer, Predictor, Run, Scheme
+from cobond.coupling.stepper import Stepper
+from cobond.errors import SimulationError
+
+R = Register
+
+_KEPT_STEPS = 4000
+
+
+class Driver(ABC):
+    def __init__(
+        self,
+        stepper: Stepper,
+        scheme: Scheme,
+        predictor: Predictor,
+        observers: Sequence[Observer],
+        view: Run,
+    ) -> None:
+        self.stepper, self.scheme, self.predictor = stepper, scheme, predictor
+        self.observers, self.view = observers, view
+        self.arrivals, self.timing, self.r = (
+            stepper.arrivals,
+            stepper.timing,
+            stepper.memory.registers,
+        )
+        self.settings, self.labels = stepper.planner.settings, stepper.wiring.labels
+        self.rejected = 0
+        self.step_sizes: list[tuple[float, float]] = []
+        self.next_checkpoint = 1.0
+        self._stride = 1
+        self._next_timing = 1.0
+        self.r[R.DEGREE] = float(stepper.planner.degree)
+
+    @abstractmethod
+    def advance(self, limit: float) -> None:
+        """Step up to `limit`, or until something needs attention."""
+
+    @abstractmethod
+    def warnings(self) -> list[str]: ...
+
+    def attempt(self, end: float, step: float) -> None:
+        """Try a step, which may come to end sooner than asked."""
+        r = self.r
+        r[R.END], r[R.STEP] = end, step
+        try:
+            if self.scheme.attempt(self.stepper):
+                return
+            cut = self.unconverged()
+        except Cut as raised:
+            cut = raised
+        self.retry(cut)
+
+    def unconverged(self) -> Cut:
+        time, step = self.r[R.TIME], self.r[R.STEP]
+        if step < self.timing.resolution or not self.arrivals.may_cut:
+            raise SimulationError(
+                f"The {self.scheme.name} scheme does not converge at t = {time:.9g} s, even with a "
+                f"step of {step:.3g} s. Check that the algebraic loops have a solution."
+            )
+        return Cut(time + step / 4)
+
+    def retry(self, cut: Cut) -> None:
+        self.rejected += 1
+        self.arrivals.needs_attention = True
+        if cut.is_crossing:
+            self.attempt_crossing(cut.end)
+        else:
+            self.attempt(cut.end, cut.end - self.r[R.TIME])
+
+    def attempt_crossing(self, end: float) -> None:
+        """The step of an instant, in which members handle their events by themselves."""
+        r, arrivals = self.r, self.arrivals
+        r[R.END], r[R.STEP] = end, end - r[R.TIME]
+        may_cut, arrivals.may_cut = arrivals.may_cut, False
+        self.stepper.sweep()
+        arrivals.may_cut, arrivals.needs_attention, arrivals.has_jumped = may_cut, True, True
+
+    def cross(self, end: float) -> None:
+        self.attempt_crossing(end)
+        self.stepper.accept()
+        self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """The chores due after some of the accepted steps."""
+        r, crew = self.r, self.stepper.crew
+        for observer in self.observers:
+            observer.observe(self.view)
+        steps = r[R.STEPS]
+        if steps >= len(self.step_sizes) * self._stride:
+            self.step_sizes.append((r[R.TIME], r[R.STEP]))
+            if len(self.step_sizes) >= _KEPT_STEPS:
+                self.step_sizes, self._stride = self.step_sizes[::2], 2 * self._stride
+        # Time the members at steps 2, 4, 8 and so on, which costs next to nothing in all.
+        crew.is_timing = steps >= self._next_timing
+        self._next_timing = 2 * steps + 1 if crew.is_timing else self._next_timing
+        r[R.FORK] = float(crew.is_needed)
+        self.stepper.rows.flush_if_stale()
+        is_urgent = self.observers or crew.is_timing or steps < 64
+        self.next_checkpoint = steps + (1 if is_urgent else max(self._stride, 8))

@@ -1,0 +1,153 @@
+"""Landing on events, and settling them across all members."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cobond.coupling import faults
+from cobond.coupling.arrivals import MOST_ROUNDS
+from cobond.coupling.memory import Plane, Register, Report
+from cobond.coupling.multirate import Ticker
+from cobond.coupling.stepper import Stepper
+from cobond.coupling.timetable import Timetable
+
+R = Register
+
+_KEPT_TIMES = 1000
+_CHATTER_EVENTS = 200
+"""This many events within a millionth of the run are chatter."""
+
+
+class Events:
+    def __init__(self, stepper: Stepper) -> None:
+        planner, wiring, memory = stepper.planner, stepper.wiring, stepper.memory
+        self._stepper, self._arrivals, self._timing = stepper, stepper.arrivals, stepper.timing
+        self._r, self._reports, self._instances = (
+            memory.registers,
+            memory.reports,
+            stepper.instances,
+        )
+        is_fixed = planner.settings.step is not None
+        self.timetable = Timetable(wiring.sources, memory, self._timing, is_fixed)
+        self.tickers = [
+            Ticker(m, wiring, memory, self._instances[m], self._timing, planner.degree == 0)
+            for m in planner.alone
+        ]
+        self._modal = [m for m in planner.stepping if wiring.roles[m].event_mode]
+        self._publishing = {
+            m: self._instances[m].fmu.variables[name].reference
+            for m in planner.alarms
+            if (name := self._instances[m].fmu.extensions.next_event_time)
+        }
+        self._values = memory.planes[Plane.VALUE, : wiring.signals]
+        self._reports[:, Report.NEXT_EVENT] = math.inf
+        self.count = 0
+        self.times: list[float] = []
+        self._burst = (0, -math.inf)
+
+    def next_stop(self) -> tuple[float, bool]:
+        """The next time that a step must end on, and whether that step crosses an event."""
+        time, instant = self._r[R.TIME], self._timing.instant
+        announced = self._reports[self._modal, Report.NEXT_EVENT].min(initial=math.inf)
+        known = min(
+            self.timetable.next_time(), float(announced), *(t.next_time for t in self.tickers)
+        )
+        # A member without Event Mode handles its event as it arrives, and hides what came before.
+        hidden = float(
+            self._reports[list(self._publishing), Report.NEXT_EVENT].min(initial=math.inf)
+        )
+        if hidden - time <= 2 * instant:
+            return min(known, hidden), True
+        return min(known, hidden - instant), False
+
+    def begin(self) -> None:
+        """Members leave initialisation in Event Mode, where they have it."""
+        for member in self._stepper.planner.alone:
+            if self._stepper.wiring.roles[member].event_mode:
+                self._arrivals.finish_event(member)
+        for ticker in self.tickers:
+            ticker.begin()
+        self._settle(self.tickers)
+
+    def handle(self, is_last: bool = False) -> None:
+        """Deal with whatever is due at the point just accepted."""
+        time, arrivals, snap = self._r[R.TIME], self._arrivals, self._timing.snap
+        culprit, arrivals.culprit, arrivals.has_jumped = arrivals.culprit, None, False
+        arrivals.needs_attention = False
+        if arrivals.ending:
+            return
+        passed = self.timetable.pass_by(time)
+        for slot, point in passed:
+            arrivals.note_lag(self._stepper.wiring.labels[slot], time - point.time)
+        due = [ticker for ticker in self.tickers if ticker.next_time <= time + snap]
+        late = [t for t in self.tickers if is_last and t not in due and t.has_remainder()]
+        for ticker in due + late:
+            ticker.step(arrivals)
+        for member in self._modal:
+            if self._reports[member, Report.NEXT_EVENT] <= time + snap:
+                culprit = self._instances[member].name
+        if culprit or any(point.jumps for _, point in passed):
+            self._count(culprit or "The inputs", time)
+        elif not due and not late:
+            if passed:
+                self._stepper.restart()
+            return
+        self.intervene(due=due)
+
+    def intervene(
+        self, change: Callable[[], None] | None = None, due: list[Ticker] | None = None
+    ) -> None:
+        """Make an event here and now, in which `change` may set what it likes."""
+        for member in self._modal:
+            self._instances[member].enter_event_mode()
+        if change:
+            change()
+        self._settle(due or [])
+
+    def _count(self, culprit: str, time: float) -> None:
+        self.count += 1
+        if len(self.times) < _KEPT_TIMES:
+            self.times.append(time)
+        first, began = self._burst
+        if time - began > 1e-6 * self._timing.duration or culprit == "The inputs":
+            self._burst = (self.count, time)
+        elif self.count - first > _CHATTER_EVENTS:
+            raise faults.chatter(culprit, time)
+
+    def _settle(self, due: list[Ticker]) -> None:
+        stepper, arrivals = self._stepper, self._arrivals
+        self._r[R.END] = self._r[R.TIME]
+        before = None
+        for round_ in range(MOST_ROUNDS + len(due)):
+            stepper.run(stepper.plan.settle)
+            # Sampled members can feed each other, but a loop of them is not iterated.
+            for ticker in due if round_ <= len(due) else ():
+                ticker.sample(arrivals)
+            restless = [member for member in self._modal if self._update(member)]
+            if arrivals.ending or not (self._modal or due):
+                break
+            if before is not None and np.array_equal(self._values, before, True) and not restless:
+                break
+            changed = before is not None and (self._values != before)
+            before = self._values.copy()
+        else:
+            names = [self._instances[member].name for member in restless]
+            names += [stepper.wiring.labels[slot] for slot in np.flatnonzero(changed)[:5]]
+            raise faults.chatter(", ".join(names), self._r[R.TIME])
+        for member in self._modal if not arrivals.ending else ():
+            self._instances[member].enter_step_mode()
+        for member, reference in self._publishing.items():
+            next_time = self._instances[member].get("Float64", [reference], 1)[0]
+            self._reports[member, Report.NEXT_EVENT] = next_time
+        stepper.restart()
+
+    def _update(self, member: int) -> bool:
+        update = self._instances[member].update_discrete_states()
+        is_ahead = update.next_time > self._r[R.TIME] + self._timing.snap
+        self._reports[member, Report.NEXT_EVENT] = update.next_time if is_ahead else math.inf
+        if update.terminate:
+            self._arrivals.terminated(self._instances[member])
+        return update.again

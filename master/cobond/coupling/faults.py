@@ -1,0 +1,69 @@
+"""The words for a run that cannot go on."""
+
+from __future__ import annotations
+
+from cobond.coupling import plan as ops
+from cobond.coupling.loops import Unsolved
+from cobond.errors import SimulationError
+
+_STATUSES = {2: "Discard", 3: "Error", 4: "Fatal"}
+
+_CALLS = {
+    ops.DoStep: "DoStep",
+    ops.Save: "GetFMUState",
+    ops.Restore: "SetFMUState",
+    ops.EnterEventMode: "EnterEventMode",
+    ops.LeaveEventMode: "UpdateDiscreteStates",
+    ops.Correct: "GetDirectionalDerivative",
+}
+
+
+def call_name(op: ops.Operation, fmi: int) -> str:
+    if isinstance(op, ops.Get | ops.Set):
+        name = type(op).__name__ + ops.TYPES[op.type]
+    elif isinstance(op, ops.SetSlopes):
+        name = "SetFloat64" if op.as_parameters else "SetRealInputDerivatives"
+    else:
+        name = _CALLS.get(type(op), "")
+    if fmi < 3:
+        name = (
+            name.replace("Float64", "Real").replace("Int32", "Integer").replace("UState", "Ustate")
+        )
+    return f"fmi{fmi}{name}"
+
+
+def bad_status(member: str, call: str, status: int, time: float, log: str) -> SimulationError:
+    return SimulationError(
+        f"{member}: {call} returned {_STATUSES.get(status, f'status {status}')} "
+        f"at t = {time:.9g} s. Check its parameters and the inputs that it was given.{log}"
+    )
+
+
+def not_finite(signal: str, value: float, time: float) -> SimulationError:
+    return SimulationError(
+        f"{signal} became {value} at t = {time:.9g} s. If it grew without bound, the coupling "
+        'may be unstable: give a tolerance or a smaller step, or use scheme = "implicit". '
+        "Otherwise check the equations and inputs of its component."
+    )
+
+
+def unstable(signal: str, time: float, remedy: str) -> SimulationError:
+    return SimulationError(
+        f"{signal} diverges at t = {time:.9g} s: the run is numerically unstable. {remedy}"
+    )
+
+
+def unsolved(fault: Unsolved, labels: list[str], time: float) -> SimulationError:
+    missing = zip(fault.slots, fault.residual, strict=True)
+    names = ", ".join(f"{labels[slot]} (residual {residual:.3g})" for slot, residual in missing)
+    return SimulationError(
+        f"The algebraic loop through {names} has no solution near its last values at "
+        f"t = {time:.9g} s. Check that it has one, or break it with a state, such as a small lag."
+    )
+
+
+def chatter(who: str, time: float) -> SimulationError:
+    return SimulationError(
+        f"{who}: events chatter at t = {time:.9g} s, each setting off the next with no time "
+        "between. Give the switching some hysteresis, or the contact some compliance."
+    )

@@ -1,0 +1,58 @@
+"""Changes that no step resolves, and that no FMU announced: jumps, noise, or divergence."""
+
+from __future__ import annotations
+
+from cobond.coupling import faults
+from cobond.coupling.memory import Plane, Register
+from cobond.coupling.stepper import Stepper
+
+_AMPLIFICATION = 30
+"""A cubic's prediction can be off by about this many times the noise in its points."""
+_MOST_RAISES = 4
+
+
+class Jumps:
+    """A jump is treated as an event. One that keeps coming is noise, such as rounding in a signal
+    that should be zero, or an FMU's fixed internal steps, and is allowed for. Noise that keeps
+    growing while no time passes is a divergence.
+    """
+
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+        self.times: dict[int, list[float]] = {}
+        self.raises: dict[int, list[float]] = {}
+
+    def accept(self, slot: int, share: float) -> None:
+        """Take the step as it is, with a jump of this share of the signal's range."""
+        stepper, planes = self._stepper, self._stepper.memory.planes
+        time, timing = stepper.memory.registers[Register.END], stepper.timing
+        label = stepper.wiring.labels[slot]
+        stepper.arrivals.jump(label)
+        times = self.times[slot] = [*self.times.get(slot, [])[-2:], time]
+        if len(times) < 3:
+            return
+        is_incessant = time - times[0] < 100 * timing.grace
+        is_slight = share < 0.05 and slot < stepper.wiring.continuous
+        if not is_incessant and not (is_slight and time - times[0] < timing.duration / 50):
+            return
+        size = abs(planes[Plane.VALUE, slot] - planes[Plane.HISTORY0, slot])
+        planes[Plane.NOISE, slot] = max(2 * planes[Plane.NOISE, slot], _AMPLIFICATION * size)
+        self.times[slot] = []
+        raises = self.raises[slot] = [*self.raises.get(slot, [])[1 - _MOST_RAISES :], time]
+        if len(raises) == _MOST_RAISES and time - raises[0] < 1e-5 * timing.duration:
+            raise faults.unstable(
+                label,
+                time,
+                "No step is short enough, as when an algebraic loop has a gain above 1. "
+                'Use scheme = "implicit", which needs FMUs that can roll back, '
+                "or break the loop with a state.",
+            )
+
+    def warnings(self) -> list[str]:
+        noise, labels = self._stepper.memory.planes[Plane.NOISE], self._stepper.wiring.labels
+        return [
+            f"{labels[slot]} moves in jumps however short the step, so its error is not "
+            f"controlled below {noise[slot]:.1e}. If its FMU works in fixed internal steps, give "
+            "that component its own step."
+            for slot in self.raises
+        ]

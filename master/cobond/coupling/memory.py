@@ -1,0 +1,172 @@
+"""The numbers that a plan works on: one array of doubles, shared by Python and the kernel.
+
+It holds the registers, then a report for each member, then the planes. Each signal and each
+input has a slot, which is its index in every plane. `engine/kernel.h` repeats these names.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Register(IntEnum):
+    TIME = 0
+    """The last accepted point."""
+    END = 1
+    """Where the step being tried ends."""
+    STEP = 2
+    DEGREE = 3
+    POINTS = 4
+    """How many accepted points the history holds, up to four."""
+    AGE1 = 5
+    """How long before TIME the earlier points lie."""
+    AGE2 = 6
+    AGE3 = 7
+    ERROR0 = 8
+    """The largest scaled gap between a signal and its prediction, for each degree."""
+    ERROR1 = 9
+    ERROR2 = 10
+    ERROR3 = 11
+    CULPRIT0 = 12
+    """The slot that had it."""
+    CULPRIT1 = 13
+    CULPRIT2 = 14
+    CULPRIT3 = 15
+    WORST0 = 16
+    """The largest of each error since Python last cleared it."""
+    WORST1 = 17
+    WORST2 = 18
+    WORST3 = 19
+    MEAN_SPREAD = 20
+    """The largest scaled change of a signal that some FMU takes as its mean over the step."""
+    END_SPREAD = 21
+    """The same for those taken as their value at the step's end."""
+    STEPS = 22
+    START = 23
+    FIXED_STEP = 24
+    GRID = 25
+    """TIME is START + GRID * FIXED_STEP, whenever it lies on that grid."""
+    RESTART = 26
+    """When the history began."""
+    GRACE = 27
+    """For this long after RESTART, steps are too short to matter, and show nothing."""
+    YOUTH = 28
+    """For this long after RESTART, a signal that is taking off is expected to grow further."""
+    SOURCE_FROM = 29
+    """Formulas and tables are read within this span, in which none of them jumps."""
+    SOURCE_TO = 30
+    INTERVAL = 31
+    ROW = 32
+    """The number of the next row."""
+    ROWS_UNTIL = 33
+    SNAP = 34
+    """Times closer than this are one instant."""
+    PENDING = 35
+    """How many rows wait in the buffer."""
+    FORK = 36
+    """Not zero: Python runs each stage's members, to time them or to use threads."""
+    CALL = 37
+    """The index of the operation that last called an FMU, or -1 outside the plan."""
+
+
+class Report(IntEnum):
+    STATUS = 0
+    EVENT = 1
+    TERMINATE = 2
+    REACHED = 3
+    NEXT_EVENT = 4
+    DO_STEPS = 5
+
+
+class Plane(IntEnum):
+    VALUE = 0
+    """At END."""
+    CURVE0 = 1
+    """Over the step, as a polynomial in the time since TIME."""
+    CURVE1 = 2
+    CURVE2 = 3
+    CURVE3 = 4
+    HISTORY0 = 5
+    """Newton's divided differences over the accepted points, newest first."""
+    HISTORY1 = 6
+    HISTORY2 = 7
+    HISTORY3 = 8
+    PREVIOUS = 9
+    """A discrete signal's value at the point before TIME."""
+    LOW = 10
+    HIGH = 11
+    FLOOR = 12
+    """A range that the signal is known to reach."""
+    NOISE = 13
+    """Gaps up to this size do not shrink with the step, and are ignored."""
+    GROWN = 14
+    """1 once the signal has stopped taking off."""
+    TAKEN = 15
+    """The value that an input had inside its FMU at END."""
+    RAW = 16
+    """An output for those inputs, before its feed-through is corrected."""
+    PINNED = 17
+    """1 where a source follows its line instead of its formula or table."""
+    LINE_VALUE = 18
+    LINE_SLOPE = 19
+    LINE_TIME = 20
+    INTEGRAL = 21
+
+
+LEAST_RANGE = 1e-3
+"""A signal's scale is its range, but at least this share of its magnitude."""
+ROUNDING = 2e-14
+"""The share of a signal's magnitude that prediction can make of its rounding errors."""
+
+
+def cells_needed(members: int, slots: int) -> int:
+    return len(Register) + members * len(Report) + slots * len(Plane)
+
+
+class Memory:
+    def __init__(
+        self, cells: NDArray[np.float64], rows: NDArray[np.float64], members: int, slots: int
+    ) -> None:
+        first_plane = len(Register) + members * len(Report)
+        self.cells, self.rows = cells, rows
+        self.reports = cells[len(Register) : first_plane].reshape(members, len(Report))
+        self.planes = cells[first_plane:].reshape(len(Plane), slots)
+        # A memoryview reads one number four times faster than an array does.
+        self.registers: Any = cells[: len(Register)].data
+
+    def scales(self, slots: NDArray[np.intp] | slice | int) -> NDArray[np.float64]:
+        """What errors in these signals are measured against, counting their newest values."""
+        planes = self.planes
+        low = np.minimum(planes[Plane.LOW, slots], planes[Plane.VALUE, slots])
+        high = np.maximum(planes[Plane.HIGH, slots], planes[Plane.VALUE, slots])
+        least = np.maximum(LEAST_RANGE * np.maximum(-low, high), planes[Plane.FLOOR, slots])
+        scales: NDArray[np.float64] = np.maximum(high - low, least)
+        return scales
+
+    def curves(self, slots: tuple[int, ...], time: float) -> list[float]:
+        """The values of these slots at a time within the step."""
+        s = time - self.registers[Register.TIME]
+        coefficients = self.planes[Plane.CURVE0 : Plane.CURVE3 + 1, slots].T.tolist()
+        return [c0 + s * (c1 + s * (c2 + s * c3)) for c0, c1, c2, c3 in coefficients]
+
+    def between(self, slots: tuple[int, ...], continuous: int, time: float) -> list[float]:
+        """Signals at a time within the last accepted step. Those from `continuous` on are held."""
+        r = self.registers
+        s = time - r[Register.TIME]
+        s1, s2 = s + r[Register.AGE1], s + r[Register.AGE2]
+        history = self.planes[Plane.HISTORY0 : Plane.PREVIOUS + 1, slots].T.tolist()
+        if s >= -r[Register.SNAP]:
+            return [differences[0] for differences in history]
+        return [
+            previous if slot >= continuous else d0 + s * (d1 + s1 * (d2 + s2 * d3))
+            for slot, (d0, d1, d2, d3, previous) in zip(slots, history, strict=True)
+        ]
+
+    def forget_history(self) -> None:
+        """Keep only the last accepted point, so that no polynomial spans a jump."""
+        self.planes[Plane.HISTORY1 : Plane.HISTORY3 + 1] = 0.0
+        self.registers[Register.POINTS] = 1.0

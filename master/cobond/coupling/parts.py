@@ -1,0 +1,134 @@
+"""The interchangeable parts of the master. Implement any of these protocols to try your own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The components that step together, in the scenario's order."""
+
+    feeders: Mapping[str, tuple[str, ...]]
+    """For each, those whose outputs it takes."""
+    lags_behind: Mapping[str, tuple[str, ...]]
+    """For each, those whose outputs pass through it late, unless they step before it."""
+
+
+class Step(Protocol):
+    """A communication step that is being tried."""
+
+    def sweep(self) -> None:
+        """Step every stage with predicted inputs, and settle the signals."""
+
+    def repeat(self, guess: Vector) -> None:
+        """Roll back and sweep again, with the coupled signals ending on `guess`."""
+
+    def coupled(self) -> Vector:
+        """The coupled signals after the last sweep."""
+
+    def predicted(self) -> Vector:
+        """What the first sweep assumed that they would be. Ask before repeating."""
+
+    def scales(self) -> Vector:
+        """What their errors are measured against."""
+
+
+class Scheme(Protocol):
+    name: str
+    iterates: bool
+    """It calls `Step.repeat`. Otherwise fixed steps run in the kernel, without `attempt`."""
+
+    def stages(self, graph: Graph) -> Sequence[Sequence[str]]:
+        """Who steps when. A stage's inputs follow the new outputs of the earlier stages."""
+
+    def attempt(self, step: Step) -> bool:
+        """Try the step. False means that it did not converge."""
+
+
+class Predictor(Protocol):
+    def choose(self, errors: Sequence[float]) -> int:
+        """The next step's degree, from the error that each degree would have made in the last.
+
+        There are fewer than four errors while the history is short.
+        """
+
+
+class Acceleration(Protocol):
+    def begin(self, scales: Vector) -> None:
+        """A new step's iteration starts."""
+
+    def improve(self, guess: Vector, result: Vector) -> Vector:
+        """The next guess, given what the last one led to."""
+
+
+class Attempt(NamedTuple):
+    time: float
+    step: float
+    error: float
+    """An estimate, as a share of the signals' ranges."""
+    order: float
+    """The power of the step with which the error grows."""
+
+
+class Verdict(NamedTuple):
+    accepted: bool
+    next_step: float
+
+
+class BondPower(NamedTuple):
+    transmitted: float
+    """In W, by both sides' outputs."""
+    residual: float
+    """In W: what the sides took in together, by the inputs that they assumed."""
+
+
+class Run(Protocol):
+    """A read-only view of the run."""
+
+    @property
+    def start_time(self) -> float: ...
+
+    @property
+    def stop_time(self) -> float: ...
+
+    @property
+    def time(self) -> float:
+        """The last accepted point."""
+
+    def __getitem__(self, name: str) -> float:
+        """The newest value of a state, an output or a recorded signal."""
+
+    def bond_powers(self) -> list[BondPower]:
+        """At the end of the step just tried."""
+
+
+class StepControl(Protocol):
+    def begin(self, run: Run) -> float | None:
+        """Return a first step, or None to let the master find one at the start and after events."""
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        """Where an FMU cannot roll back, the step stands whatever the verdict."""
+
+
+class Observer(Protocol):
+    def observe(self, run: Run) -> None:
+        """Called at the start, and after each accepted step."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Those left out come from the scenario's settings."""
+
+    scheme: Scheme | None = None
+    control: StepControl | None = None
+    predictor: Predictor | None = None
+    acceleration: Acceleration | None = None
+    observers: Sequence[Observer] = ()

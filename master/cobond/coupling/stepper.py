@@ -1,0 +1,231 @@
+"""Tries, undoes and accepts steps, and deals with whatever stops the engine on the way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from cobond.coupling import faults
+from cobond.coupling import plan as ops
+from cobond.coupling.arrivals import Arrivals, Cut
+from cobond.coupling.loops import LoopSolver, Unsolved
+from cobond.coupling.memory import Memory, Plane, Register, Report
+from cobond.coupling.parts import Vector
+from cobond.coupling.planner import Planner
+from cobond.coupling.rows import RowBuffer
+from cobond.coupling.sources import Formula
+from cobond.coupling.threads import Crew
+from cobond.coupling.timing import Timing
+from cobond.coupling.wiring import size_of, slots_of
+from cobond.engine.interpreter import Interpreter
+from cobond.errors import SimulationError
+from cobond.importer.instance import DISCARD, OK, CallFailed, Instance
+
+R, P = Register, Plane
+
+
+class Stepper:
+    """It is the `Step` that a scheme sees."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        plan: ops.Plan,
+        memory: Memory,
+        engine: Interpreter,
+        rows: RowBuffer,
+        timing: Timing,
+    ) -> None:
+        self.wiring, self.plan, self.memory, self.rows = planner.wiring, plan, memory, rows
+        self.planner, self.timing = planner, timing
+        self.instances: Sequence[Instance] = engine.instances
+        self.engine_run, self._r = engine.run, memory.registers
+        self.arrivals = Arrivals(planner, memory, self.instances, timing)
+        is_free = [each.in_kernel and not each.fmu.is_python for each in self.instances]
+        self.crew = Crew(engine.run, is_free, planner.settings.threads)
+        self.loops = [LoopSolver(loop.slots, self.wiring.continuous, memory) for loop in plan.loops]
+        smooth = (reading for reading in planner.coupled if reading.variable.is_continuous)
+        self._coupled = np.array(slots_of(smooth), np.intp)
+        self.is_dirty = False
+        """The members have left the last accepted point."""
+        self._has_paused = True
+
+    def run(self, program: ops.Program) -> None:
+        self.resume(self.engine_run(program.first, program.last, 1), program.last)
+
+    def resume(self, index: int, last: int) -> None:
+        """Finish a program that stopped at `index`, if it did."""
+        while index >= 0:
+            index = self.engine_run(self._handle(index), last, 1)
+
+    def sweep(self) -> None:
+        if self.is_dirty:
+            self.undo()
+            first, last = self.plan.attempt
+        else:
+            first, last = self.plan.saved_attempt
+        self.is_dirty = True
+        index = self.engine_run(first, last, 1)
+        if index >= 0:
+            self.resume(index, last)
+
+    def repeat(self, guess: Vector) -> None:
+        self.undo()
+        self.is_dirty = True
+        self.memory.planes[P.VALUE, self._coupled] = guess
+        self.run(self.plan.iterate)
+
+    def coupled(self) -> Vector:
+        return np.asarray(self.memory.planes[P.VALUE, self._coupled])
+
+    def predicted(self) -> Vector:
+        r = self._r
+        spans = np.cumprod([1.0, r[R.STEP], r[R.STEP] + r[R.AGE1], r[R.STEP] + r[R.AGE2]])
+        terms = int(r[R.DEGREE]) + 1
+        prediction: Vector = spans[:terms] @ self.memory.planes[P.HISTORY0 :][:terms, self._coupled]
+        return prediction
+
+    def scales(self) -> Vector:
+        scales = self.memory.scales(self._coupled)
+        return np.where(scales > 0, scales, 1.0)
+
+    def accept(self) -> None:
+        self.is_dirty = False
+        first, last = self.plan.commit
+        index = self.engine_run(first, last, 1)
+        if index >= 0:
+            self.resume(index, last)
+
+    def undo(self) -> None:
+        # A state saved in Step Mode is safest restored in Step Mode.
+        for member in self.planner.pausing if self._has_paused else ():
+            self.arrivals.finish_event(member, is_real=False)
+        self._has_paused, self.is_dirty = True, False
+        self.arrivals.forget()
+        self.run(self.plan.restore)
+
+    def restart(self) -> None:
+        """Begin the history again, from VALUE, and rewrite a row that falls on this instant."""
+        planes, r, signals = self.memory.planes, self._r, self.wiring.signals
+        values = planes[P.VALUE, :signals]
+        if not np.isfinite(values).all():
+            raise self._not_finite()
+        planes[P.HISTORY0, :signals] = planes[P.PREVIOUS, :signals] = values
+        np.minimum(planes[P.LOW, :signals], values, out=planes[P.LOW, :signals])
+        np.maximum(planes[P.HIGH, :signals], values, out=planes[P.HIGH, :signals])
+        self.memory.forget_history()
+        r[R.RESTART] = r[R.TIME]
+        self.rows.retract(r[R.TIME] - 4 * self.timing.instant)
+        self.run(self.plan.rows)
+
+    def _handle(self, index: int) -> int:
+        """Do what an operation stopped for, and return the index at which to go on."""
+        op = self.plan.operations[index]
+        self._r[R.CALL] = -1.0
+        match op:
+            case ops.Fork(stage):
+                self.crew.step(stage, self.plan.stages[stage], self.resume)
+                return self.plan.stages[stage][-1][1].last
+            case ops.Solve(loop):
+                self._solve(loop)
+            case ops.Rows():
+                self.rows.flush()
+                return index
+            case ops.Condition():
+                self._stop_at_condition(op)
+            case ops.Relay():
+                self._relay()
+            case ops.Watch():
+                self.arrivals.needs_attention = True
+            case ops.Estimate():
+                raise self._retreat(self._not_finite())
+            case ops.Source(source, slot) | ops.SourceCurve(source, slot):
+                raise SimulationError(
+                    f"{self.wiring.labels[slot]}: {self.plan.sources[source].text!r} has no finite "
+                    f"value at or just before t = {self._r[R.END]:.9g} s. Correct the formula."
+                )
+            case _:
+                self._handle_member(op)
+        return index + 1
+
+    def _handle_member(self, op: ops.Operation) -> None:
+        member = ops.member_of(op)
+        assert member is not None
+        instance, report = self.instances[member], self.memory.reports[member]
+        status, report[Report.STATUS] = int(report[Report.STATUS]), OK
+        if status > DISCARD or (status and not isinstance(op, ops.DoStep)):
+            raise CallFailed(instance, faults.call_name(op, instance.fmu.fmi), status)
+        try:
+            match op:
+                case ops.DoStep():
+                    self.arrivals.after_step(member, status == DISCARD)
+                case ops.Alarm(_, slot):
+                    self.arrivals.after_hidden_event(member, self.memory.planes[P.VALUE, slot])
+                case ops.LeaveEventMode():
+                    self.arrivals.after_update(member)
+                case ops.Set(_, kind, plane, _, slots):
+                    given = (
+                        f"{self.wiring.labels[j]} = {self.memory.planes[plane, j]:g}" for j in slots
+                    )
+                    raise SimulationError(
+                        f"One of {', '.join(given)} does not fit its type, {ops.TYPES[kind]}, at "
+                        f"t = {self._r[R.TIME]:.9g} s. Limit or scale the signal that feeds it."
+                    )
+        except Cut:
+            self._has_paused = False
+            raise
+
+    def _retreat(self, fault: SimulationError) -> Exception:
+        """A long step on predicted inputs can fail where a shorter one would not."""
+        if self.arrivals.may_cut and self.is_dirty and self._r[R.STEP] > self.timing.resolution:
+            return Cut(self._r[R.TIME] + self._r[R.STEP] / 2)
+        return fault
+
+    def _not_finite(self) -> SimulationError:
+        planes, signals = self.memory.planes, self.wiring.signals
+        values = planes[P.VALUE, :signals]
+        with np.errstate(all="ignore"):
+            bad = np.flatnonzero(~np.isfinite(values - planes[P.HISTORY0, :signals])).tolist()
+        # Those that merely pass a bad input on are not where it began.
+        passing = {
+            slot
+            for reading in self.wiring.all_readings()
+            if any(j in bad for feed in self.wiring.needs(reading) for j in slots_of(feed.origins))
+            for slot in reading.slots
+        }
+        slot = min(bad, key=lambda j: j in passing or j in self.wiring.echoes)
+        return faults.not_finite(self.wiring.labels[slot], values[slot], self._r[R.END])
+
+    def _solve(self, loop: int) -> None:
+        try:
+            self.loops[loop].solve(lambda: self.run(self.plan.loops[loop].evaluate))
+        except Unsolved as fault:
+            raise self._retreat(
+                faults.unsolved(fault, self.wiring.labels, self._r[R.END])
+            ) from None
+
+    def _relay(self) -> None:
+        wiring = self.wiring
+        for link in wiring.relays:
+            ((signal, _),) = link.terms
+            origin, number = wiring.variable(signal), wiring.index[signal.member]
+            count = size_of(wiring.roles[number].member, origin)
+            values = self.instances[number].get(origin.type, [origin.reference], count)
+            self.instances[wiring.index[link.target.member]].write(
+                wiring.variable(link.target), tuple(values)
+            )
+
+    def _stop_at_condition(self, op: ops.Condition) -> None:
+        """Find when, in the last step, `stop_when` became true, and end the rows there."""
+        r, formula = self._r, self.plan.sources[op.source]
+        assert isinstance(formula, Formula)
+        before, after = r[R.TIME] - (r[R.AGE1] if r[R.POINTS] > 1 else 0.0), r[R.TIME]
+        while after - before > self.timing.snap:
+            middle = (before + after) / 2
+            values = self.memory.between(op.slots, self.wiring.continuous, middle)
+            is_met = math.fabs(formula(middle, values)) > 0
+            before, after = (before, middle) if is_met else (middle, after)
+        r[R.ROWS_UNTIL] = min(r[R.ROWS_UNTIL], after)
+        self.arrivals.end(after, f"{formula.text} became true at t = {after:.9g} s.")

@@ -1,0 +1,91 @@
+"""Timing the members of a stage, and stepping them in threads where that pays."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+
+from cobond.coupling.plan import Program
+
+_HAND_OVER = 100e-6
+"""About what it costs, in seconds, to wake threads and wait for them."""
+
+Stage = Sequence[tuple[int, Program]]
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Crew:
+    """Members share no slots within a stage, so threads change no result."""
+
+    def __init__(
+        self, run: Callable[[int, int, int], int], is_free: Sequence[bool], threads: int | None
+    ) -> None:
+        self._run, self._is_free = run, is_free
+        self._is_forced = threads is not None and threads > 1
+        self._most = threads or _cores()
+        self._pool: ThreadPoolExecutor | None = None
+        self._samples: list[list[float]] = [[] for _ in is_free]
+        self._shares: dict[int, list[list[Program]]] = {}
+        self.is_timing = False
+        self.threads_used = 1
+
+    @property
+    def is_needed(self) -> bool:
+        return self.is_timing or bool(self._shares)
+
+    def seconds(self, member: int) -> float:
+        """What one of its steps typically takes."""
+        samples = sorted(self._samples[member])
+        return samples[(len(samples) - 1) // 2] if samples else 0.0
+
+    def step(self, number: int, stage: Stage, resume: Callable[[int, int], None]) -> None:
+        """Run a stage. `resume` finishes a member's operations from one that stopped."""
+        shares = self._shares.get(number)
+        if shares is None or (self.is_timing and self.threads_used == 1):
+            for member, (first, last) in stage:
+                began = perf_counter()
+                index = self._run(first, last, 1)
+                if self.is_timing:
+                    self._samples[member].append(perf_counter() - began)
+                resume(index, last)
+            if self.is_timing:
+                self._share_out(number, stage)
+            return
+        self._pool = self._pool or ThreadPoolExecutor(self._most - 1, "cobond")
+        self.threads_used = max(self.threads_used, len(shares))
+        others = [self._pool.submit(self._run_all, share) for share in shares[1:]]
+        try:
+            stops = self._run_all(shares[0])
+        finally:
+            theirs = [stop for other in others for stop in other.result()]
+        for index, last in sorted(stops + theirs):
+            resume(index, last)
+
+    def _run_all(self, programs: list[Program]) -> list[tuple[int, int]]:
+        return [(self._run(first, last, 1), last) for first, last in programs]
+
+    def _share_out(self, number: int, stage: Stage) -> None:
+        count = min(self._most, len(stage))
+        shares: list[list[Program]] = [[] for _ in range(count)]
+        loads = [0.0] * count
+        for member, program in sorted(stage, key=lambda pair: -self.seconds(pair[0])):
+            # Those that hold Python's lock all stay in this thread.
+            lightest = loads.index(min(loads)) if self._is_free[member] else 0
+            shares[lightest].append(program)
+            loads[lightest] += self.seconds(member)
+        is_sure = len(self._samples[stage[0][0]]) > 2
+        if count > 1 and (
+            self._is_forced or (is_sure and sum(loads) - max(loads) > 2 * _HAND_OVER)
+        ):
+            self._shares[number] = shares
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown()

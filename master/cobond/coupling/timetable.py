@@ -1,0 +1,78 @@
+"""What is known of the formulas and tables before the run: their ranges, and where to land."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from cobond.coupling.breakpoints import next_breakpoint
+from cobond.coupling.memory import Memory, Plane, Register
+from cobond.coupling.sources import Breakpoint, Formula, Table
+from cobond.coupling.timing import Timing
+
+_SAMPLES = 500
+
+
+class Timetable:
+    def __init__(
+        self, sources: dict[int, Formula | Table], memory: Memory, timing: Timing, is_fixed: bool
+    ) -> None:
+        self._sources, self._memory, self._timing = dict(sources), memory, timing
+        self._skips_kinks = is_fixed
+        self.landmarks: list[float] = []
+        """Where a formula stirs after a quiet spell, and could be stepped over. Last first."""
+        for slot, source in sources.items():
+            self._survey(slot, source)
+        self.landmarks.sort(reverse=True)
+        just_before = math.nextafter(timing.start, -math.inf)
+        self.coming = {slot: self._next(slot, just_before) for slot in sources}
+        memory.registers[Register.SOURCE_FROM] = -math.inf
+
+    def _survey(self, slot: int, source: Formula | Table) -> None:
+        start, stop = self._timing.start, self._timing.stop
+        if isinstance(source, Table):
+            first, last = source.times.searchsorted([start, stop])
+            values = source.values if source.repeats else source.values[first:last]
+        else:
+            # Uneven spacing keeps a periodic formula from looking constant.
+            shares = (np.arange(_SAMPLES) + np.arange(_SAMPLES) * 0.618034 % 0.5) / _SAMPLES
+            times = start + shares * (stop - start)
+            values = np.nan_to_num([source(time) for time in times.tolist()])
+            changes = np.abs(np.diff(values))
+            before = np.maximum.reduce([changes[k : k - 8] for k in range(4)])
+            stirs = (changes[8:] > 100 * before) & (changes[8:] > 1e-9 * np.ptp(values))
+            self.landmarks += [] if self._skips_kinks else times[9:][stirs].tolist()
+        self._memory.planes[Plane.FLOOR, slot] = np.ptp(values) if len(values) else 0.0
+
+    def _next(self, slot: int, after: float) -> Breakpoint | None:
+        until = self._timing.stop + self._timing.snap
+        while (point := next_breakpoint(self._sources[slot], after, until)) is not None:
+            if point.jumps or not self._skips_kinks:
+                break
+            after = point.time
+        return point
+
+    def next_time(self) -> float:
+        times = [point.time for point in self.coming.values() if point]
+        return min(*times, *self.landmarks[-1:], math.inf, math.inf)
+
+    def pass_by(self, time: float) -> list[tuple[int, Breakpoint]]:
+        """Move the sources on to their courses after `time`, and return what they passed."""
+        r, passed = self._memory.registers, []
+        time += self._timing.snap
+        while self.landmarks and self.landmarks[-1] <= time:
+            self.landmarks.pop()
+        for slot, point in self.coming.items():
+            while point and point.time <= time:
+                passed.append((slot, point))
+                r[Register.SOURCE_FROM] = max(r[Register.SOURCE_FROM], point.after)
+                point = self.coming[slot] = self._next(slot, point.time)
+        ends = [point.before for point in self.coming.values() if point]
+        r[Register.SOURCE_TO] = min(ends, default=math.inf)
+        return passed
+
+    def pin(self, slot: int, value: float) -> None:
+        """Hold a source at a value from now on."""
+        self._memory.planes[Plane.PINNED : Plane.LINE_SLOPE + 1, slot] = (1.0, value, 0.0)
+        self.coming[slot] = None

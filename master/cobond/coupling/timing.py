@@ -1,0 +1,44 @@
+"""The small spans of time by which the master tells instants apart."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Timing:
+    start: float
+    stop: float
+
+    @property
+    def duration(self) -> float:
+        return self.stop - self.start
+
+    @property
+    def snap(self) -> float:
+        """Times closer than this differ only by rounding."""
+        return 8 * math.ulp(max(abs(self.start), abs(self.stop)))
+
+    @property
+    def instant(self) -> float:
+        """The step that crosses an event, and the first step of a cold start."""
+        return max(1e-11 * self.duration, 8 * self.snap)
+
+    @property
+    def resolution(self) -> float:
+        """A change that no longer step than this resolves is taken for a jump."""
+        return 100 * self.instant
+
+    @property
+    def grace(self) -> float:
+        """A cold start's steps go unjudged for this long: its first predictions mean nothing."""
+        return 1000 * self.instant
+
+    @property
+    def youth(self) -> float:
+        """A signal that leaves zero like a high power of time is expected to for this long.
+
+        Held to its range so far, which is next to nothing, it would cost thousands of steps.
+        """
+        return 0.01 * self.duration

@@ -1,0 +1,231 @@
+"""The operations that call no FMU, in Python. The kernel's headers mirror them line by line."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from cobond.coupling import plan as ops
+from cobond.coupling.memory import LEAST_RANGE, ROUNDING, Memory, Plane, Register
+from cobond.coupling.sources import Formula
+
+R, P = Register, Plane
+
+
+class Arithmetic:
+    """One method for each operation, under its name. It returns True to stop."""
+
+    def __init__(self, plan: ops.Plan, memory: Memory) -> None:
+        self.sources, self.memory = plan.sources, memory
+        self.r = memory.registers
+        self.p: list[Any] = [plane.data for plane in memory.planes]
+
+    def _set_curve(self, j: int, *coefficients: float) -> None:
+        for degree, coefficient in enumerate(coefficients):
+            self.p[P.CURVE0 + degree][j] = coefficient
+
+    def Linear(self, op: ops.Linear) -> None:
+        for n in range(op.planes):
+            source, target, term = self.p[op.source_plane + n], self.p[op.target_plane + n], 0
+            for i, (slot, end) in enumerate(zip(op.targets, op.ends, strict=True)):
+                total = op.weights[len(op.sources) + i] if n == 0 else 0.0
+                for k in range(term, end):
+                    total += op.weights[k] * source[op.sources[k]]
+                target[slot], term = total, end
+
+    def Copy(self, op: ops.Copy) -> None:
+        for j in op.slots:
+            self.p[op.target_plane][j] = self.p[op.source_plane][j]
+
+    def Predict(self, op: ops.Predict) -> None:
+        degree, a1, a2 = self.r[R.DEGREE], self.r[R.AGE1], self.r[R.AGE2]
+        for j in op.slots:
+            d0, d1, d2, d3 = (self.p[P.HISTORY0 + n][j] if degree >= n else 0.0 for n in range(4))
+            self._set_curve(j, d0, d1 + a1 * (d2 + a2 * d3), d2 + (a1 + a2) * d3, d3)
+
+    def Interpolate(self, op: ops.Interpolate) -> None:
+        r, p = self.r, self.p
+        h, a1 = r[R.STEP], r[R.AGE1]
+        degree = min(max(r[R.DEGREE], op.least_degree), r[R.POINTS])
+        r1, r2 = 1 / h, 1 / (h + a1) if degree >= 2 else 0.0
+        r3 = 1 / (h + r[R.AGE2]) if degree >= 3 else 0.0
+        for j in op.slots:
+            y, d0 = p[P.VALUE][j], p[P.HISTORY0][j]
+            e1 = (y - d0) * r1
+            e2 = (e1 - p[P.HISTORY1][j]) * r2
+            e3 = (e2 - p[P.HISTORY2][j]) * r3
+            if degree == 0:
+                self._set_curve(j, y, 0.0, 0.0, 0.0)
+            else:
+                self._set_curve(j, d0, e1 - h * (e2 + a1 * e3), e2 + (a1 - h) * e3, e3)
+
+    def _mean(self, j: int, h: float) -> Any:
+        c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
+        return c0 + h * (c1 / 2 + h * (c2 / 3 + h * c3 / 4))
+
+    def Mean(self, op: ops.Mean) -> None:
+        for j in op.slots:
+            self.p[op.plane][j] = self._mean(j, self.r[R.STEP])
+
+    def Final(self, op: ops.Final) -> None:
+        h = self.r[R.STEP]
+        for j in op.slots:
+            c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
+            self.p[op.plane][j] = c0 + h * (c1 + h * (c2 + h * c3))
+
+    def Accumulate(self, op: ops.Accumulate) -> None:
+        h = self.r[R.STEP]
+        for j in op.slots:
+            self.p[P.INTEGRAL][j] += h * self._mean(j, h)
+
+    def _on_line(self, j: int, time: float) -> Any:
+        p = self.p
+        return p[P.LINE_VALUE][j] + p[P.LINE_SLOPE][j] * (time - p[P.LINE_TIME][j])
+
+    def Line(self, op: ops.Line) -> None:
+        for j in op.slots:
+            self.p[P.VALUE][j] = self._on_line(j, self.r[R.END])
+            self._set_curve(j, self._on_line(j, self.r[R.TIME]), self.p[P.LINE_SLOPE][j], 0.0, 0.0)
+
+    def _source_at(self, op: ops.Source | ops.SourceCurve, time: float) -> Any:
+        if self.p[P.PINNED][op.slot]:
+            return self._on_line(op.slot, time)
+        return self.sources[op.source](min(max(time, self.r[R.SOURCE_FROM]), self.r[R.SOURCE_TO]))
+
+    def Source(self, op: ops.Source) -> bool:
+        self.p[P.VALUE][op.slot] = value = self._source_at(op, self.r[R.END])
+        return not math.isfinite(value)
+
+    def SourceCurve(self, op: ops.SourceCurve) -> bool:
+        time, h, y0 = self.r[R.TIME], self.r[R.STEP], self.p[P.HISTORY0][op.slot]
+        s1, s2 = (0.5 if op.degree == 2 else 0.27639320225002106) * h, 0.7236067977499789 * h
+        e1 = e2 = e3 = 0.0
+        if op.degree >= 1:
+            e1 = (self._source_at(op, self.r[R.END]) - y0) / h
+        if op.degree >= 2:
+            e2 = ((self._source_at(op, time + s1) - y0) / s1 - e1) / (s1 - h)
+        if op.degree >= 3:
+            e3 = (((self._source_at(op, time + s2) - y0) / s2 - e1) / (s2 - h) - e2) / (s2 - s1)
+        self._set_curve(op.slot, y0, e1 - h * (e2 - s1 * e3), e2 - (h + s1) * e3, e3)
+        return math.isnan(e1 + e2 + e3)
+
+    def Condition(self, op: ops.Condition) -> bool:
+        formula = self.sources[op.source]
+        assert isinstance(formula, Formula)
+        return abs(formula(self.r[R.TIME], [self.p[P.VALUE][j] for j in op.slots])) > 0
+
+    def _take_off_pace(self) -> Any:
+        age = self.r[R.TIME] - self.r[R.RESTART]
+        if age <= 0:
+            return 0.0
+        ratio = (self.r[R.END] - self.r[R.RESTART]) / age
+        return ratio * ratio * math.sqrt(ratio)
+
+    def _youth(self) -> tuple[float, float]:
+        ratio = self.r[R.YOUTH] / (self.r[R.END] - self.r[R.RESTART])
+        return (self._take_off_pace(), ratio * ratio * ratio) if ratio > 1 else (0.0, 0.0)
+
+    def _scale(self, j: int, pace: float, boost: float) -> tuple[float, float]:
+        """A signal's scale, and the gap that it is allowed for nothing."""
+        p = self.p
+        y, old_low, old_high = p[P.VALUE][j], p[P.LOW][j], p[P.HIGH][j]
+        low, high = min(old_low, y), max(old_high, y)
+        magnitude, extent = max(-low, high), high - low
+        if boost > 0 and not p[P.GROWN][j] and extent > (old_high - old_low) * pace:
+            extent *= boost
+        scale = max(extent, LEAST_RANGE * magnitude, p[P.FLOOR][j])
+        return scale, p[P.NOISE][j] + ROUNDING * magnitude
+
+    def Estimate(self, op: ops.Estimate) -> bool:
+        r, p = self.r, self.p
+        w0 = r[R.STEP]
+        w1, w2 = w0 + r[R.AGE1], w0 + r[R.AGE2]
+        r0, r1, r2 = 1 / w0, 1 / w1, 1 / w2
+        youth, errors = self._youth(), [0.0] * 4
+        for j in range(op.signals):
+            change = p[P.VALUE][j] - p[P.HISTORY0][j]
+            if not math.isfinite(change):
+                return True
+            scale, allowance = self._scale(j, *youth)
+            g1 = change * r0 - p[P.HISTORY1][j]
+            g2 = g1 * r1 - p[P.HISTORY2][j]
+            g3 = g2 * r2 - p[P.HISTORY3][j]
+            gaps = (abs(change), abs(g1) * w0, abs(g2) * (w0 * w1), abs(g3) * (w0 * w1 * w2))
+            for degree in range(op.depth):
+                excess = gaps[degree] - allowance
+                if excess > errors[degree] * scale:
+                    errors[degree], r[R.CULPRIT0 + degree] = excess / scale, j
+        for degree, error in enumerate(errors):
+            r[R.ERROR0 + degree] = error
+        return False
+
+    def Spread(self, op: ops.Spread) -> None:
+        youth, largest = self._youth(), 0.0
+        for j in op.slots:
+            scale, allowance = self._scale(j, *youth)
+            excess = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j]) - allowance
+            if excess > largest * scale:
+                largest = excess / scale
+        self.r[op.register] = largest
+
+    def Commit(self, op: ops.Commit) -> None:
+        r, p = self.r, self.p
+        value, low, high, h = p[P.VALUE], p[P.LOW], p[P.HIGH], r[R.STEP]
+        d0, d1, d2, d3 = p[P.HISTORY0 : P.HISTORY3 + 1]
+        r0, r1 = 1 / h, 1 / (h + r[R.AGE1]) if r[R.POINTS] >= 2 else 0.0
+        r2 = 1 / (h + r[R.AGE2]) if r[R.POINTS] >= 3 else 0.0
+        is_young = r[R.GRACE] < r[R.TIME] - r[R.RESTART] < r[R.YOUTH]
+        pace = self._take_off_pace()
+        for j in range(op.signals):
+            y, old = value[j], high[j] - low[j]
+            if j >= op.continuous:
+                p[P.PREVIOUS][j] = d0[j]
+            if op.depth > 1:
+                e1 = (y - d0[j]) * r0
+                e2 = (e1 - d1[j]) * r1
+                d1[j], d2[j], d3[j] = e1, e2, (e2 - d2[j]) * r2
+            d0[j], low[j], high[j] = y, min(low[j], y), max(high[j], y)
+            if is_young and old > 0 and high[j] - low[j] <= old * pace:
+                p[P.GROWN][j] = 1.0
+        r[R.AGE1], r[R.AGE2], r[R.AGE3] = h, h + r[R.AGE1], h + r[R.AGE2]
+        r[R.POINTS] = min(r[R.POINTS] + 1, 4.0)
+        r[R.TIME] = r[R.END]
+        r[R.STEPS] += 1
+
+    def Rows(self, op: ops.Rows) -> bool:
+        r = self.r
+        while True:
+            time = r[R.START] + r[R.ROW] * r[R.INTERVAL]
+            if time - r[R.TIME] > r[R.SNAP] or time > r[R.ROWS_UNTIL]:
+                return False
+            if r[R.PENDING] >= len(self.memory.rows):
+                return True
+            row = [time, *self.memory.between(op.slots, op.continuous, time)]
+            self.memory.rows[int(r[R.PENDING])] = row
+            r[R.ROW] += 1
+            r[R.PENDING] += 1
+
+    def Next(self, op: ops.Next) -> None:
+        r = self.r
+        r[R.GRID] += 1
+        r[R.END] = r[R.START] + r[R.GRID] * r[R.FIXED_STEP]
+        r[R.STEP] = r[R.FIXED_STEP]
+
+    def Watch(self, op: ops.Watch) -> bool:
+        r, used = self.r, int(self.r[R.DEGREE])
+        for degree in range(op.depth):
+            r[R.WORST0 + degree] = max(r[R.WORST0 + degree], r[R.ERROR0 + degree])
+        lower = r[R.ERROR0 : R.ERROR0 + used]
+        return bool(op.compares) and any(error < r[R.ERROR0 + used] for error in lower)
+
+    def Alarm(self, op: ops.Alarm) -> bool:
+        return bool(self.p[P.VALUE][op.slot] > ops.NO_EVENT)
+
+    def Fork(self, op: ops.Fork) -> bool:
+        return bool(self.r[R.FORK])
+
+    def Solve(self, op: ops.Solve) -> bool:
+        return True
+
+    def Relay(self, op: ops.Relay) -> bool:
+        return True

@@ -1,0 +1,118 @@
+"""Runs a plan through FMPy's own calls. It needs no compiler, and is the kernel's oracle."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cobond.coupling import plan as ops
+from cobond.coupling.memory import Memory, Plane, Register, Report
+from cobond.engine.arithmetic import Arithmetic
+from cobond.importer.instance import DISCARD, CallFailed, Instance
+
+
+def _whole(kind: str, value: float) -> int | None:
+    """The nearest integer, or None if the type cannot hold it."""
+    bits = int(kind.lstrip("UInt"))
+    lowest = 0 if kind.startswith("U") else -(1 << bits - 1)
+    fits = math.isfinite(value) and lowest <= round(value) < lowest + (1 << bits)
+    return round(value) if fits else None
+
+
+class Interpreter(Arithmetic):
+    def __init__(self, plan: ops.Plan, memory: Memory) -> None:
+        super().__init__(plan, memory)
+        self.instances: Sequence[Instance] = ()
+        self._steps: list[tuple[Callable[[Any], bool | None], ops.Operation]] = [
+            (getattr(self, type(op).__name__), op) for op in plan.operations
+        ]
+
+    def callback(self, member: int, references: ops.Indices, slots: ops.Indices) -> Any:
+        """The C function that sets a member's inputs during a step, where there is one."""
+        return None
+
+    def attach(self, instances: Sequence[Instance]) -> None:
+        self.instances = instances
+
+    def run(self, first: int, last: int, repeats: int) -> int:
+        """The index of the operation that stopped, or -1 after all the repeats."""
+        for _ in range(repeats):
+            for index in range(first, last):
+                if self.execute(index):
+                    return index
+        self.r[Register.CALL] = -1.0
+        return -1
+
+    def execute(self, index: int) -> bool | None:
+        method, op = self._steps[index]
+        self.r[Register.CALL] = float(index)
+        try:
+            return method(op)
+        except CallFailed as failure:
+            self.memory.reports[ops.member_of(op), Report.STATUS] = failure.status
+            return True
+
+    def Get(self, op: ops.Get) -> None:
+        values = self.instances[op.member].get(ops.TYPES[op.type], op.references, len(op.slots))
+        for slot, value in zip(op.slots, values, strict=True):
+            self.p[op.plane][slot] = float(value)
+
+    def Set(self, op: ops.Set) -> bool:
+        kind, values = ops.TYPES[op.type], [self.p[op.plane][slot] for slot in op.slots]
+        if kind == "Boolean":
+            values = [value != 0 for value in values]
+        elif "Int" in kind:
+            values = [_whole(kind, value) for value in values]
+            if None in values:
+                return True
+        self.instances[op.member].set(kind, op.references, values)
+        return False
+
+    def SetSlopes(self, op: ops.SetSlopes) -> None:
+        c1, c2, c3 = self.p[Plane.CURVE1 : Plane.CURVE3 + 1]
+        values = [slope for j in op.slots for slope in (c1[j], 2 * c2[j], 6 * c3[j])]
+        if op.as_parameters:
+            self.instances[op.member].set("Float64", op.references, values)
+        else:
+            self.instances[op.member].set_input_derivatives(op.references, values)
+
+    def DoStep(self, op: ops.DoStep) -> bool:
+        time, step = self.r[Register.TIME], self.r[Register.STEP]
+        report = self.memory.reports[op.member]
+        report[Report.DO_STEPS] += 1
+        result = self.instances[op.member].do_step(time, step)
+        if result == (False, False, False, time + step):
+            return False
+        report[Report.STATUS : Report.REACHED + 1] = (DISCARD * result.discarded, *result[1:])
+        return True
+
+    def Save(self, op: ops.Save) -> None:
+        self.instances[op.member].save()
+
+    def Restore(self, op: ops.Restore) -> None:
+        self.instances[op.member].restore()
+
+    def EnterEventMode(self, op: ops.EnterEventMode) -> None:
+        self.instances[op.member].enter_event_mode()
+
+    def LeaveEventMode(self, op: ops.LeaveEventMode) -> bool:
+        report = self.memory.reports[op.member]
+        update = self.instances[op.member].update_discrete_states()
+        is_new = update.next_time != report[Report.NEXT_EVENT]
+        report[Report.NEXT_EVENT] = update.next_time
+        report[Report.EVENT] = update.again or update.changed
+        report[Report.TERMINATE] = update.terminate
+        if update.again or update.terminate or update.changed or is_new:
+            return True
+        self.instances[op.member].enter_step_mode()
+        return False
+
+    def Correct(self, op: ops.Correct) -> None:
+        value = self.p[Plane.VALUE]
+        seed = [value[j] - self.p[Plane.TAKEN][j] for j in op.inputs]
+        changes = self.instances[op.member].directional_derivative(
+            op.output_references, op.input_references, seed, len(op.outputs)
+        )
+        for j, change in zip(op.outputs, changes, strict=True):
+            value[j] = self.p[Plane.RAW][j] + change

@@ -1,0 +1,96 @@
+/* What Python and the kernel share. The enumerations repeat coupling/memory.py, coupling/plan.py
+ * and coupling/sources.py, which explain them; a test holds the two sides equal. */
+#ifndef COBOND_KERNEL_H
+#define COBOND_KERNEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT __attribute__((visibility("default")))
+#endif
+
+enum Register {
+    TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, AGE3, ERROR0, ERROR1, ERROR2, ERROR3, CULPRIT0,
+    CULPRIT1, CULPRIT2, CULPRIT3, WORST0, WORST1, WORST2, WORST3, MEAN_SPREAD, END_SPREAD, STEPS,
+    START, FIXED_STEP, GRID, RESTART, GRACE, YOUTH, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
+    ROWS_UNTIL, SNAP, PENDING, FORK, CALL
+};
+
+enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
+
+enum Plane {
+    VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
+    HIGH, FLOOR, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, INTEGRAL
+};
+
+enum Type {
+    Float64, Float32, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64, Boolean
+};
+
+enum Kind {
+    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, Correct, Linear,
+    Copy, Predict, Interpolate, Mean, Final, Accumulate, Source, SourceCurve, Line, Estimate,
+    Spread, Commit, Rows, Condition, Next, Watch, Alarm, Fork, Solve, Relay
+};
+
+enum Instruction {
+    F_number, F_time, F_signal, F_add, F_subtract, F_multiply, F_divide, F_power, F_modulo, F_min,
+    F_max, F_atan2, F_less, F_less_equal, F_equal, F_and, F_or, F_not, F_negate, F_abs, F_sign,
+    F_floor, F_sqrt, F_exp, F_log, F_log10, F_sin, F_cos, F_tan, F_asin, F_acos, F_atan, F_sinh,
+    F_cosh, F_tanh, F_where
+};
+
+#define LEAST_RANGE 1e-3
+#define ROUNDING 2e-14
+#define NO_EVENT -1e307
+#define MAX_STACK 128
+
+typedef void (*Function)(void);
+
+typedef struct {
+    const int32_t *items;
+    size_t count;
+} List;
+
+/* An operation's fields, sorted by type and otherwise in their order. */
+typedef struct {
+    int32_t kind;
+    int32_t number[3];
+    List list[4];
+    const double *weights;
+} Operation;
+
+/* A formula has code and arguments; a table has times and values. */
+typedef struct {
+    const int32_t *code;
+    const double *arguments, *times, *values;
+    size_t count;
+    int32_t held, repeats;
+} Course;
+
+struct Kernel;
+
+typedef struct {
+    void *instance; /* Null where only Python can call it. */
+    int32_t fmi, reuses_state;
+    double *report, *scratch;
+    Function do_step, get[Boolean + 1], set[Boolean + 1];
+    Function get_state, set_state, free_state, set_input_derivatives, directional_derivative;
+    Function enter_event_mode, update_discrete_states, enter_step_mode;
+    void **saved;
+    List curved_references, curved_slots;
+    const struct Kernel *kernel;
+} Member;
+
+typedef struct Kernel {
+    double *registers, *plane[INTEGRAL + 1], *rows;
+    size_t row_capacity;
+    const Operation *operations;
+    const Course *sources;
+    Member *members;
+} Kernel;
+
+#endif

@@ -1,0 +1,196 @@
+"""Hands a plan to the C kernel, with the function pointers of instances that FMPy loaded."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from ctypes import Structure, c_int32, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cobond.coupling import plan as ops
+from cobond.coupling.memory import Memory, Plane
+from cobond.coupling.sources import MAX_STACK, OPERATIONS, Formula, Table
+from cobond.engine.interpreter import Interpreter
+from cobond.importer.instance import Instance
+from cobond_fmus.export.compiler import cached_library
+
+INSTRUCTIONS = ("number", "time", "signal", *OPERATIONS)
+
+_FUNCTIONS = {
+    "do_step": ("fmi2DoStep", "fmi3DoStep"),
+    "get_state": ("fmi2GetFMUstate", "fmi3GetFMUState"),
+    "set_state": ("fmi2SetFMUstate", "fmi3SetFMUState"),
+    "free_state": ("fmi2FreeFMUstate", "fmi3FreeFMUState"),
+    "set_input_derivatives": ("fmi2SetRealInputDerivatives", ""),
+    "directional_derivative": ("fmi2GetDirectionalDerivative", "fmi3GetDirectionalDerivative"),
+    "enter_event_mode": ("", "fmi3EnterEventMode"),
+    "update_discrete_states": ("", "fmi3UpdateDiscreteStates"),
+    "enter_step_mode": ("", "fmi3EnterStepMode"),
+}
+_FMI2_TYPES = {"Float64": "Real", "Int32": "Integer"}
+
+
+class _List(Structure):
+    _fields_ = (("items", c_void_p), ("count", c_size_t))
+
+
+class _Operation(Structure):
+    _fields_ = (
+        ("kind", c_int32),
+        ("number", c_int32 * 3),
+        ("list", _List * 4),
+        ("weights", c_void_p),
+    )
+
+
+class _Course(Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("code", "arguments", "times", "values")),
+        ("count", c_size_t),
+        ("held", c_int32),
+        ("repeats", c_int32),
+    )
+
+
+class _Member(Structure):
+    _fields_ = (
+        ("instance", c_void_p),
+        ("fmi", c_int32),
+        ("reuses_state", c_int32),
+        ("report", c_void_p),
+        ("scratch", c_void_p),
+        ("do_step", c_void_p),
+        ("get", c_void_p * len(ops.TYPES)),
+        ("set", c_void_p * len(ops.TYPES)),
+        *((name, c_void_p) for name in list(_FUNCTIONS)[1:]),
+        ("saved", c_void_p),
+        ("curved_references", _List),
+        ("curved_slots", _List),
+        ("kernel", c_void_p),
+    )
+
+
+class _Kernel(Structure):
+    _fields_ = (
+        ("registers", c_void_p),
+        ("plane", c_void_p * len(Plane)),
+        ("rows", c_void_p),
+        ("row_capacity", c_size_t),
+        ("operations", c_void_p),
+        ("sources", c_void_p),
+        ("members", c_void_p),
+    )
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    source = Path(__file__).with_name("kernel.c")
+    return ctypes.CDLL(str(cached_library("kernel", [source], ["-fno-strict-aliasing"])))
+
+
+class Kernel(Interpreter):
+    """Members that only Python can call, such as model exchange, fall to the interpreter."""
+
+    def __init__(self, plan: ops.Plan, memory: Memory) -> None:
+        super().__init__(plan, memory)
+        self._kept: list[Any] = []
+        self._operations = plan.operations
+        self._members = (_Member * len(memory.reports))()
+        self._scratch_sizes = [1] * len(memory.reports)
+        # One block for all the lists keeps those of neighbouring operations close in memory.
+        listed = (field for op in plan.operations for field in op if isinstance(field, tuple))
+        self._indices = np.zeros(sum(map(len, listed)), np.uint32)
+        self._used = 0
+        encoded = (_Operation * len(plan.operations))()
+        for op, target in zip(plan.operations, encoded, strict=True):
+            self._encode(op, target)
+        sources = (_Course * len(plan.sources))(*map(self._course, plan.sources))
+        self._kept += [encoded, sources]
+        self._kernel = _Kernel(
+            memory.cells.ctypes.data,
+            tuple(plane.ctypes.data for plane in memory.planes),
+            memory.rows.ctypes.data,
+            len(memory.rows),
+            ctypes.addressof(encoded),
+            ctypes.addressof(sources),
+            ctypes.addressof(self._members),
+        )
+        # Without argtypes, ctypes passes a reference and three ints at half the cost.
+        self._run = functools.partial(library().cobond_run, ctypes.byref(self._kernel))
+
+    def _array(self, values: Any, kind: type) -> int:
+        self._kept.append(np.ascontiguousarray(values, dtype=kind))
+        return int(self._kept[-1].ctypes.data)
+
+    def _encode(self, op: ops.Operation, target: _Operation) -> None:
+        target.kind = ops.KINDS.index(type(op))
+        fields: dict[str, Any] = op._asdict()
+        if "weights" in fields:
+            target.weights = self._array(fields.pop("weights"), np.float64)
+        lists = [field for field in fields.values() if isinstance(field, tuple)]
+        target.number = tuple(field for field in fields.values() if isinstance(field, int))
+        for entry, items in zip(target.list, lists, strict=False):
+            block = self._indices[self._used : self._used + len(items)]
+            block[:] = items
+            entry.items, entry.count = block.ctypes.data, len(items)
+            self._used += len(items)
+        if "member" in fields:
+            member = fields["member"]
+            self._scratch_sizes[member] = max(self._scratch_sizes[member], sum(map(len, lists)))
+
+    def _course(self, source: Formula | Table) -> _Course:
+        if isinstance(source, Table):
+            times, values = (self._array(a, np.float64) for a in (source.times, source.values))
+            return _Course(
+                None, None, times, values, len(source.times), source.held, source.repeats
+            )
+        names, arguments = zip(*source.code, strict=True)
+        depths = np.cumsum([1 - OPERATIONS[name][0] if name in OPERATIONS else 1 for name in names])
+        if depths.min() < 1 or depths.max() > MAX_STACK:
+            raise ValueError(f"The code of {source.text!r} does not fit the kernel's stack.")
+        code = self._array([INSTRUCTIONS.index(name) for name in names], np.int32)
+        return _Course(code, self._array(arguments, np.float64), None, None, len(names))
+
+    def callback(self, member: int, references: ops.Indices, slots: ops.Indices) -> Any:
+        target = self._members[member]
+        target.curved_references = _List(self._array(references, np.uint32), len(references))
+        target.curved_slots = _List(self._array(slots, np.int32), len(slots))
+        self._scratch_sizes[member] = max(self._scratch_sizes[member], len(slots))
+        return ctypes.cast(library().cobond_set_curves, c_void_p).value, ctypes.addressof(target)
+
+    def attach(self, instances: Sequence[Instance]) -> None:
+        super().attach(instances)
+        scratch = self._array(np.zeros(sum(self._scratch_sizes)), np.float64)
+        for index, (instance, target) in enumerate(zip(instances, self._members, strict=True)):
+            if instance.in_kernel:
+                self._bind(instance, target)
+                target.report, target.scratch = self.memory.reports[index].ctypes.data, scratch
+            scratch += 8 * self._scratch_sizes[index]
+        if all(instance.in_kernel for instance in instances):
+            self.run = self._run  # type: ignore[method-assign]
+
+    def _bind(self, instance: Instance, target: _Member) -> None:
+        fmi = instance.fmu.fmi
+        target.instance, target.fmi = instance.handle.component, fmi
+        target.reuses_state = instance.fmu.extensions.reuses_state
+        target.saved, target.kernel = map(ctypes.addressof, (instance.saved, self._kernel))
+        for field, names in _FUNCTIONS.items():
+            setattr(target, field, instance.address(names[fmi - 2]))
+        for number, kind in enumerate(ops.TYPES):
+            name = kind if fmi == 3 else _FMI2_TYPES.get(kind, kind)
+            target.get[number] = instance.address(f"fmi{fmi}Get{name}")
+            target.set[number] = instance.address(f"fmi{fmi}Set{name}")
+
+    def run(self, first: int, last: int, repeats: int) -> int:
+        for _ in range(repeats):
+            index: int = self._run(first, last, 1)
+            while index >= 0:
+                member = ops.member_of(self._operations[index])
+                if member is None or self.instances[member].in_kernel or self.execute(index):
+                    return index
+                index = self._run(index + 1, last, 1)
+        return -1

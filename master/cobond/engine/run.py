@@ -1,0 +1,44 @@
+"""A whole run, in this process or in a worker."""
+
+from __future__ import annotations
+
+from cobond.coupling.master import Master
+from cobond.coupling.outcome import Outcome
+from cobond.coupling.parts import Parts
+from cobond.coupling.rows import Sink
+from cobond.engine.board import Board
+from cobond.errors import SimulationError
+from cobond.scenario.system import System
+
+
+def simulate(
+    system: System,
+    sink: Sink,
+    *,
+    protected: bool = False,
+    timeout: float | None = None,
+    parts: Parts | None = None,
+) -> Outcome:
+    """Run to the stop time, passing blocks of rows to `sink`.
+
+    Bad input raises InputError before any row. A run that fails delivers its rows, and says so in
+    its outcome. A protected run, or one with a timeout, survives whatever its FMUs do.
+    """
+    if protected or timeout is not None:
+        from cobond.engine.worker import run_in_worker
+
+        return run_in_worker(system, sink, parts, timeout)
+    return run_here(system, sink, parts, Board())
+
+
+def run_here(system: System, sink: Sink, parts: Parts | None, board: Board) -> Outcome:
+    master = Master(system, sink, parts, board)
+    try:
+        with master:
+            master.advance(system.settings.stop_time)
+    except SimulationError as error:
+        master.outcome.status, master.outcome.message = "failed", str(error)
+    except KeyboardInterrupt:
+        master.outcome.status = "interrupted"
+        master.outcome.message = f"Interrupted at t = {master.time:.9g} s."
+    return master.outcome

@@ -1,0 +1,100 @@
+"""Finding an FMU's shared library for this machine, or compiling it from the FMU's sources."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from pathlib import Path
+
+from cobond.errors import InputError
+from cobond.importer.archive import parse_xml
+from cobond.importer.description import Description, Interface
+from cobond_fmus.errors import BuildError
+from cobond_fmus.export.cache import cached
+from cobond_fmus.export.compiler import require_compiler
+
+_SYSTEM, _OLD_SYSTEM, SUFFIX = {
+    "win32": ("windows", "win64", ".dll"),
+    "darwin": ("darwin", "darwin64", ".dylib"),
+}.get(sys.platform, ("linux", "linux64", ".so"))
+_MACHINE = "aarch64" if platform.machine().lower() in ("aarch64", "arm64") else "x86_64"
+PLATFORM = f"{_MACHINE}-{_SYSTEM}"
+
+
+def platforms(fmu: Description) -> list[str]:
+    """The platforms for which it has binaries, as its folders name them."""
+    return sorted(p.name for p in fmu.folder.glob("binaries/*") if p.is_dir() and any(p.iterdir()))
+
+
+def has_sources(fmu: Description) -> bool:
+    return any((fmu.folder / "sources").rglob("*.c"))
+
+
+def shipped_library(fmu: Description, interface: Interface) -> Path | None:
+    for name in (PLATFORM, _OLD_SYSTEM):
+        found = sorted((fmu.folder / "binaries" / name).glob(f"*{SUFFIX}"))
+        wanted = interface.identifier.lower()
+        named = [path for path in found if path.stem.lower() in (wanted, f"lib{wanted}")]
+        # A misnamed library is common, and harmless while there is only one.
+        if named or len(found) == 1:
+            return (named or found)[0]
+    return None
+
+
+def library(fmu: Description, interface: Interface) -> Path:
+    if found := shipped_library(fmu, interface):
+        return found
+    if has_sources(fmu):
+        return _compiled(fmu, interface)
+    raise InputError(
+        f"{fmu.origin}: has no {interface.identifier}{SUFFIX} for {PLATFORM}, and no sources. "
+        f"It has binaries for {', '.join(platforms(fmu)) or 'no platform'}. "
+        f"Ask its supplier for a {PLATFORM} build."
+    )
+
+
+def _build_options(fmu: Description, interface: Interface) -> tuple[list[Path], list[str]]:
+    sources = fmu.folder / "sources"
+    options = [f"-I{sources}"]
+    recipe = sources / "buildDescription.xml"
+    if recipe.is_file():
+        root = parse_xml(recipe, f"{fmu.origin}: {recipe.name}")
+        fitting = [
+            build
+            for build in root.iterfind("BuildConfiguration")
+            if build.get("modelIdentifier") == interface.identifier
+            and build.get("platform", PLATFORM) == PLATFORM
+        ]
+        for build in fitting[:1]:
+            for macro in build.iterfind("SourceFileSet/PreprocessorDefinition"):
+                if macro.get("optional") not in ("true", "1"):
+                    options.append(f"-D{macro.get('name')}={macro.get('value', '1')}")
+            for folder in build.iterfind("SourceFileSet/IncludeDirectory"):
+                options.append(f"-I{sources / folder.get('name')}")
+            return [sources / f.get("name") for f in build.iter("SourceFile")], options
+    root = parse_xml(fmu.folder / "modelDescription.xml", str(fmu.origin))
+    listed = root.iterfind(f"*[@modelIdentifier='{interface.identifier}']/SourceFiles/File")
+    files = list(dict.fromkeys(sources / file.get("name") for file in listed))
+    return files or sorted(sources.glob("*.c")), options
+
+
+def _compiled(fmu: Description, interface: Interface) -> Path:
+    name = f"model{SUFFIX}"
+    try:
+        compiler = require_compiler()
+
+        def fill(folder: Path) -> None:
+            files, options = _build_options(fmu, interface)
+            # Sources of FMI 2 and 3 prefix their functions unless told otherwise, each tool in
+            # its own way. Many also rely on what strict C99 hides.
+            plain = ["-DNO_FUNCTION_PREFIX", "-DDISABLE_PREFIX", "-DFMI2_OVERRIDE_FUNCTION_PREFIX"]
+            lenient = ["-std=gnu11", "-w", "-fvisibility=default"]
+            code = [file for file in files if file.suffix != ".h"]
+            compiler.run(["-shared", *lenient, *plain, *options, *code, "-o", name, "-lm"], folder)
+
+        key = f"{fmu.sha256[:32]}{compiler.identity[:16]}{interface is fmu.model_exchange:d}"
+        return cached("compiled", key, fill) / name
+    except BuildError as error:
+        raise InputError(
+            f"{fmu.origin}: has only sources for {PLATFORM}, and they do not compile. {error}"
+        ) from None

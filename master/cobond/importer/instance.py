@@ -1,0 +1,211 @@
+"""One running FMU, behind the same calls whatever its FMI version and interface."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from cobond.importer.description import Description, Extensions, Interface, Value, Variable
+from cobond.importer.loading import load, own_modules
+
+OK, WARNING, DISCARD, ERROR, FATAL = range(5)
+
+
+class CallFailed(Exception):
+    """An FMI call returned a bad status."""
+
+    def __init__(self, instance: Instance, function: str, status: int) -> None:
+        super().__init__(instance.name, function, status)
+        self.instance, self.function, self.status = instance, function, status
+        instance.status = max(instance.status, status)
+
+
+class StepResult(NamedTuple):
+    discarded: bool
+    event: bool
+    terminate: bool
+    reached: float
+
+
+class Update(NamedTuple):
+    """What one round of an event's iteration gave."""
+
+    again: bool
+    terminate: bool
+    changed: bool
+    next_time: float = math.inf
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the master asks of an instance when it makes it."""
+
+    event_mode: bool = False
+    curved: tuple[int, ...] = ()
+    """The value references of the inputs that are set during steps."""
+    curves: Callable[[float], Sequence[float]] | None = None
+    """Their values at a time."""
+    callback: tuple[int, int] | None = None
+    """The addresses of a C function that sets them instead, and of its first argument."""
+
+
+class Witness(Protocol):
+    """Is told what an instance does, so that a crash can be explained."""
+
+    def note(self, member: str, call: str) -> None: ...
+
+    def log(self, member: str, status: int, message: str) -> None: ...
+
+
+class Instance(ABC):
+    """Types go by their FMI 3 names, and calls that fail raise CallFailed."""
+
+    in_kernel = False
+    """C code may call it directly."""
+
+    def __init__(
+        self,
+        name: str,
+        fmu: Description,
+        interface: Interface,
+        wishes: Wishes,
+        witness: Witness,
+    ) -> None:
+        self.name, self.fmu, self.interface, self.wishes = name, fmu, interface, wishes
+        self._witness = witness
+        self.status = OK
+        self.has_logged_error = False
+        self.is_running = False
+        self.saved = ctypes.c_void_p()
+        self._cleanup = ExitStack()
+        witness.note(name, "the loading of its library")
+        self.handle = load(fmu, interface, self._cleanup)
+        self.handle.instanceName = name
+        self.handle._call = self._checked(self.handle._functions)
+
+    def _checked(self, functions: dict[str, Any]) -> Callable[..., Any]:
+        def call(name: str, *arguments: Any) -> Any:
+            function = functions[name]
+            self._witness.note(self.name, name)
+            result = function(*arguments)
+            self._witness.note("", "")
+            if function.restype is ctypes.c_int and result > WARNING:
+                raise CallFailed(self, name, result)
+            return result
+
+        return call
+
+    def log(self, status: int, message: bytes | None) -> None:
+        self.has_logged_error |= status >= ERROR
+        self._witness.log(self.name, status, (message or b"").decode(errors="replace").rstrip())
+
+    @property
+    def is_sound(self) -> bool:
+        return self.status < ERROR
+
+    def instantiate(self) -> None:
+        # cobond's own Python FMUs have modules that are named uniquely.
+        may_clash = self.fmu.is_python and self.fmu.extensions == Extensions()
+        with own_modules(self.fmu) if may_clash else nullcontext():
+            self.handle.component = self._instantiate()
+        if not self.handle.component:
+            raise CallFailed(self, f"fmi{self.fmu.fmi}Instantiate", ERROR)
+
+    def address(self, function: str) -> int | None:
+        """Where a function lies in memory, for the kernel."""
+        found = self.handle._functions.get(function)
+        return found and ctypes.cast(found, ctypes.c_void_p).value
+
+    def write(self, variable: Variable, value: Value) -> None:
+        self.set(
+            variable.type, [variable.reference], value if isinstance(value, tuple) else [value]
+        )
+
+    def close(self) -> None:
+        with self._cleanup:
+            # After Fatal, the standard forbids even freeing it.
+            if self.status >= FATAL:
+                self._cleanup.pop_all()
+            elif self.handle.component:
+                try:
+                    if self.is_sound:
+                        self.forget(self.saved)
+                        if self.is_running:
+                            self.handle.terminate()
+                finally:
+                    if self.status < FATAL:
+                        self._free()
+                    self.handle.component = None
+
+    def save(self) -> None:
+        """Keep the state for `restore`, in place of the one kept before."""
+        self.forget(self.saved)
+        self.saved.value = self.capture().value
+
+    def restore(self) -> None:
+        self.resume(self.saved)
+
+    @abstractmethod
+    def _instantiate(self) -> int | None: ...
+
+    @abstractmethod
+    def _free(self) -> None: ...
+
+    def configure(self, values: Sequence[tuple[Variable, Value]]) -> None:
+        """Set structural parameters."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None: ...
+
+    @abstractmethod
+    def exit_initialization(self) -> None:
+        """Afterwards it is in Event Mode if that was wished, else ready to step."""
+
+    @abstractmethod
+    def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None: ...
+
+    @abstractmethod
+    def do_step(self, time: float, step: float) -> StepResult: ...
+
+    def ended_at(self) -> float | None:
+        """After a discarded step: the time at which it chose to end the run, if it did."""
+        return None
+
+    # The rest is called only where the description offers it.
+
+    def capture(self) -> ctypes.c_void_p:
+        raise NotImplementedError
+
+    def resume(self, state: ctypes.c_void_p) -> None:
+        raise NotImplementedError
+
+    def forget(self, state: ctypes.c_void_p) -> None:
+        """Free a state, if there is one, and null the pointer."""
+        state.value = None
+
+    def set_input_derivatives(self, references: Sequence[int], values: Sequence[float]) -> None:
+        """Each reference comes three times, for the orders 1, 2 and 3."""
+        raise NotImplementedError
+
+    def directional_derivative(
+        self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int
+    ) -> Sequence[float]:
+        raise NotImplementedError
+
+    def enter_event_mode(self) -> None:
+        raise NotImplementedError
+
+    def update_discrete_states(self) -> Update:
+        raise NotImplementedError
+
+    def enter_step_mode(self) -> None:
+        raise NotImplementedError

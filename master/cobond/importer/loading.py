@@ -1,0 +1,105 @@
+"""Loading an FMU's library through FMPy."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import functools
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from cobond.errors import InputError
+from cobond.importer.binary import library
+from cobond.importer.description import Description, Interface
+
+_ERROR = 3
+
+
+class _Library:
+    """A library in which a function that is missing fails when called, and not before.
+
+    FMPy insists on every function of the standard, and many FMUs export only those they offer.
+    """
+
+    def __init__(self, dll: ctypes.CDLL, prefix: str) -> None:
+        self._dll, self._prefix, self._handle = dll, prefix, dll._handle
+
+    def __getattr__(self, name: str) -> Any:
+        for symbol in (name, self._prefix + name):
+            with suppress(AttributeError):
+                return self._dll[symbol]
+        return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: _ERROR)
+
+
+def _open(fmu: Description, interface: Interface, path: Path) -> Any:
+    from fmpy import fmi1, fmi2, fmi3
+
+    module = (fmi1, fmi2, fmi3)[fmu.fmi - 1]
+    kind = "Model" if interface is fmu.model_exchange else "Slave"
+    base = getattr(module, f"FMU{fmu.fmi}{kind}")
+
+    def bind(self: Any) -> None:
+        self.dll = _Library(self.dll, f"{interface.identifier}_")
+        base._loadFunctions(self)
+
+    # FMPy tells the FMI version from the name of the class.
+    handle: Any = object.__new__(type(base.__name__, (base,), {"_loadFunctions": bind}))
+    here = Path.cwd()
+    try:
+        fmi1._FMU.__init__(
+            handle, fmu.token, interface.identifier, str(fmu.folder), None, str(path)
+        )
+    except Exception as error:  # FMPy raises a bare Exception.
+        cause = str(error).partition(f"{path}. ")[2] or str(error)
+        raise InputError(
+            f"{fmu.origin}: its library does not load: {cause}. "
+            "Install what it needs, or ask its supplier for a build for this machine."
+        ) from None
+    finally:
+        os.chdir(here)
+    return handle
+
+
+@functools.cache
+def _kept_open() -> dict[tuple[Path, bool], Any]:
+    """Libraries in the cache never change, so each is loaded once for the whole process."""
+    return {}
+
+
+def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
+    """FMPy's object for one instance, not yet instantiated."""
+    path = library(fmu, interface)
+    if interface.once_per_process and not fmu.is_python:
+        # A library loaded from another path has global variables of its own.
+        private = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-")))
+        path = shutil.copytree(path.parent, private / "binaries") / path.name
+    elif fmu.is_python or fmu.folder != fmu.origin:
+        key = (path, interface is fmu.model_exchange)
+        if key not in _kept_open():
+            _kept_open()[key] = _open(fmu, interface, path)
+        return copy.copy(_kept_open()[key])
+    handle = _open(fmu, interface, path)
+    cleanup.callback(handle.freeLibrary)
+    return handle
+
+
+@contextmanager
+def own_modules(fmu: Description) -> Iterator[None]:
+    """Keep the Python modules that an FMU imports now from standing in for another FMU's."""
+    resources = str(fmu.folder / "resources")
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in set(sys.modules) - before:
+            if (getattr(sys.modules[name], "__file__", None) or "").startswith(resources):
+                del sys.modules[name]
+        # It stays on the path, last, for what it imports later.
+        own = [entry for entry in sys.path if entry.startswith(resources)]
+        sys.path[:] = [entry for entry in sys.path if entry not in own] + own[:1]
