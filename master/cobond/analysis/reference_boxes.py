@@ -38,11 +38,11 @@ class _Fmi2(Fmi2Instance):
 class Box:
     def __init__(self, member: Member) -> None:
         self.member = member
-        self.log: deque[str] = deque(maxlen=5)
+        self.lines: deque[str] = deque(maxlen=5)
         fmu = member.fmu
         assert fmu.model_exchange is not None
         self.instance: Instance = (_Fmi3 if fmu.fmi == 3 else _Fmi2)(
-            member.name, fmu, fmu.model_exchange, Wishes(), lambda *line: self.log.append(line[2])
+            member.name, fmu, fmu.model_exchange, Wishes(), self
         )
         self._handle = self.instance.handle
         self.states, self._indicators = fmu.state_count, fmu.indicator_count
@@ -51,6 +51,12 @@ class Box:
         self.next_time = math.inf
         self.is_due = True
         """Its discrete states are to be updated."""
+
+    def note(self, member: str, call: str) -> None:
+        pass
+
+    def log(self, member: str, status: int, message: str) -> None:
+        self.lines.append(message)
 
     def enter_initialization(self, start: float, stop: float, tolerance: float) -> None:
         instance, variables = self.instance, self.member.fmu.variables

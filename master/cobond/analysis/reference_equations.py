@@ -23,7 +23,7 @@ from cobond_fmus.recipe import Assembly, Wire
 class FlatSystem(Equations):
     """The members that have equations. Inputs that nothing drives or wires stay in `held`."""
 
-    tolerance = 1e-13
+    tolerance = 1e-12
 
     def __init__(self, system: System) -> None:
         self._system = system

@@ -25,8 +25,7 @@ class MixedSystem:
     """A `Whole`, whose states are the equations' and then each box's."""
 
     watches = True
-    tolerance = 1e-12
-    """A black box may itself iterate, and be no more exact than it is asked to be."""
+    tolerance = FlatSystem.tolerance
 
     def __init__(self, system: System) -> None:
         self._system = system
@@ -56,7 +55,7 @@ class MixedSystem:
             raise SimulationError(
                 f"The reference of {self._system.name}: {name} failed in {error.function} at "
                 f"t = {self._time:.9g} s. Use the refined reference."
-                + "".join(f"\n  {line}" for line in self._boxes[name].log)
+                + "".join(f"\n  {line}" for line in self._boxes[name].lines)
             ) from None
 
     def _own(self, y: Vector) -> Vector:

@@ -28,7 +28,7 @@ def equations_of(model, inputs=lambda t: (), **values):
 def solve(component, end, *, start=0.0, steps=1, high_order=False, **options):
     equations = equations_of(model_of(component), **options)
     y = equations.begin(start, equations.start_values())
-    integrator = Integrator(start, y, 1e-13 if high_order else 1e-9, high_order=high_order)
+    integrator = Integrator(start, y, 1e-12 if high_order else 1e-9, high_order=high_order)
     integrator.events = []
     for time in np.linspace(start, end, steps + 1)[1:].tolist():
         integrator.advance(equations, time)

@@ -140,8 +140,9 @@ class Integrator:
         self.time = stop
 
     def _relative(self, model: Hybrid) -> float:
-        # Radau estimates its error to order 3 but has order 5: Hairer and Wanner's correction.
-        tolerance = 0.1 * self.tolerance ** (2 / 3) if self.stiff else self.tolerance
+        # Radau estimates its error to order 3 but has order 5, hence Hairer and Wanner's power.
+        # Their factor is looser, but the rows come from its cubic interpolant.
+        tolerance = 0.03 * self.tolerance ** (2 / 3) if self.stiff else self.tolerance
         # The solver's norm is a mean, which the meters must not dilute.
         return max(tolerance * math.sqrt((model.states or 1) / (len(self.y) or 1)), 101 * _EPSILON)
 
@@ -260,7 +261,7 @@ class Integrator:
         if not was_stiff:
             self._reach = reach
         self.stiff = bool(reach > (2 * self._reach if was_stiff else 0.7))
-        self._patience = min(2 * self._patience, 512)
+        self._patience = 32 if was_stiff and self.stiff else min(2 * self._patience, 512)
         self._countdown = (24 if self.stiff > was_stiff else self._patience) + model.states
         return self.stiff != was_stiff
 
