@@ -60,7 +60,7 @@ class Job:
 
 
 def prepare(
-    source: Source, options: MasterOptions, protected: bool = False, timeout: float | None = None
+    source: Source, options: Options, protected: bool = False, timeout: float | None = None
 ) -> Job:
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise InputError(f"the timeout must be a number of seconds above 0, not {timeout!r}.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from cobond.analysis.checks import judge
 from cobond.coupling.master import Master
-from cobond.errors import InputError
+from cobond.errors import InputError, SimulationError
 from cobond.results import summary
 from cobond.results.result import Result
 from cobond.results.rows import Array
@@ -19,9 +19,9 @@ from cobond.running import MasterOptions, prepare
 from cobond.scenario.build import Source
 from cobond.scenario.definition import plain
 from cobond.scenario.messages import at
-from cobond.scenario.names import Names
+from cobond.scenario.names import Named, Names
 from cobond.scenario.units import seconds
-from cobond.scenario.values import shape_of, value_for
+from cobond.scenario.values import is_numeric, shape_of, value_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,14 +56,22 @@ class Simulation:
         self._clock = Fraction(repr(system.settings.start_time))
         self._master = Master(system, self._keep, self._job.parts).__enter__()
         self._is_open = True
+        self._failure = ""
 
     def _keep(self, rows: Array) -> None:
+        # A snapshot is taken before the newest row is delivered, so no row ever comes twice.
         self._rows = _Rows(rows.copy(), self._rows)
 
     def _running(self) -> Master:
         if not self._is_open:
             raise InputError("this simulation is closed. Use it inside its `with` block.")
         return self._master
+
+    def _find(self, name: str) -> list[Named]:
+        found = self._names.find(name)
+        if not found or not is_numeric(found[0].variable):
+            raise InputError(f"{name} holds no number, and only numbers pass during a run.")
+        return found
 
     def __enter__(self) -> Simulation:
         return self
@@ -82,10 +90,11 @@ class Simulation:
 
     @property
     def finished(self) -> bool:
-        """It has reached the stop time, or `stop_when` has ended it."""
-        return self.time >= self._job.system.settings.stop_time or bool(
-            self._master.outcome.message
-        )
+        """It has reached the stop time, met `stop_when`, or failed."""
+        system = self._job.system
+        if self.time >= system.settings.stop_time or self._failure:
+            return True
+        return system.stop_when is not None and bool(self._master.outcome.message)
 
     def advance(self, duration: float | str) -> float:
         """Go on by `duration`, in seconds or with a unit. Returns the time reached."""
@@ -100,15 +109,20 @@ class Simulation:
                 raise InputError(
                     f"{until:g} s is past the stop time, {stop:g} s. Pass a later stop_time."
                 )
-        master.advance(until)
+        try:
+            master.advance(until)
+        except SimulationError as error:
+            self._failure = str(error)
+            self.close()
+            raise
         self._clock = clock
         return self.time
 
     def get(self, name: str) -> Any:
         """A variable's value now, in its own unit. An array comes as a NumPy array."""
-        found = self._names.find(name)
+        found = self._find(name)
         values = [self._running().get(named.signal) for named in found]
-        if found and (not found[0].variable.shape or name.endswith("]")):
+        if not found[0].variable.shape or name.endswith("]"):
             return values[0]
         member, rest = self._names.split(name)
         return np.reshape(values, shape_of(member.fmu.variables[rest], member.fmu, member.values))
@@ -116,7 +130,7 @@ class Simulation:
     def set(self, name: str, value: Any) -> None:
         """Change an input or a tunable parameter from now on. It displaces a formula or table."""
         with at(f"set {name}"):
-            found = self._names.find(name)
+            found = self._find(name)
             for named in found:
                 variable = named.variable
                 is_tunable = variable.causality == "parameter" and variable.variability == "tunable"
@@ -127,16 +141,10 @@ class Simulation:
                         "only inputs and tunable parameters change during a run. "
                         "Give a start value with Simulation(..., set={...})."
                     )
-            given = plain(value)
-            if found and len(found) != 1:
-                member = self._names.members[found[0].signal.member]
-                shape = shape_of(found[0].variable, member.fmu, member.values)
-            else:
-                shape = (1,) if found and found[0].variable.shape else ()
-            values = value_for(found[0].variable, shape, given) if found else ()
-        for named, item in zip(
-            found, values if isinstance(values, tuple) else [values], strict=True
-        ):
+            member = self._names.members[found[0].signal.member]
+            shape = shape_of(variable, member.fmu, member.values) if len(found) > 1 else (1,)
+            values: Any = value_for(variable, shape, plain(value))
+        for named, item in zip(found, values, strict=True):
             self._running().set(named.signal, item)
 
     def snapshot(self) -> Snapshot:
@@ -152,8 +160,12 @@ class Simulation:
 
     @property
     def result(self) -> Result:
-        """The rows so far. It can still be read after the `with` block."""
+        """The rows so far. The newest comes only on closing, as `set` could still change it."""
+        if self._is_open:
+            self._master.flush()
         system, outcome = self._job.system, copy.deepcopy(self._master.outcome)
+        if self._failure:
+            outcome.status, outcome.message = "failed", self._failure
         blocks, link = [], self._rows
         while link is not None:
             blocks.append(link.block)
@@ -163,6 +175,6 @@ class Simulation:
         result = Result(
             system, rows, outcome, whole | summary.after_run(system, outcome, len(rows))
         )
-        if self.finished:
+        if self.finished and not self._is_open:
             judge(self._job.checks, result)
         return result

@@ -151,6 +151,7 @@ def _error(check: Check, result: Result, reference: Signals) -> tuple[bool, str,
 
 def _verdict(check: Check, result: Result, reference: Signals | None) -> Verdict:
     passed: bool | None
+    time: float | None
     if result.status != "done":
         passed, finding, time = False, "the run did not finish", result.outcome.time
     elif not (finite := np.isfinite(result[check.signal])).all():

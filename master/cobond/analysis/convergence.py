@@ -145,7 +145,7 @@ def study(
     `steps` defaults to five halvings from about the step that the system asks for. With `out`,
     that folder gets `study.csv` and `study.html`.
     """
-    job = prepare(scenario, {**options}, protected, timeout)
+    job = prepare(scenario, options, protected, timeout)
     job = dataclasses.replace(job, system=dataclasses.replace(job.system, stop_when=None))
     folder = None if out is None else Folder(out, ["study.csv", "study.html"])
     adaptive = [_with(job, scheme=s, tolerance=t) for s in schemes for t in tolerances]

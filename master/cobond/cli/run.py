@@ -61,8 +61,8 @@ def command(
     rows = []
     for column in result.columns[: printing.MOST_LINES]:
         extremes = result.outcome.extremes.get(column.name)
-        span = [f"{value:.6g}" for value in extremes] if extremes else ["", ""]
-        rows.append([column.name, f"{result[column.name][-1]:.6g}", *span, column.unit])
+        span = [f"{value + 0.0:.6g}" for value in extremes] if extremes else ["", ""]
+        rows.append([column.name, f"{result[column.name][-1] + 0.0:.6g}", *span, column.unit])
     printing.table(["signal", "final", "least", "greatest", "unit"], rows, "<>>><")
     if len(result.columns) > len(rows):
         printing.say(f"  and {len(result.columns) - len(rows):,} more")

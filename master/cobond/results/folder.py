@@ -1,4 +1,4 @@
-"""The folder of a run. `summary.json` says which files in it are cobond's, and if they are whole."""
+"""The folder of a run. `summary.json` says which files are cobond's, and if they are whole."""
 
 from __future__ import annotations
 

@@ -79,7 +79,7 @@ class Signals:
         return frame
 
     def plot(self, *names: str) -> Any:
-        """A Plotly figure of these names or globs. A notebook shows it; elsewhere call `.show()`."""
+        """A Plotly figure of these names or globs. Outside a notebook, call its `.show()`."""
         from cobond.results.figures import signal_figure
 
         return signal_figure(self, self.select(names))

@@ -54,7 +54,7 @@ def _dotted(table: Any, leaves: frozenset[str] = frozenset()) -> Any:
         return table
     flat = {}
     for name, value in table.items():
-        if isinstance(value, dict) and value and leaves.isdisjoint(value):
+        if isinstance(value, dict) and value and "." not in str(name) and leaves.isdisjoint(value):
             flat.update({f"{name}.{key}": item for key, item in _dotted(value, leaves).items()})
         else:
             flat[name] = value
@@ -191,6 +191,8 @@ class Scenario:
     def _change(self, name: str, value: Any) -> None:
         head, _, rest = name.partition(".")
         components, parameters = self.data.get("components", {}), self.data.get("parameters", {})
+        if not (isinstance(components, dict) and isinstance(parameters, dict)):
+            validate(self.data)
         if rest and head in components:
             self.overrides[name] = value
         elif rest and head != "parameters" and head in Document.model_fields:

@@ -55,6 +55,8 @@ def _syntax_message(error: Exception, text: str) -> str:
     remedy = ""
     if "\\" in line:
         remedy = " In a path, write / for each backslash, or use single quotes."
+    elif re.search(r"[^\S \t]|\u200b", line):
+        remedy = " Retype its spaces: one is a special character."
     elif re.search("[“”‘’]", line):
         remedy = ' Use straight quotes (").'
     elif re.search(r"=\s*[-+]?\d+,\d", line):

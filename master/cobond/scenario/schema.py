@@ -137,6 +137,7 @@ class Input(_Keys):
     time: str | None = _key("The table's column of times.")
     interpolation: Literal["linear", "hold"] | None = _key("Between the table's rows.")
     repeat: bool | None = _key("Start the table again at its end.")
+    from_first_row: bool | None = _key("Shift the table's times to begin at the run's start.")
     unit: str | None = _key("The unit of the formula, or of a column that names none.")
     time_unit: str | None = _key("The unit of a time column that names none; s by default.")
     decimal: Literal[".", ","] | None = _key("The table's decimal mark, where it is ambiguous.")
@@ -203,7 +204,7 @@ def _remedy(location: tuple[int | str, ...]) -> str:
     key, siblings = str(location[-1]), _siblings(location)
     for section, field in Document.model_fields.items():
         keys = _keys_in(field.annotation)
-        if keys is not None and keys is field.annotation and key in keys.model_fields:
+        if keys and key in keys.model_fields and keys == field.annotation:
             return f"It belongs under [{section}]."
     if location[0] == "components" and len(location) == 3:
         return f"{suggest(key, siblings)} A parameter goes in parameters = {{ {key} = ... }}."

@@ -18,15 +18,19 @@ from cobond.scenario.text import locate
 from cobond.scenario.values import scalar_for
 
 
-def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str) -> None:
-    """Refuse a table that does not cover the run. A logger may begin one sample late."""
+def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str | None) -> None:
+    """Refuse a table that does not cover the run. A logger may begin one sample late.
+
+    `remedy` is for a table that ends too early; None lets it, as it repeats.
+    """
     slack = 1e-9 * (settings.stop_time - settings.start_time)
     if times[0] - settings.start_time > times[1] - times[0] + slack:
         raise InputError(
             f"row {sheet.row_numbers[0]}: the table starts at {times[0]:.10g} s, but the run at "
-            f"{settings.start_time:.10g} s. Add a first row, or set experiment.start_time."
+            f"{settings.start_time:.10g} s. Check the unit of its times; then add a first row, "
+            "or from_first_row = true to count from this one."
         )
-    if times[-1] < settings.stop_time - slack:
+    if remedy and times[-1] < settings.stop_time - slack:
         raise InputError(
             f"row {sheet.row_numbers[-1]}: the table ends at {times[-1]:.10g} s, but the run at "
             f"{settings.stop_time:.10g} s. {remedy}"
@@ -60,8 +64,8 @@ def table_for(
         sheet.load([heading])
         times, values = sheet.times(settings.start_time), sheet.values(heading, variable)
         _check_values(sheet, values, variable)
-        if not keys.repeat:
-            check_span(sheet, times, settings, "Add rows, stop sooner, or add repeat = true.")
+        remedy = None if keys.repeat else "Add rows, stop sooner, or add repeat = true."
+        check_span(sheet, times, settings, remedy)
     is_held = keys.interpolation == "hold" or not (keys.interpolation or variable.is_continuous)
     manner = ("held" if is_held else "linear") + (", repeating" if keys.repeat else "")
     span = f"{times[0]:g} to {times[-1]:g} s, {manner}"

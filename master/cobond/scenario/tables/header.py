@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from cobond.errors import InputError
 from cobond.scenario.messages import listed, suggest
 from cobond.scenario.tables.grid import Row, is_comment, is_value
+from cobond.scenario.tables.numbers import ASCII_FORMS
 from cobond.scenario.tables.stamps import is_stamp
 
 TIME_UNITS = {
@@ -47,7 +48,7 @@ def _folded(name: str) -> str:
 
 
 def _clean(cell: str) -> str:
-    return " ".join(cell.replace("\u200b", "").split()).strip("'\"")[:300]
+    return " ".join(cell.translate(ASCII_FORMS).split()).strip("'\"")[:300]
 
 
 def _unbracketed(cell: str) -> str:
@@ -58,13 +59,12 @@ def _unbracketed(cell: str) -> str:
 def _heading(index: int, cell: str, below: str) -> Heading:
     text = _clean(cell.lstrip("#") if index == 0 else cell)
     name, unit = text, ""
-    found = _WITH_UNIT.fullmatch(text)
+    found, parts = _WITH_UNIT.fullmatch(text), re.fullmatch(r"(.+)[_ /](\w+)", text)
     # x[1] and der(x) are names.
     if found and not re.fullmatch(r"[\d, ]+", found[2] or "") and not found[1].endswith("der"):
         name, unit = found[1], next(filter(None, found.groups()[1:]), "").strip()
-    elif (parts := re.fullmatch(r"(.+)[_ /](\w+)", text)) and _folded(parts[1]) in _TIME_NAMES:
-        if parts[2].lower() in TIME_UNITS:
-            name, unit = parts[1], parts[2]
+    elif parts and _folded(parts[1]) in _TIME_NAMES and parts[2].lower() in TIME_UNITS:
+        name, unit = parts[1], parts[2]
     below = _unbracketed(_clean(below))
     if below not in _NO_UNIT and unit not in (*_NO_UNIT, below):
         name = text
@@ -109,6 +109,14 @@ def find_header(sample: Sequence[Row]) -> Header:
         elif above and _width(above[-1][1]) > 1 and not any(map(is_value, above[-1][1])):
             names, units = above[-1][1], []
         elif _width(cells) > 1 and all(is_value(cell) for cell in cells if cell.strip()):
+            # The first rows of values may be at fault. Reading them will say how.
+            while above and (
+                _width(above[-1][1]) < _width(cells) or any(map(is_value, above[-1][1]))
+            ):
+                above.pop()
+            if above:
+                found = (_heading(index, cell, "") for index, cell in enumerate(above[-1][1]))
+                return Header(tuple(found), above[-1][0])
             raise InputError(
                 f"row {number}: values come before any names. Add a row such as time,u."
             )

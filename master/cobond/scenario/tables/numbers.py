@@ -16,7 +16,10 @@ _TRUTHS = {
 }
 _NUMBER = re.compile(r"([-+]?[.,]?\d(?:[\d.,]|[ '’](?=\d{3}(?!\d)))*(?:[eEdD][-+]?\d+)?) ?(.*)")
 _UNIT = re.compile(r"[%°]\w?|[^\W\d][^\s\d,;]{0,12}")
-_SPACES = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " "})
+ASCII_FORMS = str.maketrans(
+    {"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u200b": ""}
+    | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # Full-width characters.
+)
 _OTHER = {".": ",", ",": "."}
 
 
@@ -42,7 +45,7 @@ class BadCell(Exception):
 
 def _split(cell: str) -> tuple[str, str] | None:
     """A cell's number, and the unit that follows it."""
-    cell = cell.translate(_SPACES).strip().removeprefix("'")
+    cell = cell.translate(ASCII_FORMS).strip().removeprefix("'")
     found = _NUMBER.fullmatch(_TRUTHS.get(cell.lower(), cell)) if len(cell) < 400 else None
     if found is None or (found[2] and not _UNIT.fullmatch(found[2])):
         return None

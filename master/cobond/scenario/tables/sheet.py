@@ -23,6 +23,13 @@ from cobond.scenario.units import ONE, SECOND, are_compatible, conversion, parse
 
 Array = NDArray[np.float64]
 
+# Letter case tells milli from mega, so only words that it cannot change are taken in any case.
+_CASELESS = {
+    unit.lower(): unit
+    for unit in ("rpm", "bar", "psi", "deg", "rad", "rad/s", "deg/s", "degC", "degF", "°C", "°F")
+    + ("Ohm", "kOhm", "V", "W", "kW", "kPa", "Hz", "kHz", "kg", "km/h", "l/min", "volt", "volts")
+}
+
 
 class Sheet:
     """An opened table. `load` reads the chosen columns, and `understood` then says how."""
@@ -118,8 +125,11 @@ class Sheet:
                 written = TIME_UNITS.get((written or "").lower(), written)
                 unit = _unit(written, TIME_UNITS.get(given or "", given), "time_unit") or SECOND
                 gain = conversion(unit, SECOND)[0]
+                if self._keys.from_first_row:
+                    numbers = numbers - numbers[0]
                 # Dividing by 1000 gives the float nearest to the decimal; times 0.001 need not.
                 times = numbers / round(1 / gain) if gain in (1e-3, 1e-6, 1e-9) else numbers * gain
+                times += start_time if self._keys.from_first_row else 0
                 self.understood.append(f"{self.time.name} in {unit.name}")
             if len(falls := np.flatnonzero(times[1:] < times[:-1])):
                 row = int(falls[0]) + 1
@@ -157,7 +167,7 @@ def _unit(written: str | None, given: str | None, key: str) -> Unit | None:
     """The unit that the file names, or the one that the scenario gives under `key`."""
     chosen = parse_unit(given) if given else None
     try:
-        found = parse_unit(written) if written else None
+        found = parse_unit(_CASELESS.get(written.lower(), written)) if written else None
     except InputError as error:
         if chosen is None:
             raise InputError(f'{error} Or say which is meant, with {key} = "...".') from None

@@ -1,0 +1,81 @@
+import math
+import os
+import time
+
+import numpy as np
+import pytest
+
+import cobond
+from cobond.analysis.apart import call_apart
+from cobond.analysis.error import deviation
+from support import heating
+
+
+@pytest.mark.parametrize(
+    ("values", "reference", "error"),
+    [
+        ([0, 5], [0, 4], 0.25),
+        ([300, 300.3], [300, 300], 1),
+        ([0, 0.5], [0, 0], 0.5),
+        ([math.nan, 4], [0, 4], math.inf),
+        ([0, 4], [0, math.nan], math.inf),
+    ],
+)
+def test_the_error_is_a_share_of_the_references_range(values, reference, error):
+    found = deviation(np.array([0.0, 1.0]), np.array(values, float), np.array(reference, float))
+    assert found.error == pytest.approx(error)
+
+
+def test_the_reference_is_the_closed_form(tmp_path):
+    found = cobond.compare(heating.write(tmp_path), protected=True)
+    assert found.reference == "equations"
+    assert found.expected["block.T"] == pytest.approx(
+        heating.temperature(found.result.time), abs=1e-7
+    )
+    assert [trace.name for trace in found.plot("block.T").data] == [
+        "block.T",
+        "block.T (reference)",
+    ]
+
+
+@pytest.mark.parametrize(("kind", "share"), [("model-exchange", 1), ("refined", 0.9)])
+def test_other_kinds_find_the_same_error(kind, share):
+    options = {"stop_time": 1, "step": 1e-3, "degree": 0, "record": ["cart.x"]}
+    true = cobond.compare("motor_cart", **options).error
+    found = cobond.compare("motor_cart", reference=kind, **options)
+    assert found.reference == kind
+    assert found.error == pytest.approx(share * true, rel=0.03)
+
+
+def test_a_black_box_gets_an_estimate_and_no_equations(tmp_path):
+    scenario = cobond.load(heating.write(tmp_path))
+    fmu = cobond.build("ThermalNode", tmp_path, backend="python")
+    scenario = scenario.changed({"components.block.fmu": fmu})
+    found = cobond.compare(scenario, stop_when="block.T > 298", tolerance=1e-4)
+    assert (found.reference, found.expected.time.tolist()) == (
+        "refined",
+        found.result.time.tolist(),
+    )
+    assert found.result.time[-1] < 10
+    with pytest.raises(cobond.InputError, match="not every component offers equations"):
+        cobond.compare(scenario, reference="equations")
+
+
+def test_a_measurement_is_converted_and_matched_by_name(tmp_path):
+    times = np.arange(0, 10.1, 0.5)
+    measured = heating.temperature(times, power=4) - 273.15
+    lines = [f"{1000 * t};{value:.9f};1" for t, value in zip(times, measured, strict=True)]
+    text = "\n".join(["Time [ms];Block.T [°C];spare", *(line.replace(".", ",") for line in lines)])
+    (tmp_path / "bench.csv").write_text(text, encoding="utf-8")
+    found = cobond.compare(heating.write(tmp_path), reference=tmp_path / "bench.csv")
+    assert (found.reference, found.errors) == ("measured", {"block.T": pytest.approx(0.25, 1e-4)})
+    assert "spare" in found.result.warnings[-1]
+    with pytest.raises(cobond.InputError, match="ends at 10 s"):
+        cobond.compare(heating.write(tmp_path), reference=tmp_path / "bench.csv", stop_time=11)
+
+
+def test_a_reference_that_crashes_or_hangs_is_an_error():
+    with pytest.raises(cobond.SimulationError, match="crashed, with exit code 7"):
+        call_apart("the reference", None, os._exit, 7)
+    with pytest.raises(cobond.SimulationError, match="took more than"):
+        call_apart("the reference", 0.1, time.sleep, 600)

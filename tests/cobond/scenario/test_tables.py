@@ -1,0 +1,164 @@
+import datetime
+import math
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cobond import InputError
+from cobond.importer.description import Variable
+from cobond.scenario import schema
+from cobond.scenario.system import Settings
+from cobond.scenario.tables.drive import table_for
+from cobond.scenario.units import parse_unit
+
+TIMES, VOLTS = [0, 30, 90], [0.5, -12.25, 1500]
+
+
+def read(folder, content, into="V", kind="Float64", stop=90, **keys):
+    if content is not None:
+        (folder / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    variability = "continuous" if kind == "Float64" else "discrete"
+    variable = Variable("u", 0, kind, "input", variability, True, 0.0, into and parse_unit(into))
+    entry = schema.Input(**{"table": "t.csv", "column": "u", **keys})
+    return table_for(entry, variable, folder, Settings(stop, 1))
+
+
+CLEAN = "time,u\n0,0.5\n30,-12.25\n90,1500\n"
+FORMS = {
+    "clean": CLEAN,
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16 and tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
+    "windows-1252": f"Prüfstand 3\n{CLEAN}".encode("cp1252"),
+    "decimal comma": "Zeit;U\n0;0,5\n30;-12,25\n90;1.500\n",
+    "quoted decimal comma": 'time,u\n0,"0,5"\n30,"-12,25"\n90,1500\n',
+    "thousands": 'time,u\n0,0.5\n30,−12.25\n90,"1,500"\n',
+    "titles and blanks": "Bench 3;;\nRate;100\nBy;Ann\n\nTime ; U ;\n0;0.5;\n;;\n30;-12.25;\n90;1500;\nEnd",
+    "declared delimiter": "sep=;\n" + CLEAN.replace(",", ";"),
+    "units in the header": "Time [min],u (mV)\n0,500\n0.5,-12250\n1.5,1.5e6\n",
+    "units beneath": "Time,u\nms,kV\n0,0.0005\n30000,-0.01225\n90000,1.5\n",
+    "unit after the time": "time_ms,u / V\n0,0.5\n30000,-12.25\n90000,1500\n",
+    "units in the cells": "time,u\n0 s,500 mV\n30 s,-12250 mV\n90 s,1500000 mV\n",
+    "aligned columns": "# time   u [V]\n  0     0.5\n 30   -12.25\n# pause\n 90  1500\n",
+    "an index first": ",T,u,time\n0,20,0.5,0\n1,21,-12.25,30\n2,22,1500,90\n",
+    "stamps": "At,u\n2024-02-29T23:59:30Z,0.5\n2024-03-01T00:00:00Z,-12.25\n2024-03-01T00:01Z,1500",
+    "summer time": "t,u\n2024-03-31 01:59:30+01:00,0.5\n2024-03-31 03:00:00+02:00,-12.25\n"
+    "2024-03-31 03:01:00+02:00,1500",
+    "date and time": "Date;Time;u\n31.1.24;23:59:30;0,5\n1.2.24;0:00:00;-12,25\n1.2.24;0:01:00;1500",
+    "clock": "time,u\n11:59:30 AM,0.5\n12:00:00 PM,-12.25\n12:01:00 PM,1500\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_ordinary_form_gives_the_same_table(tmp_path, form):
+    table, _ = read(tmp_path, FORMS[form])
+    assert table.times.tolist() == TIMES
+    assert table.values == pytest.approx(VOLTS, rel=1e-15)
+
+
+def test_a_workbook_reads_like_a_text_file(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Data")
+    for row in (["Bench 3"], [], ["Stamp", "U [V]"]):
+        sheet.append(row)
+    for time, volts in zip(TIMES, VOLTS, strict=True):
+        sheet.append([datetime.datetime(2024, 3, 1) + datetime.timedelta(seconds=time), volts])
+    book.save(tmp_path / "t.xlsx")
+    table, understood = read(tmp_path, None, table="t.xlsx")
+    assert (table.times.tolist(), table.values.tolist()) == (TIMES, VOLTS)
+    assert "sheet Data; rows 4 to 6" in understood
+
+
+def test_it_says_what_it_understood(tmp_path):
+    text = "Time [min];n (RPM)\n0;60,0\n1,5;120\n"
+    table, understood = read(tmp_path, text, "rad/s", column="N", repeat=True)
+    assert table(90 + 45) == pytest.approx(3 * math.pi)
+    for part in (
+        "semicolons",
+        "decimal commas",
+        "Time in min",
+        "rpm, converted to rad/s",
+        "repeat",
+    ):
+        assert part in understood
+
+
+def test_true_and_false_are_held(tmp_path):
+    table, _ = read(tmp_path, "time,u\n0,TRUE\n30,false\n90,True\n", None, "Boolean")
+    assert [table(29), table(30), table(89)] == [1, 0, 0]
+
+
+def test_a_repeated_time_is_a_jump(tmp_path):
+    table, _ = read(tmp_path, "time,u\n0,0\n30,3\n30,9\n90,9\n")
+    assert [table(20), table(30)] == [2, 9]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "keys", "times", "values"),
+    [
+        ("t;u\n0;1.234\n90;2\n", "row 2, column u: '1.234' is amb", {"decimal": ","}, 90, 1234),
+        ('t,u\n0,"1,234"\n90,2\n', "'1,234' is ambiguous", {"decimal": ","}, 90, 1.234),
+        ("t,u\n1/2/24,1\n2/2/24,2\n", "day or its month", {"dates": "day-first"}, 86400, 1),
+        ("t,u\n0:00,1\n1:30,2\n", "hours and minutes", {"time_unit": "mm:ss"}, 90, 1),
+        ("t,u\n1.7e9,1\n1700000090,2\n", "starts at", {"from_first_row": True}, 90, 1),
+        ("n,u\n0,1\n90,2\n", "no column of times", {"time": "n"}, 90, 1),
+        ("t,u (raw)\n0,1\n90,2\n", "not a known unit", {"unit": "kV"}, 90, 1000),
+    ],
+)
+def test_an_ambiguity_is_refused_until_a_key_settles_it(tmp_path, text, cause, keys, times, values):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+    table, _ = read(tmp_path, text, **keys)
+    assert (table.times[-1], table.values[0]) == (times, values)
+
+
+def test_a_unit_hidden_in_a_name_is_not_passed_over(tmp_path):
+    with pytest.raises(InputError, match='Add unit = "rpm" or "rad/s"'):
+        read(tmp_path, "time,speed_rpm\n0,60\n90,60\n", "rad/s", column="speed_rpm")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time,volts\n0,1\n90,2\n", "has no column u. Choose from volts"),
+        ("time,u,u\n0,1,1\n90,2,2\n", "columns 2 and 3 are all called u"),
+        ("time,u\n0,1\n50,1\n40,2\n90,2\n", "row 4, column time: time runs backwards"),
+        ("time,u\n0,1\n\n50,\n90,2\n", "row 4, column u: the cell is empty"),
+        ("time,u\n0,\n50,1\n90,2\n", "row 2, column u: the cell is empty"),
+        ("time,u\n,1\n50,1\n90,2\n", "row 2, column time: the cell is empty"),
+        ("time,u\nx,1\n50,1\n90,2\n", "row 2, column time: 'x' is not a number"),
+        ("time,u\n0,1\n50,NaN\n90,2\n", "row 3, column u: 'NaN' is not a number"),
+        ("time,u\n0,1\n#N/A,1\n90,2\n", "row 3, column time: '#N/A'"),
+        ("time,u\n0,1\n50,1_0\n90,2\n", "row 3, column u: '1_0'"),
+        ("time,u\n0,1\n60,2\n", "row 3: the table ends at 60 s, but the run at 90 s"),
+        ("time,u\n0,1\n50,1,5\n90,2\n", "row 3: has 3 cells under 2 names"),
+        ("time;u\n0;0.5\n50;1,5\n90;2\n", "row 3, column u: .* differ in their decimal mark"),
+        ('time,u,note\n0,1,"a\n50,1,b\n90,2,c\n', "row 2: a quote is not closed"),
+        ("time,u\n0,1\nbreak\n90,2\n", "row 3: 'break' stands among the values"),
+        ("time,u [A]\n0,1\n90,2\n", "A does not convert to V"),
+        ("0,1\n90,2\n", "row 1: values come before any names"),
+        ("", "holds no rows"),
+        (b"PK\x03\x04broken", "is no .xlsx workbook"),
+    ],
+)
+def test_a_fault_is_named_with_its_row(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+@settings(max_examples=400, deadline=None, derandomize=True, database=None)
+@given(st.sampled_from([form for form in FORMS.values() if isinstance(form, str)]), st.data())
+def test_a_damaged_table_is_read_or_gets_a_typed_error(tmp_path_factory, text, data):
+    for _ in range(data.draw(st.integers(1, 3))):
+        place = data.draw(st.integers(0, len(text)))
+        patch = data.draw(st.text(',;.:"\n\t -e09#[(/', max_size=3))
+        text = text[:place] + patch + text[place + data.draw(st.integers(0, 4)) :]
+    try:
+        table, _ = read(tmp_path_factory.getbasetemp(), text)
+    except InputError:
+        return
+    assert all(map(math.isfinite, [*table.times, *table.values]))
+    assert table.times.tolist() == sorted(table.times)
