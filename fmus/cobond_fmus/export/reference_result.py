@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -33,43 +34,50 @@ _MANIFEST = f"""\
 
 def reference_files(model: Model, members: Mapping[str, bytes]) -> dict[str, bytes]:
     """Run the FMU made of `members`, which must hold a binary for this machine."""
-    inputs = {}
-    for n, u in enumerate(model.inputs, 1):
-        # At their start values, most inputs would leave the model at rest.
-        start = u.start or 0.0
-        inputs[u.name] = start + 1 / n if u.maximum is None else min(start + 1 / n, u.maximum)
+    resting = {u.name: u.start or 0.0 for u in model.inputs}
+    # At their start values, most inputs would leave the model at rest.
+    driving = {
+        u.name: min(resting[u.name] + 1 / n, math.inf if u.maximum is None else u.maximum)
+        for n, u in enumerate(model.inputs, 1)
+    }
     outputs = [v.name for v in (*model.states, *model.discretes, *model.outputs)]
-    recorded: list[Any] = []
+    with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
+        fmu = write_archive(Path(scratch, "reference.fmu"), members)
+        folder = fmpy.extract(fmu, Path(scratch, "unpacked"))
+        for inputs in (driving, resting):
+            if rows := _run(folder, inputs, outputs):
+                input_rows = [[time, *inputs.values()] for time in (0.0, _STOP_TIME)]
+                return {
+                    f"{_FOLDER}/fmi-ls-manifest.xml": _MANIFEST.encode(),
+                    f"{_FOLDER}/input.csv": _csv(["time", *inputs], input_rows),
+                    f"{_FOLDER}/result.csv": _csv(["time", *outputs], rows),
+                }
+    raise BuildError(
+        f"{model.name} fails in the first step of its reference run. "
+        "Give its inputs and states start values at which it is defined."
+    )
+
+
+def _run(folder: str, inputs: Mapping[str, float], outputs: list[str]) -> list[Sequence[float]]:
+    """A model that cannot run to the end, such as a ball that comes to rest, gives fewer rows."""
+    recorders: set[Any] = set()
 
     def keep(time: float, recorder: Any) -> bool:
-        recorded[:] = [recorder]
+        recorders.add(recorder)
         return True
 
-    # A model that cannot run for so long, such as a ball that comes to rest, gives fewer rows.
-    with tempfile.TemporaryDirectory(prefix="cobond-") as scratch, suppress(FMICallException):
-        fmu = write_archive(Path(scratch, "reference.fmu"), members)
+    with suppress(FMICallException):
         fmpy.simulate_fmu(
-            fmpy.extract(fmu, Path(scratch, "unpacked")),
+            folder,
             validate=False,
             stop_time=_STOP_TIME,
             output_interval=_INTERVAL,
-            start_values=inputs,
+            start_values=dict(inputs),
             output=outputs,
             step_finished=keep,
+            logger=lambda *message: None,
         )
-    if not recorded:
-        raise BuildError(
-            f"{model.name} fails in the first step of its reference run, with the inputs "
-            f"{inputs}. Give its inputs and states start values at which it is defined."
-        )
-    result = recorded[0].result()
-    columns = ["time", *outputs]
-    input_rows = [[time, *inputs.values()] for time in (0.0, _STOP_TIME)]
-    return {
-        f"{_FOLDER}/fmi-ls-manifest.xml": _MANIFEST.encode(),
-        f"{_FOLDER}/input.csv": _csv(["time", *inputs], input_rows),
-        f"{_FOLDER}/result.csv": _csv(columns, result[columns].tolist()),
-    }
+    return list(recorders.pop().result()[["time", *outputs]].tolist()) if recorders else []
 
 
 def _csv(names: Sequence[str], rows: Iterable[Sequence[float]]) -> bytes:

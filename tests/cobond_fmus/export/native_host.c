@@ -29,9 +29,10 @@ int main(int count, char **arguments) {
     const fmi3ValueReference output = (fmi3ValueReference)atoi(arguments[3]);
     fmi3FMUState state = NULL, copy = NULL;
     EXPECT(library);
-    EXPECT(!CALL(InstantiateCoSimulation)("a", "wrong", NULL, 0, 0, 0, 0, NULL, 0, NULL, NULL, NULL));
-    fmi3Instance fmu =
-        CALL(InstantiateCoSimulation)("a", arguments[2], NULL, 0, 0, 0, 0, NULL, 0, NULL, NULL, NULL);
+    EXPECT(
+        !CALL(InstantiateCoSimulation)("a", "wrong", NULL, 0, 0, 0, 0, NULL, 0, NULL, NULL, NULL));
+    fmi3Instance fmu = CALL(InstantiateCoSimulation)("a", arguments[2], NULL, 0, 0, 0, 0, NULL, 0,
+                                                     NULL, NULL, NULL);
     EXPECT(fmu);
     for (int i = 4; i + 1 < count; i += 2) {
         const fmi3ValueReference reference = (fmi3ValueReference)atoi(arguments[i]);

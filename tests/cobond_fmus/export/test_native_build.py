@@ -173,3 +173,11 @@ def test_two_variables_of_one_name_are_refused(tmp_path):
     clash = dataclasses.replace(model.inputs[0], name="tau")
     with pytest.raises(ModelError, match="two variables are named tau"):
         build(dataclasses.replace(model, inputs=(clash,)), tmp_path)
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
+    need(find_compiler(), "there is no C compiler")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/fmus.md").read_text(encoding="utf-8")
+    exec(page.partition("```python\n")[2].partition("```")[0], {})
+    assert validate_fmu("fmus/Winding.fmu") == []

@@ -61,6 +61,13 @@ def test_a_sliding_relay_is_an_error(values):
         fmu.step(5)
 
 
+def test_an_indicator_that_keeps_jumping_does_not_stall():
+    curves = {"u": lambda t: 0.9 * (hash(t * 1e15) % 1009 > 500)}
+    fmu = Instance(models.Comparator, curves=curves).start()
+    assert fmu.trace([1, 2], "count") == [[0], [0]]
+    assert len(fmu.asked) < 50_000
+
+
 def test_chatter_is_an_error_under_early_return_too():
     fmu = with_event_mode(models.Relay)
     with fmu.refuses("chatters"):

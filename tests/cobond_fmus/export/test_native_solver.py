@@ -124,6 +124,13 @@ def test_the_explicit_solver_returns_when_a_parameter_ends_the_stiffness():
     assert "explicit" in fmu.log[-1]
 
 
+def test_a_time_constant_below_the_resolution_of_time_is_no_obstacle():
+    fmu = Instance(models.Lag, curves={"u": math.cos}).start({"tau": 100}, time=1e5)
+    fmu.step(1e5 + 50)
+    fmu.set({"tau": 1e-14})
+    assert fmu.trace([1e5 + 51], "x") == [[pytest.approx(math.cos(1e5 + 51), rel=1e-7)]]
+
+
 def test_a_solution_that_blows_up_is_an_error():
     fmu = Instance(models.Blowup).start()
     with fmu.refuses("x is", "without bound"):

@@ -202,7 +202,8 @@ static int handle_events(Instance *s) {
     }
     if (m->store_count && !m->calculate(s, s->v, s->v)) return fail_unsolved(s);
     for (int i = 0; i < m->store_count; i++)
-        if (m->stores[i].sink >= 0) s->v[m->stores[i].sink] += s->stored[i] - s->v[m->stores[i].slot];
+        if (m->stores[i].sink >= 0)
+            s->v[m->stores[i].sink] += s->stored[i] - s->v[m->stores[i].slot];
     memset(s->input_rates, 0, (size_t)m->inputs.count * sizeof *s->input_rates);
     s->memory->last_event = s->v[0];
     return cause < 0 || count_state_event(s, cause);

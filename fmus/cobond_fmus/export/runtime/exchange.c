@@ -43,7 +43,8 @@ static int get_derivatives(Instance *s, double *rates) {
     return 1;
 }
 
-/* Never exactly zero, where solvers overlook a root, and positive exactly if the switch is due on. */
+/* Never exactly zero, where solvers overlook a root, and positive exactly if the switch is due on.
+ */
 static int get_indicators(Instance *s, double *indicators) {
     const CbModel *m = &s->model;
     if (!evaluate_for_importer(s, m->watch, s->z_new)) return 0;
@@ -74,7 +75,8 @@ static int advance_meters(Instance *s) {
     copy(s->x_new, states(s), n);
     copy(s->stage_inputs, u, m->inputs.count);
     s->v[0] = now - h / 2;
-    for (int i = 0; i < n; i++) states(s)[i] = (s->x[i] + s->x_new[i]) / 2 + h * (s->k[i] - end[i]) / 8;
+    for (int i = 0; i < n; i++)
+        states(s)[i] = (s->x[i] + s->x_new[i]) / 2 + h * (s->k[i] - end[i]) / 8;
     for (int i = 0; i < m->inputs.count; i++) u[i] = (u[i] + s->u[i]) / 2;
     const int has_middle = m->rates(s, s->v, middle);
     s->v[0] = now;

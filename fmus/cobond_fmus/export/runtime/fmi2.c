@@ -32,9 +32,9 @@ fmi2Status fmi2SetDebugLogging(fmi2Component s, fmi2Boolean on, size_t count,
     return STATUS(s && set_logging(s, on, count, categories));
 }
 
-fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String token, fmi2String resources,
-                              const fmi2CallbackFunctions *callbacks, fmi2Boolean visible,
-                              fmi2Boolean logging) {
+fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String token,
+                              fmi2String resources, const fmi2CallbackFunctions *callbacks,
+                              fmi2Boolean visible, fmi2Boolean logging) {
     (void)resources, (void)visible;
     if (!callbacks) return NULL;
     return choose_interface(create(name, token, logging, callbacks->componentEnvironment,
@@ -74,7 +74,9 @@ fmi2Status fmi2SetReal(fmi2Component s, const fmi2ValueReference references[], s
     return STATUS(IN(INSTANTIATED | RUNNING) && set_values(s, references, count, values));
 }
 
-fmi2Status fmi2GetFMUstate(fmi2Component s, fmi2FMUstate *state) { return STATUS(s && save(s, state)); }
+fmi2Status fmi2GetFMUstate(fmi2Component s, fmi2FMUstate *state) {
+    return STATUS(s && save(s, state));
+}
 
 fmi2Status fmi2SetFMUstate(fmi2Component s, fmi2FMUstate state) {
     return STATUS(s && restore(s, state));
@@ -90,7 +92,8 @@ fmi2Status fmi2SerializedFMUstateSize(fmi2Component s, fmi2FMUstate state, size_
     return fmi2OK;
 }
 
-fmi2Status fmi2SerializeFMUstate(fmi2Component s, fmi2FMUstate state, fmi2Byte bytes[], size_t size) {
+fmi2Status fmi2SerializeFMUstate(fmi2Component s, fmi2FMUstate state, fmi2Byte bytes[],
+                                 size_t size) {
     return STATUS(s && serialize(s, state, bytes, size));
 }
 
@@ -103,15 +106,15 @@ fmi2Status fmi2GetDirectionalDerivative(fmi2Component s, const fmi2ValueReferenc
                                         size_t count, const fmi2ValueReference knowns[],
                                         size_t known_count, const fmi2Real seed[],
                                         fmi2Real sensitivity[]) {
-    return STATUS(IN(READABLE) &&
-                  directional_derivative(s, unknowns, count, knowns, known_count, seed, sensitivity));
+    return STATUS(IN(READABLE) && directional_derivative(s, unknowns, count, knowns, known_count,
+                                                         seed, sensitivity));
 }
 
 /* Co-simulation */
 
-fmi2Status fmi2SetRealInputDerivatives(fmi2Component instance, const fmi2ValueReference references[],
-                                       size_t count, const fmi2Integer orders[],
-                                       const fmi2Real values[]) {
+fmi2Status fmi2SetRealInputDerivatives(fmi2Component instance,
+                                       const fmi2ValueReference references[], size_t count,
+                                       const fmi2Integer orders[], const fmi2Real values[]) {
     Instance *s = instance;
     if (!IN(INSTANTIATED | INITIALIZATION | STEP)) return fmi2Error;
     for (size_t i = 0; i < count; i++) {
@@ -130,7 +133,8 @@ fmi2Status fmi2SetRealInputDerivatives(fmi2Component instance, const fmi2ValueRe
 }
 
 /* A step consumes the input derivatives, and leaves the inputs at their final values. */
-fmi2Status fmi2DoStep(fmi2Component instance, fmi2Real start, fmi2Real size, fmi2Boolean no_rollback) {
+fmi2Status fmi2DoStep(fmi2Component instance, fmi2Real start, fmi2Real size,
+                      fmi2Boolean no_rollback) {
     Instance *s = instance;
     StepResult result;
     (void)no_rollback;
@@ -208,7 +212,8 @@ fmi2Status fmi2GetNominalsOfContinuousStates(fmi2Component s, fmi2Real nominals[
 
 fmi2Status fmi2GetEventIndicators(fmi2Component instance, fmi2Real indicators[], size_t count) {
     Instance *s = instance;
-    return STATUS(EXCHANGING(READABLE) && has_length(s, count, s->model.indicators.count, __func__) &&
+    return STATUS(EXCHANGING(READABLE) &&
+                  has_length(s, count, s->model.indicators.count, __func__) &&
                   get_indicators(s, indicators));
 }
 

@@ -15,8 +15,9 @@ static inline void request_inputs(Instance *s, double time) {
     fmi3Float64 return_time = 0;
     if (!s->intermediate_update) return;
     s->memory->mode = INTERMEDIATE_UPDATE;
-    ((fmi3IntermediateUpdateCallback)s->intermediate_update)(
-        s->environment, time, fmi3True, fmi3False, fmi3False, fmi3False, &return_early, &return_time);
+    ((fmi3IntermediateUpdateCallback)s->intermediate_update)(s->environment, time, fmi3True,
+                                                             fmi3False, fmi3False, fmi3False,
+                                                             &return_early, &return_time);
     s->memory->mode = STEP;
 }
 
@@ -48,7 +49,8 @@ fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3
     s->event_mode = event_mode;
     s->hands_over_events = event_mode && early_return;
     for (size_t i = 0; intermediate && i < count; i++)
-        if (within(s->model.inputs, intermediate[i])) s->intermediate_update = (void (*)(void))update;
+        if (within(s->model.inputs, intermediate[i]))
+            s->intermediate_update = (void (*)(void))update;
     return choose_interface(s, 1);
 }
 
@@ -74,9 +76,10 @@ fmi3Status fmi3EnterEventMode(fmi3Instance instance) {
     return STATUS(enter_event_mode(s));
 }
 
-fmi3Status fmi3UpdateDiscreteStates(fmi3Instance instance, fmi3Boolean *again, fmi3Boolean *terminate,
-                                    fmi3Boolean *nominals_changed, fmi3Boolean *states_changed,
-                                    fmi3Boolean *has_next, fmi3Float64 *next) {
+fmi3Status fmi3UpdateDiscreteStates(fmi3Instance instance, fmi3Boolean *again,
+                                    fmi3Boolean *terminate, fmi3Boolean *nominals_changed,
+                                    fmi3Boolean *states_changed, fmi3Boolean *has_next,
+                                    fmi3Float64 *next) {
     Instance *s = instance;
     int changed = 0;
     if (!IN(EVENT) || !update_discrete_states(s, &changed)) return fmi3Error;
@@ -118,7 +121,9 @@ fmi3Status fmi3SetFMUState(fmi3Instance s, fmi3FMUState state) {
     return STATUS(IN(OUTSIDE_A_STEP) && restore(s, state));
 }
 
-fmi3Status fmi3FreeFMUState(fmi3Instance s, fmi3FMUState *state) { return STATUS(s && discard(state)); }
+fmi3Status fmi3FreeFMUState(fmi3Instance s, fmi3FMUState *state) {
+    return STATUS(s && discard(state));
+}
 
 fmi3Status fmi3SerializedFMUStateSize(fmi3Instance s, fmi3FMUState state, size_t *size) {
     if (!IN(OUTSIDE_A_STEP) || !is_own(s, state)) return fmi3Error;
@@ -126,7 +131,8 @@ fmi3Status fmi3SerializedFMUStateSize(fmi3Instance s, fmi3FMUState state, size_t
     return fmi3OK;
 }
 
-fmi3Status fmi3SerializeFMUState(fmi3Instance s, fmi3FMUState state, fmi3Byte bytes[], size_t size) {
+fmi3Status fmi3SerializeFMUState(fmi3Instance s, fmi3FMUState state, fmi3Byte bytes[],
+                                 size_t size) {
     return STATUS(IN(OUTSIDE_A_STEP) && serialize(s, state, bytes, size));
 }
 
@@ -138,10 +144,12 @@ fmi3Status fmi3DeserializeFMUState(fmi3Instance s, const fmi3Byte bytes[], size_
 fmi3Status fmi3GetDirectionalDerivative(fmi3Instance s, const fmi3ValueReference unknowns[],
                                         size_t unknown_count, const fmi3ValueReference knowns[],
                                         size_t known_count, const fmi3Float64 seed[],
-                                        size_t seed_count, fmi3Float64 sensitivity[], size_t count) {
-    return STATUS(IN(READABLE) && one_each(s, known_count, seed_count, __func__) &&
-                  one_each(s, unknown_count, count, __func__) &&
-                  directional_derivative(s, unknowns, count, knowns, known_count, seed, sensitivity));
+                                        size_t seed_count, fmi3Float64 sensitivity[],
+                                        size_t count) {
+    return STATUS(
+        IN(READABLE) && one_each(s, known_count, seed_count, __func__) &&
+        one_each(s, unknown_count, count, __func__) &&
+        directional_derivative(s, unknowns, count, knowns, known_count, seed, sensitivity));
 }
 
 /* Co-simulation */
@@ -207,7 +215,8 @@ fmi3Status fmi3GetNominalsOfContinuousStates(fmi3Instance s, fmi3Float64 nominal
 
 fmi3Status fmi3GetEventIndicators(fmi3Instance instance, fmi3Float64 indicators[], size_t count) {
     Instance *s = instance;
-    return STATUS(EXCHANGING(READABLE) && has_length(s, count, s->model.indicators.count, __func__) &&
+    return STATUS(EXCHANGING(READABLE) &&
+                  has_length(s, count, s->model.indicators.count, __func__) &&
                   get_indicators(s, indicators));
 }
 
@@ -259,8 +268,8 @@ fmi3Status fmi3GetVariableDependencies(fmi3Instance s, fmi3ValueReference depend
                                        size_t elements[], fmi3ValueReference independents[],
                                        size_t their_elements[], fmi3DependencyKind kinds[],
                                        size_t count) UNSUPPORTED
-fmi3Status fmi3GetAdjointDerivative(REFERENCES, const fmi3ValueReference knowns[], size_t known_count,
-                                    const fmi3Float64 seed[], size_t seed_count,
+fmi3Status fmi3GetAdjointDerivative(REFERENCES, const fmi3ValueReference knowns[],
+                                    size_t known_count, const fmi3Float64 seed[], size_t seed_count,
                                     fmi3Float64 sensitivity[], size_t n) UNSUPPORTED
 fmi3Status fmi3EnterConfigurationMode(fmi3Instance s) UNSUPPORTED
 fmi3Status fmi3ExitConfigurationMode(fmi3Instance s) UNSUPPORTED
@@ -284,9 +293,11 @@ fmi3Status fmi3ActivateModelPartition(fmi3Instance s, fmi3ValueReference clock, 
     UNSUPPORTED
 
 fmi3Instance fmi3InstantiateScheduledExecution(
-    fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible, fmi3Boolean logging,
-    fmi3InstanceEnvironment environment, fmi3LogMessageCallback logger, fmi3ClockUpdateCallback update,
-    fmi3LockPreemptionCallback lock, fmi3UnlockPreemptionCallback unlock) {
-    if (logger) logger(environment, fmi3Error, "logStatusError", "Scheduled execution is not offered.");
+    fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible,
+    fmi3Boolean logging, fmi3InstanceEnvironment environment, fmi3LogMessageCallback logger,
+    fmi3ClockUpdateCallback update, fmi3LockPreemptionCallback lock,
+    fmi3UnlockPreemptionCallback unlock) {
+    if (logger)
+        logger(environment, fmi3Error, "logStatusError", "Scheduled execution is not offered.");
     return NULL;
 }

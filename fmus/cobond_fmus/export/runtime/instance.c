@@ -38,7 +38,9 @@ RARE static void note(const Instance *s, const char *format, ...) {
     "At t = %.17g, no solution was found for %s. Check that the equations have one for these "     \
     "inputs and parameters."
 
-RARE static int fail_unsolved(Instance *s) { return fail(s, UNSOLVED, s->v[0], s->unsolved->names); }
+RARE static int fail_unsolved(Instance *s) {
+    return fail(s, UNSOLVED, s->v[0], s->unsolved->names);
+}
 
 RARE static const char *mode_name(int mode) {
     switch (mode) {
@@ -196,7 +198,8 @@ RARE static int set_experiment(Instance *s, int has_tolerance, double tolerance,
     if (has_tolerance && !(tolerance > 0))
         return refuse(s, "The tolerance is %g, but must be above 0.", tolerance);
     /* Below this range rounding decides, and above it the error estimates mean nothing. */
-    s->memory->tolerance = has_tolerance ? smaller(larger(tolerance, 1e-14), 1e-3) : DEFAULT_TOLERANCE;
+    s->memory->tolerance =
+        has_tolerance ? smaller(larger(tolerance, 1e-14), 1e-3) : DEFAULT_TOLERANCE;
     s->memory->start_time = s->v[0] = start;
     s->memory->stop_time = has_stop ? stop : INFINITY;
     s->memory->calculated = 0;

@@ -136,14 +136,16 @@ static double spectral_radius(const Instance *s) {
 
 /* The inverse of the Radau matrix is BASIS · [[GAMMA], [ALPHA, -BETA], [BETA, ALPHA]] · INVERSE,
  * which splits Newton's system into one real and one complex system of the model's size. */
-static const double GAMMA = 3.637834252744496, ALPHA = 2.6810828736277523, BETA = 3.0504301992474105;
+static const double GAMMA = 3.637834252744496, ALPHA = 2.6810828736277523,
+                    BETA = 3.0504301992474105;
 static const double BASIS[3][3] = {
     {0.09443876248897524, -0.1412552950209542, -0.030029194105147424},
     {0.2502131229653333, 0.20412935229379994, 0.3829421127572619},
     {1, 1, 0}};
-static const double INVERSE[3][3] = {{4.178718591551905, 0.32768282076106237, 0.5233764454994495},
-                                     {-4.178718591551905, -0.32768282076106237, 0.47662355450055044},
-                                     {-0.5028726349457868, 2.571926949855605, -0.5960392048282249}};
+static const double INVERSE[3][3] = {
+    {4.178718591551905, 0.32768282076106237, 0.5233764454994495},
+    {-4.178718591551905, -0.32768282076106237, 0.47662355450055044},
+    {-0.5028726349457868, 2.571926949855605, -0.5960392048282249}};
 static const double ESTIMATE[3] = {-10.048809399827416, 1.382142733160749, -1.0 / 3};
 
 static inline double dot3(const double *row, const double *column, int stride) {

@@ -5,6 +5,7 @@
 #include "methods.c"
 #include "events.c"
 #include "crossings.c"
+#include "integration.c"
 #include "stepping.c"
 #include "variables.c"
 #include "exchange.c"

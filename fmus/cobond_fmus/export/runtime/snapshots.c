@@ -27,7 +27,8 @@ static size_t snapshot_size(const Instance *s) { return sizeof(Snapshot) + s->me
 
 static int is_own(const Instance *s, const Snapshot *snapshot) {
     if (!snapshot) return refuse(s, "The FMU state is null.");
-    return snapshot->kind == s->kind || refuse(s, "The FMU state is of another model or interface.");
+    return snapshot->kind == s->kind ||
+           refuse(s, "The FMU state is of another model or interface.");
 }
 
 /* Overwrite the snapshot given, or make a new one. */

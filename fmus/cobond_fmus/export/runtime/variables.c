@@ -32,11 +32,13 @@ static int evaluate_for_importer(Instance *s, CbEvaluate *evaluate, double *out)
 /* Outputs are evaluated only when asked for. */
 static inline int calculate(Instance *s) {
     Memory *memory = s->memory;
-    if (!memory->calculated) memory->calculated = evaluate_for_importer(s, s->model.calculate, s->v);
+    if (!memory->calculated)
+        memory->calculated = evaluate_for_importer(s, s->model.calculate, s->v);
     return memory->calculated;
 }
 
-static inline int get_values(Instance *s, const unsigned *references, size_t count, double *values) {
+static inline int get_values(Instance *s, const unsigned *references, size_t count,
+                             double *values) {
     for (size_t i = 0; i < count; i++) {
         const unsigned slot = references[i];
         if (slot >= (unsigned)s->model.outputs.first) {
