@@ -134,10 +134,9 @@ class AdaptiveDriver(Driver):
             if step <= self.timing.resolution or (is_abrupt and error > 0.01 and len(errors) == 4):
                 self.jumps.accept(culprit, error)
             return Verdict(True, next_step)
-        if step <= self.timing.resolution and len(errors) > 1:
-            self.jumps.accept(culprit, error)
-            return Verdict(True, self.step)
-        if step <= 2 * self.timing.instant:
+        # Soon after a restart, short steps are no sign of a jump.
+        unresolved = min(self.timing.resolution, 1e-3 * (time - r[R.RESTART]))
+        if step <= max(unresolved, 1.05 * self.timing.instant):
             self.jumps.accept(culprit, error)
             return Verdict(True, self.step)
         self.rejected += 1
@@ -150,10 +149,10 @@ class AdaptiveDriver(Driver):
     def warnings(self) -> list[str]:
         error, slot, time = self.worst
         if error <= 10 * self.tolerance:
-            return self.jumps.warnings()
+            return self.jumps.warnings(self.tolerance)
         cause = "master.min_step" if self.arrivals.may_cut else "an FMU that cannot roll back"
         return [
-            *self.jumps.warnings(),
+            *self.jumps.warnings(self.tolerance),
             f"The tolerance may not hold: {self.labels[slot]} missed its prediction by {error:.1e} "
             f"of its range at t = {time:.6g} s, and {cause} kept that step from being repeated. "
             "Compare the run, or give a smaller master.max_step.",

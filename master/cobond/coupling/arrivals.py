@@ -67,9 +67,9 @@ class Arrivals:
             raise Cut(event - instant)
         raise Cut(min(max(event, time) + instant, self._r[R.END]), is_crossing=True)
 
-    def jump(self, culprit: str) -> None:
+    def jump(self, culprit: str | None) -> None:
         """Something has jumped within this step."""
-        self.culprit, self.needs_attention, self.has_jumped = culprit, True, True
+        self.culprit, self.needs_attention, self.has_jumped = culprit or self.culprit, True, True
         self._memory.forget_history()
 
     def _jump(self, member: int, event: float) -> None:

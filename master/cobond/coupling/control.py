@@ -11,6 +11,12 @@ MOST_SHRINKING = 0.2
 _MOST_GROWTH = 2.5
 _TINY = 1e-10
 
+_CONSTANTS = 30
+"""The errors of this many time constants may add up."""
+_EARLY = 0.3
+"""So may this many more each time the run's age grows e-fold. Ranges are still small at first."""
+_LEAST_SHARE = 1e-3
+
 
 class PredictionControl:
     """Holds the whole run's error, by a PI controller on the prediction error of each step.
@@ -20,23 +26,20 @@ class PredictionControl:
     is, so each step gets the share of the tolerance that its time constant has of the run.
     """
 
-    def __init__(self, tolerance: float, order: int = 4) -> None:
-        self._tolerance, self._order = tolerance, order
-        self._duration = 1.0
+    def __init__(self, tolerance: float) -> None:
+        self._tolerance = tolerance
         self._last_ratio = 1.0
 
     def begin(self, run: Run) -> float | None:
-        self._duration = run.stop_time - run.start_time
+        self._start, self._rate = run.start_time, _CONSTANTS / (run.stop_time - run.start_time)
         return None
 
-    def allowed(self, step: float, order: float) -> float:
-        time_constant: float = step * self._tolerance ** (-1 / order)
-        share = 30 * time_constant / self._duration
-        return self._tolerance * (1.0 if share > 1 else share if share > 1e-3 else 1e-3)
-
     def judge(self, attempt: Attempt) -> Verdict:
-        _, step, error, order = attempt
-        ratio = error / self.allowed(step, order) + _TINY
+        time, step, error, order = attempt
+        time_constant = step * self._tolerance ** (-1 / order)
+        share = time_constant * (self._rate + _EARLY / (time + step - self._start))
+        share = 1.0 if share > 1 else share if share > _LEAST_SHARE else _LEAST_SHARE
+        ratio = error / (share * self._tolerance) + _TINY
         if ratio > 1:
             return Verdict(False, step * max(MOST_SHRINKING, _SAFETY * ratio ** (-1 / order)))
         growth = _SAFETY**0.3 * ratio ** (-0.7 / order) * self._last_ratio ** (0.4 / order)

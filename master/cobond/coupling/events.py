@@ -75,10 +75,20 @@ class Events:
     def handle(self, is_last: bool = False) -> None:
         """Deal with whatever is due at the point just accepted."""
         time, arrivals, snap = self._r[R.TIME], self._arrivals, self._timing.snap
-        culprit, arrivals.culprit, arrivals.has_jumped = arrivals.culprit, None, False
-        arrivals.needs_attention = False
+        culprit, has_jumped = arrivals.culprit, arrivals.has_jumped
+        arrivals.culprit, arrivals.has_jumped, arrivals.needs_attention = None, False, False
         if arrivals.ending:
             return
+        for member in self._modal:
+            if self._reports[member, Report.NEXT_EVENT] <= time + snap:
+                culprit = self._instances[member].name
+        if culprit:
+            # A clock that ticks just as its input jumps samples the value before the jump.
+            self._enter_event_mode()
+            self._r[R.END] = time
+            self._stepper.run(self._stepper.plan.settle)
+            for member in self._modal:
+                self._update(member)
         passed = self.timetable.pass_by(time)
         for slot, point in passed:
             arrivals.note_lag(self._stepper.wiring.labels[slot], time - point.time)
@@ -86,33 +96,33 @@ class Events:
         late = [t for t in self.tickers if is_last and t not in due and t.has_remainder()]
         for ticker in due + late:
             ticker.step(arrivals)
-        for member in self._modal:
-            if self._reports[member, Report.NEXT_EVENT] <= time + snap:
-                culprit = self._instances[member].name
         if culprit or any(point.jumps for _, point in passed):
-            self._count(culprit or "The inputs", time)
+            self._count(culprit, time)
         elif not due and not late:
-            if passed:
+            if passed or has_jumped:
                 self._stepper.restart()
             return
-        self.intervene(due=due)
+        if not culprit:
+            self._enter_event_mode()
+        self._settle(due)
 
-    def intervene(
-        self, change: Callable[[], None] | None = None, due: list[Ticker] | None = None
-    ) -> None:
+    def intervene(self, change: Callable[[], None] | None) -> None:
         """Make an event here and now, in which `change` may set what it likes."""
-        for member in self._modal:
-            self._instances[member].enter_event_mode()
+        self._enter_event_mode()
         if change:
             change()
-        self._settle(due or [])
+        self._settle([])
 
-    def _count(self, culprit: str, time: float) -> None:
+    def _enter_event_mode(self) -> None:
+        for member in self._modal:
+            self._instances[member].enter_event_mode()
+
+    def _count(self, culprit: str | None, time: float) -> None:
         self.count += 1
         if len(self.times) < _KEPT_TIMES:
             self.times.append(time)
         first, began = self._burst
-        if time - began > 1e-6 * self._timing.duration or culprit == "The inputs":
+        if culprit is None or time - began > 1e-6 * self._timing.duration:
             self._burst = (self.count, time)
         elif self.count - first > _CHATTER_EVENTS:
             raise faults.chatter(culprit, time)

@@ -9,6 +9,8 @@ from cobond.coupling.stepper import Stepper
 _AMPLIFICATION = 30
 """A cubic's prediction can be off by about this many times the noise in its points."""
 _MOST_RAISES = 4
+_SLIGHT = 0.05
+"""A jump below this share of the range is not worth calling an event."""
 
 
 class Jumps:
@@ -27,12 +29,12 @@ class Jumps:
         stepper, planes = self._stepper, self._stepper.memory.planes
         time, timing = stepper.memory.registers[Register.END], stepper.timing
         label = stepper.wiring.labels[slot]
-        stepper.arrivals.jump(label)
+        stepper.arrivals.jump(label if share > _SLIGHT else None)
         times = self.times[slot] = [*self.times.get(slot, [])[-2:], time]
         if len(times) < 3:
             return
         is_incessant = time - times[0] < 100 * timing.grace
-        is_slight = share < 0.05 and slot < stepper.wiring.continuous
+        is_slight = share < _SLIGHT and slot < stepper.wiring.continuous
         if not is_incessant and not (is_slight and time - times[0] < timing.duration / 50):
             return
         size = abs(planes[Plane.VALUE, slot] - planes[Plane.HISTORY0, slot])
@@ -48,11 +50,12 @@ class Jumps:
                 "or break the loop with a state.",
             )
 
-    def warnings(self) -> list[str]:
+    def warnings(self, tolerance: float) -> list[str]:
         noise, labels = self._stepper.memory.planes[Plane.NOISE], self._stepper.wiring.labels
         return [
             f"{labels[slot]} moves in jumps however short the step, so its error is not "
             f"controlled below {noise[slot]:.1e}. If its FMU works in fixed internal steps, give "
             "that component its own step."
             for slot in self.raises
+            if noise[slot] > _AMPLIFICATION * tolerance * self._stepper.memory.scales(slot)
         ]

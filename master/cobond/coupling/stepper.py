@@ -41,6 +41,7 @@ class Stepper:
         self.wiring, self.plan, self.memory, self.rows = planner.wiring, plan, memory, rows
         self.planner, self.timing = planner, timing
         self.instances: Sequence[Instance] = engine.instances
+        self._engine = engine  # The kernel's pointers are good only while it lives.
         self.engine_run, self._r = engine.run, memory.registers
         self.arrivals = Arrivals(planner, memory, self.instances, timing)
         is_free = [each.in_kernel and not each.fmu.is_python for each in self.instances]

@@ -105,8 +105,8 @@ def _lags(wiring: Wiring, settings: Settings, stages: Sequence[Sequence[int]]) -
             told.add(reading.member)
             verb = "may follow" if reading.variable.feeds_from is None else "follows"
             yield (
-                f"{wiring.labels[reading.slots[0]]} {verb} {wiring.labels[feed.slots[0]]} directly, "
-                f"and then lags it by {lag}: its FMU offers no way to settle that between steps. "
-                "If its outputs do follow its inputs at once, set "
+                f"{wiring.labels[reading.slots[0]]} {verb} {wiring.labels[feed.slots[0]]} "
+                f"directly, and then lags it by {lag}: its FMU offers no way to settle that "
+                "between steps. If its outputs do follow its inputs at once, set "
                 f"components.{wiring.roles[reading.member].name}.get_after_set = true."
             )
