@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeAlias
 
-from cobond_fmus.export.cache import uses_own_files
+from cobond_fmus.export.cache import own_files
 from cobond_fmus.export.isolated import build_isolated
 from cobond_fmus.export.packaging import prepare
 from cobond_fmus.recipe import Assembly, Recipe
@@ -38,10 +38,10 @@ def build_all(recipes: Sequence[Recipe | Assembly], backend: str, fmi: int, keep
         def finish(recipe: Recipe | Assembly, write: Callable[[Path], Path]) -> None:
             keep(recipe, write(folders[recipe]), {})
 
-        if own := [recipe for recipe in recipes if uses_own_files(recipe)]:
+        if own := [recipe for recipe in recipes if own_files(recipe)]:
             jobs.append(pool.submit(build_own, own))
         for recipe in recipes:
-            if not uses_own_files(recipe):
+            if not own_files(recipe):
                 from cobond_fmus.language import resolve
 
                 # SymPy and Pint stay in this thread; only compiling and zipping leave it.

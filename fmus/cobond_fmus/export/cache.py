@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import platform
 import sys
 import uuid
@@ -25,7 +26,7 @@ def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3
     # A Python FMU gains a small native loader where there is a compiler.
     compiler = require_compiler() if backend == "native" else find_compiler()
     common = digest(code_digest(), backend, str(fmi), compiler.identity if compiler else "")
-    keys = {recipe: digest(common, repr(recipe)) for recipe in recipes}
+    keys = {recipe: digest(common, repr(recipe), *own_files(recipe)) for recipe in recipes}
     found = {recipe: fmu for recipe, key in keys.items() if (fmu := _look_up(recipe, key))}
     if missing := [recipe for recipe in keys if recipe not in found]:
         from cobond_fmus.export.batch import build_all
@@ -51,11 +52,12 @@ def code_digest() -> str:
     )
 
 
-def uses_own_files(recipe: Recipe | Assembly) -> bool:
-    """Whether any of its classes comes from a user's file rather than the library."""
+def own_files(recipe: Recipe | Assembly) -> list[str]:
+    """The user's files that its classes come from, with links followed."""
     if isinstance(recipe, Assembly):
-        return any(uses_own_files(part) for _, part in recipe.parts)
-    return ":" in recipe.model
+        return [file for _, part in recipe.parts for file in own_files(part)]
+    file = recipe.model.rpartition(":")[0]
+    return [os.path.realpath(file)] if file else []
 
 
 # Which files a user's model reads is known only once it has run. So each recipe has a list of
@@ -72,7 +74,7 @@ def _content_key(key: str, read: Mapping[str, str]) -> str:
 
 def _look_up(recipe: Recipe | Assembly, key: str) -> Path | None:
     read = {}
-    if uses_own_files(recipe):
+    if own_files(recipe):
         try:
             names = json.loads(_reading_list(key).read_bytes())
             read = {name: file_digest(Path(name)) for name in names}
@@ -87,7 +89,7 @@ def _keep(recipe: Recipe | Assembly, key: str, fmu: Path, read: Mapping[str, str
         (folder / fmu.name).write_bytes(fmu.read_bytes())
 
     entry = cached("fmu", _content_key(key, read), fill)
-    if uses_own_files(recipe):
+    if own_files(recipe):
         listing = _reading_list(key)
         listing.parent.mkdir(exist_ok=True)
         partial = listing.with_suffix(f".{uuid.uuid4().hex}")

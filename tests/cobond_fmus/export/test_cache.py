@@ -120,6 +120,17 @@ print(started, sorted(set(sys.modules) & {{"sympy", "scipy", "pint", "numpy"}}))
     assert python(hit).communicate()[0] == "[] []\n"
 
 
+def test_a_link_that_is_turned_to_another_model_file_is_followed(tmp_path):
+    link = tmp_path / "current.py"
+    for name in ("first", "second"):
+        source = f"from cobond_fmus import *\nclass A(Component):\n    {name} = Output()\n"
+        (tmp_path / f"{name}.py").write_text(f"{source}    equations = ({name} == 1,)")
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"{name}.py")
+        (fmu,) = cached_fmus([Recipe(f"{link}:A")], "python")
+        assert fmpy.read_model_description(fmu).outputs[0].variable.name == name
+
+
 def test_a_mistake_in_a_model_file_arrives_as_a_model_error(tmp_path):
     (tmp_path / "model.py").write_text("\n1 / 0")
     with pytest.raises(ModelError, match=r"model\.py:2: ZeroDivisionError"):

@@ -77,9 +77,10 @@ def test_all_generated_c_is_free_of_warnings(tmp_path):
 
 def test_the_runtime_passes_its_tests_under_the_sanitizers(asan, tmp_path):
     environment = os.environ | {
+        "CI": "true",  # Nothing may be skipped.
         "COBOND_CFLAGS": " ".join([*SANITIZE, "-O0"]),
         "LD_PRELOAD": asan,
-        "ASAN_OPTIONS": "detect_leaks=0",  # Python's own. The C host looks for ours.
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0",  # The C host looks for leaks.
         "UBSAN_OPTIONS": "print_stacktrace=1",
     }
     files = [HERE / f"test_native_{topic}.py" for topic in ("solver", "events", "interface")]
