@@ -26,7 +26,7 @@ def reference_kind(system: System) -> Literal["equations", "model-exchange"] | N
 
 
 def _offers_derivatives(member: Member) -> bool:
-    return member.fmu.model_exchange is not None and member.fmu.fmi >= 2
+    return member.fmu.model_exchange is not None
 
 
 def solve_reference(
@@ -42,8 +42,8 @@ def solve_reference(
             m.name for m in system.members if not (has_equations(m) or _offers_derivatives(m))
         ]
         raise InputError(
-            f"{system.name}: a monolithic solution needs equations, or model exchange of FMI 2 or "
-            f"3, and there is neither for {', '.join(closed)}. Use the refined reference."
+            f"{system.name}: a monolithic solution needs equations, or model exchange, "
+            f"and there is neither for {', '.join(closed)}. Use the refined reference."
         )
     times = np.asarray(times, float)
     if (

@@ -11,6 +11,7 @@ from cobond.coupling import faults
 from cobond.coupling.arrivals import Cut
 from cobond.coupling.driver import Driver
 from cobond.coupling.memory import Plane, Register
+from cobond.coupling.roles import is_multiple
 
 R = Register
 
@@ -138,7 +139,11 @@ class FixedDriver(Driver):
 
     def warnings(self) -> list[str]:
         error, slot, time = self.worst
-        if error <= _ROUGH:
+        # With no inputs to predict and no rows to interpolate, a prediction is never used.
+        is_fed = any(self.stepper.wiring.feeds)
+        if error <= _ROUGH or (
+            not is_fed and is_multiple(self.settings.output_interval, self.step)
+        ):
             return []
         return [
             f"The step of {self.step:g} s is too long for this system: near t = {time:.6g} s, "

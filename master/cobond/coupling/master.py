@@ -25,7 +25,7 @@ from cobond.coupling.view import RunView
 from cobond.coupling.wiring import size_of
 from cobond.engine.board import Board
 from cobond.errors import InputError, SimulationError
-from cobond.importer.instance import CallFailed, Instance
+from cobond.importer.instance import CallFailed, Instance, as_signal
 from cobond.scenario.system import Signal, System
 
 R = Register
@@ -164,7 +164,7 @@ class Master:
         count = size_of(wiring.roles[number].member, variable)
         with self._explained():
             read = stepper.instances[number].get(variable.type, [variable.reference], count)
-        return float(read[signal.element])
+        return as_signal(wiring.label(signal), read[signal.element])
 
     def set(self, signal: Signal, value: float) -> None:
         """Change an open or driven input, or a tunable parameter, as an event."""

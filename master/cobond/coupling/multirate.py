@@ -7,7 +7,7 @@ from cobond.coupling.memory import Memory, Plane, Register
 from cobond.coupling.roles import Settling
 from cobond.coupling.timing import Timing
 from cobond.coupling.wiring import Feed, Reading, Wiring
-from cobond.importer.instance import Instance
+from cobond.importer.instance import Instance, as_signal
 
 
 class Ticker:
@@ -60,7 +60,8 @@ class Ticker:
 
     def _read(self, reading: Reading, span: float | None = None) -> None:
         planes, variable, slots = self._planes, reading.variable, reading.slots
-        values = self._instance.get(variable.type, [variable.reference], len(slots))
+        read = self._instance.get(variable.type, [variable.reference], len(slots))
+        values = [as_signal(self._role.member.label(variable.name), value) for value in read]
         change = values - planes[Plane.LINE_VALUE, slots]
         planes[Plane.LINE_SLOPE, slots] = change / span if span else 0.0
         planes[Plane.LINE_VALUE, slots] = values

@@ -14,14 +14,15 @@ from cobond.coupling.loops import LoopSolver, Unsolved
 from cobond.coupling.memory import Memory, Plane, Register, Report
 from cobond.coupling.parts import Vector
 from cobond.coupling.planner import Planner
+from cobond.coupling.relays import Relays
 from cobond.coupling.rows import RowBuffer
 from cobond.coupling.sources import Formula
 from cobond.coupling.threads import Crew
 from cobond.coupling.timing import Timing
-from cobond.coupling.wiring import size_of, slots_of
+from cobond.coupling.wiring import slots_of
 from cobond.engine.interpreter import Interpreter
 from cobond.errors import SimulationError
-from cobond.importer.instance import DISCARD, OK, CallFailed, Instance
+from cobond.importer.instance import DISCARD, OK, CallFailed, Instance, as_signal
 
 R, P = Register, Plane
 
@@ -44,6 +45,7 @@ class Stepper:
         self._engine = engine  # The kernel's pointers are good only while it lives.
         self.engine_run, self._r = engine.run, memory.registers
         self.arrivals = Arrivals(planner, memory, self.instances, timing)
+        self.relays = Relays(self.wiring, self.instances, self.arrivals)
         is_free = [each.in_kernel and not each.fmu.is_python for each in self.instances]
         self.crew = Crew(engine.run, is_free, planner.settings.threads)
         self.loops = [LoopSolver(loop.slots, self.wiring.continuous, memory) for loop in plan.loops]
@@ -137,7 +139,9 @@ class Stepper:
             case ops.Condition():
                 self._stop_at_condition(op)
             case ops.Relay():
-                self._relay()
+                self.relays.pass_on(
+                    is_initial=self.plan.start.first <= index < self.plan.start.last
+                )
             case ops.Watch():
                 self.arrivals.needs_attention = True
             case ops.Estimate():
@@ -166,13 +170,18 @@ class Stepper:
                     self.arrivals.after_hidden_event(member, self.memory.planes[P.VALUE, slot])
                 case ops.LeaveEventMode():
                     self.arrivals.after_update(member)
+                case ops.Get(_, kind, _, references, slots):
+                    values = instance.get(ops.TYPES[kind], references, len(slots))
+                    for slot, value in zip(slots, values, strict=True):
+                        as_signal(self.wiring.labels[slot], value)
                 case ops.Set(_, kind, plane, _, slots):
                     given = (
                         f"{self.wiring.labels[j]} = {self.memory.planes[plane, j]:g}" for j in slots
                     )
                     raise SimulationError(
                         f"One of {', '.join(given)} does not fit its type, {ops.TYPES[kind]}, at "
-                        f"t = {self._r[R.TIME]:.9g} s. Limit or scale the signal that feeds it."
+                        f"t = {self._r[R.TIME]:.9g} s, or is beyond the 2^53 that a signal carries "
+                        "exactly. Limit or scale the signal that feeds it."
                     )
         except Cut:
             self._has_paused = False
@@ -206,17 +215,6 @@ class Stepper:
             raise self._retreat(
                 faults.unsolved(fault, self.wiring.labels, self._r[R.END])
             ) from None
-
-    def _relay(self) -> None:
-        wiring = self.wiring
-        for link in wiring.relays:
-            ((signal, _),) = link.terms
-            origin, number = wiring.variable(signal), wiring.index[signal.member]
-            count = size_of(wiring.roles[number].member, origin)
-            values = self.instances[number].get(origin.type, [origin.reference], count)
-            self.instances[wiring.index[link.target.member]].write(
-                wiring.variable(link.target), tuple(values)
-            )
 
     def _stop_at_condition(self, op: ops.Condition) -> None:
         """Find when, in the last step, `stop_when` became true, and end the rows there."""

@@ -9,7 +9,7 @@ from typing import Any
 from cobond.coupling import plan as ops
 from cobond.coupling.memory import Memory, Plane, Register, Report
 from cobond.engine.arithmetic import Arithmetic
-from cobond.importer.instance import DISCARD, CallFailed, Instance
+from cobond.importer.instance import DISCARD, INTEGER_LIMIT, CallFailed, Instance
 
 
 def _whole(kind: str, value: float) -> int | None:
@@ -17,6 +17,7 @@ def _whole(kind: str, value: float) -> int | None:
     bits = int(kind.lstrip("UInt"))
     lowest = 0 if kind.startswith("U") else -(1 << bits - 1)
     fits = math.isfinite(value) and lowest <= round(value) < lowest + (1 << bits)
+    fits = fits and abs(value) < INTEGER_LIMIT
     return round(value) if fits else None
 
 
@@ -53,10 +54,13 @@ class Interpreter(Arithmetic):
             self.memory.reports[ops.member_of(op), Report.STATUS] = failure.status
             return True
 
-    def Get(self, op: ops.Get) -> None:
+    def Get(self, op: ops.Get) -> bool:
         values = self.instances[op.member].get(ops.TYPES[op.type], op.references, len(op.slots))
         for slot, value in zip(op.slots, values, strict=True):
+            if isinstance(value, int) and abs(value) >= INTEGER_LIMIT:
+                return True
             self.p[op.plane][slot] = float(value)
+        return False
 
     def Set(self, op: ops.Set) -> bool:
         kind, values = ops.TYPES[op.type], [self.p[op.plane][slot] for slot in op.slots]

@@ -49,7 +49,7 @@ static int pack(Member *member, int type, size_t i, double value)
     void *values = member->scratch;
     if (type != Float32 && type != Boolean) {
         value = nearbyint(value);
-        if (!(value >= lowest[type] && value < beyond[type])) return STOP;
+        if (!(value >= lowest[type] && value < beyond[type] && fabs(value) < 0x1p53)) return STOP;
     }
     switch (type) {
 #define WRITE(name, c_type) case name: ((c_type *)values)[i] = (c_type)value; return GO;
@@ -70,7 +70,12 @@ static inline int get(const Kernel *k, Member *member, const Operation *op)
     if (type == Float64)
         for (size_t i = 0; i < slots.count; i++) plane[slots.items[i]] = values[i];
     else
-        for (size_t i = 0; i < slots.count; i++) plane[slots.items[i]] = unpacked(member, type, i);
+        for (size_t i = 0; i < slots.count; i++) {
+            const double value = unpacked(member, type, i);
+            /* From here on, a double would round an integer. */
+            if (type != Float32 && fabs(value) >= 0x1p53) return STOP;
+            plane[slots.items[i]] = value;
+        }
     return GO;
 }
 

@@ -56,6 +56,14 @@ class Variable:
     def is_continuous(self) -> bool:
         return self.variability == "continuous" and self.type in ("Float64", "Float32")
 
+    def holds(self, value: Scalar) -> bool:
+        """Whether a whole number is within the range of this variable's type."""
+        if "Int" not in self.type or isinstance(value, str | bytes):
+            return True
+        bits = int(self.type.lstrip("UInt"))
+        lowest = 0 if self.type.startswith("U") else -(1 << bits - 1)
+        return lowest <= value < lowest + (1 << bits)
+
     def converted(self, number: float) -> float | int | bool:
         """A number as this variable's type holds it."""
         if self.type.startswith("Float"):
@@ -151,3 +159,7 @@ class Description:
     state_count: int = 0
     indicator_count: int = 0
     """For model exchange in FMI 1 and 2. An FMI 3 instance is asked for these two instead."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The variables that cobond can neither read nor set, each with what it is."""
+    timed_clocks: tuple[str, ...] = ()
+    """The input clocks that it expects its importer to tick on time."""

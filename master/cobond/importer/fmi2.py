@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,11 +12,12 @@ from weakref import WeakValueDictionary
 import fmpy
 from fmpy import fmi1, fmi2
 
-from cobond.importer.instance import DISCARD, CallFailed, Instance, StepResult
+from cobond.importer.instance import DISCARD, CallFailed, StepResult
+from cobond.importer.loaded import Loaded, decoded, encoded
 
 _NAMES = {"Float64": "Real", "Int32": "Integer", "Enumeration": "Integer"}
 
-_listening: WeakValueDictionary[bytes, Instance] = WeakValueDictionary()
+_listening: WeakValueDictionary[bytes, Loaded] = WeakValueDictionary()
 
 
 def _on_log(_: int, name: bytes, status: int, category: bytes, message: bytes) -> None:
@@ -43,7 +45,7 @@ def callbacks(version: int) -> Any:
     return functions
 
 
-class OldInstance(Instance):
+class OldInstance(Loaded):
     def instantiate(self) -> None:
         _listening[self.name.encode()] = self
         self._callbacks = callbacks(self.fmu.fmi)
@@ -54,22 +56,42 @@ class OldInstance(Instance):
         if kind == "Boolean":
             return [value not in (0, b"\0") for value in values]
         if kind == "String":
-            return [(value or b"").decode(errors="replace") for value in values]
+            return list(map(decoded, values))
         return values
 
     def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None:
-        getattr(self.handle, f"set{_NAMES.get(kind, kind)}")(references, values)
+        if kind == "String":
+            setter = getattr(self.handle, f"fmi{self.fmu.fmi}SetString")
+            setter(*self.addressed(references), encoded(values))
+        elif kind == "Boolean" and self.fmu.fmi == 1:
+            # FMPy's own setter takes only one at a time.
+            flags = ctypes.create_string_buffer(bytes(map(bool, values)))
+            self.handle.fmi1SetBoolean(*self.addressed(references), flags)
+        else:
+            getattr(self.handle, f"set{_NAMES.get(kind, kind)}")(references, values)
+
+    def do_step(self, time: float, step: float) -> StepResult:
+        try:
+            self.handle.doStep(time, step)
+        except CallFailed as failure:
+            if failure.status != DISCARD:
+                raise
+            return StepResult(True, False, False, time)
+        return StepResult(False, False, False, time + step)
 
 
 class Fmi2Instance(OldInstance):
     """What co-simulation and model exchange have in common."""
 
     def _instantiate(self) -> int | None:
+        resources = self.fmu.folder / "resources"
+        # pythonfmu decodes only the spaces of a URI.
+        is_raw = self.fmu.is_python and os.name == "posix"
         address: int | None = self.handle.fmi2Instantiate(
             self.name.encode(),
             self.interface is self.fmu.co_simulation,
             self.fmu.token.encode(),
-            (self.fmu.folder / "resources").as_uri().encode(),
+            os.fsencode(f"file://{resources}" if is_raw else resources.as_uri()),
             ctypes.byref(self._callbacks),
             False,
             self.fmu.is_python,  # pythonfmu logs not even its errors otherwise.
@@ -112,15 +134,6 @@ class Fmi2Slave(Fmi2Instance):
     def set_input_derivatives(self, references: Sequence[int], values: Sequence[float]) -> None:
         self.handle.setRealInputDerivatives(references, [1, 2, 3] * (len(values) // 3), values)
 
-    def do_step(self, time: float, step: float) -> StepResult:
-        try:
-            self.handle.doStep(time, step)
-        except CallFailed as failure:
-            if failure.status != DISCARD:
-                raise
-            return StepResult(True, False, False, time)
-        return StepResult(False, False, False, time + step)
-
     def ended_at(self) -> float | None:
         try:
             if self.handle.getBooleanStatus(fmi2.fmi2Terminated):
@@ -147,7 +160,3 @@ class Fmi1Slave(OldInstance):
 
     def exit_initialization(self) -> None:
         pass
-
-    def do_step(self, time: float, step: float) -> StepResult:
-        self.handle.doStep(time, step)
-        return StepResult(False, False, False, time + step)

@@ -11,12 +11,13 @@ from typing import Any
 from fmpy import fmi3
 
 from cobond.importer.description import Value, Variable
-from cobond.importer.instance import DISCARD, CallFailed, Instance, StepResult, Update
+from cobond.importer.instance import DISCARD, CallFailed, StepResult, Update
+from cobond.importer.loaded import Loaded, decoded, encoded
 
 _STORED_AS = {"Enumeration": "Int64"}
 
 
-class Fmi3Instance(Instance):
+class Fmi3Instance(Loaded):
     """What co-simulation and model exchange have in common."""
 
     def _identity(self) -> tuple[bytes, bytes, bytes]:
@@ -36,6 +37,7 @@ class Fmi3Instance(Instance):
         self.handle.enterConfigurationMode()
         for variable, value in values:
             self.write(variable, value)
+            self._structure[variable.name] = value
         self.handle.exitConfigurationMode()
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
@@ -46,12 +48,19 @@ class Fmi3Instance(Instance):
         self.is_running = True
 
     def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]:
+        if kind == "String":
+            texts = (ctypes.c_char_p * count)()
+            self.handle.fmi3GetString(*self.addressed(references), texts, count)
+            return list(map(decoded, texts))
         getter = getattr(self.handle, f"get{_STORED_AS.get(kind, kind)}")
         values: Sequence[Any] = getter(references, count)
-        return values
+        return [value or b"" for value in values] if kind == "Binary" else values
 
     def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None:
-        getattr(self.handle, f"set{_STORED_AS.get(kind, kind)}")(references, values)
+        if kind == "String":
+            self.handle.fmi3SetString(*self.addressed(references), encoded(values), len(values))
+        else:
+            getattr(self.handle, f"set{_STORED_AS.get(kind, kind)}")(references, values)
 
     def capture(self) -> ctypes.c_void_p:
         state: ctypes.c_void_p = self.handle.getFMUState()

@@ -6,14 +6,14 @@ import ctypes
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from cobond.importer.description import Description, Extensions, Interface, Value, Variable
-from cobond.importer.loading import load, own_modules
+from cobond.errors import SimulationError
+from cobond.importer.description import Description, Interface, Value, Variable
 
 OK, WARNING, DISCARD, ERROR, FATAL = range(5)
+INTEGER_LIMIT = 1 << 53
 
 
 class CallFailed(Exception):
@@ -23,6 +23,16 @@ class CallFailed(Exception):
         super().__init__(instance.name, function, status)
         self.instance, self.function, self.status = instance, function, status
         instance.status = max(instance.status, status)
+
+
+def as_signal(name: str, value: float | int) -> float:
+    """Signals are doubles, which would round a larger integer without a word."""
+    if isinstance(value, int) and abs(value) >= INTEGER_LIMIT:
+        raise SimulationError(
+            f"{name} is {value}, and signals carry whole numbers exactly only below 2^53 in size. "
+            "Neither record nor connect it: experiment.record chooses what is recorded."
+        )
+    return float(value)
 
 
 class StepResult(NamedTuple):
@@ -67,54 +77,18 @@ class Instance(ABC):
 
     in_kernel = False
     """C code may call it directly."""
+    handle: Any = None
+    """FMPy's object for it."""
 
-    def __init__(
-        self,
-        name: str,
-        fmu: Description,
-        interface: Interface,
-        wishes: Wishes,
-        witness: Witness,
-    ) -> None:
+    def __init__(self, name: str, fmu: Description, interface: Interface, wishes: Wishes) -> None:
         self.name, self.fmu, self.interface, self.wishes = name, fmu, interface, wishes
-        self._witness = witness
         self.status = OK
         self.has_logged_error = False
-        self.is_running = False
         self.saved = ctypes.c_void_p()
-        self._cleanup = ExitStack()
-        witness.note(name, "the loading of its library")
-        self.handle = load(fmu, interface, self._cleanup)
-        self.handle.instanceName = name
-        self.handle._call = self._checked(self.handle._functions)
-
-    def _checked(self, functions: dict[str, Any]) -> Callable[..., Any]:
-        def call(name: str, *arguments: Any) -> Any:
-            function = functions[name]
-            self._witness.note(self.name, name)
-            result = function(*arguments)
-            self._witness.note("", "")
-            if function.restype is ctypes.c_int and result > WARNING:
-                raise CallFailed(self, name, result)
-            return result
-
-        return call
-
-    def log(self, status: int, message: bytes | None) -> None:
-        self.has_logged_error |= status >= ERROR
-        self._witness.log(self.name, status, (message or b"").decode(errors="replace").rstrip())
 
     @property
     def is_sound(self) -> bool:
         return self.status < ERROR
-
-    def instantiate(self) -> None:
-        # cobond's own Python FMUs have modules that are named uniquely.
-        may_clash = self.fmu.is_python and self.fmu.extensions == Extensions()
-        with own_modules(self.fmu) if may_clash else nullcontext():
-            self.handle.component = self._instantiate()
-        if not self.handle.component:
-            raise CallFailed(self, f"fmi{self.fmu.fmi}Instantiate", ERROR)
 
     def address(self, function: str) -> int | None:
         """Where a function lies in memory, for the kernel."""
@@ -122,25 +96,14 @@ class Instance(ABC):
         return found and ctypes.cast(found, ctypes.c_void_p).value
 
     def write(self, variable: Variable, value: Value) -> None:
-        self.set(
-            variable.type, [variable.reference], value if isinstance(value, tuple) else [value]
-        )
-
-    def close(self) -> None:
-        with self._cleanup:
-            # After Fatal, the standard forbids even freeing it.
-            if self.status >= FATAL:
-                self._cleanup.pop_all()
-            elif self.handle.component:
-                try:
-                    if self.is_sound:
-                        self.forget(self.saved)
-                        if self.is_running:
-                            self.handle.terminate()
-                finally:
-                    if self.status < FATAL:
-                        self._free()
-                    self.handle.component = None
+        values = value if isinstance(value, tuple) else (value,)
+        # ctypes would wrap it round without a word.
+        if misfits := [each for each in values if not variable.holds(each)]:
+            raise SimulationError(
+                f"{self.name}.{variable.name} = {misfits[0]!r} does not fit its type, "
+                f"{variable.type}. Limit or scale what feeds it."
+            )
+        self.set(variable.type, [variable.reference], values)
 
     def save(self) -> None:
         """Keep the state for `restore`, in place of the one kept before."""
@@ -151,10 +114,10 @@ class Instance(ABC):
         self.resume(self.saved)
 
     @abstractmethod
-    def _instantiate(self) -> int | None: ...
+    def instantiate(self) -> None: ...
 
     @abstractmethod
-    def _free(self) -> None: ...
+    def close(self) -> None: ...
 
     def configure(self, values: Sequence[tuple[Variable, Value]]) -> None:
         """Set structural parameters."""

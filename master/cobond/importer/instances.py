@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from cobond.importer.description import Description, Interface, Value
 from cobond.importer.instance import Instance, Wishes, Witness
+from cobond.importer.loaded import Loaded
 
 
 def make_instance(
@@ -16,7 +17,12 @@ def make_instance(
     witness: Witness,
 ) -> Instance:
     """Load its library. It is not yet instantiated."""
-    kind: type[Instance]
+    if interface is fmu.model_exchange:
+        from cobond.importer.exchange import EQUATIONS
+        from cobond.importer.solved import Solved
+
+        return Solved(EQUATIONS[fmu.fmi](name, fmu, interface, wishes, witness))
+    kind: type[Loaded]
     if fmu.fmi == 3:
         from cobond.importer.fmi3 import Fmi3Slave
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import copy
 import ctypes
 import functools
@@ -16,7 +17,7 @@ from typing import Any
 
 from cobond.errors import InputError
 from cobond.importer.binary import library
-from cobond.importer.description import Description, Interface
+from cobond.importer.description import Description, Extensions, Interface
 
 _ERROR = 3
 
@@ -28,12 +29,12 @@ class _Library:
     """
 
     def __init__(self, dll: ctypes.CDLL, prefix: str) -> None:
-        self._dll, self._prefix, self._handle = dll, prefix, dll._handle
+        self.dll, self._prefix, self._handle = dll, prefix, dll._handle
 
     def __getattr__(self, name: str) -> Any:
         for symbol in (name, self._prefix + name):
             with suppress(AttributeError):
-                return self._dll[symbol]
+                return self.dll[symbol]
         return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: _ERROR)
 
 
@@ -47,6 +48,9 @@ def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     def bind(self: Any) -> None:
         self.dll = _Library(self.dll, f"{interface.identifier}_")
         base._loadFunctions(self)
+        # FMPy declares that these return text, and so would take a bad status for an address.
+        for name in self._functions.keys() & {"fmi1InitializeSlave", "fmi1DoStep"}:
+            self._functions[name].restype = ctypes.c_int
 
     # FMPy tells the FMI version from the name of the class.
     handle: Any = object.__new__(type(base.__name__, (base,), {"_loadFunctions": bind}))
@@ -72,8 +76,28 @@ def _kept_open() -> dict[tuple[Path, bool], Any]:
     return {}
 
 
+def is_foreign_python(fmu: Description) -> bool:
+    """cobond's own Python FMUs guard themselves against the traps of pythonfmu."""
+    return fmu.is_python and fmu.extensions == Extensions()
+
+
+def _finalize_at_exit(dll: ctypes.CDLL) -> None:
+    # Left to its own destructor, pythonfmu's library uses freed memory as the process ends.
+    if finalize := getattr(dll, "finalizePythonInterpreter", None):
+        atexit.register(finalize)
+
+
+def check_supported(fmu: Description) -> None:
+    if fmu.timed_clocks:
+        raise InputError(
+            f"{fmu.origin}: needs its importer to tick the input clock {fmu.timed_clocks[0]}, "
+            "which cobond does not support. Export it with its sampling inside the FMU."
+        )
+
+
 def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
     """FMPy's object for one instance, not yet instantiated."""
+    check_supported(fmu)
     path = library(fmu, interface)
     if interface.once_per_process and not fmu.is_python:
         # A library loaded from another path has global variables of its own.
@@ -83,6 +107,8 @@ def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
         key = (path, interface is fmu.model_exchange)
         if key not in _kept_open():
             _kept_open()[key] = _open(fmu, interface, path)
+            if is_foreign_python(fmu):
+                _finalize_at_exit(_kept_open()[key].dll.dll)
         return copy.copy(_kept_open()[key])
     handle = _open(fmu, interface, path)
     cleanup.callback(handle.freeLibrary)

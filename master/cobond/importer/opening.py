@@ -11,7 +11,7 @@ from cobond.errors import InputError
 from cobond.importer.archive import parse_xml, unpack
 from cobond.importer.description import Description, Experiment, Extensions, Interface, Meter
 from cobond.importer.ports import read_ports
-from cobond.importer.variables import is_true, number, read_variables
+from cobond.importer.variables import is_true, left_out, number, read_variables, timed_clocks
 from cobond_fmus.export.cache import cached
 
 _MAX_VALIDATED_VARIABLES = 2000
@@ -64,10 +64,11 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
     fmi = int(version[0])
     co_simulation, model_exchange = _interfaces(root, fmi)
     if co_simulation is None and model_exchange is None:
-        offered = "only" if root.find("ScheduledExecution") is not None else "not even"
+        offered = "only scheduled execution, which cobond does not support"
+        if root.find("ScheduledExecution") is None:
+            offered = "no interface"
         raise InputError(
-            f"{origin}: offers {offered} scheduled execution, which cobond does not support. "
-            "Export it for co-simulation or model exchange."
+            f"{origin}: offers {offered}. Export it for co-simulation or model exchange."
         )
     ours = root.find("Annotations/Annotation[@type='org.cobond']/Cobond")
     if ours is None:
@@ -79,6 +80,7 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
     default = root.find("DefaultExperiment")
     keys = ("startTime", "stopTime", "tolerance", "stepSize")
     validate = ours is None and len(variables) <= _MAX_VALIDATED_VARIABLES
+    omitted = left_out(root)
     return Description(
         origin=origin,
         folder=folder,
@@ -95,11 +97,19 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         extensions=Extensions() if ours is None else _extensions(ours),
         experiment=Experiment(*(() if default is None else (number(default.get(k)) for k in keys))),
         is_python=(folder / "resources" / "slavemodule.txt").is_file(),
-        findings=_findings(folder, digest) if validate else (),
+        findings=(*_omissions(omitted), *(_findings(folder, digest) if validate else ())),
         state_count=int(root.get("numberOfContinuousStates", 0))
         or len(root.findall("ModelStructure/Derivatives/Unknown")),
         indicator_count=int(root.get("numberOfEventIndicators", 0)),
+        left_out=omitted,
+        timed_clocks=timed_clocks(root),
     )
+
+
+def _omissions(omitted: dict[str, str]) -> list[str]:
+    names = [f"{name} ({kind})" for name, kind in omitted.items() if "clock" in kind]
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return [f"cobond neither sets nor records {', '.join(names[:5])}{more}."] if names else []
 
 
 def _interfaces(root: Any, fmi: int) -> tuple[Interface | None, Interface | None]:

@@ -9,6 +9,8 @@ from cobond.importer.description import Scalar, Unit, Value, Variable
 
 _BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
 _FMI3_TYPES = {"Real": "Float64", "Integer": "Int32"}
+_INTEGERS = tuple(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+_TYPES = ("Float64", "Float32", *_INTEGERS, "Boolean", "Enumeration", "String", "Binary")
 _OLD_TYPES = ("Real", "Integer", "Boolean", "String", "Enumeration")
 
 _Dependencies = dict[int, tuple[str, ...] | None]
@@ -120,6 +122,31 @@ def _key(element: Any, index: int, fmi: int) -> int:
     return int(element.get("valueReference")) if fmi == 3 else index
 
 
+def _unsupported(element: Any) -> str | None:
+    if element.tag == "Clock":
+        return "a clock"
+    # It has a value only in Event Mode, and only while its clock ticks.
+    if element.get("clocks", "").strip() and "arameter" not in element.get("causality", ""):
+        return "a clocked variable"
+    # It shares a value reference, and would be read with the wrong sign.
+    return "a negated alias" if element.get("alias") == "negatedAlias" else None
+
+
+def left_out(root: Any) -> dict[str, str]:
+    found = ((e.get("name"), _unsupported(e)) for e in root.iterfind("ModelVariables/*"))
+    return {name: kind for name, kind in found if kind}
+
+
+def timed_clocks(root: Any) -> tuple[str, ...]:
+    types = _declared_types(root)
+    return tuple(
+        clock.get("name")
+        for clock in root.iterfind("ModelVariables/Clock[@causality='input']")
+        if {**types.get(clock.get("declaredType"), {}), **clock.attrib}.get("intervalVariability")
+        != "triggered"
+    )
+
+
 def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str, Variable]:
     elements = list(root.iterfind("ModelVariables/*"))
     units, types = _units(root), _declared_types(root)
@@ -130,12 +157,13 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
     unsaid = None if has_inputs else ()
     variables: dict[str, Variable] = {}
     for index, element in enumerate(elements, 1):
-        # A negated alias of FMI 1 shares a value reference, and would be read with the wrong sign.
-        if element.get("alias") == "negatedAlias":
+        if _unsupported(element):
             continue
         typed, key = _typed(element, fmi), _key(element, index, fmi)
         kind = _FMI3_TYPES.get(typed.tag, typed.tag)
         causality, variability = _role(element, kind, fmi)
+        if kind not in _TYPES:
+            raise ValueError(f"the variable {element.get('name')} is of no known type")
         attributes = {**types.get(typed.get("declaredType"), {}), **typed.attrib}
         shape = tuple(
             int(d.get("start")) if d.get("start") else names[int(d.get("valueReference"))]
@@ -148,7 +176,7 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
         feeds_from = feeds.get(key, unsaid) if calculated else ()
         if feeds_from is None and (not has_inputs or key in states):
             feeds_from = ()
-        for name in (element.get("name"), *(a.get("name") for a in element.iterfind("Alias"))):
+        for name in (element.attrib["name"], *(a.get("name") for a in element.iterfind("Alias"))):
             variables[name] = Variable(
                 name=name,
                 reference=int(element.get("valueReference")),

@@ -49,6 +49,11 @@ def variable_of(member: Member, name: str) -> tuple[Variable, int | None]:
             first, last = ",".join("1" * len(shape)), ",".join(map(str, shape))
             raise InputError(f"there is no {member.label(name)}. Use [{first}] to [{last}].")
         return variable, sum((i - 1) * math.prod(shape[k + 1 :]) for k, i in enumerate(indices))
+    if name in member.fmu.left_out:
+        raise InputError(
+            f"{member.label(name)} is {member.fmu.left_out[name]}, which cobond does not support. "
+            "Use a plain variable that holds its value."
+        )
     if name in member.ports:
         port = member.ports[name]
         raise InputError(
