@@ -10,9 +10,11 @@ from cobond.errors import Error, InputError, SimulationError
 if TYPE_CHECKING:
     from cobond.analysis.comparison import Comparison, compare
     from cobond.analysis.convergence import Study, study
+    from cobond.analysis.inspection import Inspection, inspect
     from cobond.analysis.linear import linearise
     from cobond.analysis.regression import verify
     from cobond.building import build
+    from cobond.exporting import export
     from cobond.results.result import Result, RunFailed
     from cobond.running import run
     from cobond.scenario.definition import Scenario
@@ -25,6 +27,7 @@ __all__ = [
     "Comparison",
     "Error",
     "InputError",
+    "Inspection",
     "Result",
     "RunFailed",
     "Scenario",
@@ -34,6 +37,8 @@ __all__ = [
     "build",
     "compare",
     "examples",
+    "export",
+    "inspect",
     "linearise",
     "load",
     "run",
@@ -44,6 +49,7 @@ __all__ = [
 # Imported on first use, so that each command pays only for what it needs.
 _HOMES = {
     "Comparison": "analysis.comparison",
+    "Inspection": "analysis.inspection",
     "Result": "results.result",
     "RunFailed": "results.result",
     "Scenario": "scenario.definition",
@@ -52,6 +58,8 @@ _HOMES = {
     "build": "building",
     "compare": "analysis.comparison",
     "examples": "scenario.files",
+    "export": "exporting",
+    "inspect": "analysis.inspection",
     "linearise": "analysis.linear",
     "load": "scenario.files",
     "run": "running",

@@ -10,7 +10,19 @@ import typer
 
 from cobond import __version__
 
-COMMANDS = ("run", "compare", "build", "study", "modes", "test", "new", "examples", "schema")
+COMMANDS = (
+    "run",
+    "compare",
+    "build",
+    "inspect",
+    "study",
+    "modes",
+    "test",
+    "export",
+    "new",
+    "examples",
+    "schema",
+)
 
 
 def _print_version(is_asked: bool) -> None:

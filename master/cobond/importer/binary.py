@@ -46,7 +46,11 @@ def library(fmu: Description, interface: Interface) -> Path:
         return found
     if has_sources(fmu):
         return _compiled(fmu, interface)
-    raise InputError(
+    raise no_binary(fmu, interface)
+
+
+def no_binary(fmu: Description, interface: Interface) -> InputError:
+    return InputError(
         f"{fmu.origin}: has no {interface.identifier}{SUFFIX} for {PLATFORM}, and no sources. "
         f"It has binaries for {', '.join(platforms(fmu)) or 'no platform'}. "
         f"Ask its supplier for a {PLATFORM} build."
