@@ -30,6 +30,7 @@ _FUNCTIONS = {
     "log": ("log", "(1 / {x})"),
     "Abs": ("fabs", "cb_sign({x})"),
     "sign": ("cb_sign", None),
+    "floor": ("floor", None),
 }
 _TEMPORARY = re.compile(r"\bt\d+\b")
 _PLAIN = re.compile(rb"[^\w .,:;<>=+\-()\[\]&|!^*/]")

@@ -159,7 +159,7 @@ def build_system(
         wiring = Wiring(members)
         wiring.connect(document.connections)
         wiring.drive(document, scenario.overrides, scenario.folder, settings)
-        warnings += wiring.open_inputs()
+        warnings += document.warnings + wiring.open_inputs()
         idle = document.master.model_fields_set & {"min_step", "max_step", "control"}
         if settings.step is not None and idle:
             warnings.append(f"A fixed step leaves {listed(sorted(idle))} without effect.")

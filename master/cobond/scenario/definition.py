@@ -228,7 +228,7 @@ class Scenario:
         for entry in tables_in(data, "inputs"):
             if isinstance(entry.get("formula"), str) and REFERENCE.fullmatch(entry["formula"]):
                 entry["formula"] = f"({entry['formula']})"
-        for key in data.keys() - {"parameters", "description"}:
+        for key in data.keys() - {"parameters", "description", "warnings"}:
             data[key] = _substituted(data[key], parameters, used)
         return {**data, "parameters": parameters}, used
 

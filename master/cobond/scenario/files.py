@@ -82,7 +82,9 @@ def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
         if path in chain or len(chain) > MAX_EXTENDS:
             raise InputError("extends itself, or too long a chain of files. Remove one 'extends'.")
         if path.suffix.lower() in (".ssp", ".ssd"):
-            raise InputError("SSP systems cannot be read. Name their FMUs in a scenario file.")
+            from cobond.scenario.ssp.reader import read_ssp
+
+            return normalised(read_ssp(path))
         text, _ = decode(read_bytes(path, MAX_BYTES))
         try:
             data = normalised(tomllib.loads(text))
@@ -133,7 +135,7 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
 
 
 def load(source: str | os.PathLike[str]) -> Scenario:
-    """Read a scenario file, a lone FMU, or a shipped example by its name."""
+    """Read a scenario file, an SSP, a lone FMU, or a shipped example by its name."""
     path = find(os.fspath(source), Path.cwd())
     scenario = Scenario(_read(path, ()), name=path.stem, folder=path.parent)
     scenario.path = path

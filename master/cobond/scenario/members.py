@@ -15,6 +15,7 @@ from cobond.scenario import schema
 from cobond.scenario.bonds import declared_port
 from cobond.scenario.messages import at, shown, suggest
 from cobond.scenario.names import variable_of
+from cobond.scenario.reuse import once
 from cobond.scenario.system import Member
 from cobond.scenario.text import locate
 from cobond.scenario.units import seconds
@@ -50,11 +51,15 @@ def _recipe(component: schema.Component, folder: Path) -> Recipe:
     return Recipe(model_name(component.model, folder), takes, tuple(tables))
 
 
+def _open(path: Path) -> Description:
+    return once(path, lambda: open_fmu(path))
+
+
 def built(recipes: Mapping[str, Recipe | Assembly], backend: Backend) -> dict[str, Description]:
     """An FMU for each recipe. The keys are the places that a complaint names."""
     distinct = list(dict.fromkeys(recipes.values()))
     try:
-        paths = cached_fmus(distinct, backend) if distinct else []
+        paths = once((*distinct, backend), lambda: cached_fmus(distinct, backend))
     except (ModelError, BuildError) as error:
         if len(recipes) == 1:
             raise InputError(f"{next(iter(recipes))}: {error}") from None
@@ -62,7 +67,7 @@ def built(recipes: Mapping[str, Recipe | Assembly], backend: Backend) -> dict[st
         for place, recipe in recipes.items():
             built({place: recipe}, backend)
         raise InputError(str(error)) from None
-    opened = {recipe: open_fmu(path) for recipe, path in zip(distinct, paths, strict=True)}
+    opened = {recipe: _open(path) for recipe, path in zip(distinct, paths, strict=True)}
     return {place: opened[recipe] for place, recipe in recipes.items()}
 
 
@@ -169,7 +174,7 @@ def make_members(
                 raise InputError("takes cannot turn a port of a finished FMU. Remove it.")
             else:
                 path = locate(component.fmu, folder)
-                fmus[place] = opened[path] = opened.get(path) or open_fmu(path)
+                fmus[place] = opened[path] = opened.get(path) or _open(path)
     fmus.update(built(recipes, backend))
     members = []
     for name, component in document.components.items():

@@ -169,6 +169,7 @@ class Document(_Keys):
     extends: str | None = _key("A scenario that this one changes.")
     remove: list[str] = _key("Components and inputs to drop from the extended scenario.", [])
     description: str = _key("For the report; by default the file's opening comment.", "")
+    warnings: list[str] = _key("Shown with every run, such as what an SSP left unclear.", [])
     parameters: dict[Name, Value] = _key("Values named once, and used as '$NAME'.", {})
     experiment: Experiment = Field(default_factory=Experiment.model_construct)
     master: Master = Field(default_factory=Master.model_construct)

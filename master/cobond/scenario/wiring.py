@@ -16,6 +16,7 @@ from cobond.scenario.formulas import parse_formula
 from cobond.scenario.members import assigned
 from cobond.scenario.messages import at, listed, suggest
 from cobond.scenario.names import Named, Names
+from cobond.scenario.reuse import once
 from cobond.scenario.system import Bond, Drive, Link, Member, Settings, Signal
 from cobond.scenario.units import are_compatible, conversion, magnitude, parse_unit
 from cobond.scenario.values import is_numeric
@@ -148,7 +149,8 @@ class Wiring:
             return _formula(entry, target.variable, document.parameters, settings.start_time)
         from cobond.scenario.tables.drive import table_for
 
-        table, understood = table_for(entry, target.variable, folder, settings)
+        key = (repr(entry), target.variable, folder, settings.start_time, settings.stop_time)
+        table, understood = once(key, lambda: table_for(entry, target.variable, folder, settings))
         self.notes.append(f"{target.name} follows {understood}")
         return table
 

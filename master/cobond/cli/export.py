@@ -1,0 +1,46 @@
+"""`cobond export`."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import cobond
+from cobond.cli import options, printing
+
+
+def command(
+    scenario: options.Scenario,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="NAME.ssp, or NAME.fmu for one FMU.")],
+    fmi: Annotated[
+        Literal["3", "2"] | None,
+        typer.Option(help="Of the FMUs that are built.  [default: 2 in an SSP, else 3]"),
+    ] = None,
+    platform: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Binaries for all, or one such as x86_64-windows."),
+    ] = None,
+    set_: options.Set = None,
+    stop_time: options.StopTime = None,
+    output_interval: options.OutputInterval = None,
+    tolerance: options.Tolerance = None,
+    step: options.Step = None,
+) -> None:
+    """Hand a system to another tool, as SSP 1.0 or as one FMU.
+
+    \b
+    Examples:
+      cobond export motor_cart --out motor_cart.ssp --step 1ms
+      cobond export drive.toml --out drive.fmu --fmi 2 --set cart.m=0.3
+    """
+    changes = options.overrides(
+        set_, stop_time=stop_time, output_interval=output_interval, tolerance=tolerance, step=step
+    )
+    version = int(fmi) if fmi else None
+    with warnings.catch_warnings(record=True) as caught:
+        path = cobond.export(scenario, out, fmi=version, platforms=platform or (), **changes)
+    for warning in caught:
+        print(printing.printable(f"Warning: {warning.message}"), file=sys.stderr)
+    printing.say(str(path))

@@ -1,0 +1,1 @@
+"""SSP, the standard for systems of FMUs: read as scenarios, and written from systems."""

@@ -1,0 +1,138 @@
+"""The XML files of an SSP: their elements, their units, and the files that they refer to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import unquote, urlsplit
+
+from cobond.errors import InputError
+from cobond.importer.archive import parse_xml, unpack
+from cobond.importer.description import Unit
+from cobond.scenario.messages import at, shown
+from cobond_fmus.export.store import cached, file_digest
+
+Element: TypeAlias = Any
+
+DEFAULT_SSD = "SystemStructure.ssd"
+_BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
+
+
+def tag(element: Element) -> str:
+    """Without its namespace, on which the drafts of the standard and their tools differ."""
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def every(element: Element, path: str) -> Iterator[Element]:
+    found: Iterator[Element] = element.iterfind("/".join(f"{{*}}{p}" for p in path.split("/")))
+    return found
+
+
+def first(element: Element, path: str) -> Element | None:
+    return next(every(element, path), None)
+
+
+def required(element: Element, key: str) -> str:
+    value: str | None = element.get(key)
+    if value is None:
+        raise InputError(f"line {element.sourceline}: {tag(element)} lacks {key}. Add it.")
+    return value
+
+
+def real(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{shown(text)} is not a finite number. Correct it.")
+    return value
+
+
+def whole(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError(f"{shown(text)} is not a whole number. Correct it.") from None
+
+
+def truth(text: str) -> bool:
+    if text.strip() not in ("true", "false", "1", "0"):
+        raise InputError(f"{shown(text)} is neither true nor false. Correct it.")
+    return text.strip() in ("true", "1")
+
+
+def check_type(element: Element, known: str) -> None:
+    if (kind := element.get("type", known)) != known:
+        raise InputError(f"a {tag(element)} of type {kind} is not supported. Convert to {known}.")
+
+
+def units_of(root: Element) -> dict[str, Unit]:
+    units = {}
+    for element in every(root, "Units/Unit"):
+        name, base = required(element, "name"), first(element, "BaseUnit")
+        if base is not None:
+            exponents = tuple(whole(base.get(key, "0")) for key in _BASE_UNITS)
+            factor, offset = real(base.get("factor", "1")), real(base.get("offset", "0"))
+            if factor == 0:
+                raise InputError(f"the unit {name} has the factor 0. Correct it.")
+            units[name] = Unit(name, exponents, factor, offset)
+    return units
+
+
+def unit_named(name: str | None, units: dict[str, Unit]) -> Unit | None:
+    return units.get(name, Unit(name, None)) if name else None
+
+
+@dataclass(frozen=True)
+class Base:
+    """What relative references start from, and the tree that they may not leave."""
+
+    folder: Path
+    tree: Path
+
+    def path(self, reference: str) -> Path:
+        try:
+            parts = urlsplit(reference.replace("\\", "/"))
+            path = (self.folder / unquote(parts.path)).resolve()
+            is_relative = not (parts.scheme or parts.netloc or parts.path.startswith("/"))
+            is_inside = is_relative and path.is_relative_to(self.tree)
+            exists = is_inside and path.exists()
+        except (OSError, RuntimeError, ValueError):
+            raise InputError(f"{shown(reference)} is no usable reference. Correct it.") from None
+        if not is_inside:
+            raise InputError(
+                f"{shown(reference, 200)} lies outside the archive or the folder of the .ssd. "
+                "Copy the file into it, and refer to it by a relative path."
+            )
+        if not exists:
+            raise InputError(f"{shown(reference, 200)} does not exist. Add it to the system.")
+        return path
+
+    def beside(self, path: Path) -> Base:
+        return replace(self, folder=path.parent)
+
+
+def base_of(folder: Path) -> Base:
+    return Base(folder.resolve(), folder.resolve())
+
+
+def unpacked(archive: Path) -> Base:
+    if archive.is_dir():
+        return base_of(archive)
+    return base_of(cached("ssp", file_digest(archive), lambda to: unpack(archive, to)))
+
+
+def parse(path: Path, kind: str) -> Element:
+    if not path.is_file():
+        raise InputError(f"{path.name} is not a file. Refer to a {kind}.")
+    root = parse_xml(path, path.name)
+    with at(path.name):
+        if tag(root) != kind:
+            raise InputError(f"holds a {tag(root)}, not a {kind}. Refer to the right file.")
+        if (version := root.get("version", "1.0")).partition(".")[0] not in ("1", "2"):
+            raise InputError(f"is of SSP version {shown(version)}. Export it as 1.0 or 2.0.")
+    return root

@@ -1,0 +1,180 @@
+"""An .ssp or .ssd, as the keys of a scenario. None of its FMUs' code runs."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from cobond.errors import InputError
+from cobond.importer.archive import parse_xml
+from cobond.importer.description import Description, Variable
+from cobond.scenario.messages import at, listed, suggest
+from cobond.scenario.ssp import annotations
+from cobond.scenario.ssp import documents as xml
+from cobond.scenario.ssp.structure import Leaf, Node, Structure, open_system
+from cobond.scenario.ssp.transformations import Hop, Setting, kind_of, linear_map
+from cobond.scenario.units import are_compatible, conversion
+
+_INTERFACES = {"any": None, "CoSimulation": "co-simulation", "ModelExchange": "model-exchange"}
+
+
+def _names(leaves: list[Leaf]) -> dict[Leaf, str]:
+    """A component's name in a scenario holds no dot and no space."""
+    wanted = {
+        leaf: re.sub(r"^(?=[\d-]|$)|[^\w-]", "_", "_".join(leaf.path))[-90:] for leaf in leaves
+    }
+    names: dict[Leaf, str] = {}
+    taken: set[str] = set()
+    # Those that need no change keep their names.
+    for leaf in sorted(leaves, key=lambda leaf: (wanted[leaf],) != leaf.path):
+        name, number = wanted[leaf], 1
+        while name in taken:
+            number += 1
+            name = f"{wanted[leaf]}_{number}"
+        taken.add(name)
+        names[leaf] = name
+    return names
+
+
+def _trace(node: Node) -> tuple[Node, tuple[Hop, ...], Setting | None]:
+    """The far end of what feeds `node`, the hops from there, and the value bound on the way."""
+    hops: tuple[Hop, ...] = ()
+    setting, seen = node.setting, {node}
+    while node.feeder is not None:
+        node, hops = node.feeder, node.hops + hops
+        if node in seen:
+            raise InputError(f"its connections run in a circle through {node.label}. Open it.")
+        seen.add(node)
+        bound = node.setting if node.variable is None else None
+        if bound and (setting is None or bound.depth <= setting.depth):
+            setting = bound.through(*hops)
+    return node, hops, setting
+
+
+def item_numbers(fmu: Description, variable: Variable) -> dict[str, int]:
+    root = parse_xml(fmu.folder / "modelDescription.xml", fmu.origin.name)
+    declared = root.xpath(
+        "ModelVariables/*[@name=$name or Alias/@name=$name]/descendant-or-self::*/@declaredType",
+        name=variable.name,
+    )
+    items = root.xpath("TypeDefinitions/*[@name=$name]//Item", name="".join(declared[:1]))
+    return {item.get("name"): xml.whole(item.get("value", n)) for n, item in enumerate(items, 1)}
+
+
+def _value(setting: Setting, fmu: Description, variable: Variable) -> Any:
+    given, taken = setting.kind, kind_of(variable.type)
+    if given != taken and not (given == "Integer" and taken in ("Real", "Enumeration")):
+        raise InputError(f"takes a value of type {taken}, not {given}. Correct the binding.")
+    values = setting.values(variable.difference)
+    if given == "Enumeration":
+        numbers = item_numbers(fmu, variable)
+        for item in values:
+            if isinstance(item, str) and item not in numbers:
+                raise InputError(f"has no item {item}. {suggest(item, numbers)}")
+        values = [numbers.get(item, item) for item in values]
+    return values[0] if len(values) == 1 else values
+
+
+def _signal(source: Node, hops: tuple[Hop, ...], target: Variable) -> dict[str, float]:
+    """A scenario converts between the two FMUs' units itself: its gain and offset do the rest."""
+    given = source.variable
+    assert given is not None
+    if given.causality != "output" or target.causality != "input":
+        raise InputError(
+            f"a connection from a {given.causality} ({source.label}) to a {target.causality} is "
+            "not supported. Connect an output to an input, or bind the value."
+        )
+    difference = given.difference and target.difference
+    gain, offset = linear_map(hops, kind_of(given.type), source.unit, difference)
+    if not are_compatible(given.unit, target.unit):
+        return {"gain": gain, "offset": offset}
+    own_gain, own_offset = conversion(given.unit, target.unit, difference=difference)
+    factor = gain / own_gain
+    shift = offset - factor * own_offset
+    return {} if (factor, shift) == (1, 0) else {"gain": factor, "offset": shift}
+
+
+class _Translation:
+    def __init__(self, structure: Structure, base_step: float | None) -> None:
+        self.names = _names(structure.leaves)
+        self.components: dict[str, Any] = {}
+        self.signals: list[dict[str, Any]] = []
+        self.inputs: dict[str, Any] = {}
+        self.calculated: list[str] = []
+        for leaf in structure.leaves:
+            with at(".".join(leaf.path)):
+                self.components[self.names[leaf]] = _component(leaf, base_step)
+            for node in leaf.nodes.values():
+                with at(node.label):
+                    self._feed(leaf, node)
+
+    def _name(self, node: Node) -> str:
+        assert node.leaf is not None
+        assert node.variable is not None
+        return f"{self.names[node.leaf]}.{node.variable.name}"
+
+    def _feed(self, leaf: Leaf, node: Node) -> None:
+        variable = node.variable
+        assert variable is not None
+        source, hops, setting = _trace(node)
+        given = None if source is node else source.variable
+        is_linked = False
+        if given and given.variability == "constant" and given.start is not None:
+            items = given.start if isinstance(given.start, tuple) else (given.start,)
+            kind = kind_of(given.type).replace("Enumeration", "Integer")
+            setting = Setting(kind, items, source.unit, hops)
+        elif given:
+            is_linked = True
+            ends = {"from": self._name(source), "to": self._name(node)}
+            self.signals.append({**ends, **_signal(source, hops, variable)})
+        if setting is None:
+            return
+        if not variable.settable:
+            self.calculated.append(node.label)
+            return
+        value = _value(setting, leaf.fmu, variable)
+        if variable.causality == "input" and not is_linked:
+            self.inputs[self._name(node)] = {"value": value}
+        else:
+            is_parameter = variable.causality in ("parameter", "structuralParameter")
+            key = "parameters" if is_parameter else "start"
+            self.components[self.names[leaf]].setdefault(key, {})[variable.name] = value
+
+
+def _component(leaf: Leaf, base_step: float | None) -> dict[str, Any]:
+    implementation = leaf.element.get("implementation", "any")
+    if implementation not in _INTERFACES:
+        raise InputError(
+            f"the implementation {implementation} is not supported. "
+            "Choose CoSimulation or ModelExchange."
+        )
+    return {
+        "fmu": str(leaf.fmu.origin),
+        "interface": _INTERFACES[implementation],
+        **annotations.component_settings(leaf.element, base_step),
+    }
+
+
+def read_ssp(path: Path) -> dict[str, Any]:
+    root, base = open_system(path, xml.base_of(path.parent))
+    structure = Structure(root, base)
+    if not structure.leaves:
+        raise InputError("there is no FMU in this system. Add a Component.")
+    warnings: list[str] = []
+    sections = annotations.settings(root, structure.systems, warnings)
+    found = _Translation(structure, sections["master"].get("step"))
+    if structure.unmatched:
+        warnings.append(f"Bound values that match nothing: {listed(structure.unmatched)}.")
+    if found.calculated:
+        warnings.append(
+            f"Bound values without effect, as the FMU calculates them: {listed(found.calculated)}."
+        )
+    return {
+        "description": structure.systems[0].get("description") or root.get("description", ""),
+        **sections,
+        "components": found.components,
+        "connections": {"signals": found.signals},
+        "inputs": found.inputs,
+        "warnings": [f"{path.name}: {warning}" for warning in warnings],
+    }

@@ -1,0 +1,243 @@
+"""A system as SSP 1.0: one flat SSD, in the forms that other tools are known to read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lxml import etree
+
+from cobond import __version__
+from cobond.coupling.sources import Formula, Table
+from cobond.errors import InputError
+from cobond.importer.description import Value, Variable
+from cobond.scenario.ssp import annotations, generated
+from cobond.scenario.ssp.documents import DEFAULT_SSD, Element
+from cobond.scenario.ssp.reader import item_numbers
+from cobond.scenario.ssp.transformations import kind_of
+from cobond.scenario.system import Member, Signal, System
+from cobond_fmus.language.model import Model
+
+_SSP1 = "http://ssp-standard.org/SSP1/SystemStructure"
+_SPACES = {
+    "ssd": f"{_SSP1}Description",
+    "ssc": f"{_SSP1}Common",
+    "ssv": f"{_SSP1}ParameterValues",
+    "osp": "http://opensimulationplatform.com/SSP/OSPAnnotations",
+    "oms": "https://raw.githubusercontent.com/OpenModelica/OMSimulator/master/schema/oms.xsd",
+    "cobond": "urn:org.cobond:ssp:1",
+}
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_STEPS_PER_ROW = 10
+"""For tools that need a fixed step, where the system has a tolerance instead."""
+
+Packer = Callable[[Member | Model], str]
+"""Puts an FMU into the archive, and gives its name there."""
+
+
+def _add(parent: Element | None, path: str, /, **attributes: object) -> Element:
+    """New elements, one inside the other. The innermost takes the attributes that are not None."""
+    for step in path.split("/"):
+        prefix, _, name = step.partition(":")
+        name = f"{{{_SPACES[prefix]}}}{name}"
+        is_root = parent is None
+        parent = etree.Element(name, nsmap=_SPACES) if is_root else etree.SubElement(parent, name)
+    assert parent is not None
+    for key, value in attributes.items():
+        if value is not None:
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            parent.set(key, _NOT_XML.sub("\ufffd", text))
+    return parent
+
+
+@dataclass
+class _Component:
+    content: Member | Model
+    connectors: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The kind and the type of each."""
+
+
+@dataclass(frozen=True)
+class _Connection:
+    start: tuple[str, str]
+    end: tuple[str, str]
+    gain: float = 1.0
+    offset: float = 0.0
+    changes_unit: bool = False
+
+
+def _check_scalar(name: str, variable: Variable) -> None:
+    if variable.shape:
+        raise InputError(f"{name} is an array, which SSP 1.0 cannot hold. Hand over the scenario.")
+
+
+class _Diagram:
+    """The system with one source for each input, as SSP demands."""
+
+    def __init__(self, system: System) -> None:
+        self.members = {member.name: member for member in system.members}
+        self.components = {member.name: _Component(member) for member in system.members}
+        self.connections: list[_Connection] = []
+        for link in system.links:
+            if len(link.terms) == 1:
+                source, gain = link.terms[0]
+                differs = self._variable(source).unit != self._variable(link.target).unit
+                ends = self._end(source), self._end(link.target)
+                self.connections.append(_Connection(*ends, gain, link.offset, differs))
+                continue
+            name = self._free_name("sum", link.target)
+            model = generated.sum_model(name, [gain for _, gain in link.terms], link.offset)
+            self._feed(name, model, link.target)
+            for variable, (source, _) in zip(model.inputs, link.terms, strict=True):
+                self.components[name].connectors[variable.name] = ("input", "Real")
+                self.connections.append(_Connection(self._end(source), (name, variable.name)))
+        for drive in system.drives:
+            self._drive(drive.source, drive.target, system.settings.start_time)
+
+    def _drive(self, source: Formula | Table, target: Signal, start_time: float) -> None:
+        if kind_of(self._variable(target).type) != "Real":
+            raise InputError(
+                f"{target.member}.{target.variable} is not real, and only real inputs can be "
+                "exported with a formula or a table. Give it a constant."
+            )
+        name = self._free_name("formula" if isinstance(source, Formula) else "table", target)
+        self._feed(name, generated.source_model(name, source, start_time), target)
+
+    def _variable(self, signal: Signal) -> Variable:
+        return self.members[signal.member].fmu.variables[signal.variable]
+
+    def _end(self, signal: Signal) -> tuple[str, str]:
+        variable = self._variable(signal)
+        _check_scalar(f"{signal.member}.{signal.variable}", variable)
+        connector = (variable.causality, kind_of(variable.type))
+        self.components[signal.member].connectors[signal.variable] = connector
+        return signal.member, signal.variable
+
+    def _free_name(self, kind: str, target: Signal) -> str:
+        name = re.sub(r"\W", "_", f"{kind}_{target.member}_{target.variable}", flags=re.ASCII)[:80]
+        numbered = (f"{name}_{n}" if n > 1 else name for n in range(1, len(self.components) + 2))
+        return next(free for free in numbered if free not in self.components)
+
+    def _feed(self, name: str, model: Model, target: Signal) -> None:
+        self.components[name] = _Component(model, {"y": ("output", "Real")})
+        self.connections.append(_Connection((name, "y"), self._end(target)))
+
+
+def _parameter(parent: Element, member: Member, name: str, value: Value) -> None:
+    variable = member.fmu.variables[name]
+    _check_scalar(f"{member.name}.{name}", variable)
+    kind, text = kind_of(variable.type), value.hex() if isinstance(value, bytes) else value
+    if kind == "Enumeration":
+        names = {number: item for item, number in item_numbers(member.fmu, variable).items()}
+        kind, text = (kind, names[value]) if value in names else ("Integer", value)  # type: ignore[index]
+    is_wide = kind == "Integer" and isinstance(value, int) and not -(2**31) <= value < 2**31
+    if is_wide or (isinstance(value, str) and _NOT_XML.search(value)):
+        raise InputError(f"SSP 1.0 cannot hold the value of {member.name}.{name}. Change it.")
+    _add(_add(parent, "ssv:Parameter", name=name), f"ssv:{kind}", value=text)
+
+
+def _component(parent: Element, name: str, component: _Component, source: str) -> None:
+    member = component.content if isinstance(component.content, Member) else None
+    is_exchanged = member is not None and member.interface == "model-exchange"
+    element = _add(
+        parent,
+        "ssd:Component",
+        name=name,
+        source=source,
+        type="application/x-fmu-sharedlibrary",
+        implementation="ModelExchange" if is_exchanged else "CoSimulation",
+    )
+    connectors = _add(element, "ssd:Connectors") if component.connectors else None
+    for connector, (kind, typed) in component.connectors.items():
+        inner = _add(connectors, "ssd:Connector", name=connector, kind=kind)
+        if typed != "Enumeration":  # Without a type, a connector has that of its variable.
+            _add(inner, f"ssc:{typed}")
+    if member is None:
+        return
+    if member.values:
+        # OSP and Ecos choose parameter sets by name, and this one is their custom.
+        path = "ssd:ParameterBindings/ssd:ParameterBinding/ssd:ParameterValues/ssv:ParameterSet"
+        values = _add(_add(element, path, version="1.0", name="initialValues"), "ssv:Parameters")
+        for variable, value in member.values.items():
+            _parameter(values, member, variable, value)
+    if member.step or member.get_after_set:
+        notes = _add(element, "ssd:Annotations")
+        ours = _add(notes, "ssc:Annotation", type=annotations.OURS)
+        _add(ours, "cobond:Settings", step=member.step, get_after_set=member.get_after_set)
+        if member.step:
+            osp = _add(notes, "ssc:Annotation", type=annotations.OSP)
+            _add(osp, "osp:StepSizeHint", value=member.step)
+
+
+def _connection(parent: Element, connection: _Connection, kind: str) -> None:
+    gain, offset = connection.gain, connection.offset
+    element = _add(
+        parent,
+        "ssd:Connection",
+        startElement=connection.start[0],
+        startConnector=connection.start[1],
+        endElement=connection.end[0],
+        endConnector=connection.end[1],
+        # The factor holds the conversion, since not every tool would make it.
+        suppressUnitConversion=connection.changes_unit or None,
+    )
+    if (gain, offset) == (1, 0):
+        return
+    if kind == "Real":
+        _add(element, "ssc:LinearTransformation", factor=gain, offset=offset)
+    elif kind == "Boolean" and {offset, gain + offset} <= {0, 1}:
+        mapping = _add(element, "ssc:BooleanMappingTransformation")
+        for value in (False, True):
+            _add(mapping, "ssc:MapEntry", source=value, target=bool(gain * value + offset))
+    else:
+        raise InputError(
+            f"{'.'.join(connection.start)} is not real, and SSP has no gain or offset for it. "
+            "Remove them."
+        )
+
+
+def _settings(root: Element, top: Element, system: System) -> None:
+    settings = system.settings
+    step = settings.step or min(
+        settings.output_interval / _STEPS_PER_ROW, settings.max_step or settings.output_interval
+    )
+    oms = _add(top, "ssd:Annotations/ssc:Annotation", type="org.openmodelica")
+    path = "oms:Annotations/oms:SimulationInformation/oms:FixedStepMaster"
+    _add(oms, path, description="oms-ma", stepSize=step)
+    times = {"startTime": settings.start_time, "stopTime": settings.stop_time}
+    notes = _add(_add(root, "ssd:DefaultExperiment", **times), "ssd:Annotations")
+    osp = _add(notes, "ssc:Annotation", type=annotations.OSP)
+    _add(osp, "osp:Algorithm/osp:FixedStepAlgorithm", baseStepSize=step)
+    keys: dict[str, Any] = {key: getattr(settings, key) for key in annotations.MASTER_KEYS}
+    if settings.step:
+        del keys["control"]
+    ours = _add(notes, "ssc:Annotation", type=annotations.OURS)
+    ours = _add(ours, "cobond:Settings", output_interval=settings.output_interval, **keys)
+    for column in system.columns:
+        signal, index = column.signal, column.name.partition("[")[2]
+        element = "" if signal.variable.endswith(index) else f"[{index}"
+        _add(ours, "cobond:Record", name=f"{signal.member}.{signal.variable}{element}")
+
+
+def description_file(system: System, description: str, pack: Packer) -> Mapping[str, bytes]:
+    diagram = _Diagram(system)
+    root = _add(
+        None,
+        "ssd:SystemStructureDescription",
+        version="1.0",
+        name=system.name,
+        generationTool=f"cobond {__version__}",
+    )
+    top = _add(root, "ssd:System", name=system.name, description=description or None)
+    elements = _add(top, "ssd:Elements")
+    for name, component in diagram.components.items():
+        _component(elements, name, component, pack(component.content))
+    connections = _add(top, "ssd:Connections") if diagram.connections else None
+    for connection in diagram.connections:
+        owner, connector = connection.start
+        _connection(connections, connection, diagram.components[owner].connectors[connector][1])
+    _settings(root, top, system)
+    text = etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
+    return {DEFAULT_SSD: text}
