@@ -12,6 +12,7 @@ from cobond_fmus import (
     cos,
     der,
     exp,
+    sign,
     sin,
     sqrt,
     time,
@@ -95,6 +96,21 @@ class Sliding(Component):
     x = State(300.5)
 
     equations = (der(x) == where(x > 300, -1, 2),)
+
+
+class Sticking(Component):
+    """Dry friction stops it at t = 2, and then holds it."""
+
+    v = State(1.0)
+
+    equations = (der(v) == 0.5 - sign(v),)
+
+
+class Root(Component):
+    u = Input(1.0)
+    y = Output()
+
+    equations = (y == sign(u) * sqrt(u),)
 
 
 class Lambert(Component):

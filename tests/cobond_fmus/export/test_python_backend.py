@@ -141,6 +141,18 @@ def test_an_exception_reaches_the_importer_with_its_traceback(unpacked, fmi):
         assert fmu["gone"] == pytest.approx(7 / 12)
 
 
+def test_an_output_that_becomes_undefined_fails_the_step(unpacked):
+    with Driver(unpacked(hybrid.Root)) as fmu:
+        fmu.set({"cobond.u.slope_1": 3})
+        fmu.step(1.0)
+        assert fmu["y"] == 2
+        fmu.set({"cobond.u.slope_1": -5})
+        with pytest.raises(FMICallException):
+            fmu.step(1.0)
+    assert "sqrt(u" in fmu.log[-1]
+    assert "slave.py" not in fmu.log[-1]
+
+
 @pytest.mark.parametrize(
     ("values", "message"), [({"L": 0}, "L cannot be 0. Make it above 0."), ({"R": 1}, "can be set")]
 )

@@ -107,6 +107,12 @@ def test_a_sliding_switch_ends_in_an_error():
         solve(hybrid.Sliding, 2.0)
 
 
+@both_orders
+def test_friction_that_sticks_ends_in_an_error(high_order):
+    with pytest.raises(Failure, match=r"chatters at t = 2"):
+        solve(hybrid.Sticking, 3.0, steps=300, high_order=high_order)
+
+
 def test_unbounded_growth_ends_in_an_error():
     with pytest.raises(Failure, match=r"cannot get past t = (1 |1\.0000000|0\.9999999)"):
         solve(hybrid.Blowup, 2.0)

@@ -95,7 +95,7 @@ class Integrator:
         self._noise = np.zeros(len(y))
         self._memory = np.full(len(y), math.inf)
         self._patience = self._countdown = 16
-        self._last_event, self._hurried = -math.inf, 0
+        self._last_event, self._hurried, self._slides = -math.inf, 0, 0
         self._span = self._milestone = 0.0
 
     def advance(self, model: Hybrid, end: float, observe: Observer | None = None) -> None:
@@ -160,8 +160,11 @@ class Integrator:
         relative = self._relative(model)
         self._step = self._step or 1e-3 * length
         method: Any = Radau if self.stiff else DOP853 if self.high_order else RK45
+        options = {}
+        if self.stiff:
+            options["jac"] = lambda time, y: _finite(model.jacobian(origin + float(time), y))
         solver = method(
-            lambda time, y: model.rates(origin + time, y),
+            lambda time, y: model.rates(origin + float(time), y),
             0.0,
             self.y,
             length,
@@ -169,15 +172,13 @@ class Integrator:
             rtol=relative,
             atol=self._absolute(model, relative),
             first_step=min(self._step, length),
-            **{"jac": lambda time, y: _finite(model.jacobian(origin + time, y))}
-            if self.stiff
-            else {},
+            **options,
         )
         while True:
-            before = solver.t
+            before = float(solver.t)
             self._take_step(model, solver)
             if self._wakes_too_fast(model, solver):
-                self._step = (solver.t - before) / 100
+                self._step = float(solver.t - before) / 100
                 return False
             arrived = solver.status == "finished"
             proposed = getattr(solver, "h_abs", length) if len(self.y) else length
@@ -191,19 +192,19 @@ class Integrator:
                     reached, flips = first_crossing(
                         lambda time: model.margins(origin + time, course.local(time)),  # noqa: B023
                         before,
-                        solver.t,
+                        float(solver.t),
                         max(math.ulp(abs(origin) + solver.t), _EPSILON * 1e-3 * self._span),
                     )
                     y = course.local(reached)
             is_cut = reached < solver.t
-            time = stop if arrived and not is_cut else min(origin + reached, stop)
+            time = stop if arrived and not is_cut else min(origin + float(reached), stop)
             if observe:
                 observe(self.time, time, course)
-            self.time, self.y = float(time), y
+            self.time, self.y = time, y
             if model.accept(self.time, y) or flips:
                 return True
             if is_cut:
-                self._step = reached - before
+                self._step = float(reached - before)
             elif (self.stiff or not arrived) and self._review(model, solver.t - before):
                 return self.time >= stop
             if is_cut or arrived:
@@ -250,10 +251,11 @@ class Integrator:
         # A rate that is a difference of equal terms is all noise, which no step size resolves.
         rates = np.array(model.rates(time, y))
         shakes = np.random.default_rng(0).uniform(-8 * _EPSILON, 8 * _EPSILON, (4, len(y) + 1))
-        shaken = [model.rates(time - abs(s[0] * time), y + s[1:] * y) for s in shakes]
+        shaken = [model.rates(time - abs(float(s[0]) * time), y + s[1:] * y) for s in shakes]
         bulks = _finite(np.array(model.bulks(time, y)))
         self._noise = np.maximum(_finite(abs(shaken - rates)).max(axis=0), _EPSILON * bulks)
         self._memory = 1 / np.maximum(abs(jacobian.diagonal()), _NEGLIGIBLE)
+        self._refuse_sliding(model, rates, jacobian, step)
         # Once an explicit step spans the fastest time constant, the implicit method gets a trial.
         # It stays for as long as its steps, which cost more, are well beyond those.
         reach = step * _spectral_radius(jacobian[: model.states, : model.states])
@@ -264,6 +266,18 @@ class Integrator:
         self._patience = 32 if was_stiff and self.stiff else min(2 * self._patience, 512)
         self._countdown = (24 if self.stiff > was_stiff else self._patience) + model.states
         return self.stiff != was_stiff
+
+    def _refuse_sliding(self, model: Hybrid, rates: Vector, jacobian: Vector, step: float) -> None:
+        """A rate that jumps towards zero from both sides keeps the steps tiny for ever."""
+        move = 100 * step * rates
+        reverses = rates * np.array(model.rates(self.time, self.y + move)) < 0
+        is_sudden = abs(jacobian @ move) + self._noise < 0.01 * abs(rates)
+        self._slides = self._slides + 1 if (reverses & is_sudden)[: model.states].any() else 0
+        if self._slides >= 4:
+            raise Failure(
+                f"A state's rate chatters at t = {self.time:.9g} s, as with sign(v) in friction "
+                "that sticks. Smooth the jump, with tanh(v / v_small) for instance."
+            )
 
 
 class _Course:

@@ -16,7 +16,7 @@ from .newton import find_root, with_slopes
 
 _ON_FLOATS: dict[str, Any] = {
     **{name: getattr(math, name) for name in duals.FUNCTIONS if hasattr(math, name)},
-    "sign": lambda x: float((x > 0) - (x < 0)),
+    "sign": lambda x: 1.0 if x > 0 else -1.0 if x < 0 else 0.0,
     "plain": float,
 }
 

@@ -192,6 +192,7 @@ class Slave:
         elif self._before_start is not None:
             self._start_at(time)
         self._attempt("step", time, size)
+        self._check_outputs()
         if self._fault and self.facts["fmi"] == 2:
             # The alternative, Discard, would pass for the model's wish to end the run.
             # The binary logs only if asked to, and frees these here and again with the instance.
@@ -200,6 +201,16 @@ class Slave:
             self.log_queue.clear()
             raise _Fatal(self._fault.replace("%", "%%"))
         return _FAILED if self._fault else _DONE
+
+    def _check_outputs(self) -> None:
+        """Only a step can fail, so it answers for the values that are read after it."""
+        try:
+            if not self._fault:
+                self._values = self._behaviour.values()
+                if self._behaviour.fault and any(map(math.isnan, self._values)):
+                    raise self._behaviour.fault
+        except BaseException as error:
+            self._fail(error)
 
     def _start_at(self, time: float) -> None:
         """pythonfmu3 drops the start time, so only the first step may reveal it."""
@@ -254,4 +265,13 @@ class _Fatal(Exception):
 def _described(error: BaseException) -> str:
     if isinstance(error, Failure):
         return str(error)
-    return "".join(traceback.format_exception(error)).rstrip()
+    if isinstance(error, KeyboardInterrupt):
+        return "The step was interrupted."
+    # The way into the model tells its author nothing.
+    frames = traceback.TracebackException.from_exception(error)
+    files = [Path(frame.filename) for frame in frames.stack]
+    own = [
+        n for n, file in enumerate(files) if file.name == "model.py" or "step_code" in file.parts
+    ]
+    del frames.stack[: min(own, default=0)]
+    return "".join(frames.format()).rstrip()

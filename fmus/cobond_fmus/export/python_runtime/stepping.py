@@ -171,7 +171,6 @@ class Stepping:
         for name in self._inputs:
             setattr(stepper, name, stepper.input_at(name, time + size))
         self._others["time"] = time + size
-        self.values()
 
     def save(self) -> Any:
         return self._copied((self._object, self._slopes, self._others, self._given, self._running))
