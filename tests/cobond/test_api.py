@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cobond
+from cobond.coupling.parts import Verdict
 from support import heating
 
 
@@ -112,3 +113,25 @@ def test_a_simulation_refuses_what_cannot_take_effect():
                 call(*arguments)
     with pytest.raises(cobond.InputError, match="closed"):
         simulation.advance(1)
+
+
+def test_a_users_own_scheme_and_control_take_over(block):
+    class Backwards:
+        name, iterates = "backwards", False
+
+        def stages(self, graph):
+            return [[name] for name in reversed(graph.feeders)]
+
+        def attempt(self, step):
+            step.sweep()
+            return True
+
+    class Steady:
+        def begin(self, run):
+            return 0.125
+
+        def judge(self, attempt):
+            return Verdict(True, 0.125)
+
+    result = cobond.run(block, scheme=Backwards(), control=Steady())
+    assert (result.summary["scheme"], result.steps) == ("backwards", 80)

@@ -30,6 +30,8 @@ SCHEMES = ("jacobi", "gauss-seidel", "implicit")
 DEGREES = (0, 1, 2)
 TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _HALVINGS = 5
+_IMPLICIT_HALVINGS = 3
+"""Fewer, as Python iterates each of its steps."""
 _PILOT_TOLERANCE = 1e-4
 _NOISE = 1e-10
 """Below this, the solvers inside the FMUs and the reference make the error, not the coupling."""
@@ -142,7 +144,7 @@ def study(
 ) -> Study:
     """Run each scheme at fixed steps for each degree, and at each tolerance.
 
-    `steps` defaults to five halvings from about the step that the system asks for. With `out`,
+    `steps` defaults to a few halvings from about the step that the system asks for. With `out`,
     that folder gets `study.csv` and `study.html`.
     """
     job = prepare(scenario, options, protected, timeout)
@@ -158,11 +160,12 @@ def study(
     outcome, pilot = _run(job, pilot_settings)
     if outcome.status != "done":
         raise SimulationError(outcome.message)
-    if steps is None:
-        steps = _ladder(pilot_settings, outcome.steps)
+    ladder = _ladder(pilot_settings, outcome.steps)
     plans = []
     for scheme, degree in itertools.product(schemes, degrees):
-        series = {_with(job, scheme=scheme, degree=degree, step=step) for step in steps}
+        usual = ladder[:_IMPLICIT_HALVINGS] if scheme == "implicit" else ladder
+        chosen = usual if steps is None else steps
+        series = {_with(job, scheme=scheme, degree=degree, step=step) for step in chosen}
         plans += sorted(series, key=lambda settings: -(settings.step or 0))
     plans += adaptive
     if not plans:

@@ -30,7 +30,7 @@ def command(
     json: Annotated[bool, typer.Option("--json", help="Print it all as JSON.")] = False,
     set_: options.Set = None,
 ) -> None:
-    """Linearise a system: eigenvalues, frequencies, damping and mode shapes.
+    """Linearise: frequencies, damping and mode shapes.
 
     \b
     Examples:

@@ -17,7 +17,7 @@ def command(
     scenario: options.Scenario,
     schemes: Annotated[str | None, _list("[default: jacobi,gauss-seidel,implicit]")] = None,
     degrees: Annotated[str | None, _list("For the fixed steps.  [default: 0,1,2]")] = None,
-    steps: Annotated[str | None, _list("Fixed steps, or none.  [default: five halvings]")] = None,
+    steps: Annotated[str | None, _list("Fixed steps, or none.  [default: a few halvings]")] = None,
     tolerances: Annotated[str | None, _list("Or none.  [default: 1e-3 to 1e-7]")] = None,
     reference: options.Reference = None,
     out: Annotated[
@@ -30,7 +30,7 @@ def command(
     engine: options.Engine = None,
     timeout: options.Timeout = None,
 ) -> None:
-    """Measure error against step size, tolerance and cost, scheme by scheme.
+    """Measure error against step, tolerance and cost.
 
     \b
     Examples:

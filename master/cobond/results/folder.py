@@ -47,6 +47,17 @@ def write_whole(path: Path, content: bytes) -> None:
             draft.unlink(missing_ok=True)
 
 
+def _fit_for_json(value: Any) -> Any:
+    """orjson refuses integers beyond 64 bits, and file names that are not Unicode."""
+    if isinstance(value, Mapping):
+        return {_fit_for_json(str(key)): _fit_for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_fit_for_json(item) for item in value]
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return str(value) if isinstance(value, int) and abs(value) >= 2**63 else value
+
+
 def _listed_files(folder: Path) -> dict[str, Any] | None:
     """Names and sizes from the folder's summary; None where that is not cobond's."""
     try:
@@ -116,7 +127,11 @@ class Folder:
 
     def _write(self, summary: Mapping[str, Any], files: Mapping[str, int | None]) -> None:
         options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-        text = orjson.dumps({**summary, "files": files}, default=str, option=options)
+        whole = {**summary, "files": files}
+        try:
+            text = orjson.dumps(whole, default=str, option=options)
+        except TypeError:
+            text = orjson.dumps(_fit_for_json(whole), default=str, option=options)
         write_whole(self.path / SUMMARY, text)
 
     def describe(self, summary: Mapping[str, Any]) -> None:

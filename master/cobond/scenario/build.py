@@ -98,6 +98,12 @@ def _numeric(named: Named) -> Named:
     return named
 
 
+def _is_meant(named: Named, pattern: str) -> bool:
+    """A glob leaves out the derivatives of states, unless it asks for them."""
+    is_unasked = named.variable.name.startswith("der(") and "der(" not in pattern
+    return matches(named.name, pattern) and not is_unasked
+
+
 def _columns(document: Document, names: Names) -> tuple[Column, ...]:
     signals = [
         named
@@ -111,7 +117,7 @@ def _columns(document: Document, names: Names) -> tuple[Column, ...]:
         for pattern in document.experiment.record or ():
             if "*" not in pattern and "?" not in pattern:
                 chosen += map(_numeric, names.find(pattern))
-            elif found := [named for named in signals if matches(named.name, pattern)]:
+            elif found := [named for named in signals if _is_meant(named, pattern)]:
                 chosen += found
             else:
                 nearest = suggest(pattern, (named.name for named in signals))
@@ -159,7 +165,7 @@ def build_system(
         wiring = Wiring(members)
         wiring.connect(document.connections)
         wiring.drive(document, scenario.overrides, scenario.folder, settings)
-        warnings += document.warnings + wiring.open_inputs()
+        warnings += document.warnings + wiring.open_inputs() + wiring.idle_starts(document)
         idle = document.master.model_fields_set & {"min_step", "max_step", "control"}
         if settings.step is not None and idle:
             warnings.append(f"A fixed step leaves {listed(sorted(idle))} without effect.")

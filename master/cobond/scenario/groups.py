@@ -9,7 +9,7 @@ from cobond.errors import InputError
 from cobond.importer.description import Description
 from cobond.scenario.members import Backend, built
 from cobond.scenario.messages import at, listed, suggest
-from cobond.scenario.names import matches
+from cobond.scenario.names import assembled_name, matches
 from cobond.scenario.system import Bond, Condition, Link, Member, Signal, System
 from cobond_fmus.recipe import Assembly, Wire
 
@@ -66,7 +66,7 @@ def grouped(system: System, groups: Mapping[str, list[str]], backend: Backend) -
     def moved(signal: Signal) -> Signal:
         if signal.member not in homes:
             return signal
-        return Signal(homes[signal.member], f"{signal.member}.{signal.variable}")
+        return Signal(homes[signal.member], assembled_name(signal.member, signal.variable))
 
     wires: dict[str, list[Wire]] = {group: [] for group in homes.values()}
     links = []

@@ -31,6 +31,13 @@ def matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
+def assembled_name(part: str, variable: str) -> str:
+    """What an assembly calls a variable of one of its parts."""
+    if variable.startswith("der("):
+        return f"der({part}.{variable.removeprefix('der(')}"
+    return f"{part}.{variable}"
+
+
 def variable_of(member: Member, name: str) -> tuple[Variable, int | None]:
     """The variable, and the element where `name` picks one. Users count from 1, as FMI does."""
     variables = member.fmu.variables
@@ -92,7 +99,7 @@ class Names:
         if not rest:
             raise InputError(f"{head} is a whole component. Write {head}.NAME.")
         member = self._owners[head]
-        return member, f"{head}.{rest}" if isinstance(member.recipe, Assembly) else rest
+        return member, assembled_name(head, rest) if isinstance(member.recipe, Assembly) else rest
 
     def find(self, name: str) -> list[Named]:
         """One entry for a scalar or an element; all of them for a whole array."""

@@ -154,6 +154,14 @@ class Wiring:
         self.notes.append(f"{target.name} follows {understood}")
         return table
 
+    def idle_starts(self, document: schema.Document) -> list[str]:
+        """A warning about start values of inputs that something else feeds from the start."""
+        given = (f"{name}.{key}" for name, c in document.components.items() for key in c.start)
+        fed = [n for n in given if any(e.signal in self._feeders for e in self.names.find(n))]
+        if not fed:
+            return []
+        return [f"{listed(fed)}: a start value of a fed input is only a first guess for loops."]
+
     def open_inputs(self) -> list[str]:
         """A warning that lists the inputs that nothing feeds, with the values that they keep."""
         entries = []

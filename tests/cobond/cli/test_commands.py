@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -172,3 +173,20 @@ def test_a_result_that_fails_its_checks_is_not_accepted(tmp_path):
 def test_help_has_an_example(command, capfd):
     assert main([command, "--help"]) == 0
     assert f"  cobond {command} " in capfd.readouterr().out
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses a POSIX terminal")
+def test_progress_shows_on_a_terminal():
+    assert main(["run", "block.toml"]) == 0
+    screen, terminal = os.openpty()
+    environment = {**os.environ, "TERM": "xterm"}
+    shown = b""
+    with subprocess.Popen([*COBOND, *ENDLESS], stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        try:
+            while b"%" not in shown and select.select([screen], [], [], 60)[0]:
+                shown += os.read(screen, 1000)
+        finally:
+            process.kill()
+            os.close(screen)
+    assert b"block" in shown

@@ -101,3 +101,9 @@ def test_two_runs_do_not_mix_their_files(tmp_path):
     cobond.run(scenario, out=out, progress=second_run)
     assert refusals
     assert json.loads((out / "summary.json").read_text())["time"] == 10
+
+
+def test_a_huge_whole_number_reaches_the_summary(tmp_path):
+    cobond.run(heating.write(tmp_path), out=tmp_path / "out", set={"block.R_th": 10**20})
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert summary["fmus"]["block"]["values"]["R_th"] == 1e20

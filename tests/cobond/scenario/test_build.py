@@ -26,7 +26,8 @@ SUPPLIER = """<?xml version="1.0"?>
             start="2"/>
     <Float64 name="A" valueReference="5" causality="parameter" variability="fixed" start="1 2 3 4">
       <Dimension start="2"/><Dimension valueReference="4"/></Float64>
-    <Float64 name="y" valueReference="6" causality="output"><Dimension valueReference="4"/></Float64>
+    <Float64 name="y" valueReference="6" causality="output">
+      <Dimension valueReference="4"/></Float64>
     <Int8 name="gear" valueReference="7" causality="input" start="1"/>
   </ModelVariables>
   <ModelStructure>
@@ -209,3 +210,8 @@ def test_every_example_fits_the_json_schema(name):
     validator = jsonschema.Draft202012Validator(json_schema())
     assert not list(validator.iter_errors(data))
     assert list(validator.iter_errors({**data, "master": {"tolerence": 1}}))
+
+
+def test_a_start_value_of_a_connected_input_is_not_passed_over():
+    system = build_system("motor_cart", set={"components.cart.start.drive.F": 3})
+    assert "cart.drive.F: a start value of a fed input" in system.warnings[0]

@@ -15,8 +15,10 @@ import cobond
 )
 def test_the_cut_changes_neither_names_nor_the_answer(groups, members):
     options = {"stop_time": 2, "tolerance": 1e-7, "set": {"cart.m": 0.8, "winding.i": 1.0}}
-    apart = cobond.run("motor_cart", record=["*"], **options)
-    merged = cobond.run({"extends": "motor_cart", "groups": groups}, record=["*"], **options)
+    apart = cobond.run("motor_cart", record=["*", "cart.der(v)"], **options)
+    merged = cobond.run(
+        {"extends": "motor_cart", "groups": groups}, record=["*", "cart.der(v)"], **options
+    )
     assert [member.name for member in merged.system.members] == members
     assert merged.names == apart.names
     assert merged.rows == pytest.approx(apart.rows, abs=1e-4, rel=1e-5)

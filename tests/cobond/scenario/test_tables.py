@@ -35,7 +35,8 @@ FORMS = {
     "decimal comma": "Zeit;U\n0;0,5\n30;-12,25\n90;1.500\n",
     "quoted decimal comma": 'time,u\n0,"0,5"\n30,"-12,25"\n90,1500\n',
     "thousands": 'time,u\n0,0.5\n30,−12.25\n90,"1,500"\n',
-    "titles and blanks": "Bench 3;;\nRate;100\nBy;Ann\n\nTime ; U ;\n0;0.5;\n;;\n30;-12.25;\n90;1500;\nEnd",
+    "titles and blanks": "Bench 3;;\nRate;100\nBy;Ann\n\n"
+    "Time ; U ;\n0;0.5;\n;;\n30;-12.25;\n90;1500;\nEnd",
     "declared delimiter": "sep=;\n" + CLEAN.replace(",", ";"),
     "units in the header": "Time [min],u (mV)\n0,500\n0.5,-12250\n1.5,1.5e6\n",
     "units beneath": "Time,u\nms,kV\n0,0.0005\n30000,-0.01225\n90000,1.5\n",
@@ -46,7 +47,7 @@ FORMS = {
     "stamps": "At,u\n2024-02-29T23:59:30Z,0.5\n2024-03-01T00:00:00Z,-12.25\n2024-03-01T00:01Z,1500",
     "summer time": "t,u\n2024-03-31 01:59:30+01:00,0.5\n2024-03-31 03:00:00+02:00,-12.25\n"
     "2024-03-31 03:01:00+02:00,1500",
-    "date and time": "Date;Time;u\n31.1.24;23:59:30;0,5\n1.2.24;0:00:00;-12,25\n1.2.24;0:01:00;1500",
+    "date, time": "Date;Time;u\n31.1.24;23:59:30;0,5\n1.2.24;0:00:00;-12,25\n1.2.24;0:01:00;1500",
     "clock": "time,u\n11:59:30 AM,0.5\n12:00:00 PM,-12.25\n12:01:00 PM,1500\n",
 }
 

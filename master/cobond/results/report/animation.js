@@ -35,7 +35,7 @@ function animate(figure, { kind, time, paths }) {
     const first = place(paths[0][row], paths[1][row]);
     const second = place(paths[2][row], paths[3][row]);
     pen.clearRect(0, 0, canvas.width, canvas.height);
-    stroke(time.map((_, k) => place(paths[2][k], paths[3][k])), "#e3e9f0", 2);
+    stroke(time.map((_, k) => place(paths[2][k], paths[3][k])), "#cfd9e5", 2);
     if (kind === "cart") {
       stroke([[20, origin[1] + 24], [canvas.width - 20, origin[1] + 24]], "#9aa7b6", 3);
       pen.fillStyle = "#1c66c2";

@@ -16,7 +16,13 @@ function layout(more) {
     font: { size: 11, color: "#5f6d7e" },
     showlegend: false,
     hovermode: "x unified",
-    xaxis: { title: { text: "time [s]", standoff: 4 }, gridcolor: "#edf0f3", zeroline: false, range: [...(zoom ?? data.span)], anchor: more.yaxis2 ? "y2" : "y" },
+    xaxis: {
+      title: { text: "time [s]", standoff: 4 },
+      gridcolor: "#edf0f3",
+      zeroline: false,
+      range: [...(zoom ?? data.span)],
+      anchor: more.yaxis2 ? "y2" : "y",
+    },
     ...more,
   };
 }
@@ -29,15 +35,25 @@ function stepFigure() {
   const line = { color: "#d1432f", width: 0.6 };
   const shapes = data.events.map((t) => ({ type: "line", x0: t, x1: t, y0: 0, y1: 0.05, yref: "paper", line }));
   const steps = trace("step", data.steps, { color: "#1c66c2", width: 1.2 });
-  return [[steps], layout({ yaxis: axis({ type: "log" }), shapes })];
+  return [[steps], layout({ yaxis: axis({ type: "log", exponentformat: "power" }), shapes })];
 }
 
 function signalFigure(curves) {
   const value = trace("run", curves.value, { color: "#1c66c2", width: 1.4 });
   if (!curves.reference) return [[value], layout({ yaxis: axis() })];
-  const reference = trace("reference", curves.reference, { color: "#f5c26b", width: 4 });
+  const reference = trace("reference", curves.reference, { color: "#bcd6f5", width: 5 });
   const error = trace("difference", curves.error, { color: "#d1432f", width: 1 }, { yaxis: "y2" });
-  const axes = { yaxis: axis({ domain: [0.33, 1] }), yaxis2: axis({ domain: [0, 0.25], nticks: 4, tickformat: ".2~g" }) };
+  const worst = error.y.reduce((most, y) => (Math.abs(y) > most ? Math.abs(y) : most), 0);
+  const reach = worst || 1;
+  const ticks = worst ? [-worst, 0, worst] : [0];
+  const below = axis({
+    domain: [0, 0.24],
+    range: [-1.15 * reach, 1.15 * reach],
+    fixedrange: true,
+    tickvals: ticks,
+    ticktext: ticks.map((tick) => (tick ? tick.toExponential(1) : "0")),
+  });
+  const axes = { yaxis: axis({ domain: [0.32, 1] }), yaxis2: below };
   return [[reference, value, error], layout(axes)];
 }
 

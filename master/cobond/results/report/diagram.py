@@ -10,8 +10,10 @@ from cobond.scenario.system import System
 from cobond_fmus.recipe import Assembly
 
 MOST_MEMBERS = 80
-WIDTH, HEIGHT = 124, 52
-_COLUMN, _ROW, _MARGIN = 216, 112, 40
+WIDTH, HEIGHT = 150, 52
+_COLUMN, _ROW, _MARGIN = 246, 104, 40
+_ACROSS = 5
+_BEND, _SIDE = 56, 84
 
 
 @dataclass(frozen=True)
@@ -83,14 +85,18 @@ def _places(names: list[str], edges: list[_Edge]) -> dict[str, tuple[float, floa
         far = _layers(name, neighbours)[-1][0]
         other = _layers(far, neighbours)[-1][0]
         layers = _layers(min(far, other, key=names.index), neighbours)
-        tallest = max(map(len, layers))
-        for column, layer in enumerate(layers):
-            for row, member in enumerate(layer):
-                places[member] = (column * _COLUMN, top + (row + (tallest - len(layer)) / 2) * _ROW)
-        top += tallest * _ROW
+        # A long chain winds down the page, to the right and back.
+        for band, first_layer in enumerate(range(0, len(layers), _ACROSS)):
+            shown = layers[first_layer : first_layer + _ACROSS]
+            tallest = max(map(len, shown))
+            for column, layer in enumerate(shown):
+                x = (_ACROSS - 1 - column if band % 2 else column) * _COLUMN
+                for row, member in enumerate(layer):
+                    places[member] = (x, top + (row + (tallest - len(layer)) / 2) * _ROW)
+            top += tallest * _ROW
     for count, name in enumerate(name for name in names if not neighbours[name]):
-        places[name] = (count % 5 * _COLUMN, top + count // 5 * _ROW)
-    return {name: (x + _MARGIN, y + _MARGIN) for name, (x, y) in places.items()}
+        places[name] = (count % _ACROSS * _COLUMN, top + count // _ACROSS * _ROW)
+    return {name: (x + _SIDE, y + _MARGIN) for name, (x, y) in places.items()}
 
 
 def _short(text: str, most: int) -> str:
@@ -102,7 +108,9 @@ def _lines(edges: list[_Edge], places: dict[str, tuple[float, float]]) -> list[L
     sides = defaultdict(list)
     for number, (first, _, second, _, _) in enumerate(edges):
         for own, other in ((first, second), (second, first)):
-            sides[own, places[other][0] >= places[own][0]].append((places[other][1], number))
+            x, (far_x, far_y) = places[own][0], places[other]
+            is_right = far_x > x or (far_x == x and x > _SIDE)
+            sides[own, is_right].append((far_y, number))
     ends = {}
     for (name, is_right), found in sides.items():
         x, y = places[name]
@@ -112,9 +120,7 @@ def _lines(edges: list[_Edge], places: dict[str, tuple[float, float]]) -> list[L
     lines = []
     for number, (first, port, second, other, kind) in enumerate(edges):
         (x0, y0, side0), (x1, y1, side1) = ends[first, number], ends[second, number]
-        path = (
-            f"M{x0},{y0:.1f} C{x0 + 50 * side0},{y0:.1f} {x1 + 50 * side1},{y1:.1f} {x1},{y1:.1f}"
-        )
+        path = f"M{x0},{y0:.1f} C{x0 + _BEND * side0},{y0:.1f} {x1 + _BEND * side1},{y1:.1f} {x1},{y1:.1f}"
         labels = tuple(
             (
                 x + 5 * side,
@@ -147,8 +153,8 @@ def diagram(system: System) -> Diagram | None:
         model = member.fmu.name
         if isinstance(member.recipe, Assembly):
             model = f"{len(member.recipe.parts)} in one FMU"
-        texts = _short(member.name, 15), _short(model, 18), _short(fed.get(member.name, ""), 26)
+        texts = _short(member.name, 19), _short(model, 22), _short(fed.get(member.name, ""), 26)
         boxes.append(Box(*places[member.name], *texts))
-    width = max(x for x, _ in places.values()) + WIDTH + _MARGIN
+    width = max(x for x, _ in places.values()) + WIDTH + _SIDE
     height = max(y for _, y in places.values()) + HEIGHT + _MARGIN / 2
     return Diagram(width, height, tuple(boxes), tuple(_lines(edges, places)))

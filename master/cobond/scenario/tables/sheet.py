@@ -26,8 +26,10 @@ Array = NDArray[np.float64]
 # Letter case tells milli from mega, so only words that it cannot change are taken in any case.
 _CASELESS = {
     unit.lower(): unit
-    for unit in ("rpm", "bar", "psi", "deg", "rad", "rad/s", "deg/s", "degC", "degF", "°C", "°F")
-    + ("Ohm", "kOhm", "V", "W", "kW", "kPa", "Hz", "kHz", "kg", "km/h", "l/min", "volt", "volts")
+    for unit in (
+        *("rpm", "bar", "psi", "deg", "rad", "rad/s", "deg/s", "degC", "degF", "°C", "°F"),
+        *("Ohm", "kOhm", "V", "W", "kW", "kPa", "Hz", "kHz", "kg", "km/h", "l/min", "volts"),
+    )
 }
 
 
