@@ -23,8 +23,8 @@ def value_of(model, expression, values):
     return float(function(*(values[name] for name in names)))
 
 
-def run_blocks(model, blocks, values):
-    for block in blocks:
+def _run_blocks(model, values):
+    for block in model.blocks:
         if isinstance(block, Assignment):
             values[block.target.name] = value_of(model, block.value, values)
             continue
@@ -44,7 +44,7 @@ def evaluate(model, given=()):
     assert set(given) <= set(values)
     values |= dict(given) | {switch.symbol.name: 0.0 for switch in model.switches}
     for _ in range(len(model.switches) + 1):
-        run_blocks(model, model.blocks, values)
+        _run_blocks(model, values)
         for switch in model.switches:
             level = value_of(model, switch.indicator, values)
             values[switch.symbol.name] = float(level >= 0 if switch.inclusive else level > 0)

@@ -1,4 +1,4 @@
-"""Substitution, derivatives and dependencies of the expressions in a Model.
+"""Building, substituting in and differentiating the expressions in a Model.
 
 SymPy's own `diff` and `xreplace` reason about complex values. That is slow, and brings in
 functions, such as `re` and `DiracDelta`, that no back end can evaluate.
@@ -6,7 +6,7 @@ functions, such as `re` and `DiracDelta`, that no back end can evaluate.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import sympy
@@ -15,7 +15,6 @@ from cobond_fmus.language.model import (
     Assignment,
     Expr,
     Implicit,
-    Model,
     Symbol,
     lookup,
     lookup_slope,
@@ -77,18 +76,13 @@ def substitute(expression: Expr, values: Mapping[Expr, Expr]) -> Expr:
 
 def partial(expression: Expr, variable: Symbol) -> Expr:
     """The partial derivative. At a kink it is the mean of both sides."""
-    return _tangent(expression, {variable: ONE})
-
-
-def _tangent(expression: Expr, rates: Mapping[Symbol, Expr]) -> Expr:
-    """The derivative along a direction in which each symbol changes at its rate."""
     if expression.is_Atom:
-        return rates.get(expression, ZERO)
+        return ONE if expression == variable else ZERO
     arguments = expression.args
     if isinstance(expression, sympy.Piecewise):
         (then, condition), (otherwise, _) = arguments
-        return choose(condition, _tangent(then, rates), _tangent(otherwise, rates))
-    inner = [_tangent(argument, rates) for argument in arguments]
+        return choose(condition, partial(then, variable), partial(otherwise, variable))
+    inner = [partial(argument, variable) for argument in arguments]
     return sympy.Add(*(_slope(expression, n) * rate for n, rate in enumerate(inner) if rate != 0))
 
 
@@ -124,45 +118,3 @@ def reads(block: Assignment | Implicit) -> set[Symbol]:
     if isinstance(block, Assignment):
         return set(block.value.free_symbols)
     return {s for residual in block.residuals for s in residual.free_symbols} - set(block.unknowns)
-
-
-def dependencies(model: Model) -> dict[Symbol, frozenset[Symbol]]:
-    """For each symbol that the blocks define, those it depends on that they do not define."""
-    found: dict[Symbol, frozenset[Symbol]] = {}
-    for block in model.blocks:
-        sources = frozenset(root for read in reads(block) for root in found.get(read, (read,)))
-        found.update(dict.fromkeys(targets(block), sources))
-    return found
-
-
-def needed(model: Model, expressions: Iterable[Expr]) -> tuple[Assignment | Implicit, ...]:
-    """The blocks, in order, that must be evaluated before the expressions can be."""
-    wanted = {read for expression in expressions for read in expression.free_symbols}
-    kept = []
-    for block in reversed(model.blocks):
-        if wanted.intersection(targets(block)):
-            wanted |= reads(block)
-            kept.append(block)
-    return tuple(reversed(kept))
-
-
-def tangents(
-    model: Model, seeds: Mapping[Symbol, Expr]
-) -> tuple[tuple[Assignment | Implicit, ...], dict[Symbol, Expr]]:
-    """Forward-mode derivatives along `seeds`, the rates of symbols that no block defines.
-
-    Returns blocks to evaluate after the model's own, and the rate of each symbol that has one.
-    """
-    rates = dict(seeds)
-    blocks: list[Assignment | Implicit] = []
-    for block in model.blocks:
-        if not any(read in rates for read in reads(block)):
-            continue
-        new = tuple(symbol(f"{target.name}'") for target in targets(block))
-        rates.update(zip(targets(block), new, strict=True))
-        if isinstance(block, Assignment):
-            blocks.append(Assignment(new[0], _tangent(block.value, rates)))
-        else:
-            residuals = tuple(_tangent(residual, rates) for residual in block.residuals)
-            blocks.append(Implicit(new, residuals, (0.0,) * len(new), block.names))
-    return tuple(blocks), rates
