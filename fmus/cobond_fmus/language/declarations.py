@@ -56,7 +56,7 @@ class Quantity(Declaration, Term):
         self.minimum, self.maximum, self.above = (
             None if limit is None else _number(limit) for limit in (min, max, above)
         )
-        self.difference = difference
+        self.difference = difference or "delta_" in (unit or "")
         for word, broken in (
             (f"min={min}", min is not None and value < min),
             (f"max={max}", max is not None and value > max),
