@@ -140,7 +140,8 @@ class MixedSystem:
             box.enter_event_mode()
         return self._iterate(time, self._own(y))
 
-    def rates(self, time: float, y: Vector) -> list[float]:
+    def rates(self, time: float, y: Vector | list[float]) -> list[float]:
+        y = np.asarray(y)
         if self._last_row is not None:
             return [0.0] * len(y)
         if not np.isfinite(y).all():

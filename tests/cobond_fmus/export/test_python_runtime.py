@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sympy
+from scipy.integrate import quad
 from scipy.special import lambertw
 
 from cobond_fmus import library
@@ -53,6 +54,15 @@ def test_states_leave_zero_as_high_powers_of_time(start, high_order):
     integrator, _ = solve(hybrid.Chain, start + 2, start=start, **options)
     assert integrator.y[3] == pytest.approx(1e-9 * 2**8 / 1680, rel=1e-7, abs=0)
     assert integrator.steps < 3000
+
+
+@pytest.mark.parametrize("steps", [30, 100, 1000])
+def test_short_communication_steps_hold_the_tolerance_as_the_input_grows(steps):
+    integrator, _ = solve(
+        hybrid.Chain, 4.0, steps=steps, inputs=lambda t: [1 + math.cos(40 * t) * t**4 / 256]
+    )
+    exact = 4 + quad(lambda t: t**4 / 256, 0, 4, weight="cos", wvar=40)[0]
+    assert integrator.y[0] == pytest.approx(exact, rel=1e-8)
 
 
 def test_a_state_that_wakes_late_is_still_controlled():

@@ -87,13 +87,14 @@ class Equations:
     def bulks(self, time: float, y: Vector) -> list[float]:
         return [getattr(rate, "bulk", 0.0) for rate in self._seeded_call("rates", time, y)]
 
-    def rates(self, time: float, y: Vector) -> list[float]:
+    def rates(self, time: float, y: Vector | list[float]) -> list[float]:
         rates: list[float]
+        states = y if isinstance(y, list) else y.tolist()
         try:
-            rates = self._rates(time, y.tolist(), self.inputs(time), self.knowns, self.roots)
+            rates = self._rates(time, states, self.inputs(time), self.knowns, self.roots)
         except _FAULTS:
             earlier = self.fault
-            rates = self.call("rates", time, y, self.knowns)
+            rates = self.call("rates", time, np.array(y), self.knowns)
             if earlier and not np.isfinite(y).all():
                 self.fault = earlier  # This stage only inherited the NaN.
             # A meter that is undefined at an instant must not stop the model.

@@ -12,6 +12,7 @@ from scipy.integrate import DOP853, RK45, Radau
 
 from . import Failure
 from .crossing import first_crossing
+from .hop import hop
 
 Vector: TypeAlias = NDArray[np.float64]
 Observer: TypeAlias = Callable[[float, float, Callable[[float], Vector]], None]
@@ -24,6 +25,8 @@ _CHATTER = 1000
 """So many events in a row, each too soon after the last for the run ever to end, stop it."""
 _STALL = 5000
 """The same for steps."""
+_HOPS = 16
+"""Beyond this many steps to the end, a solver is worth setting up, and may find stiffness."""
 _GAUSS = [
     ((x + 1) / 2, w / 2) for x, w in np.transpose(np.polynomial.legendre.leggauss(4)).tolist()
 ]
@@ -45,7 +48,7 @@ class Hybrid(Protocol):
     culprit: str
     """What flipped last, for the message on chatter."""
 
-    def rates(self, time: float, y: Vector) -> list[float]:
+    def rates(self, time: float, y: Vector | list[float]) -> list[float]:
         """NaN where they are undefined, which makes the solver try a shorter step."""
 
     def jacobian(self, time: float, y: Vector) -> Vector: ...
@@ -108,7 +111,7 @@ class Integrator:
             stop = model.next_time if model.next_time < end - rounding(end) else end
             if not model.states and not model.watches:
                 self._coast(model, stop, observe)
-            elif not self._flow(model, stop, observe):
+            elif (observe or not self._hop(model, stop)) and not self._flow(model, stop, observe):
                 continue
             self._handle(model)
 
@@ -138,6 +141,32 @@ class Integrator:
         if observe:
             observe(self.time, stop, lambda time: y)
         self.time = stop
+
+    def _hop(self, model: Hybrid, stop: float) -> bool:
+        """Reach `stop` in a few equal steps if that is easy. Otherwise change nothing."""
+        length = stop - self.time
+        if model.watches or self.stiff or self.high_order or length > _HOPS * self._step:
+            return False
+        count = math.ceil(length / self._step)
+        y, peaks = self.y.tolist(), self._peaks[: model.states].tolist()
+        rates, step, worst = model.rates(self.time, y), length / count, 1e-10
+        for number in range(count):
+            peaks = list(map(max, peaks, map(abs, y)))
+            y, rates, errors = hop(model.rates, self.time + number * step, y, rates, step)
+            for peak, value, error in zip(peaks, y, errors, strict=False):
+                if not peak and value:
+                    return False
+                worst = max(
+                    worst, abs(error) / (self.tolerance * (peak + abs(value)) + _NEGLIGIBLE)
+                )
+            if worst > 1 or not math.isfinite(sum(errors)):
+                return False
+        self._step = max(0.9 * step * worst**-0.2, step) if worst > 1e-5 else max(self._step, step)
+        self._peaks = np.array(peaks + [0.0] * (len(y) - len(peaks)))
+        self.time, self.y = stop, np.array(y)
+        self.steps += count
+        model.accept(stop, self.y)
+        return True
 
     def _relative(self, model: Hybrid) -> float:
         # Radau estimates its error to order 3 but has order 5, hence Hairer and Wanner's power.
@@ -304,4 +333,13 @@ def _finite(values: Vector) -> Vector:
 
 
 def _spectral_radius(matrix: Vector) -> float:
-    return float(abs(np.linalg.eigvals(matrix)).max())
+    """Roughly: the rate at which its powers grow, once the states' units no longer show in them."""
+    vector, growths = np.cos(np.arange(len(matrix), dtype=float) ** 2), []
+    for _ in range(30):
+        vector = matrix @ vector
+        size = float(abs(vector).max())
+        if not 0 < size < math.inf:
+            return 0.0
+        vector /= size
+        growths.append(math.log(size))
+    return math.exp(sum(growths[10:]) / 20)
