@@ -128,10 +128,10 @@ def test_a_users_own_scheme_and_control_take_over(block):
 
     class Steady:
         def begin(self, run):
-            return 0.125
+            return 0.0625
 
         def judge(self, attempt):
-            return Verdict(True, 0.125)
+            return Verdict(True, 0.0625)
 
     result = cobond.run(block, scheme=Backwards(), control=Steady())
-    assert (result.summary["scheme"], result.steps) == ("backwards", 80)
+    assert (result.summary["scheme"], result.steps) == ("backwards", 160)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -11,13 +13,22 @@ from cobond.cli.printing import printable
 from cobond.errors import Error, InputError
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command. 0: done, 1: a check failed, 2: bad input, 3: the simulation failed."""
-    # NumPy's pool of threads takes longer to start than most runs take, and nothing here needs it.
+def _set_up_process() -> None:
+    """Starting and ending take longer than most runs, so cut what they do in vain."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Imports make many objects and next to no garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. 0: done, 1: a check failed, 2: bad input, 3: the simulation failed."""
+    if arguments is None:
+        _set_up_process()
     try:
         from cobond.cli.app import application
 

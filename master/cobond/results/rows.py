@@ -69,12 +69,16 @@ def csv_cell(text: str) -> str:
     return '"{}"'.format(text.replace('"', '""')) if re.search(r'[,;"\s]', text) else text
 
 
-def csv_lines(rows: Array) -> bytes:
+def csv_lines(rows: Array) -> bytes | bytearray:
     """The shortest digits that read back exactly."""
-    text = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
-    if b"n" in text:  # JSON has only null for NaN and the infinities.
+    if not np.isfinite(rows).all():  # JSON has only null for NaN and the infinities.
         return "".join(",".join(map(repr, row)) + "\n" for row in rows.tolist()).encode()
-    return text[2:-2].replace(b"],[", b"\n") + b"\n"
+    text = bytearray(orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY))
+    # Each "],[" becomes "\n[[": deleting one byte is far faster than searching for three.
+    codes = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(codes[:-1] == ord("]"))
+    codes[ends], codes[ends + 1] = ord("\n"), ord("[")
+    return text.replace(b"[", b"")
 
 
 class CsvWriter:

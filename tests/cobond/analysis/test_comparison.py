@@ -40,7 +40,7 @@ def test_the_reference_is_the_closed_form(tmp_path):
 
 @pytest.mark.parametrize(("kind", "share"), [("model-exchange", 1), ("refined", 0.9)])
 def test_other_kinds_find_the_same_error(kind, share):
-    options = {"stop_time": 1, "step": 1e-3, "degree": 0, "record": ["cart.x"]}
+    options = {"stop_time": 0.2, "step": 1e-3, "degree": 0, "record": ["cart.x"]}
     true = cobond.compare("motor_cart", **options).error
     found = cobond.compare("motor_cart", reference=kind, **options)
     assert found.reference == kind

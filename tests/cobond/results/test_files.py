@@ -14,7 +14,7 @@ from support import heating
 def test_digits_read_back_exactly():
     rows = np.random.default_rng(1).integers(0, 2**64, (2000, 3), np.uint64).view(float)
     rows = np.vstack([rows[np.isfinite(rows).all(axis=1)], [-0.0, 5e-324, 0.1 + 0.2]])
-    back = np.array([line.split(b",") for line in csv_lines(rows).splitlines()], float)
+    back = np.array([line.split(b",") for line in bytes(csv_lines(rows)).splitlines()], float)
     assert back.tobytes() == rows.tobytes()
 
 

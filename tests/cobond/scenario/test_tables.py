@@ -116,6 +116,13 @@ def test_an_ambiguity_is_refused_until_a_key_settles_it(tmp_path, text, cause, k
     assert (table.times[-1], table.values[0]) == (times, values)
 
 
+def test_an_input_without_a_unit_is_not_fed_degrees_unasked(tmp_path):
+    with pytest.raises(InputError, match="declares no unit"):
+        read(tmp_path, "time,u [deg]\n0,180\n90,180\n", None)
+    assert read(tmp_path, None, None, unit="rad")[0](0) == pytest.approx(math.pi)
+    assert read(tmp_path, None, None, unit="deg")[0](0) == 180
+
+
 def test_a_unit_hidden_in_a_name_is_not_passed_over(tmp_path):
     with pytest.raises(InputError, match='Add unit = "rpm" or "rad/s"'):
         read(tmp_path, "time,speed_rpm\n0,60\n90,60\n", "rad/s", column="speed_rpm")

@@ -120,7 +120,8 @@ def _lines(edges: list[_Edge], places: dict[str, tuple[float, float]]) -> list[L
     lines = []
     for number, (first, port, second, other, kind) in enumerate(edges):
         (x0, y0, side0), (x1, y1, side1) = ends[first, number], ends[second, number]
-        path = f"M{x0},{y0:.1f} C{x0 + _BEND * side0},{y0:.1f} {x1 + _BEND * side1},{y1:.1f} {x1},{y1:.1f}"
+        bend0, bend1 = x0 + _BEND * side0, x1 + _BEND * side1
+        path = f"M{x0},{y0:.1f} C{bend0},{y0:.1f} {bend1},{y1:.1f} {x1},{y1:.1f}"
         labels = tuple(
             (
                 x + 5 * side,

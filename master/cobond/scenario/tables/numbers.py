@@ -73,12 +73,13 @@ def proven_mark(cells: Iterable[str]) -> str | None:
     return next(iter(proofs)) if len(proofs) == 1 else None
 
 
-def _plain_floats(cells: Sequence[str]) -> NDArray[np.float64] | None:
+def _plain_floats(cells: Sequence[str], mark: str) -> NDArray[np.float64] | None:
     """The common case, at the speed of C."""
-    if re.search(r"[^-+.\deE \t]", "".join(cells)):
+    if re.search(rf"[^-+{mark}\deE \t]", "".join(cells)):
         return None
+    pointed = cells if mark == "." else (cell.replace(",", ".") for cell in cells)
     try:
-        values = np.fromiter(map(float, cells), float, len(cells))
+        values = np.fromiter(map(float, pointed), float, len(cells))
     except ValueError:
         return None
     return values if np.isfinite(values).all() else None
@@ -110,9 +111,9 @@ def read_numbers(
     The mark is the one `given`, else that which the column proves, else the `likely` one of the
     other columns. With `may_be_point`, 1.234 needs no proof.
     """
-    is_point = (given or likely or ("." if may_be_point else None)) == "."
-    if is_point and (plain := _plain_floats(cells)) is not None:
-        return plain, ".", ""
+    expected = given or likely or ("." if may_be_point else None)
+    if expected and (plain := _plain_floats(cells, expected)) is not None:
+        return plain, expected, ""
     numbers: list[str] = []
     unit = None
     for index, cell in enumerate(cells):

@@ -145,7 +145,10 @@ class Sheet:
         """A column in the unit of `variable`."""
         with self._reading(heading):
             numbers, written = self._numbers(heading)
-            unit, target = _unit(written, self._keys.unit, "unit"), variable.unit
+            target, given = variable.unit, self._keys.unit
+            if target is None and written and given:
+                target, given = parse_unit(given), None
+            unit = _unit(written, given, "unit")
             if unit is None:
                 _refuse_unit_in_name(heading, target)
                 assumed = f"taken to be in {target.name}" if target else "without a unit"
@@ -153,7 +156,15 @@ class Sheet:
                 return numbers
             if target is None and unit.exponents == ONE.exponents:
                 target = ONE
-            gain, offset = conversion(unit, target, difference=variable.difference)
+            if target is None and (unit.factor, unit.offset) != (1, 0) and not given:
+                raise InputError(
+                    f"it is in {unit.name}, but {variable.name} declares no unit. Say which it "
+                    f'expects, such as unit = "{unit.name}" to leave the numbers as they are.'
+                )
+            try:
+                gain, offset = conversion(unit, target, difference=variable.difference)
+            except InputError as error:
+                raise InputError(f'{error} If another is meant, add unit = "...".') from None
         converted = f", converted to {target.name}" if target and (gain, offset) != (1, 0) else ""
         self.understood.append(f"{heading.name} in {unit.name}{converted}")
         return numbers * gain + offset
