@@ -43,6 +43,7 @@ FORMS = {
     "unit after the time": "time_ms,u / V\n0,0.5\n30000,-12.25\n90000,1500\n",
     "units in the cells": "time,u\n0 s,500 mV\n30 s,-12250 mV\n90 s,1500000 mV\n",
     "aligned columns": "# time   u [V]\n  0     0.5\n 30   -12.25\n# pause\n 90  1500\n",
+    "a stray quote": 'time u\n"\n0 0.5\n30 -12.25\n90 1500\n',
     "an index first": ",T,u,time\n0,20,0.5,0\n1,21,-12.25,30\n2,22,1500,90\n",
     "stamps": "At,u\n2024-02-29T23:59:30Z,0.5\n2024-03-01T00:00:00Z,-12.25\n2024-03-01T00:01Z,1500",
     "summer time": "t,u\n2024-03-31 01:59:30+01:00,0.5\n2024-03-31 03:00:00+02:00,-12.25\n"

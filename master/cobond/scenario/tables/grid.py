@@ -59,7 +59,8 @@ def _split(text: str, delimiter: str, skip: int) -> Iterator[Row]:
         # A unit in brackets belongs to the name before it.
         cell = re.compile(r'"[^"]*"|\S+(?: [\[(][^\])]{0,40}[\])])?')
         for number, line in enumerate(lines, skip + 1):
-            if cells := [found.strip('"') for found in cell.findall(re.sub(r"^# +", "#", line))]:
+            cells = [found.strip('"') for found in cell.findall(re.sub(r"^# +", "#", line))]
+            if "".join(cells).strip():
                 yield number, cells
         return
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
