@@ -24,6 +24,8 @@ class Wire:
     target: str
     terms: tuple[tuple[str, float], ...]
     offset: float = 0.0
+    rest: str = ""
+    """Names a new input that is added to the sum, for terms from outside the assembly."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
                 raise ModelError(f"{name}: two parts both have {variable.name}. Rename one part.")
     inputs = {variable.name: variable for variable in joined("inputs")}
     wiring = _wiring(name, wires, inputs, variables)
+    rests = {wire.target: wire.rest for wire in wires if wire.rest}
+    inputs |= {rest: _rest(rest, inputs[target]) for target, rest in rests.items()}
     wired = [inputs.pop(wire.target) for wire in wires]
     calculated = (
         replace(v, start=None, minimum=None, maximum=None, above=None, guess=v.start or 0.0)
@@ -75,7 +77,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
         derivatives=joined("derivatives"),
         outputs=outputs,
         blocks=blocks,
-        ports=joined("ports"),
+        ports=tuple(replace(p, summed=rests.get(p.summed, p.summed)) for p in joined("ports")),
         discretes=joined("discretes"),
         switches=joined("switches"),
         events=joined("events"),
@@ -84,6 +86,10 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
         meters=joined("meters"),
         equations=(*joined("equations"), *map(_wire_text, wires)),
     )
+
+
+def _rest(name: str, total: Variable) -> Variable:
+    return Variable(name, symbol(name), total.unit, f"The part of {total.name} from outside", 0.0)
 
 
 def _wiring(
@@ -101,7 +107,7 @@ def _wiring(
             )
         if wire.target in found:
             raise ModelError(f"{name}: {wire.target} is wired twice. Remove one connection.")
-        terms = [number(wire.offset)]
+        terms = [number(wire.offset), *([symbol(wire.rest)] if wire.rest else [])]
         for source, gain in wire.terms:
             if source not in variables:
                 raise ModelError(f"{name} has no {source}. {nearest(source, list(variables))}")
@@ -112,6 +118,8 @@ def _wiring(
 
 def _wire_text(wire: Wire) -> str:
     terms = [source if gain == 1 else f"{gain:g} * {source}" for source, gain in wire.terms]
+    if wire.rest:
+        terms.append(wire.rest)
     if wire.offset or not terms:
         terms.append(f"{wire.offset:g}")
     return f"{wire.target} == {' + '.join(terms)}"
