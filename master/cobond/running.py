@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 from cobond.analysis.checks import Check, judge, resolve_checks
 from cobond.coupling.parts import Parts
+from cobond.engine import kernel
 from cobond.engine.run import simulate
 from cobond.errors import InputError
 from cobond.results.recorder import Format, Recorder
@@ -17,6 +20,7 @@ from cobond.results.result import Result, RunFailed
 from cobond.scenario.build import Options, Source, build_system, configured
 from cobond.scenario.definition import Scenario
 from cobond.scenario.system import System
+from cobond_fmus.errors import BuildError
 
 _PARTS = ("scheme", "control", "predictor", "acceleration", "observers")
 
@@ -59,6 +63,23 @@ class Job:
         return result
 
 
+@contextlib.contextmanager
+def _compiling_kernel() -> Iterator[None]:
+    """With an empty cache, the kernel compiles while the models are translated."""
+
+    def load() -> None:
+        # The run meets any fault again, and reports it in its place.
+        with contextlib.suppress(BuildError, OSError):
+            kernel.library()
+
+    thread = threading.Thread(target=load)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+
+
 def prepare(
     source: Source, options: Options, protected: bool = False, timeout: float | None = None
 ) -> Job:
@@ -75,7 +96,9 @@ def prepare(
         own["observers"] = tuple(own["observers"])
     settings = {k: v for k, v in settings.items() if v is not None or k not in _PARTS}
     scenario = configured(source, settings)
-    system = build_system(scenario, backend=options.get("backend"), engine=options.get("engine"))
+    backend, engine = options.get("backend"), options.get("engine")
+    with _compiling_kernel() if engine != "fmpy" else contextlib.nullcontext():
+        system = build_system(scenario, backend=backend, engine=engine)
     checks = resolve_checks(scenario, system)
     parts = Parts(**own) if own else None
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)

@@ -45,12 +45,13 @@ def _merged(name: str, parts: list[Member], recipe: Assembly, fmu: Description) 
     values = {part.label(key): value for part in parts for key, value in part.values.items()}
     # A wired input has become an output, which takes no start value.
     values = {key: value for key, value in values.items() if fmu.variables[key].settable}
+    rests = {wire.target: wire.rest for wire in recipe.wires if wire.rest}
     ports = {
         part.label(key): dataclasses.replace(
             port,
             name=part.label(key),
             shared=part.label(port.shared),
-            summed=part.label(port.summed),
+            summed=rests.get(part.label(port.summed), part.label(port.summed)),
         )
         for part in parts
         for key, port in part.ports.items()
@@ -72,11 +73,16 @@ def grouped(system: System, groups: Mapping[str, list[str]], backend: Backend) -
     links = []
     for link in system.links:
         target, terms = moved(link.target), tuple((moved(s), gain) for s, gain in link.terms)
-        if link.target.member in homes and all(s.member == target.member for s, _ in terms):
-            inner = tuple((source.variable, gain) for source, gain in terms)
-            wires[target.member].append(Wire(target.variable, inner, link.offset))
-        else:
+        inner = tuple((s.variable, gain) for s, gain in terms if s.member == target.member)
+        if link.target.member not in homes or not inner:
             links.append(Link(target, terms, link.offset))
+            continue
+        # Where a bond straddles the cut, only the share of the ports outside is coupled.
+        outer = tuple((s, gain) for s, gain in terms if s.member != target.member)
+        rest = "{0}.outside.{2}".format(*target.variable.rpartition(".")) if outer else ""
+        wires[target.member].append(Wire(target.variable, inner, link.offset, rest))
+        if outer:
+            links.append(Link(Signal(target.member, rest), outer))
 
     parts = {g: [m for m in system.members if homes.get(m.name) == g] for g in wires}
     recipes = {

@@ -29,6 +29,9 @@ def test_a_bond_of_three_may_straddle_a_group():
     scenario.add("a", "Winding").add("node", "ThermalNode").add("b", "Winding")
     scenario.bond("a.heat", "node.heat", "b.heat").drive("a.supply.u", 5).drive("b.supply.u", 9)
     merged = cobond.run(scenario, stop_time=1, tolerance=1e-7)
+    for link in merged.system.links:
+        assert all(source.member != link.target.member for source, _ in link.terms)
+    assert merged.summary["energy"]["closure"] < 1e-5
     del scenario.data["groups"]
     assert merged.rows == pytest.approx(
         cobond.run(scenario, stop_time=1, tolerance=1e-7).rows, rel=1e-4
