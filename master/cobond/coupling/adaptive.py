@@ -10,6 +10,8 @@ from cobond.coupling.driver import Driver
 from cobond.coupling.jumps import Jumps
 from cobond.coupling.memory import Register
 from cobond.coupling.parts import Attempt, StepControl, Verdict
+from cobond.coupling.planner import MAX_DEGREE
+from cobond.coupling.rounding import Rounding
 
 R = Register
 # Plain ints, which the loop below looks up three times faster than members of an enumeration.
@@ -34,16 +36,19 @@ class AdaptiveDriver(Driver):
         self.step = min(max(self.given_step or 0.0, self.shortest), self.longest)
         self.first_step: float | None = None
         """What suited the first step after the last restart."""
+        self.next_review = 0.0
         self.ceiling = math.inf
         """A time before which something seems to jump."""
         self.worst = (0.0, 0, 0.0)
         """The largest error that had to stand, with its slot and time."""
-        self.has_constants = self.stepper.planner.has_constant_inputs
+        self.rounding = Rounding(self.stepper.wiring, self.stepper.memory)
+        planner = self.stepper.planner
+        self.is_low_order = bool(planner.means) or planner.degree < MAX_DEGREE
 
     def advance(self, limit: float) -> None:
         r, stepper, arrivals = self.r, self.stepper, self.arrivals
         attempt, judge, choose = self.scheme.attempt, self.control.judge, self.predictor.choose
-        shortest, longest, has_constants = self.shortest, self.longest, self.has_constants
+        shortest, longest, is_low_order = self.shortest, self.longest, self.is_low_order
         calm_from = r[R.RESTART] + self.timing.grace
         if r[_POINTS] == 1 and r[_STEPS]:
             self._restart()
@@ -62,7 +67,7 @@ class AdaptiveDriver(Driver):
                 self.retry(cut)
             points, degree = int(r[_POINTS]), int(r[_DEGREE])
             errors = r[_ERROR0 : _ERROR0 + points].tolist()
-            if points == 4 and time > calm_from and not (has_constants or arrivals.needs_attention):
+            if points == 4 and time > calm_from and not (is_low_order or arrivals.needs_attention):
                 verdict = judge(Attempt(time, end - time, errors[degree], degree + 1))
             else:
                 verdict = self._judge_with_care(errors, degree, time <= calm_from)
@@ -72,9 +77,10 @@ class AdaptiveDriver(Driver):
             if accepted or points == 4:
                 r[_DEGREE] = choose(errors)
             if accepted:
-                stepper.accept()
-                if r[_STEPS] >= self.next_checkpoint:
-                    self.checkpoint()
+                if r[_STEPS] + 1 >= self.next_checkpoint:
+                    self._accept_and_review(degree)
+                else:
+                    stepper.accept()
                 if points == 1 and not arrivals.has_jumped:
                     self.first_step = step
                 if r[_TIME] == limit or arrivals.needs_attention:
@@ -83,6 +89,17 @@ class AdaptiveDriver(Driver):
                         self.step = min(max(step, shortest), longest)
                     return
             self.step = longest if step > longest else step if step > shortest else shortest
+
+    def _accept_and_review(self, degree: int) -> None:
+        r = self.r
+        # Noise can hold the step down without ever having one rejected.
+        if r[_DEGREE] < MAX_DEGREE and r[_POINTS] == 4 and not self.arrivals.has_jumped:
+            self.rounding.excuses(int(r[R.CULPRIT0 + degree]), degree)
+        if r[_TIME] - self.timing.start >= self.next_review:
+            self.next_review = 2 * (r[_TIME] - self.timing.start)
+            self.rounding.review()
+        self.stepper.accept()
+        self.checkpoint()
 
     def _restart(self) -> None:
         if self.given_step is None:
@@ -107,11 +124,14 @@ class AdaptiveDriver(Driver):
             # These few steps count by the error that they leave in the states, one order higher.
             power = (order + 1) / order * full / (full + 1)
             error, order = error**power, order * power
-        # An input taken as a constant misses its change over the step, however well predicted.
-        constants = ((r[R.MEAN_SPREAD] ** 2 / 3, 2.0), (r[R.END_SPREAD] / 2, 1.0))
-        error, order = max(
-            (error, order), *constants, key=lambda e: (e[0] / self.tolerance) ** (1 / e[1])
-        )
+        # At a low order, signals that leave zero would cost thousands of steps for each doubling
+        # of their age. Ranges are taken to keep growing with it through the run's youth.
+        earliness = min(1.0, (r[_END] - self.timing.start) / self.timing.youth)
+        error *= earliness if full < MAX_DEGREE else 1.0
+        # An input taken as its mean misses its change over the step, however well predicted.
+        missed = (earliness * r[R.MEAN_SPREAD]) ** 2 / 3
+        if (missed / self.tolerance) ** 0.5 > (error / self.tolerance) ** (1 / order):
+            error, order = missed, 2.0
         return self.control.judge(Attempt(time, step, error, order))
 
     def _reconsider(self, verdict: Verdict, errors: list[float], wanted: int) -> Verdict:
@@ -127,6 +147,9 @@ class AdaptiveDriver(Driver):
             )
         degree = min(wanted, len(errors) - 1)
         error, culprit = errors[degree], int(r[R.CULPRIT0 + degree])
+        if self.rounding.excuses(culprit, degree):
+            self.rejected += self.arrivals.may_cut
+            return Verdict(not self.arrivals.may_cut, step)
         is_abrupt = next_step <= MOST_SHRINKING * step
         is_forced = not self.arrivals.may_cut or step <= 1.05 * (self.settings.min_step or 0)
         if is_forced:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from cobond.coupling import faults
 from cobond.coupling.memory import Plane, Register
 from cobond.coupling.stepper import Stepper
 
 _AMPLIFICATION = 30
 """A cubic's prediction can be off by about this many times the noise in its points."""
-_MOST_RAISES = 4
+_DIVERGED = 1e8
 _SLIGHT = 0.05
 """A jump below this share of the range is not worth calling an event."""
 
@@ -22,7 +24,8 @@ class Jumps:
     def __init__(self, stepper: Stepper) -> None:
         self._stepper = stepper
         self.times: dict[int, list[float]] = {}
-        self.raises: dict[int, list[float]] = {}
+        self.raises: dict[int, tuple[float, float]] = {}
+        """When each signal's noise lately began to be raised, and to what."""
 
     def accept(self, slot: int, share: float) -> None:
         """Take the step as it is, with a jump of this share of the signal's range."""
@@ -40,8 +43,10 @@ class Jumps:
         size = abs(planes[Plane.VALUE, slot] - planes[Plane.HISTORY0, slot])
         planes[Plane.NOISE, slot] = max(2 * planes[Plane.NOISE, slot], _AMPLIFICATION * size)
         self.times[slot] = []
-        raises = self.raises[slot] = [*self.raises.get(slot, [])[1 - _MOST_RAISES :], time]
-        if len(raises) == _MOST_RAISES and time - raises[0] < 1e-5 * timing.duration:
+        first_time, first_noise = self.raises.get(slot, (-math.inf, 0.0))
+        if time - first_time > 1e-5 * timing.duration:
+            self.raises[slot] = (time, float(planes[Plane.NOISE, slot]))
+        elif planes[Plane.NOISE, slot] > _DIVERGED * first_noise:
             raise faults.unstable(
                 label,
                 time,

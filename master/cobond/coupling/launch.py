@@ -6,15 +6,17 @@ import math
 from contextlib import ExitStack
 from functools import partial
 
-from cobond.coupling import faults, rollback, strategy
+from cobond.coupling import faults, strategy
 from cobond.coupling.memory import Memory, Plane, Register
+from cobond.coupling.mislabelled import relabelled
 from cobond.coupling.parts import Parts
 from cobond.coupling.plan import Plan, member_of
 from cobond.coupling.planner import Planner
-from cobond.coupling.roles import Delivery, Role, cast
+from cobond.coupling.roles import Delivery, cast
 from cobond.coupling.rows import RowBuffer, Sink
 from cobond.coupling.stepper import Stepper
 from cobond.coupling.timing import Timing
+from cobond.coupling.vetting import Vetting, solver_tolerance
 from cobond.coupling.wiring import Wiring, slots_of
 from cobond.engine.board import Board
 from cobond.engine.interpreter import Interpreter
@@ -30,6 +32,7 @@ class Launch:
 
     def __init__(self, system: System, parts: Parts, board: Board) -> None:
         self._parts, self._board = parts, board
+        system, notes = relabelled(system)
         self.cast = cast(system)
         self.settings = self.cast.settings
         self.timing = Timing(self.settings.start_time, self.settings.stop_time)
@@ -38,14 +41,19 @@ class Launch:
         self.stuck = [role.name for role in self._stepping if not role.interface.rollback]
         """The members that cannot roll back."""
         self.strategy = strategy.choose(self.wiring, self.settings, self.stuck, parts)
-        self.notes = list(self.cast.notes)
+        self.notes = [*notes, *self.cast.notes]
 
     def start(self, sink: Sink, cleanup: ExitStack) -> Stepper:
-        wiring, settings = self.wiring, self.settings
+        vetting = Vetting(self.wiring, self.settings, self.timing, self._board)
+        vetting.limit_degree()
+        vetting.find_inexact()
+        wiring, settings = self.wiring, vetting.settings
         has_events = any(role.stops_for_events for role in self._stepping)
         may_reject = settings.step is None or (has_events and not self.cast.is_rigid)
         if not self.stuck and (may_reject or self.strategy.scheme.iterates):
-            self._test_claims()
+            self.stuck = vetting.false_rollbacks()
+        self.settings, self.notes = settings, self.notes + vetting.notes
+        self.strategy = strategy.choose(wiring, settings, self.stuck, self._parts)
         iterates = self.strategy.scheme.iterates
         saves = not self.stuck and (may_reject or iterates)
         planner = Planner(wiring, settings, self.strategy.stages, iterates, saves)
@@ -63,33 +71,6 @@ class Launch:
         stepper.arrivals.may_cut &= not self.cast.is_rigid
         cleanup.callback(stepper.crew.close)
         return stepper
-
-    def _tolerance_of(self, role: Role) -> float | None:
-        """A sloppy solver inside an FMU would hide whatever the master achieves."""
-        tolerance = self.settings.tolerance
-        is_known = role.is_ours or role.is_exchange
-        if tolerance is None:
-            return 1e-10 if is_known else role.member.fmu.experiment.tolerance
-        return min(max(1e-4 * tolerance, 1e-12 if is_known else 1e-10), 1e-6)
-
-    def _test_claims(self) -> None:
-        settings, timing = self.settings, self.timing
-        step = settings.step or min(timing.duration / 1000, settings.max_step or math.inf)
-        verdicts: dict[str, bool] = {}
-        for role in self._stepping:
-            # Parameters can switch on the very part that a saved state leaves out.
-            key = f"{role.member.fmu.sha256} {role.is_exchange} {role.member.values}"
-            if not role.is_ours and key not in verdicts:
-                tolerance = self._tolerance_of(role)
-                verdicts[key] = rollback.replays(role, timing, step, tolerance, self._board)
-            if not verdicts.get(key, True):
-                self.stuck.append(role.name)
-                self.notes.append(
-                    f"{role.name} claims that it can roll back, but did not repeat a test of a few "
-                    "steps exactly. It is run without rollback."
-                )
-        if self.stuck:
-            self.strategy = strategy.choose(self.wiring, settings, self.stuck, self._parts)
 
     def _memory(self, plan: Plan) -> Memory:
         wiring, timing, settings = self.wiring, self.timing, self.settings
@@ -129,5 +110,11 @@ class Launch:
         cleanup.callback(instance.close)
         # Rounding can put the end of the last step a few floats beyond the stop time.
         stop = self.timing.stop + self.timing.snap
-        prepare(instance, role.member.values, self.timing.start, stop, self._tolerance_of(role))
+        prepare(
+            instance,
+            role.member.values,
+            self.timing.start,
+            stop,
+            solver_tolerance(role, self.settings),
+        )
         return instance

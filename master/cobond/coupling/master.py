@@ -86,8 +86,8 @@ class Master:
             raise
 
     def _open(self) -> None:
+        stepper = self._stepper = self._launch.start(self._sink, self._cleanup)
         launch, settings, outcome = self._launch, self._launch.settings, self._outcome
-        stepper = self._stepper = launch.start(self._sink, self._cleanup)
         scheme = launch.strategy.scheme
         outcome.scheme, outcome.scheme_reason = scheme.name, launch.strategy.reason
         outcome.warnings, outcome.engine = [*launch.notes, *launch.strategy.lags], settings.engine

@@ -43,33 +43,31 @@ class Register(IntEnum):
     WORST3 = 19
     MEAN_SPREAD = 20
     """The largest scaled change of a signal that some FMU takes as its mean over the step."""
-    END_SPREAD = 21
-    """The same for those taken as their value at the step's end."""
-    STEPS = 22
-    START = 23
-    FIXED_STEP = 24
-    GRID = 25
+    STEPS = 21
+    START = 22
+    FIXED_STEP = 23
+    GRID = 24
     """TIME is START + GRID * FIXED_STEP, whenever it lies on that grid."""
-    RESTART = 26
+    RESTART = 25
     """When the history began."""
-    GRACE = 27
+    GRACE = 26
     """For this long after RESTART, steps are too short to matter, and show nothing."""
-    YOUTH = 28
+    YOUTH = 27
     """For this long after RESTART, a signal that is taking off is expected to grow further."""
-    SOURCE_FROM = 29
+    SOURCE_FROM = 28
     """Formulas and tables are read within this span, in which none of them jumps."""
-    SOURCE_TO = 30
-    INTERVAL = 31
-    ROW = 32
+    SOURCE_TO = 29
+    INTERVAL = 30
+    ROW = 31
     """The number of the next row."""
-    ROWS_UNTIL = 33
-    SNAP = 34
+    ROWS_UNTIL = 32
+    SNAP = 33
     """Times closer than this are one instant."""
-    PENDING = 35
+    PENDING = 34
     """How many rows wait in the buffer."""
-    FORK = 36
+    FORK = 35
     """Not zero: Python runs each stage's members, to time them or to use threads."""
-    CALL = 37
+    CALL = 36
     """The index of the operation that last called an FMU, or -1 outside the plan."""
 
 
@@ -108,7 +106,8 @@ class Plane(IntEnum):
     TAKEN = 15
     """The value that an input had inside its FMU at END."""
     RAW = 16
-    """An output for those inputs, before its feed-through is corrected."""
+    """An output for those inputs, before its feed-through is corrected; or an input's value
+    over the first part of a split step."""
     PINNED = 17
     """1 where a source follows its line instead of its formula or table."""
     LINE_VALUE = 18

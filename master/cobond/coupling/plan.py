@@ -20,6 +20,11 @@ TYPES = (
 )
 
 
+WHOLE, FIRST_PART, LAST_PART = range(3)
+TAIL = 0.0625
+"""The share of a split step that its last part has."""
+
+
 class Get(NamedTuple):
     member: int
     type: int
@@ -37,7 +42,7 @@ class Set(NamedTuple):
 
 
 class SetSlopes(NamedTuple):
-    """Pass three derivatives of each slot's curve: to parameters, or as FMI 2 offers."""
+    """Pass up to three derivatives of each slot's curve: to parameters, or as FMI 2 offers."""
 
     member: int
     as_parameters: int
@@ -50,6 +55,14 @@ class DoStep(NamedTuple):
     """Stops unless the member simply arrived."""
 
     member: int
+    part: int = WHOLE
+
+    def span(self, time: float, step: float) -> tuple[float, float]:
+        """The start and the length of this part of a step."""
+        if self.part == WHOLE:
+            return time, step
+        head = step - TAIL * step
+        return (time, head) if self.part == FIRST_PART else (time + head, step - head)
 
 
 class Save(NamedTuple):
@@ -127,6 +140,12 @@ class Final(NamedTuple):
     slots: Indices
 
 
+class Head(NamedTuple):
+    """RAW = the constant that gives each curve's mean, if TAKEN follows it for the TAIL."""
+
+    slots: Indices
+
+
 class Accumulate(NamedTuple):
     """Add each curve's integral over the step to INTEGRAL."""
 
@@ -162,7 +181,8 @@ class Estimate(NamedTuple):
 
 
 class Spread(NamedTuple):
-    register: int
+    """MEAN_SPREAD, from these signals."""
+
     slots: Indices
 
 
@@ -239,6 +259,7 @@ Operation: TypeAlias = (
     | Interpolate
     | Mean
     | Final
+    | Head
     | Accumulate
     | Source
     | SourceCurve

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from cobond.coupling import plan as ops
 from cobond.coupling.assembler import Assembler, Operations, references_of
 from cobond.coupling.feedthrough import Settler
-from cobond.coupling.memory import Plane, Register
+from cobond.coupling.memory import Plane
 from cobond.coupling.roles import Delivery, Settling, is_multiple
 from cobond.coupling.wiring import Feed, Reading, Wiring, slots_of
 from cobond.scenario.system import Settings
@@ -24,7 +24,7 @@ def deliveries(wiring: Wiring, degree: int) -> dict[Feed, Delivery]:
     found = {}
     for number, role in enumerate(wiring.roles):
         if role.period is None:
-            through = wiring.feeding_through(number, if_unsaid=False)
+            through = wiring.feeding_through(number)
             for feed in wiring.feeds[number].values():
                 found[feed] = role.delivery(feed.variable, feed in through, degree)
     return found
@@ -59,9 +59,7 @@ class Planner:
             if roles[m].member.fmu.extensions.event_time and not roles[m].event_mode
         }
         self.coupled = [r for r in self._readings(self.stepping) if r.users]
-        self.has_constant_inputs = not {Delivery.MEAN, Delivery.FINAL}.isdisjoint(
-            self.deliveries.values()
-        )
+        self.means = self._feeds(self.stepping, Delivery.MEAN, Delivery.SPLIT)
         step = settings.step
         is_plain = self.degree == 0 and step and is_multiple(settings.output_interval, step)
         self.depth = 1 if is_plain and not wiring.system.stop_when else MAX_DEGREE + 1
@@ -72,7 +70,7 @@ class Planner:
         needs = {
             reading: feeds
             for reading in self._readings(self.stepping)
-            if (feeds := wiring.needs(reading)) and wiring.can_settle(reading)
+            if (feeds := wiring.needs(reading)) and self._settles(reading)
         }
         self.settler = Settler(self.assembler, needs, self.loops)
         start, settle = self._start(), self._settle_event()
@@ -108,6 +106,11 @@ class Planner:
             rows=ops.Program(commit.last - 1 - bool(stop_when), commit.last),
             fixed=fixed,
         )
+
+    def _settles(self, reading: Reading) -> bool:
+        """After a step. ECCO is kept as it was published: held inputs, and outputs as they come."""
+        is_ecco = self.settings.control == "ecco" and self.degree == 0
+        return self.wiring.can_settle(reading) and not is_ecco
 
     def _readings(self, members: Iterable[int]) -> list[Reading]:
         return [reading for member in members for reading in self.wiring.readings[member].values()]
@@ -215,29 +218,37 @@ class Planner:
         corrected = self._corrected(stage)
         curved = self._feeds(corrected, Delivery.CALLBACK, Delivery.DERIVATIVES, Delivery.SLOPES)
         yield ops.Mean(Plane.TAKEN, slots_of(self._feeds(stage, Delivery.MEAN)))
-        yield ops.Final(Plane.TAKEN, slots_of(self._feeds(stage, Delivery.FINAL) + curved))
+        split = self._feeds(stage, Delivery.SPLIT)
+        yield ops.Final(Plane.TAKEN, slots_of(self._feeds(stage, Delivery.FINAL) + split + curved))
+        yield ops.Head(slots_of(split))
         yield ops.Copy(Plane.CURVE0, Plane.TAKEN, slots_of(self._feeds(corrected, Delivery.HELD)))
 
     def _step(self, member: int, wanted: set[Reading]) -> Operations:
         wiring, assembler = self.wiring, self.assembler
         fmu = wiring.roles[member].member.fmu
         constant = self._feeds([member], Delivery.MEAN, Delivery.FINAL)
+        split = self._feeds([member], Delivery.SPLIT)
         starting = [
             feed
             for feed in self._feeds([member])
-            if self.deliveries[feed] not in (Delivery.MEAN, Delivery.FINAL)
+            if self.deliveries[feed] not in (Delivery.MEAN, Delivery.FINAL, Delivery.SPLIT)
             and (member not in self.pausing or feed.variable.is_continuous)
         ]
         yield from assembler.set(starting, Plane.CURVE0)
         yield from assembler.set(constant, Plane.TAKEN)
         if feeds := self._feeds([member], Delivery.DERIVATIVES):
-            references = tuple(each for each in references_of(feeds) for _ in range(3))
-            yield ops.SetSlopes(member, False, references, slots_of(feeds), (1, 2, 3) * len(feeds))
+            orders = (1, 2, 3)[: self.degree]
+            references = tuple(each for each in references_of(feeds) for _ in orders)
+            yield ops.SetSlopes(member, False, references, slots_of(feeds), orders * len(feeds))
         if feeds := self._feeds([member], Delivery.SLOPES):
             names = (name for feed in feeds for name in fmu.extensions.slopes[feed.variable.name])
             references = tuple(fmu.variables[name].reference for name in names)
             yield ops.SetSlopes(member, True, references, slots_of(feeds), ())
-        yield ops.DoStep(member)
+        if split:
+            yield from assembler.set(split, Plane.RAW)
+            yield ops.DoStep(member, ops.FIRST_PART)
+            yield from assembler.set(split, Plane.TAKEN)
+        yield ops.DoStep(member, ops.LAST_PART if split else ops.WHOLE)
         if member in self.alarms and fmu.extensions.event_time:
             reference = fmu.variables[fmu.extensions.event_time].reference
             yield ops.Get(member, 0, Plane.VALUE, (reference,), (self.alarms[member],))
@@ -248,19 +259,15 @@ class Planner:
             yield ops.Copy(Plane.VALUE, Plane.RAW, slots_of(readings))
         else:
             yield from assembler.get(
-                r for r in readings if r in wanted or not (wiring.needs(r) and wiring.can_settle(r))
+                r for r in readings if r in wanted or not (wiring.needs(r) and self._settles(r))
             )
 
     def _estimate(self) -> Operations:
         yield ops.Estimate(self.wiring.signals, self.depth)
         if self.settings.step is None:
-            for way, register in (
-                (Delivery.MEAN, Register.MEAN_SPREAD),
-                (Delivery.FINAL, Register.END_SPREAD),
-            ):
-                sums = (each for feed in self._feeds(self.stepping, way) for each in feed.sums)
-                slots = {slot for _, terms in sums for slot, _ in terms}
-                yield ops.Spread(register, tuple(sorted(slots)))
+            sums = (each for feed in self.means for each in feed.sums)
+            slots = {slot for _, terms in sums for slot, _ in terms}
+            yield ops.Spread(tuple(sorted(slots)))
 
     def _commit(self) -> Operations:
         yield ops.Accumulate(slots_of(self._feeds(self.alone)))

@@ -27,6 +27,7 @@ class Delivery(Enum):
     DERIVATIVES = "with input derivatives"
     SLOPES = "with slope parameters"
     MEAN = "as its mean over the step"
+    SPLIT = "as its mean, then as its final value for a short second step"
     FINAL = "as its value at the step's end"
     HELD = "held"
 
@@ -39,6 +40,8 @@ class Role:
     event_mode: bool
     period: float | None
     """Its own communication step, at which it steps alone."""
+    is_divisible: bool = True
+    """It gives the same however time is cut into steps. A probe finds out."""
 
     @property
     def name(self) -> str:
@@ -70,9 +73,11 @@ class Role:
                 return Delivery.DERIVATIVES
             if variable.name in self.member.fmu.extensions.slopes:
                 return Delivery.SLOPES
-        # The mean is a better input for states, but an output made from it lags by half a step.
-        lags = feeds_through and self.settling is Settling.NONE
-        return Delivery.FINAL if lags else Delivery.MEAN
+        if not feeds_through or self.settling is not Settling.NONE:
+            return Delivery.MEAN
+        # The mean is the better input for states, but an output made from it lags by half a step.
+        can_split = self.interface.variable_step and not self.interface.internal_step
+        return Delivery.SPLIT if can_split and self.is_divisible else Delivery.FINAL
 
 
 def _interface(member: Member) -> Interface:
@@ -152,6 +157,10 @@ def cast(system: System) -> Cast:
         is_alone = period is not None and member.fmu.extensions.get_after_set
         event_mode = is_exchange or (interface.event_mode and not is_alone)
         roles.append(Role(member, interface, _settling(member, interface), event_mode, period))
-    if settings.control == "ecco" and settings.degree is None:
+    is_fed = system.links or system.drives or system.stop_when
+    if settings.step and not is_fed and is_multiple(settings.output_interval, settings.step):
+        # Nothing is predicted or interpolated, so FMUs are spared the short steps of a cold start.
+        settings = replace(settings, degree=settings.degree or 0)
+    if settings.control == "ecco" and settings.degree is None and settings.tolerance:
         settings = replace(settings, degree=0)
     return Cast(tuple(roles), settings, is_rigid, tuple(notes))

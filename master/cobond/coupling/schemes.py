@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import count
 
@@ -10,6 +11,8 @@ import numpy as np
 from cobond.coupling.acceleration import IqnIls
 from cobond.coupling.graphs import cycles_in_order, post_order
 from cobond.coupling.parts import Acceleration, Graph, Step
+
+_LOOSEST = 1e-6
 
 
 class Jacobi:
@@ -69,12 +72,16 @@ class Implicit(GaussSeidel):
         guess, scales = step.predicted(), step.scales()
         # The first residual is the step's prediction error. Far below it, iterating gains nothing.
         first = np.abs((step.coupled() - guess) / scales).max(initial=0.0)
-        precision = min(max(1e-3 * first, 1e-12), 1e-6)
+        precision = min(max(1e-3 * first, 1e-12), _LOOSEST)
         self.acceleration.begin(scales)
+        least, stalled = math.inf, 0
         for _ in range(self._most_sweeps):
             result = step.coupled()
             improved = self.acceleration.improve(guess, result)
-            if np.all(np.abs(result - guess) <= precision * step.scales()):
+            residual = np.abs((result - guess) / step.scales()).max(initial=0.0)
+            least, stalled = (residual, 0) if residual < least / 2 else (least, stalled + 1)
+            # Rounding and the FMUs' own solvers can stall it short of the precision sought.
+            if residual <= precision or (stalled > 2 and residual <= _LOOSEST):
                 return True
             guess = improved
             step.repeat(guess)

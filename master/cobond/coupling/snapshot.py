@@ -45,7 +45,11 @@ class Snapshots:
         self._deciders: list[object] = [
             *(driver, driver.scheme, driver.predictor, stepper.arrivals, *stepper.loops),
             *(events, events.timetable, *events.tickers),
-            *((driver.control, driver.jumps) if isinstance(driver, AdaptiveDriver) else ()),
+            *(
+                (driver.control, driver.jumps, driver.rounding)
+                if isinstance(driver, AdaptiveDriver)
+                else ()
+            ),
             *filter(None, [getattr(driver.scheme, "acceleration", None)]),
         ]
         self._states: dict[int, list[ctypes.c_void_p]] = {}

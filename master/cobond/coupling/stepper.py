@@ -153,6 +153,11 @@ class Stepper:
                 )
             case _:
                 self._handle_member(op)
+                if isinstance(op, ops.DoStep) and op.part == ops.FIRST_PART:
+                    # It has been brought to the end of the whole step.
+                    index += 1
+                    while not isinstance(self.plan.operations[index], ops.DoStep):
+                        index += 1
         return index + 1
 
     def _handle_member(self, op: ops.Operation) -> None:

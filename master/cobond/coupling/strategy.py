@@ -97,16 +97,13 @@ def _lags(wiring: Wiring, settings: Settings, stages: Sequence[Sequence[int]]) -
     delivery, told = deliveries(wiring, highest_degree(settings)), set()
     for reading, feed in _unsettled(wiring):
         is_after = all(stage_of.get(o.member, -1) < stage_of[feed.member] for o in feed.origins)
-        lags = {
-            Delivery.MEAN: "half a step",
-            Delivery.HELD: "" if is_after and feed.origins else "a step",
-        }
-        if (lag := lags.get(delivery[feed])) and reading.member not in told:
+        is_late = delivery[feed] is Delivery.HELD and not (is_after and feed.origins)
+        if is_late and reading.member not in told:
             told.add(reading.member)
             verb = "may follow" if reading.variable.feeds_from is None else "follows"
             yield (
                 f"{wiring.labels[reading.slots[0]]} {verb} {wiring.labels[feed.slots[0]]} "
-                f"directly, and then lags it by {lag}: its FMU offers no way to settle that "
+                f"directly, and then lags it by a step: its FMU offers no way to settle that "
                 "between steps. If its outputs do follow its inputs at once, set "
                 f"components.{wiring.roles[reading.member].name}.get_after_set = true."
             )

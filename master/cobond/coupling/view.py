@@ -28,23 +28,29 @@ class RunView:
         return float(self._memory.planes[Plane.VALUE, self._slots[name]])
 
     def bond_powers(self) -> list[BondPower]:
-        wiring, memory, powers = self._wiring, self._memory, []
-        values, end = memory.planes[Plane.VALUE], memory.registers[Register.END]
-        for bond in wiring.system.bonds:
-            assumed, actual = [], []
-            for name, port_name in bond.ports:
-                member = wiring.index[name]
-                port, feeds = wiring.roles[member].member.ports[port_name], wiring.feeds[member]
-                taken, given = port.shared, port.summed
-                taken, given = (taken, given) if taken in feeds else (given, taken)
-                output = values[wiring.readings[member][given].slots[0]]
-                offset, terms = feeds[taken].sums[0]
-                used = memory.curves(feeds[taken].slots, end)[0]
-                due = offset + sum(gain * values[slot] for slot, gain in terms)
-                # A thermal port's power is its heat flow alone.
-                if bond.domain == "Thermal":
-                    used, due, output = (used, due, 1.0) if taken == port.summed else (1, 1, output)
-                assumed.append(port.inward * used * output)
-                actual.append(port.inward * due * output)
-            powers.append(BondPower(float(actual[0]), float(sum(assumed))))
+        powers = []
+        for bond in self._wiring.system.bonds:
+            # A bond within one FMU has no port that the master feeds.
+            ports = [power for port in bond.ports if (power := self._port_power(*port))]
+            if ports:
+                powers.append(BondPower(ports[0].transmitted, sum(p.residual for p in ports)))
         return powers
+
+    def _port_power(self, name: str, port_name: str) -> BondPower | None:
+        wiring, memory = self._wiring, self._memory
+        member, values = wiring.index[name], memory.planes[Plane.VALUE]
+        port, feeds = wiring.roles[member].member.ports[port_name], wiring.feeds[member]
+        taken, given = port.shared, port.summed
+        taken, given = (taken, given) if taken in feeds else (given, taken)
+        if taken not in feeds:
+            return None
+        output = port.inward * float(values[wiring.readings[member][given].slots[0]])
+        offset, terms = feeds[taken].sums[0]
+        due = offset + sum(gain * float(values[slot]) for slot, gain in terms)
+        assumed = memory.curves(feeds[taken].slots, memory.registers[Register.END])[0]
+        if port.domain != "Thermal":
+            return BondPower(due * output, (assumed - due) * output)
+        # A thermal port's power is its heat flow alone.
+        if taken == port.summed:
+            return BondPower(port.inward * due, port.inward * (assumed - due))
+        return BondPower(output, 0.0)

@@ -165,13 +165,12 @@ class Wiring:
         names = variable.starts_from if at_start else variable.feeds_from
         return list(feeds.values()) if names is None else [feeds[n] for n in names if n in feeds]
 
-    def feeding_through(self, member: int, if_unsaid: bool) -> set[Feed]:
-        """A member's inputs that act directly on an output."""
+    def feeding_through(self, member: int) -> set[Feed]:
+        """A member's inputs that act directly on an output, or may."""
         return {
             feed
             for reading in self.readings[member].values()
             if reading.variable.causality == "output"
-            and (if_unsaid or reading.variable.feeds_from is not None)
             for feed in self.needs(reading)
         }
 

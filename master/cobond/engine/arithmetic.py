@@ -73,6 +73,11 @@ class Arithmetic:
             c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
             self.p[op.plane][j] = c0 + h * (c1 + h * (c2 + h * c3))
 
+    def Head(self, op: ops.Head) -> None:
+        for j in op.slots:
+            mean = self._mean(j, self.r[R.STEP])
+            self.p[P.RAW][j] = (mean - ops.TAIL * self.p[P.TAKEN][j]) / (1 - ops.TAIL)
+
     def Accumulate(self, op: ops.Accumulate) -> None:
         h = self.r[R.STEP]
         for j in op.slots:
@@ -166,7 +171,7 @@ class Arithmetic:
             excess = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j]) - allowance
             if excess > largest * scale:
                 largest = excess / scale
-        self.r[op.register] = largest
+        self.r[R.MEAN_SPREAD] = largest
 
     def Commit(self, op: ops.Commit) -> None:
         r, p = self.r, self.p

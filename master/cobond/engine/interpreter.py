@@ -75,14 +75,15 @@ class Interpreter(Arithmetic):
 
     def SetSlopes(self, op: ops.SetSlopes) -> None:
         c1, c2, c3 = self.p[Plane.CURVE1 : Plane.CURVE3 + 1]
-        values = [slope for j in op.slots for slope in (c1[j], 2 * c2[j], 6 * c3[j])]
+        orders = len(op.references) // len(op.slots)
+        values = [slope for j in op.slots for slope in (c1[j], 2 * c2[j], 6 * c3[j])[:orders]]
         if op.as_parameters:
             self.instances[op.member].set("Float64", op.references, values)
         else:
-            self.instances[op.member].set_input_derivatives(op.references, values)
+            self.instances[op.member].set_input_derivatives(op.references, op.orders, values)
 
     def DoStep(self, op: ops.DoStep) -> bool:
-        time, step = self.r[Register.TIME], self.r[Register.STEP]
+        time, step = op.span(self.r[Register.TIME], self.r[Register.STEP])
         report = self.memory.reports[op.member]
         report[Report.DO_STEPS] += 1
         result = self.instances[op.member].do_step(time, step)

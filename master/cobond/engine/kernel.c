@@ -22,6 +22,7 @@ static inline int execute(const Kernel *k, const Operation *op)
     case Interpolate: return interpolate(k, op);
     case Mean: return mean(k, op);
     case Final: return final(k, op);
+    case Head: return head(k, op);
     case Accumulate: return accumulate(k, op);
     case Source: return source(k, op);
     case SourceCurve: return source_curve(k, op);

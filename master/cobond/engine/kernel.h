@@ -14,7 +14,7 @@
 
 enum Register {
     TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, AGE3, ERROR0, ERROR1, ERROR2, ERROR3, CULPRIT0,
-    CULPRIT1, CULPRIT2, CULPRIT3, WORST0, WORST1, WORST2, WORST3, MEAN_SPREAD, END_SPREAD, STEPS,
+    CULPRIT1, CULPRIT2, CULPRIT3, WORST0, WORST1, WORST2, WORST3, MEAN_SPREAD, STEPS,
     START, FIXED_STEP, GRID, RESTART, GRACE, YOUTH, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
     ROWS_UNTIL, SNAP, PENDING, FORK, CALL
 };
@@ -30,9 +30,11 @@ enum Type {
     Float64, Float32, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64, Boolean
 };
 
+enum Part { WHOLE, FIRST_PART, LAST_PART };
+
 enum Kind {
     Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, Correct, Linear,
-    Copy, Predict, Interpolate, Mean, Final, Accumulate, Source, SourceCurve, Line, Estimate,
+    Copy, Predict, Interpolate, Mean, Final, Head, Accumulate, Source, SourceCurve, Line, Estimate,
     Spread, Commit, Rows, Condition, Next, Watch, Alarm, Fork, Solve, Relay
 };
 
@@ -46,6 +48,7 @@ enum Instruction {
 #define LEAST_RANGE 1e-3
 #define ROUNDING 2e-14
 #define NO_EVENT -1e307
+#define TAIL 0.0625
 #define MAX_STACK 128
 
 typedef void (*Function)(void);

@@ -97,10 +97,12 @@ static int set_slopes(const Kernel *k, Member *member, const Operation *op)
 {
     const List references = op->list[0], slots = op->list[1];
     double *values = member->scratch;
+    const size_t orders = references.count / slots.count;
     for (size_t i = 0; i < slots.count; i++) {
-        values[3 * i] = k->plane[CURVE1][slots.items[i]];
-        values[3 * i + 1] = 2 * k->plane[CURVE2][slots.items[i]];
-        values[3 * i + 2] = 6 * k->plane[CURVE3][slots.items[i]];
+        const int32_t j = slots.items[i];
+        const double slopes[] = {k->plane[CURVE1][j], 2 * k->plane[CURVE2][j],
+                                 6 * k->plane[CURVE3][j]};
+        for (size_t order = 0; order < orders; order++) values[orders * i + order] = slopes[order];
     }
     if (op->number[1])
         return checked(member, access(member, member->set[Float64], references, references.count));
@@ -129,9 +131,14 @@ EXPORT void cobond_set_curves(void *environment, double time, bool is_asked, boo
         member->instance, references.items, references.count, member->scratch, slots.count));
 }
 
-static inline int do_step(const Kernel *k, Member *member)
+static inline int do_step(const Kernel *k, Member *member, int part)
 {
-    const double time = k->registers[TIME], step = k->registers[STEP];
+    double time = k->registers[TIME], step = k->registers[STEP];
+    if (part != WHOLE) {
+        const double head = step - TAIL * step;
+        if (part == FIRST_PART) step = head;
+        else time += head, step -= head;
+    }
     double *report = member->report, reached = time;
     bool event = false, terminate = false, early = false;
     const int status = member->fmi == 3
@@ -198,7 +205,7 @@ static inline int call(const Kernel *k, Member *member, const Operation *op)
 {
     if (op->kind == Get) return get(k, member, op);
     if (op->kind == Set) return set(k, member, op);
-    if (op->kind == DoStep) return do_step(k, member);
+    if (op->kind == DoStep) return do_step(k, member, op->number[1]);
     switch (op->kind) {
     case SetSlopes: return set_slopes(k, member, op);
     case Save: return save(member);

@@ -92,6 +92,14 @@ static inline int final(const Kernel *k, const Operation *op)
     return GO;
 }
 
+static inline int head(const Kernel *k, const Operation *op)
+{
+    int j;
+    EACH_SLOT(j, op->list[0]) k->plane[RAW][j] =
+        (curve_mean(k, j, k->registers[STEP]) - TAIL * k->plane[TAKEN][j]) / (1 - TAIL);
+    return GO;
+}
+
 static inline int accumulate(const Kernel *k, const Operation *op)
 {
     const double h = k->registers[STEP];

@@ -70,7 +70,7 @@ static inline int spread(const Kernel *k, const Operation *op)
         const double excess = fabs(k->plane[VALUE][j] - k->plane[HISTORY0][j]) - allowance;
         if (excess > largest * scale) largest = excess / scale;
     }
-    k->registers[op->number[0]] = largest;
+    k->registers[MEAN_SPREAD] = largest;
     return GO;
 }
 

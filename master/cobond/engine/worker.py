@@ -9,6 +9,7 @@ import signal
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
@@ -39,6 +40,9 @@ def _work(system: System, parts: Parts | None, folder: Path, pipe: Connection) -
         pipe.send(run_here(system, pipe.send, parts, Board(folder)))
     except Error as error:
         pipe.send(error)
+    except Exception as error:
+        # A fault in a user's own part, or in cobond: it is no FMU's, and needs its traceback.
+        pipe.send(RuntimeError("".join(traceback.format_exception(error))))
 
 
 def _follow_parent() -> None:
@@ -100,7 +104,7 @@ def run_in_worker(
             while (message := _receive(ours)) is not False:
                 if isinstance(message, Outcome):
                     return message
-                if isinstance(message, Error):
+                if isinstance(message, Exception):
                     raise message
                 if message is not None:
                     relay(message)

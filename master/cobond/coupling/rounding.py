@@ -1,0 +1,74 @@
+"""Telling rounding noise from motion, in signals that have hardly moved yet."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cobond.coupling.memory import ROUNDING, Memory, Plane, Register
+from cobond.coupling.wiring import Wiring, slots_of
+
+_MARGIN = 10
+
+
+class Rounding:
+    """The heat flow between two bodies at 293 K moves in steps of their last digit. While it is
+    near zero, those steps are all of its range, and no step size predicts them.
+
+    A signal is as coarse, for its range, as the coarsest thing that it is made from. A gap that a
+    higher degree does not lessen, and that such coarseness could explain, is allowed from then on.
+    """
+
+    def __init__(self, wiring: Wiring, memory: Memory) -> None:
+        self._wiring, self._memory = wiring, memory
+        self._owners = {j: r.member for r in wiring.all_readings() for j in r.slots}
+        for feed in wiring.all_feeds():
+            self._owners.update(dict.fromkeys(feed.slots, feed.member))
+        self._owners.update({slot: self._owners[fed] for slot, fed in wiring.echoes.items()})
+        self._ingredients: dict[int, NDArray[np.intp]] = {}
+        self.excused: list[int] = []
+
+    def _made_from(self, member: int) -> NDArray[np.intp]:
+        if member not in self._ingredients:
+            wiring, members = self._wiring, [member]
+            slots: set[int] = set()
+            for each in members:
+                slots.update(slots_of(wiring.readings[each].values()))
+                for feed in wiring.feeds[each].values():
+                    slots.update(slots_of(feed.origins))
+                    passing = {o.member for o in feed.origins if wiring.needs(o)}
+                    members += sorted(passing.difference(members))
+            self._ingredients[member] = np.array(sorted(slots), np.intp)
+        return self._ingredients[member]
+
+    def _most_noise(self, slot: int) -> float:
+        planes, slots = self._memory.planes, np.append(self._made_from(self._owners[slot]), slot)
+        low = np.minimum(planes[Plane.LOW, slots], planes[Plane.VALUE, slots])
+        high = np.maximum(planes[Plane.HIGH, slots], planes[Plane.VALUE, slots])
+        ranges = high - low
+        coarseness = np.maximum(-low, high)[ranges > 0] / ranges[ranges > 0]
+        return float(_MARGIN * ROUNDING * coarseness.max(initial=0.0) * ranges[-1])
+
+    def excuses(self, slot: int, degree: int) -> bool:
+        """Whether this signal's gap in the step just tried is newly allowed for."""
+        r, planes = self._memory.registers, self._memory.planes
+        if slot not in self._owners:
+            return False
+        step, points = r[Register.STEP], int(r[Register.POINTS])
+        spans = np.cumprod([1.0, step, step + r[Register.AGE1], step + r[Register.AGE2]])
+        predictions = np.cumsum(spans * planes[Plane.HISTORY0 : Plane.HISTORY3 + 1, slot])
+        gaps = np.abs(planes[Plane.VALUE, slot] - predictions[:points])
+        if points > 1 and gaps[-1] < 0.3 * gaps[-2]:
+            return False
+        allowance = min(self._most_noise(slot), 10 * _MARGIN * gaps.max())
+        if not planes[Plane.NOISE, slot] < gaps[min(degree, points - 1)] <= allowance:
+            return False
+        planes[Plane.NOISE, slot] = allowance
+        self.excused += [slot] * (slot not in self.excused)
+        return True
+
+    def review(self) -> None:
+        """Take back what was allowed on suspicion, now that more has moved."""
+        noise = self._memory.planes[Plane.NOISE]
+        for slot in self.excused:
+            noise[slot] = min(noise[slot], self._most_noise(slot))
