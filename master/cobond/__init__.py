@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from cobond.analysis.inspection import Inspection, inspect
     from cobond.analysis.linear import linearise
     from cobond.analysis.regression import verify
+    from cobond.analysis.sweep.sweeping import sweep
+    from cobond.analysis.sweep.table import Sweep
     from cobond.building import build
     from cobond.exporting import export
     from cobond.results.result import Result, RunFailed
@@ -34,6 +36,7 @@ __all__ = [
     "Simulation",
     "SimulationError",
     "Study",
+    "Sweep",
     "build",
     "compare",
     "examples",
@@ -43,6 +46,7 @@ __all__ = [
     "load",
     "run",
     "study",
+    "sweep",
     "verify",
 ]
 
@@ -55,6 +59,7 @@ _HOMES = {
     "Scenario": "scenario.definition",
     "Simulation": "simulation",
     "Study": "analysis.convergence",
+    "Sweep": "analysis.sweep.table",
     "build": "building",
     "compare": "analysis.comparison",
     "examples": "scenario.files",
@@ -64,6 +69,7 @@ _HOMES = {
     "load": "scenario.files",
     "run": "running",
     "study": "analysis.convergence",
+    "sweep": "analysis.sweep.sweeping",
     "verify": "analysis.regression",
 }
 

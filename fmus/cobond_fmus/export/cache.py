@@ -23,10 +23,7 @@ def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3
     recipes = list(recipes)
     if not recipes:
         return []
-    # A Python FMU gains a small native loader where there is a compiler.
-    compiler = require_compiler() if backend == "native" else find_compiler()
-    common = digest(code_digest(), backend, str(fmi), compiler.identity if compiler else "")
-    keys = {recipe: digest(common, repr(recipe), *own_files(recipe)) for recipe in recipes}
+    keys = _keys(recipes, backend, fmi)
     found = {recipe: fmu for recipe, key in keys.items() if (fmu := _look_up(recipe, key))}
     if missing := [recipe for recipe in keys if recipe not in found]:
         from cobond_fmus.export.batch import build_all
@@ -36,6 +33,22 @@ def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3
 
         build_all(missing, backend, fmi, keep)
     return [found[recipe] for recipe in recipes]
+
+
+def _keys(
+    recipes: Iterable[Recipe | Assembly], backend: str, fmi: int
+) -> dict[Recipe | Assembly, str]:
+    # A Python FMU gains a small native loader where there is a compiler.
+    compiler = require_compiler() if backend == "native" else find_compiler()
+    common = digest(code_digest(), backend, str(fmi), compiler.identity if compiler else "")
+    return {recipe: digest(common, repr(recipe), *own_files(recipe)) for recipe in recipes}
+
+
+def files_read(recipe: Recipe, backend: str, fmi: int = 3) -> list[Path]:
+    """The user's files that the FMU of a recipe is built from."""
+    cached_fmus([recipe], backend, fmi)
+    listing = _reading_list(_keys([recipe], backend, fmi)[recipe])
+    return list(map(Path, json.loads(listing.read_bytes()))) if own_files(recipe) else []
 
 
 @functools.cache

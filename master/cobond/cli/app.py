@@ -17,6 +17,7 @@ COMMANDS = (
     "inspect",
     "study",
     "modes",
+    "sweep",
     "test",
     "export",
     "new",

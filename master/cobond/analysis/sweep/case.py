@@ -1,0 +1,184 @@
+"""One case: its system, the run, and the cells of its row."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import math
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from cobond import __version__
+from cobond.analysis.checks import judge
+from cobond.analysis.comparison import Comparison
+from cobond.analysis.sweep.cases import LABEL, Values
+from cobond.analysis.yardsticks import choose
+from cobond.coupling.sources import Table
+from cobond.errors import Error, InputError
+from cobond.results.recorder import Recorder
+from cobond.results.result import Result, RunFailed
+from cobond.running import Job, prepare
+from cobond.scenario.build import Options
+from cobond.scenario.definition import Scenario
+from cobond.scenario.reuse import once
+from cobond_fmus.export.store import digest, file_digest
+
+Cells = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Record:
+    cells: Cells
+    """All of its row but its values. `status` is done, failed or invalid."""
+    units: dict[str, str] = dataclasses.field(default_factory=dict)
+    key: str = ""
+    """Changes with whatever could change the cells."""
+
+
+def unfinished(status: str, message: object) -> Record:
+    return Record({"status": status, "passed": False, "message": str(message)})
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """That the cases are compared, and with which kind of reference or which file."""
+
+    reference: str | Path | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What all the cases share."""
+
+    scenario: Scenario
+    options: Options
+    timeout: float | None
+    yardstick: Yardstick | None
+
+    def job(self, values: Values) -> Job:
+        is_parameter = LABEL in self.scenario.data.get("parameters", ())
+        changes = {name: x for name, x in values.items() if name != LABEL or is_parameter}
+        job = prepare(self.scenario.changed(changes), self.options, True, self.timeout)
+        # The cases already fill the cores.
+        settings = dataclasses.replace(
+            job.system.settings, threads=job.system.settings.threads or 1
+        )
+        return dataclasses.replace(job, system=dataclasses.replace(job.system, settings=settings))
+
+    def key(self, job: Job) -> str:
+        system = job.system
+        members = [
+            (m.name, m.fmu.sha256, m.values, m.ports, m.step, m.interface, m.get_after_set)
+            for m in system.members
+        ]
+        drives = [
+            (d.target, table_digest(d.source) if isinstance(d.source, Table) else d.source)
+            for d in system.drives
+        ]
+        parts = (system.settings, system.columns, system.links, system.stop_when, job.checks)
+        reference = self.yardstick and self.yardstick.reference
+        measured = file_digest(reference) if isinstance(reference, Path) else ""
+        return digest(__version__, repr((members, drives, parts, self.yardstick)), measured)[:32]
+
+
+def table_digest(table: Table) -> str:
+    def make() -> str:
+        manner = repr((table.text, table.held, table.repeats)).encode()
+        return hashlib.sha256(table.times.tobytes() + table.values.tobytes() + manner).hexdigest()
+
+    return once(table, make)
+
+
+def _signal_cells(result: Result, comparison: Comparison | None, record: Record) -> None:
+    for column in result.columns:
+        name, values = column.name, result[column.name]
+        least, most = result.outcome.extremes.get(name, (math.inf, -math.inf))
+        found = {
+            "min": min(float(values.min()), least),
+            "max": max(float(values.max()), most),
+            "final": float(values[-1]),
+        }
+        if comparison and name in comparison.deviations:
+            found["error"] = comparison.deviations[name].absolute
+        record.cells.update({f"{name}:{what}": value for what, value in found.items()})
+        record.units.update({f"{name}:{what}": column.unit for what in found})
+
+
+def _record(job: Job, result: Result, comparison: Comparison | None, fault: str) -> Record:
+    failures = "; ".join(str(verdict) for verdict in result.checks if verdict.passed is False)
+    cells: Cells = {
+        "status": "failed" if fault else "done",
+        "passed": result.passed and not fault,
+        "time": result.outcome.time,
+        "steps": result.steps,
+        "message": fault or failures or result.outcome.message,
+        "warnings": " ".join(result.outcome.warnings),
+    }
+    record = Record(cells, {"time": "s"})
+    if comparison:
+        cells["error"] = comparison.error
+    # The extremes of half a run would pass for those of a whole one.
+    if result.status == "done":
+        _signal_cells(result, comparison, record)
+    for number, (check, verdict) in enumerate(zip(job.checks, result.checks, strict=True), 1):
+        name = f"check{number}"
+        cells[name] = verdict.passed
+        is_limit = check.at is None and not check.is_final and check.max_error is None
+        if is_limit and result.status == "done":
+            least, most = cells[f"{check.signal}:min"], cells[f"{check.signal}:max"]
+            cells[f"{name}:margin"] = min(check.high - most, least - check.low)
+            record.units[f"{name}:margin"] = check.unit.strip()
+    return record
+
+
+def run_job(job: Job, yardstick: Yardstick | None) -> Record:
+    """The FMUs run in a process that ends with the case, so that no case can affect the next."""
+    comparison, fault = None, ""
+    try:
+        solver = choose(job, yardstick.reference) if yardstick else None
+        with Recorder(job.scenario, job.system) as recorder:
+            result = job.execute(recorder)
+    except RunFailed as failure:
+        return _record(job, failure.result, None, str(failure))
+    except Error as error:
+        return unfinished("invalid" if isinstance(error, InputError) else "failed", error)
+    if solver:
+        try:
+            comparison = Comparison(result, solver.kind, solver.solve(result.time))
+            judge(job.checks, result, comparison.expected)
+        except Error as error:
+            fault = f"the run finished, but has no reference: {error}"
+    return _record(job, result, comparison, fault)
+
+
+def warm_up(job: Job, yardstick: Yardstick | None) -> None:
+    """Load here, once, what each case's process would otherwise load for itself."""
+
+    def load() -> None:
+        import_module("fmpy")
+
+        if job.system.settings.engine == "kernel":
+            from cobond.engine.kernel import library
+
+            with contextlib.suppress(Exception):  # The case's own run will say what is wrong.
+                library()
+        if yardstick and any(member.recipe for member in job.system.members):
+            from cobond_fmus.language.units import registry
+
+            for module in ("reference_equations", "reference_rows"):
+                import_module(f"cobond.analysis.{module}")
+            registry()
+
+    once("warm", load)
+
+
+def run_case(plan: Plan, values: Values) -> Record:
+    try:
+        job = plan.job(values)
+    except InputError as error:
+        return unfinished("invalid", error)
+    warm_up(job, plan.yardstick)
+    return dataclasses.replace(run_job(job, plan.yardstick), key=plan.key(job))

@@ -1,0 +1,210 @@
+"""A sweep from start to end: check it, run what is not yet done, and write the table."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import time
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+from cobond.analysis.sweep.case import Plan, Record, Yardstick
+from cobond.analysis.sweep.cases import Cases, Sampling, Values
+from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
+from cobond.analysis.sweep.runners import run_locally, usable_cores
+from cobond.analysis.sweep.table import Sweep, csv_lines
+from cobond.analysis.yardsticks import MEANINGS, choose
+from cobond.errors import InputError, SimulationError
+from cobond.results.folder import partial, write_whole, writing
+from cobond.running import Job
+from cobond.scenario.build import Options, Source, configured
+from cobond.scenario.messages import shown
+from cobond.scenario.reuse import reusing
+
+_PROBES = 32
+_MOST_WORKERS = 1024
+
+
+class SweepOptions(Options, total=False):
+    scheme: str | None
+    control: str | None
+
+
+def _first_valid(plan: Plan, cases: Cases) -> Job:
+    """A bad value spoils its own cases only. A bad name spoils all, and is refused at once."""
+    faults = []
+    count = min(len(cases), _PROBES)
+    for index in dict.fromkeys(n * (len(cases) - 1) // max(count - 1, 1) for n in range(count)):
+        try:
+            job = plan.job(cases[index])
+            if plan.yardstick:
+                choose(job, plan.yardstick.reference)
+            return job
+        except InputError as error:
+            faults.append(error)
+    raise faults[0]
+
+
+def _plan(
+    source: Source,
+    options: SweepOptions,
+    cases: Cases,
+    timeout: float | None,
+    compare: bool,
+    reference: str | os.PathLike[str] | None,
+) -> Plan:
+    scenario = configured(source, options)
+    for name in cases.names:
+        if name in scenario.changes:
+            raise InputError(f"{name} is both set and varied. Remove one of the two.")
+    yardstick = None
+    if compare or reference is not None:
+        kind = None if reference is None else os.fspath(reference)
+        is_file = kind is not None and kind not in MEANINGS and Path(kind).is_file()
+        yardstick = Yardstick(Path(kind).resolve() if kind and is_file else kind)
+    path: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
+    return Plan(scenario, path, timeout, yardstick)
+
+
+class _Ledger:
+    """Where each case stands in the journal."""
+
+    def __init__(
+        self, plan: Plan, cases: Cases, journal: Journal, progress: Callable[[float], None] | None
+    ) -> None:
+        self._plan, self._cases, self._journal, self._progress = plan, cases, journal, progress
+        self._places = array("q", [-1]) * len(cases)
+        self._ended = self.reused = 0
+
+    def _note(self, index: int, place: int) -> None:
+        self._places[index] = place
+        self._ended += 1
+        if self._progress:
+            self._progress(self._ended / len(self._cases))
+
+    def wanted(self) -> Iterator[tuple[int, Values]]:
+        """The cases to run. One is kept from before only if its whole system is still the same."""
+        for index in range(len(self._cases)):
+            values = self._cases[index]
+            if earlier := self._journal.earlier(values):
+                with contextlib.suppress(InputError):
+                    if self._plan.key(self._plan.job(values)) == earlier[1]:
+                        self.reused += 1
+                        self._note(index, earlier[0])
+                        continue
+            yield index, values
+
+    def add(self, index: int, record: Record) -> None:
+        self._note(index, self._journal.add(self._cases[index], record))
+
+    def table(self) -> Sweep:
+        ended = [index for index, place in enumerate(self._places) if place >= 0]
+        cells = self._journal.cells(self._places[index] for index in ended)
+        rows = ((index, self._cases[index], own) for index, own in zip(ended, cells, strict=True))
+        return Sweep(self._plan.scenario.name, self._cases.names, rows, self._journal.units)
+
+
+def _write_table(table: Sweep, path: Path) -> None:
+    with writing(path), path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        file.writelines(csv_lines(table))
+
+
+def sweep(
+    scenario: Source,
+    vary: Mapping[str, Any] | None = None,
+    *,
+    cases: Any = None,
+    sample: Mapping[str, str] | None = None,
+    samples: int | None = None,
+    sampling: Sampling = "latin-hypercube",
+    seed: int = 0,
+    compare: bool = False,
+    reference: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = True,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    timeout: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    **options: Unpack[SweepOptions],
+) -> Sweep:
+    """Run every combination of a row of `cases`, one of the `samples`, and the values in `vary`.
+
+    Names are as for `set`. `vary` gives each a list or "FIRST:LAST:COUNT"; `sample` a distribution
+    such as "uniform(1, 2)"; `cases` is a file, a DataFrame or a list of dicts. A case that fails
+    becomes a row that says so. With `out`, cases that are already done there are not run again.
+    `scheduler` is the address of a Dask cluster; `timeout` is in seconds for each case.
+    """
+    if workers is not None and scheduler is not None:
+        raise InputError("a cluster has its own workers. Give workers or a scheduler, not both.")
+    if workers is not None and not (type(workers) is int and 0 < workers <= _MOST_WORKERS):
+        raise InputError(f"the number of workers is 1 to {_MOST_WORKERS}, not {shown(workers)}.")
+    design = Cases(vary or {}, cases, sample or {}, samples, sampling, seed)
+    plan = _plan(scenario, options, design, timeout, compare, reference)
+    with reusing(), contextlib.ExitStack() as stack:
+        first = _first_valid(plan, design)
+        folder = out or stack.enter_context(tempfile.TemporaryDirectory(prefix="cobond-"))
+        journal = stack.enter_context(contextlib.closing(Journal(Path(folder))))
+        ledger = _Ledger(plan, design, journal, progress)
+        if scheduler is None:
+            ending = run_locally(plan, ledger.wanted(), workers or usable_cores())
+        else:
+            from cobond.analysis.sweep.cluster import connected, run_on_cluster
+
+            client = stack.enter_context(connected(scheduler))
+            ending = run_on_cluster(plan, ledger.wanted(), client)
+        summary = {
+            "name": plan.scenario.name,
+            "scenario": str(plan.scenario.path) if plan.scenario.path else None,
+            "changes": plan.scenario.changes,
+            "cases": len(design),
+            "varied": list(design.names),
+            "sampling": {"method": sampling, "seed": seed, "of": dict(sample)} if sample else None,
+            "checks": {f"check{n}": check.claim for n, check in enumerate(first.checks, 1)},
+            "warnings": list(first.system.warnings),
+        }
+        journal.begin(summary, resume)
+        return _complete(ending, ledger, journal, summary, is_kept=bool(out))
+
+
+def _complete(
+    ending: Iterator[tuple[int, Record]],
+    ledger: _Ledger,
+    journal: Journal,
+    summary: Mapping[str, Any],
+    is_kept: bool,
+) -> Sweep:
+    began, path = time.monotonic(), journal.folder / TABLE
+    try:
+        with contextlib.closing(ending):  # type: ignore[type-var]
+            for index, record in ending:
+                ledger.add(index, record)
+    except BaseException as error:
+        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        # On a full disk this fails too, and the summary goes on saying "running".
+        with contextlib.suppress(SimulationError):
+            journal.describe({**summary, "status": status, "message": str(error)})
+            _write_table(ledger.table(), partial(path))
+        raise
+    table = ledger.table()
+    table.summary = {
+        **summary,
+        "status": "done",
+        "counts": {"passed": int(table["passed"].sum()), **Counter(table["status"])},
+        "reused": ledger.reused,
+        "seconds": time.monotonic() - began,
+        "units": table.units,
+    }
+    if is_kept:
+        from cobond.analysis.sweep.page import render
+
+        _write_table(table, partial(path))
+        with writing(path):
+            partial(path).replace(path)
+        journal.describe(table.summary)
+        write_whole(journal.folder / PAGE, render(table))
+    return table
