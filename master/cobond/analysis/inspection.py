@@ -156,7 +156,7 @@ def _planned(inspection: Inspection, launch: Launch) -> Inspection:
                 delivery[feed].value if feed in delivery else "at its own step"
                 for feed in wiring.feeds[number].values()
             ),
-            feed_through=role.settling.value if wiring.feeding_through(number, True) else "",
+            feed_through=role.settling.value if wiring.feeding_through(number) else "",
         )
         for number, role in enumerate(wiring.roles)
     )

@@ -22,6 +22,7 @@ class Box:
         assert fmu.model_exchange is not None
         self.instance = EQUATIONS[fmu.fmi](member.name, fmu, fmu.model_exchange, Wishes(), self)
         self.states = 0
+        self._time = self._completed = -math.inf
         self._sides: list[bool] = []
         self._arrays: dict[str, list[Any]] = {}
         self.next_time = math.inf
@@ -58,7 +59,9 @@ class Box:
         self.instance.write(variable, tuple(values))
 
     def load(self, time: float, states: Vector) -> None:
-        self.instance.load(time, states)
+        # The standard forbids going back before a completed step, even by a rounding error.
+        self._time = max(time, self._completed)
+        self.instance.load(self._time, states)
 
     def read_states(self) -> list[float]:
         return self.instance.read_states()
@@ -71,11 +74,13 @@ class Box:
 
     def complete_step(self) -> bool:
         """True if it wants the run to end."""
+        self._completed = self._time
         event, terminate = self.instance.complete_step(is_final=True)
         self.is_due = self.is_due or event
         return terminate
 
     def enter_event_mode(self) -> None:
+        self._completed = self._time
         self.instance.enter_event_mode()
 
     def update(self) -> bool:

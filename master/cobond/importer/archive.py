@@ -16,12 +16,25 @@ MAX_UNPACKED_BYTES = 8 << 30
 MAX_PACKING_RATIO = 200
 """Real FMUs pack about tenfold. Small ones may pack as well as they like."""
 MAX_ENTRIES = 100_000
-MAX_XML_BYTES = 512 << 20
+"""Files and folders, also the folders that only a path implies."""
+MAX_DEPTH = 100
+MAX_XML_BYTES = 256 << 20
+MAX_XML_ITEMS = 10_000_000
+"""Tags and attributes. Each takes some hundred bytes once parsed, however short its text."""
+
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+"""All that FMI and SSP allow. zipfile expands the others in memory without any bound."""
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
 
 
 def _checked_name(archive: Path, entry: zipfile.ZipInfo) -> PurePosixPath:
     # Some Windows tools write backslashes.
     name = PurePosixPath(entry.filename.replace("\\", "/"))
+    if len(name.parts) > MAX_DEPTH:
+        raise InputError(
+            f"{archive}: has folders nested beyond the limit of {MAX_DEPTH}. "
+            "Ask the supplier for a sound archive."
+        )
     if name.is_absolute() or ".." in name.parts or any(":" in part for part in name.parts[:1]):
         raise InputError(
             f"{archive}: the entry {entry.filename!r} would be unpacked outside its folder. "
@@ -48,7 +61,7 @@ def unpack(archive: Path, folder: Path) -> None:
             _check_size(archive, entries)
             for entry in entries:
                 _unpack_entry(archive, packed, entry, folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{archive}: not a readable zip archive ({error}). Copy or export it again."
         ) from None
@@ -60,10 +73,22 @@ def unpack(archive: Path, folder: Path) -> None:
 
 def _check_size(archive: Path, entries: list[zipfile.ZipInfo]) -> None:
     remedy = "If you trust it, unpack it yourself and name the folder."
-    if len(entries) > MAX_ENTRIES:
-        raise InputError(
-            f"{archive}: has {len(entries):,} entries, and the limit is {MAX_ENTRIES:,}. {remedy}"
-        )
+    tree: dict[str, Any] = {}
+    count = 0
+    for entry in entries:
+        if entry.compress_type not in _METHODS:
+            raise InputError(
+                f"{archive}: the entry {entry.filename!r} is not packed by the deflate method, "
+                f"as the standard demands. {remedy}"
+            )
+        branch = tree
+        for part in _checked_name(archive, entry).parts:
+            count += part not in branch
+            branch = branch.setdefault(part, {})
+        if max(count, len(entries)) > MAX_ENTRIES:
+            raise InputError(
+                f"{archive}: has more than the limit of {MAX_ENTRIES:,} entries. {remedy}"
+            )
     # zipfile never yields more than an entry's declared size, so this sum can be trusted.
     size = sum(entry.file_size for entry in entries)
     limit = min(MAX_UNPACKED_BYTES, max(256 << 20, MAX_PACKING_RATIO * archive.stat().st_size))
@@ -103,8 +128,16 @@ def parse_xml(path: Path, place: str) -> Any:
                 f"{place}: is larger than the limit of {MAX_XML_BYTES >> 20} MiB. "
                 "Export it with fewer variables."
             )
-        parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
-        root = etree.fromstring(path.read_bytes(), parser)
+        text = path.read_bytes()
+        if text.count(b"<") + text.count(b"=") > MAX_XML_ITEMS:
+            raise InputError(
+                f"{place}: has more than the limit of {MAX_XML_ITEMS:,} tags and attributes. "
+                "Export it with fewer variables."
+            )
+        parser = etree.XMLParser(
+            resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+        )
+        root = etree.fromstring(text, parser)
     except OSError as error:
         raise InputError(f"{place}: {error.strerror}. Export it again.") from None
     except etree.XMLSyntaxError as error:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cobond.errors import InputError
@@ -12,6 +14,7 @@ from cobond.importer.description import Description, Interface
 from cobond_fmus.errors import BuildError
 from cobond_fmus.export.cache import cached
 from cobond_fmus.export.compiler import require_compiler
+from cobond_fmus.export.store import digest
 
 _SYSTEM, _OLD_SYSTEM, SUFFIX = {
     "win32": ("windows", "win64", ".dll"),
@@ -94,9 +97,19 @@ def _compiled(fmu: Description, interface: Interface) -> Path:
             plain = ["-DNO_FUNCTION_PREFIX", "-DDISABLE_PREFIX", "-DFMI2_OVERRIDE_FUNCTION_PREFIX"]
             lenient = ["-std=gnu11", "-w", "-fvisibility=default"]
             code = [file for file in files if file.suffix != ".h"]
-            compiler.run(["-shared", *lenient, *plain, *options, *code, "-o", name, "-lm"], folder)
+            objects = [folder / f"{number}.o" for number in range(len(code))]
 
-        key = f"{fmu.sha256[:32]}{compiler.identity[:16]}{interface is fmu.model_exchange:d}"
+            def compile_one(source: Path, target: Path) -> None:
+                compiler.run(["-c", *lenient, *plain, *options, source, "-o", target], folder)
+
+            # Some tools ship their whole runtime, in a hundred files.
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(compile_one, code, objects))
+            compiler.run(["-shared", *objects, "-o", name, "-lm"], folder)
+            for target in objects:
+                target.unlink()
+
+        key = f"{fmu.sha256[:32]}{compiler.identity[:16]}{digest(interface.identifier)[:8]}"
         return cached("compiled", key, fill) / name
     except BuildError as error:
         raise InputError(

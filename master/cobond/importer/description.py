@@ -161,5 +161,7 @@ class Description:
     """For model exchange in FMI 1 and 2. An FMI 3 instance is asked for these two instead."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The variables that cobond can neither read nor set, each with what it is."""
+    error_categories: tuple[str, ...] = ()
+    """The standard's log categories for faults, where it declares them."""
     timed_clocks: tuple[str, ...] = ()
     """The input clocks that it expects its importer to tick on time."""

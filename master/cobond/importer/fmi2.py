@@ -131,8 +131,10 @@ class Fmi2Instance(OldInstance):
 class Fmi2Slave(Fmi2Instance):
     in_kernel = True
 
-    def set_input_derivatives(self, references: Sequence[int], values: Sequence[float]) -> None:
-        self.handle.setRealInputDerivatives(references, [1, 2, 3] * (len(values) // 3), values)
+    def set_input_derivatives(
+        self, references: Sequence[int], orders: Sequence[int], values: Sequence[float]
+    ) -> None:
+        self.handle.setRealInputDerivatives(references, orders, values)
 
     def ended_at(self) -> float | None:
         try:

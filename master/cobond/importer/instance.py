@@ -155,8 +155,9 @@ class Instance(ABC):
         """Free a state, if there is one, and null the pointer."""
         state.value = None
 
-    def set_input_derivatives(self, references: Sequence[int], values: Sequence[float]) -> None:
-        """Each reference comes three times, for the orders 1, 2 and 3."""
+    def set_input_derivatives(
+        self, references: Sequence[int], orders: Sequence[int], values: Sequence[float]
+    ) -> None:
         raise NotImplementedError
 
     def directional_derivative(

@@ -64,6 +64,10 @@ class Loaded(Instance):
             self.handle.component = self._instantiate()
         if not self.handle.component:
             raise CallFailed(self, f"fmi{self.fmu.fmi}Instantiate", ERROR)
+        # Many FMUs say why they fail only when asked to. Those in Python are asked already.
+        if (categories := self.fmu.error_categories) and not self.fmu.is_python:
+            ask = self.handle._functions[f"fmi{self.fmu.fmi}SetDebugLogging"]
+            ask(self.handle.component, True, len(categories), encoded(categories))
 
     def close(self) -> None:
         with self._cleanup:

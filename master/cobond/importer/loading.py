@@ -7,10 +7,11 @@ import copy
 import ctypes
 import functools
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,21 @@ class _Library:
         return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: _ERROR)
 
 
+def _with_companions(path: Path, load: Callable[[], object], tried: set[str]) -> None:
+    """Windows looks beside a library for those that it needs. On Linux, load them first."""
+    while True:
+        try:
+            load()
+            return
+        except Exception as error:  # FMPy raises a bare Exception.
+            lacking = re.search(r"([^\s/]+): cannot open shared object", str(error))
+            if not lacking or lacking[1] in tried or not path.with_name(lacking[1]).is_file():
+                raise
+            tried.add(lacking[1])
+            companion = str(path.with_name(lacking[1]))
+            _with_companions(path, functools.partial(ctypes.CDLL, companion), tried)
+
+
 def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     from fmpy import fmi1, fmi2, fmi3
 
@@ -56,9 +72,8 @@ def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     handle: Any = object.__new__(type(base.__name__, (base,), {"_loadFunctions": bind}))
     here = Path.cwd()
     try:
-        fmi1._FMU.__init__(
-            handle, fmu.token, interface.identifier, str(fmu.folder), None, str(path)
-        )
+        arguments = (handle, fmu.token, interface.identifier, str(fmu.folder), None, str(path))
+        _with_companions(path, functools.partial(fmi1._FMU.__init__, *arguments), set())
     except Exception as error:  # FMPy raises a bare Exception.
         cause = str(error).partition(f"{path}. ")[2] or str(error)
         raise InputError(

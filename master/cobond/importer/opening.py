@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
 from cobond.importer.archive import parse_xml, unpack
-from cobond.importer.description import Description, Experiment, Extensions, Interface, Meter
+from cobond.importer.description import (
+    Description,
+    Experiment,
+    Extensions,
+    Interface,
+    Meter,
+    Variable,
+)
 from cobond.importer.ports import read_ports
 from cobond.importer.variables import is_true, left_out, number, read_variables, timed_clocks
 from cobond_fmus.export.cache import cached
@@ -31,6 +39,8 @@ def open_fmu(path: Path) -> Description:
             "If it was zipped by hand, zip the folder's contents, not the folder."
         )
     root = parse_xml(folder / "modelDescription.xml", f"{path}: modelDescription.xml")
+    if (recipe := folder / "sources" / "buildDescription.xml").is_file():
+        parse_xml(recipe, f"{path}: {recipe.name}")  # FMPy reads it too, and without limits.
     try:
         return _describe(root, path, folder, digest)
     except (ValueError, TypeError, KeyError) as error:
@@ -97,19 +107,32 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         extensions=Extensions() if ours is None else _extensions(ours),
         experiment=Experiment(*(() if default is None else (number(default.get(k)) for k in keys))),
         is_python=(folder / "resources" / "slavemodule.txt").is_file(),
-        findings=(*_omissions(omitted), *(_findings(folder, digest) if validate else ())),
+        findings=(
+            *_omissions(omitted, variables),
+            *(_findings(folder, digest) if validate else ()),
+        ),
         state_count=int(root.get("numberOfContinuousStates", 0))
         or len(root.findall("ModelStructure/Derivatives/Unknown")),
         indicator_count=int(root.get("numberOfEventIndicators", 0)),
         left_out=omitted,
+        error_categories=tuple(
+            name
+            for category in root.iterfind("LogCategories/Category")
+            if (name := category.get("name")) in ("logStatusError", "logStatusFatal")
+        ),
         timed_clocks=timed_clocks(root),
     )
 
 
-def _omissions(omitted: dict[str, str]) -> list[str]:
-    names = [f"{name} ({kind})" for name, kind in omitted.items() if "clock" in kind]
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return [f"cobond neither sets nor records {', '.join(names[:5])}{more}."] if names else []
+def _omissions(omitted: Mapping[str, str], variables: Mapping[str, Variable]) -> Iterator[str]:
+    def listed(names: list[str]) -> str:
+        return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+    if clocked := [f"{name} ({kind})" for name, kind in omitted.items() if "clock" in kind]:
+        yield f"cobond neither sets nor records {listed(clocked)}."
+    outputs = (v for v in variables.values() if v.causality == "output")
+    if texts := [v.name for v in outputs if v.type in ("String", "Binary")]:
+        yield f"results hold neither text nor bytes, and so leave out {listed(texts)}."
 
 
 def _interfaces(root: Any, fmi: int) -> tuple[Interface | None, Interface | None]:

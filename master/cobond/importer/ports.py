@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from cobond.importer.archive import parse_xml
 from cobond.importer.description import Port, Variable
@@ -21,9 +22,19 @@ _DOMAINS: dict[tuple[tuple[int, ...], tuple[int, ...]], str] = {
 
 
 def _domain_by_units(shared: Variable, summed: Variable) -> str | None:
+    # A frequency has the dimension of an angular speed, but counts whole turns.
+    if shared.unit and shared.unit.name == "Hz":
+        return None
     if shared.unit and summed.unit and shared.unit.exponents and summed.unit.exponents:
         return _DOMAINS.get((shared.unit.exponents[:5], summed.unit.exponents[:5]))
     return None
+
+
+def _terminals(parent: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Those nested in others go by dotted names."""
+    for terminal in () if parent is None else parent.iterfind("Terminal"):
+        yield (name := prefix + terminal.attrib["name"]), terminal
+        yield from _terminals(terminal, f"{name}.")
 
 
 def read_ports(folder: Path, place: str, variables: Mapping[str, Variable]) -> dict[str, Port]:
@@ -32,17 +43,19 @@ def read_ports(folder: Path, place: str, variables: Mapping[str, Variable]) -> d
     if not path.is_file():
         return {}
     ports = {}
-    for terminal in parse_xml(path, f"{place}: {path.name}").iterfind("Terminals/Terminal"):
+    for name, terminal in _terminals(parse_xml(path, f"{place}: {path.name}").find("Terminals")):
         members = terminal.findall("TerminalMemberVariable")
         names = {member.get("variableKind"): member.get("variableName") for member in members}
         shared = variables.get(names.get("signal", ""))
         summed = variables.get(names.get("inflow") or names.get("outflow", ""))
         if len(members) != 2 or shared is None or summed is None:
             continue
+        if any(v.shape or not v.type.startswith("Float") for v in (shared, summed)):
+            continue
         kind = terminal.get("terminalKind", "")
         ours = kind.startswith(_KIND) and kind.removeprefix(_KIND) in _DOMAINS.values()
         domain = kind.removeprefix(_KIND) if ours else _domain_by_units(shared, summed)
         if domain and (ours or {shared.causality, summed.causality} == {"input", "output"}):
-            name, inward = terminal.get("name"), 1.0 if "inflow" in names else -1.0
+            inward = 1.0 if "inflow" in names else -1.0
             ports[name] = Port(name, domain, shared.name, summed.name, inward)
     return ports

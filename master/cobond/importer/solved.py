@@ -43,15 +43,15 @@ class _Flow:
         self._sizes = np.zeros(model.states)
         self._discarded: CallFailed | None = None
 
-    def _load(self, time: float, y: Vector) -> None:
+    def _load(self, time: float, y: Vector | list[float]) -> None:
         model, wishes = self._model, self._model.wishes
-        model.load(max(time, self.completed), y.tolist())
+        model.load(max(time, self.completed), y)
         if wishes.curved and wishes.curves:
             model.set("Float64", wishes.curved, wishes.curves(time))
 
-    def rates(self, time: float, y: Vector) -> list[float]:
+    def rates(self, time: float, y: Vector | list[float]) -> list[float]:
         try:
-            if math.isfinite(y.sum()):
+            if math.isfinite(sum(y)):
                 self._load(time, y)
                 return self._model.read_rates()
         except CallFailed as failure:

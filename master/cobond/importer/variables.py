@@ -50,7 +50,7 @@ def _scalar(kind: str, text: str) -> Scalar:
     if kind == "Binary":
         return bytes.fromhex(text)
     if kind == "Boolean":
-        return is_true(text)
+        return is_true(text.lower())
     return float(text) if kind.startswith("Float") else int(text)
 
 
@@ -200,4 +200,9 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
                 feeds_from=feeds_from,
                 starts_from=() if exact or not calculated else starts.get(key, feeds_from),
             )
+    for variable in variables.values():
+        for each in variable.shape:
+            size = each if isinstance(each, int) else variables[each].start
+            if not isinstance(size, int) or size < 0:
+                raise ValueError(f"the array {variable.name} has a dimension of {size}")
     return variables

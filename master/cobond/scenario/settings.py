@@ -47,7 +47,8 @@ def make_settings(
     if len(members) == 1 and members[0].recipe is None:
         own, interface = members[0].fmu.experiment, members[0].fmu.co_simulation
         own_step = own.step or (interface.internal_step if interface else None)
-        stop_time = (own.start_time or 0.0) + 1 if own.stop_time is None else own.stop_time
+        begin = own.start_time or 0.0
+        stop_time = begin + 1 if own.stop_time is None or own.stop_time <= begin else own.stop_time
         defaults = Experiment(own.start_time, stop_time, step=own_step or None)
     start = _time("experiment.start_time", experiment.start_time, defaults.start_time) or 0.0
     stop = _time("experiment.stop_time", experiment.stop_time, defaults.stop_time)

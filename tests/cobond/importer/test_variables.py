@@ -1,0 +1,120 @@
+"""Every type of variable, arrays and clocks, through a real FMU."""
+
+import numpy as np
+import pytest
+
+import cobond
+from support.foreign import INTEGERS, Row, lag, part, passer, scenario
+
+both_engines = pytest.mark.parametrize("engine", ["kernel", "fmpy"])
+
+
+def chain(folder, inputs, names="abc"):
+    """Each input's value passes through all of them. The last link is listed first."""
+    kinds = [name.removesuffix("_in") for name in inputs]
+    pairs = list(zip(names, names[1:], strict=False))[::-1]
+    signals = [(f"{a}.{kind}_out", f"{b}.{kind}_in") for a, b in pairs for kind in kinds]
+    given = {f"a.{name}": value for name, value in inputs.items()}
+    return scenario({name: part(folder) for name in names}, signals, inputs=given)
+
+
+@both_engines
+def test_every_numeric_type_passes_unchanged_at_its_extremes(tmp_path, engine):
+    values = {"Float64": 0.1, "Float32": 0.25, "Boolean": True, "Enumeration": 3}
+    for kind in INTEGERS:
+        bits = min(int(kind.lstrip("UInt")), 53)
+        values[kind] = 2**bits - 1 if kind.startswith("U") else -(2 ** (bits - 1))
+    system = chain(passer(tmp_path), {f"{kind}_in": value for kind, value in values.items()})
+    result = cobond.run(system, engine=engine, step=0.05)
+    assert {kind: set(result[f"c.{kind}_out"]) for kind in values} == {
+        kind: {value} for kind, value in values.items()
+    }
+
+
+@both_engines
+@pytest.mark.parametrize(("kind", "value"), [("Int64", -(2**53) - 1), ("UInt64", 2**64 - 1)])
+@pytest.mark.parametrize("own", [{}, {"step": 0.1}])
+def test_an_integer_that_a_double_would_round_is_refused(tmp_path, engine, kind, value, own):
+    system = scenario({"a": part(passer(tmp_path)) | own}, inputs={f"a.{kind}_in": value})
+    with pytest.raises(cobond.RunFailed, match=rf"a\.{kind}_out is {value}, .* 2\^53"):
+        cobond.run(system, engine=engine, step=0.05)
+    assert cobond.run(system, engine=engine, step=0.05, record=["a.length"]).time[-1] == 1
+
+
+@both_engines
+def test_a_formula_cannot_give_an_integer_that_it_has_rounded(tmp_path, engine):
+    system = scenario({"a": part(passer(tmp_path))}, inputs={"a.Int64_in": {"formula": "2^53 + 1"}})
+    with pytest.raises(cobond.RunFailed, match=r"a\.Int64_in = .* 2\^53"):
+        cobond.run(system, engine=engine, step=0.05, record=["a.length"])
+
+
+@pytest.mark.parametrize("own", [{}, {"step": 0.1}])
+def test_an_integer_is_not_wrapped_into_a_narrower_type(tmp_path, own):
+    folder = passer(tmp_path)
+    inputs = {"a.Int32_in": {"formula": "300 * floor(2 * t)"}}
+    parts = {"a": part(folder), "b": part(folder) | own}
+    with pytest.raises(cobond.RunFailed, match=r"b\.Int8_in = 300 does not fit"):
+        cobond.run(scenario(parts, [("a.Int32_out", "b.Int8_in")], inputs=inputs), step=0.05)
+
+
+@both_engines
+def test_text_and_bytes_are_through_a_chain_from_the_first_row(tmp_path, engine):
+    system = chain(passer(tmp_path), {"String_in": "größe", "Binary_in": "01ff0002"})
+    result = cobond.run(system, engine=engine, step=0.05)
+    assert set(result["c.length"]) == {len("größe".encode())}
+    assert set(result["c.checksum"]) == {258}
+
+
+def test_changing_text_is_set_in_event_mode_even_if_it_is_no_utf8(tmp_path):
+    folder = passer(tmp_path)
+    inputs = {"a.Int32_in": {"formula": "1 + 2 * floor(2 * t)"}}
+    system = scenario(
+        dict.fromkeys("ab", part(folder)), [("a.tally", "b.String_in")], inputs=inputs
+    )
+    length = cobond.run(system, step=0.05)["b.length"]
+    assert (length[1], length[9], length[11]) == (1, 1, 3)
+
+
+def test_text_outputs_are_said_to_be_left_out_and_cannot_be_recorded(tmp_path):
+    folder = passer(tmp_path)
+    assert any("neither text nor bytes" in line for line in cobond.run(folder).warnings)
+    with pytest.raises(cobond.InputError, match="String_out is a String"):
+        cobond.run(scenario({"a": part(folder)}), record=["a.String_out"])
+
+
+@both_engines
+def test_a_structural_parameter_sizes_arrays_whose_elements_are_wired_singly(tmp_path, engine):
+    folder = passer(tmp_path)
+    inputs = {"a.array_in[1]": 5.0, "a.array_in[3]": {"formula": "t"}}
+    parts = {name: part(folder, size=3) for name in "ab"}
+    system = scenario(parts, [("a.array_out", "b.array_in")], inputs=inputs)
+    result = cobond.run(system, engine=engine, step=0.05)
+    found = np.array([result[f"b.array_out[{n}]"] for n in (1, 2, 3)]).T
+    assert found == pytest.approx(np.array([[5, 0, time] for time in result.time]))
+
+
+def test_fmi_1_takes_several_booleans_at_once(tmp_path):
+    folder = lag(tmp_path, 1)
+    signals = [("a.out0", "b.in1"), ("a.out1", "b.in0")]
+    system = scenario(dict.fromkeys("ab", part(folder)), signals, inputs={"a.in0": True})
+    result = cobond.run(system, step=0.05)
+    assert (result["b.out0"][-1], result["b.out1"][-1]) == (0, 1)
+
+
+def clocked(folder, causality, variability):
+    rows = [Row("tick", 300, causality, "Clock", more=f'intervalVariability="{variability}"')]
+    return passer(folder, [*rows, Row("sample", 105, "output", "Int32", more='clocks="300"')])
+
+
+@pytest.mark.parametrize("causality", ["input", "output"])
+def test_clocked_variables_are_left_alone_and_refused_by_name(tmp_path, causality):
+    system = scenario({"a": part(clocked(tmp_path, causality, "triggered"))})
+    result = cobond.run(system, step=0.05)
+    assert any("tick (a clock), sample (a clocked variable)" in w for w in result.warnings)
+    with pytest.raises(cobond.InputError, match=r"a\.sample is a clocked variable"):
+        cobond.run(system, record=["a.sample"])
+
+
+def test_an_fmu_that_waits_for_its_clock_to_be_ticked_is_refused(tmp_path):
+    with pytest.raises(cobond.InputError, match="tick the input clock tick"):
+        cobond.run(clocked(tmp_path, "input", "constant"))
