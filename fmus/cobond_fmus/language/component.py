@@ -27,6 +27,7 @@ from cobond_fmus.language.terms import (
     Equations,
     Node,
     Number,
+    Operation,
     Term,
     Time,
     as_term,
@@ -243,8 +244,15 @@ def _is_constant(term: Term, contents: Contents) -> bool:
 
 
 def _check_strays(component: type[Component], contents: Contents) -> None:
-    """An event under a misspelt attribute would otherwise be dropped in silence."""
+    """What stands under a misspelt attribute would otherwise be dropped in silence."""
+    unset = [name for name in _LEDGER_UNITS if name not in contents.ledger]
     for name, value in vars(component).items():
+        if isinstance(value, Operation) and not name.startswith("_"):
+            for meant in difflib.get_close_matches(name, unset, n=1, cutoff=0.75):
+                raise ModelError(
+                    f"{contents.name}: `{name}` has no effect on the energy ledger. "
+                    f"Rename it to `{meant}`, or to `_{name}` if it only names an expression."
+                )
         for entry in value if isinstance(value, tuple | list) else [value]:
             if isinstance(entry, When | Every) and entry not in contents.events:
                 raise ModelError(

@@ -63,6 +63,7 @@ SOUND = "equations = (m * a == F, der(v) == a)\n"
         ("equations = (m * a == F, after(v) == v)", "only exists in an update"),
         (SOUND + "energy = m * v", "`m * v` is in N*s, but must be in J"),
         (SOUND + "dissipation = F", "must be in W"),
+        (SOUND + "dissipated = F * v", "Rename it to `dissipation`"),
         (SOUND + "energy = Output('J')", "the name energy is reserved"),
         (SOUND + "events = (When(v > 0, after(v) == a),)", "`after(v)` is in m*s^-1"),
         (SOUND + "events = (When(v > 0, v == 0),)", "`v == 0` is not an update"),
@@ -135,6 +136,14 @@ def test_a_partial_base_is_completed_by_its_subclass_but_cannot_be_solved():
     assert evaluate(model_of(Decay))["der(x)"] == -2
     with pytest.raises(ModelError, match="too few equations for rate"):
         model_of(Base)
+
+
+def test_a_unit_of_temperature_difference_marks_its_variable_as_one():
+    class Thermostat(Component):
+        band = Parameter(2.0, "delta_degC")
+        setpoint = Parameter(293.15, "K")
+
+    assert [parameter.difference for parameter in model_of(Thermostat).parameters] == [True, False]
 
 
 def test_listing_the_library_imports_nothing_heavy():
