@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -84,6 +86,8 @@ def units_of(root: Element) -> dict[str, Unit]:
 
 
 def unit_named(name: str | None, units: dict[str, Unit]) -> Unit | None:
+    if name and name not in units and name.startswith("[") and name.endswith("]"):
+        name = name[1:-1]  # As some CAD tools write them.
     return units.get(name, Unit(name, None)) if name else None
 
 
@@ -126,10 +130,26 @@ def unpacked(archive: Path) -> Base:
     return base_of(cached("ssp", file_digest(archive), lambda to: unpack(archive, to)))
 
 
+def _parse_leniently(path: Path) -> Element:
+    """Files written for tools that know no namespaces use the customary prefixes undeclared."""
+    try:
+        return parse_xml(path, path.name)
+    except InputError as error:
+        if "Namespace prefix" not in str(error):
+            raise
+    text = path.read_bytes()
+    missing = [p for p in (b"ssc", b"ssd", b"ssv", b"ssm", b"ssb") if b"xmlns:%s=" % p not in text]
+    declarations = b"".join(b' xmlns:%s="urn:%s"' % (prefix, prefix) for prefix in missing)
+    with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
+        mended = Path(scratch, "mended.xml")
+        mended.write_bytes(re.sub(rb"(<ss\w:\w+)", rb"\1" + declarations, text, count=1))
+        return parse_xml(mended, path.name)
+
+
 def parse(path: Path, kind: str) -> Element:
     if not path.is_file():
         raise InputError(f"{path.name} is not a file. Refer to a {kind}.")
-    root = parse_xml(path, path.name)
+    root = _parse_leniently(path)
     with at(path.name):
         if tag(root) != kind:
             raise InputError(f"holds a {tag(root)}, not a {kind}. Refer to the right file.")

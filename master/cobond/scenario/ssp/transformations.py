@@ -65,8 +65,11 @@ def hop_of(element: Element) -> Hop:
 
 
 def _conversion(source: Unit | None, target: Unit | None, difference: bool) -> tuple[float, float]:
-    if source and target and source.name == target.name and None in (to_si(source), to_si(target)):
-        return 1.0, 0.0
+    if source and target and source.name == target.name:
+        # Files often get the exponents of a unit wrong, and seldom its scale.
+        a, b = to_si(source), to_si(target)
+        if a is None or b is None or (a.factor, a.offset) == (b.factor, b.offset):
+            return 1.0, 0.0
     try:
         return conversion(source, target, difference=difference)
     except InputError as error:
