@@ -62,6 +62,8 @@ class _Reading:
         self._libraries = [folder for folder in map(package_folder, _LIBRARIES) if folder]
 
     def is_users(self, path: Path) -> bool:
+        if path.parts[1:2] in (("proc",), ("sys",)):  # Never the same twice, so never a hit.
+            return False
         if path.is_relative_to(self._standard) and "site-packages" not in path.parts:
             return False
         return not any(path.is_relative_to(folder) for folder in self._libraries)
@@ -98,6 +100,8 @@ def serve() -> None:
     from cobond_fmus.language import resolve
 
     jobs, backend, fmi, answer = pickle.load(sys.stdin.buffer)
+    # Pint imports Dask where that is installed, and what they read is no part of a model.
+    importlib.import_module("pint")
     reading = _Reading()
     _import_from_source(reading)
     sys.addaudithook(reading.hear)
