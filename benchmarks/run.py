@@ -8,13 +8,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
-from bench import step_cost
+from bench import accuracy, page, processes, step_cost
 from bench.contenders import Effort, Failed
 from bench.figures import Section, verdicts
 
-MEASURES = ("ring", "csv", "threads")
+MEASURES = ("ring", "csv", "accuracy", "process", "threads", "backends")
 
 
 def main() -> int:
@@ -24,12 +25,21 @@ def main() -> int:
     add("--quick", action="store_true", help="a smoke run, whose figures are rough")
     add("--sizes", type=int, nargs="+", metavar="N", help="of the ring")
     add("--rounds", type=int, help="how often each contender is timed")
-    add("--duel", action="store_true", help="on the ring, only ecospy and the bare loop as rivals")
-    add("--cpu", action="store_true", help="count processor time, for tuning on a busy machine")
+    add("--duel", action="store_true", help="leave the two slowest peers off the ring")
+    add("--plot", type=Path, metavar="FILE", help="where to draw the work-precision plot, as SVG")
+    add("--write", action="store_true", help="put the figures and the plot into docs/")
+    add("--cpu", action="store_true", help="time ring and csv by the processor, not the wall")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"there is no measure {min(unknown)}. Choose from {', '.join(MEASURES)}.")
+    if options.write and (
+        options.measures or options.quick or options.cpu or options.duel or options.sizes
+    ):
+        parser.error("--write takes the figures of a full run. Drop the other options.")
+    if missing := [name for name in ("ecospy", "libcosimpy") if not find_spec(name)]:
+        parser.error(f"{missing[0]} is not installed. Run: pip install -e '.[dev]'")
 
+    picture = page.PICTURE if options.write else options.plot
     effort = Effort(3, 0.04, True) if options.quick else Effort(7, 0.2, False)
     effort = dataclasses.replace(effort, rounds=options.rounds or effort.rounds)
     stepping = dataclasses.replace(effort, clock=time.process_time) if options.cpu else effort
@@ -37,6 +47,9 @@ def main() -> int:
     measures: dict[str, Callable[[Path], Section]] = {
         "ring": lambda folder: step_cost.plain(folder, stepping, sizes, options.duel),
         "csv": lambda folder: step_cost.writing(folder, stepping, sizes),
+        "accuracy": lambda folder: accuracy.time_to_error(folder, effort, picture),
+        "process": lambda folder: processes.start_to_end(folder, effort),
+        "backends": lambda folder: accuracy.back_ends(effort),
         "threads": lambda folder: step_cost.threads(folder, effort),
     }
     sections = []
@@ -48,7 +61,12 @@ def main() -> int:
                 print(f"{name}: {error}", file=sys.stderr)
                 return 1
         print(sections[-1], end="\n\n", flush=True)
-    print(verdicts([target for section in sections for target in section.targets]))
+    machine = page.machine("FMPy", "ecospy", "libcosimpy", "SciPy")
+    targets = verdicts([target for section in sections for target in section.targets])
+    summary = Section("Targets", f"{machine}\n\n{targets}")
+    print(summary)
+    if options.write:
+        page.write("figures", "\n\n".join(map(str, [summary, *sections])))
     return 0
 
 

@@ -58,13 +58,16 @@ def _serve(pipe: Connection, setting: Setting, folder: Path) -> None:
     os.chdir(folder)
     os.environ["TMPDIR"] = str(folder)
     tool = None
+    with (folder / "log").open("wb") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
     while True:
         job, arguments = pipe.recv()
         try:
             tool = tool or setting.tool(folder, **setting.options)
             pipe.send(job(tool, *arguments))
         except Exception as error:
-            pipe.send(Failed(f"{type(error).__name__}: {error}"))
+            pipe.send(Failed(f"{setting.tool.__name__}: {error!r}"))
 
 
 class Process:
@@ -87,7 +90,9 @@ class Process:
             answer: T | Failed = self._pipe.recv()
         except (EOFError, OSError):
             self._process.join()
-            raise Failed(f"crashed with status {self._process.exitcode}") from None
+            log = (self.folder / "log").read_text(errors="replace")[-500:]
+            name, status = self.setting.tool.__name__, self._process.exitcode
+            raise Failed(f"{name} crashed with status {status}.\n{log}") from None
         if isinstance(answer, Failed):
             raise answer
         return answer

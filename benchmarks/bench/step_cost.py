@@ -23,6 +23,7 @@ from bench.figures import Section, Target, ratios, spread, table
 from bench.ring import STEP, Ring, build_node
 
 HELD, DEFAULT, BARE, ECOS = "cobond, held inputs", "cobond, default degree", "Bare C loop", "ecospy"
+CONTAINER = "FMPy container"
 CHECKED_STEPS = 100
 
 
@@ -32,7 +33,7 @@ def contenders(ring: Ring) -> dict[str, list[Setting]]:
         HELD: [Setting(tools.Cobond, {"ring": ring, "degree": 0})],
         DEFAULT: [Setting(tools.Cobond, {"ring": ring})],
         ECOS: pinned_or_not(tools.Ecos, system=ring),
-        "FMPy container": [Setting(tools.FmpyContainer, {"ring": ring})],
+        CONTAINER: [Setting(tools.ring_container, {"ring": ring})],
         "libcosimpy": pinned_or_not(tools.Libcosim, system=ring),
         "FMPy loop": [Setting(tools.FmpyLoop, {"ring": ring})],
     }
@@ -106,7 +107,7 @@ def plain(folder: Path, effort: Effort, sizes: Sequence[int], is_duel: bool) -> 
     for size in sizes:
         ring = Ring(fmu, size)
         field = contenders(ring)
-        names = (BARE, HELD, DEFAULT, ECOS) if is_duel else field
+        names = (BARE, HELD, DEFAULT, ECOS, CONTAINER) if is_duel else field
         costs.measure(ring, {name: field[name] for name in names}, effort)
     for ours in (HELD, DEFAULT):
         for size in sizes:

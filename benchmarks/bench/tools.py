@@ -95,56 +95,80 @@ class BareLoop(FmpyLoop):
         return super().read(names)
 
 
-class FmpyContainer(Resumable):
-    """One call steps the whole run, and each pair of wires is one connection.
+Wire = tuple[Sequence[str], Sequence[str]]
+"""Outputs of one FMU, and the inputs of another that they feed."""
+
+
+class Container(Resumable):
+    """FMPy's container. One call steps the whole run, in compiled code.
 
     Its parallel mode aborts with "not yet implemented" in FMPy 0.3.32.
     """
 
-    def __init__(self, folder: Path, ring: Ring) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        fmus: Mapping[str, Path],
+        wires: Sequence[Wire],
+        shown: Mapping[str, float | None],
+        step: float,
+    ) -> None:
+        """`shown` has the variables that can be read, with their start values."""
         from fmpy import model_description as md
         from fmpy.container_fmu import config
         from fmpy.container_fmu.cli import create_container_fmu
 
-        node = md.read_model_description(ring.fmu)
-        for variable in node.modelVariables:
-            variable.type = "Float64"  # The container's connections know only FMI 3's names.
-        inputs, outputs = node.modelVariables[:2], node.modelVariables[2:]
-        parts = [config.Component(name, ring.fmu, node) for name in ring.names]
-        wires = [config.Connection(parts[i - 1], outputs, p, inputs) for i, p in enumerate(parts)]
-        self.shown = {
-            name: md.ModelVariable(name, type="Real", causality="output", variability="continuous")
-            for name in ring.outputs
-        }
-        for name, start in ring.starts.items():
-            self.shown[f"{name}.y1"].start, self.shown[f"{name}.y1"].initial = repr(start), "exact"
-        time = md.ModelVariable("time", type="Real", causality="independent")
+        described = {path: md.read_model_description(path) for path in set(fmus.values())}
+        parts = {name: config.Component(name, path, described[path]) for name, path in fmus.items()}
+
+        def find(*names: str) -> tuple[Any, list[Any]]:
+            part = parts[names[0].partition(".")[0]]
+            own = {f"{part.name}.{v.name}": v for v in part.modelDescription.modelVariables}
+            for name in names:
+                own[name].type = "Float64"  # Its connections know only FMI 3's names.
+            return part, [own[name] for name in names]
+
+        self.shown, mapping = {}, {}
+        for name, start in shown.items():
+            variable = md.ModelVariable(name, type="Real", causality="local")
+            if start is not None:
+                variable.start, variable.initial = repr(start), "exact"
+            part, (inner,) = find(name)
+            self.shown[name], mapping[variable] = variable, [(part, inner)]
         whole = md.ModelDescription(
             fmiVersion="2.0",
-            modelName="ring",
-            instantiationToken="{ring}",
-            coSimulation=md.CoSimulation(fixedInternalStepSize=STEP),
-            modelVariables=[time, *self.shown.values()],
+            modelName="whole",
+            instantiationToken="{whole}",
+            coSimulation=md.CoSimulation(fixedInternalStepSize=step),
+            modelVariables=[
+                md.ModelVariable("time", type="Real", causality="independent"),
+                *mapping,
+            ],
         )
-        whole.outputs = [md.Unknown(variable=v) for v in self.shown.values()]
-        whole.initialUnknowns = whole.outputs[1::2]
-        sources = [[pair] for pair in itertools.product(parts, outputs)]
-        mapping = dict(zip(self.shown.values(), sources, strict=True))
+        connections = [config.Connection(*find(*ys), *find(*us)) for ys, us in wires]
         (folder / "packing").mkdir()
         create_container_fmu(
-            config.Configuration(False, whole, parts, wires, mapping),
+            config.Configuration(False, whole, list(parts.values()), connections, mapping),
             folder / "packing",
-            folder / "ring.fmu",
+            folder / "whole.fmu",
         )
-        (self.fmu,) = _fmpy_instances(folder / "ring.fmu", {"ring": None}, folder)
-        self.done = 0
+        (self.fmu,) = _fmpy_instances(folder / "whole.fmu", {"whole": None}, folder)
+        self.step, self.done = step, 0
 
     def advance(self, steps: int) -> None:
-        self.fmu.doStep(self.done * STEP, steps * STEP)
+        self.fmu.doStep(self.done * self.step, steps * self.step)
         self.done += steps
 
     def read(self, names: Sequence[str]) -> list[float]:
         return list(self.fmu.getReal([self.shown[name].valueReference for name in names]))
+
+
+def ring_container(folder: Path, ring: Ring) -> Container:
+    """Each pair of wires is one connection, which halves the calls."""
+    pairs = zip(ring.wires[::2], ring.wires[1::2], strict=True)
+    wires = [((y1, y2), (u1, u2)) for (y1, u1), (y2, u2) in pairs]
+    shown = dict.fromkeys(ring.outputs) | {f"{n}.y1": start for n, start in ring.starts.items()}
+    return Container(folder, dict.fromkeys(ring.names, ring.fmu), wires, shown, STEP)
 
 
 class Ecos(Resumable):

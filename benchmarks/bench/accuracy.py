@@ -1,0 +1,237 @@
+"""Time to a given error on motor_cart: cobond, the fixed-step peers, and SciPy with no FMUs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import cobond
+from bench import motor_cart, plot, tools
+from bench.contenders import (
+    Effort,
+    Entry,
+    Failed,
+    Process,
+    Setting,
+    at_their_best,
+    pinned_or_not,
+    rows,
+)
+from bench.figures import Section, Target, digits, ratios, spread, table
+from bench.motor_cart import INTERVAL, START, STATES, STOP, Array, Truth
+from bench.ring import HERE
+
+LOOSE, TIGHT = 1e-3, 1e-6
+OURS, ODEINT, ECOS = "cobond", "odeint", "ecospy"
+_METHODS = ("LSODA", "DOP853", "RK45", "RK23", "BDF", "Radau")
+_TIMED_STEP = 1e-4
+
+
+def _states(result: cobond.Result) -> Array:
+    return np.column_stack([result[name] for name in STATES])
+
+
+def _cobond(tolerance: float, backend: str = "native") -> tuple[Array, float]:
+    result = cobond.run("motor_cart", tolerance=tolerance, backend=backend)
+    return _states(result), result.summary["seconds"]
+
+
+def _scipy(method: str, truth: Truth, tolerance: float) -> tuple[Array, float]:
+    began = time.perf_counter()
+    states = motor_cart.solve(method, tolerance, truth.ranges)
+    return states, time.perf_counter() - began
+
+
+@dataclass
+class Adaptive:
+    """A solver that takes a tolerance."""
+
+    run: Callable[[float], tuple[Array, float]]
+    errors: dict[float, float] = field(default_factory=dict)
+    seconds: dict[float, list[float]] = field(default_factory=dict)
+
+    def descend(self, truth: Truth, rungs: int) -> None:
+        """Tightens the tolerance, `rungs` to a decade, until the error is well below the goal."""
+        for n in range(rungs, 12 * rungs):
+            tolerance = 10 ** (-n / rungs)
+            with contextlib.suppress(ArithmeticError, ValueError, cobond.SimulationError):
+                states, seconds = self.run(tolerance)
+                self.errors[tolerance], self.seconds[tolerance] = truth.error(states), [seconds]
+                if self.errors[tolerance] < TIGHT / 3:
+                    return
+        raise Failed("a solver never reached the answer of the plain ODE")
+
+    def loosest(self, error: float) -> float:
+        return max(tolerance for tolerance, found in self.errors.items() if found <= error)
+
+    def curve(self) -> list[tuple[float, float]]:
+        return [(self.errors[t], statistics.median(self.seconds[t])) for t in self.errors]
+
+
+@dataclass
+class Fixed:
+    """A peer, whose time is its cost of a step times the steps that it needs."""
+
+    entry: Entry
+    errors: dict[float, float] = field(default_factory=dict)
+
+    def refine(self, truth: Truth, budget: float) -> None:
+        """Halves the step while a run fits the budget, and at least until the order shows."""
+        best, cost = self.entry.process.setting, statistics.median(self.entry.costs)
+        for count in (5 * 2**n for n in range(20)):
+            step = INTERVAL / count
+            if len(self.errors) > 1 and (STOP / step * cost > budget or step * 1e9 % 1 > 1e-3):
+                break
+            with Process(Setting(best.tool, {**best.options, "step": step}, best.is_pinned)) as p:
+                found = p.call(rows, STATES, count, round(STOP / INTERVAL))
+            self.errors[step] = truth.error(np.array([START, *found]))
+        if not 0.8 < self.order < 1.2:
+            raise Failed(f"a peer does not converge to the plain ODE's answer: {self.errors}")
+
+    @property
+    def order(self) -> float:
+        *_, coarse, fine = self.errors.values()
+        return math.log2(coarse / fine)
+
+    def step_for(self, error: float) -> float:
+        step, found = min(self.errors.items(), key=lambda run: abs(math.log(run[1] / error)))
+        return float(step * (error / found) ** (1 / self.order))
+
+    def seconds(self, error: float) -> list[float]:
+        return [cost * STOP / self.step_for(error) for cost in self.entry.costs]
+
+    def remark(self, error: float) -> str:
+        is_inside = min(self.errors.values()) <= error <= max(self.errors.values())
+        how = "interpolated" if is_inside else f"**extrapolated** at order {self.order:.2f}"
+        return f"step {self.step_for(error):.2g} s, {how}"
+
+    def curve(self) -> list[tuple[float, float]]:
+        cost = statistics.median(self.entry.costs)
+        return [(error, cost * STOP / step) for step, error in self.errors.items()]
+
+
+def _peers(folder: Path, is_quick: bool) -> dict[str, list[Setting]]:
+    systems = {fmi: motor_cart.export(folder, fmi) for fmi in ((3,) if is_quick else (2, 3))}
+    peers: dict[str, list[Setting]] = {"FMPy container": [], ECOS: []}
+    for fmi, system in systems.items():
+        signs = cobond.build(f"{HERE / 'signs.py'}:Signs", folder / f"signs{fmi}.fmu", fmi=fmi)
+        options, note = {"system": system, "step": _TIMED_STEP}, f"FMI {fmi}"
+        peers["FMPy container"] += [
+            Setting(motor_cart.container, {**options, "signs": signs}, note=note)
+        ]
+        peers[ECOS] += pinned_or_not(tools.Ecos, note, **options)
+        if fmi == 2:
+            peers["libcosimpy"] = pinned_or_not(tools.Libcosim, note, **options)
+    return peers
+
+
+def _draw(path: Path, solvers: Mapping[str, Adaptive], peers: Mapping[str, Fixed]) -> None:
+    curves = [plot.Curve(name, solver.curve()) for name, solver in solvers.items()]
+    for name, peer in peers.items():
+        beyond = (TIGHT, statistics.median(peer.seconds(TIGHT)))
+        curves.append(plot.Curve(name, peer.curve(), beyond))
+    path.write_text(plot.work_precision(curves), encoding="utf-8")
+
+
+def time_to_error(folder: Path, effort: Effort, picture: Path | None) -> Section:
+    truth = Truth()
+    solvers = {OURS: Adaptive(_cobond), ODEINT: Adaptive(functools.partial(_scipy, ODEINT, truth))}
+    for method in _METHODS[: 2 if effort.is_quick else None]:
+        solvers[f"solve_ivp {method}"] = Adaptive(functools.partial(_scipy, method, truth))
+    for solver in solvers.values():
+        solver.descend(truth, rungs=2 if effort.is_quick else 4)
+    # Only those that could be solve_ivp's best are timed again, all along their curves.
+    first = {n: min(s.seconds[s.loosest(TIGHT)]) for n, s in solvers.items() if "_ivp" in n}
+    drawn = [OURS, ODEINT, *sorted(first, key=first.__getitem__)[:2]]
+    for name, solver in solvers.items():
+        goals = {solver.loosest(LOOSE), solver.loosest(TIGHT)}
+        is_drawn = name in drawn and picture
+        solver.seconds = {t: [] for t in solver.errors if t in goals or is_drawn}
+
+    with at_their_best(_peers(folder, effort.is_quick), effort) as entries:
+        for _ in range(effort.rounds):
+            for solver in solvers.values():
+                for tolerance, samples in solver.seconds.items():
+                    samples.append(solver.run(tolerance)[1])
+            for entry in entries.values():
+                entry.costs.append(entry.sample(effort))
+    peers = {name: Fixed(entry) for name, entry in entries.items()}
+    for peer in peers.values():
+        peer.refine(truth, budget=10 * effort.seconds)
+    if picture:
+        _draw(picture, {name: solvers[name] for name in drawn}, peers)
+    return _section(solvers, peers)
+
+
+def _section(solvers: Mapping[str, Adaptive], peers: Mapping[str, Fixed]) -> Section:
+    seconds: dict[tuple[str, float], list[float]] = {}
+    cells: dict[str, list[str]] = {name: [name] for name in (*solvers, *peers)}
+    for error in (LOOSE, TIGHT):
+        for name, solver in solvers.items():
+            tolerance = solver.loosest(error)
+            seconds[name, error] = solver.seconds[tolerance]
+            remark = f"tolerance {tolerance:.1e}, error {solver.errors[tolerance]:.1e}"
+            cells[name] += [spread(seconds[name, error], 1e3), remark]
+        for name, peer in peers.items():
+            seconds[name, error] = peer.seconds(error)
+            cells[name] += [spread(seconds[name, error], 1e3), peer.remark(error)]
+
+    def against(names: list[str], error: float) -> tuple[str, list[float]]:
+        best = min(names, key=lambda name: statistics.median(seconds[name, error]))
+        return best, ratios(seconds[best, error], seconds[OURS, error])
+
+    targets = []
+    for error, text, factor in ((TIGHT, "1e-6", 20_000), (LOOSE, "1e-3", 50)):
+        best, gain = against(list(peers), error)
+        how = ", extrapolated" * ("extrapolated" in peers[best].remark(error))
+        label = f"motor_cart to {text}: fastest peer ({best}{how}) ÷ cobond"
+        targets.append(Target(label, gain, at_least=factor))
+    best, gain = against([name for name in solvers if "_ivp" in name], TIGHT)
+    began = time.perf_counter()
+    result = cobond.run("motor_cart", tolerance=solvers[OURS].loosest(TIGHT))
+    overhead = time.perf_counter() - began - result.summary["seconds"]
+    step = [total / result.steps for total in seconds[OURS, TIGHT]]
+    loss = ratios(seconds[OURS, TIGHT], seconds[ODEINT, TIGHT])
+    dearer = ratios(step, peers[ECOS].entry.costs)
+    targets += [
+        Target(f"motor_cart to 1e-6: {best} ÷ cobond", gain, at_least=3),
+        Target("motor_cart to 1e-6: cobond ÷ odeint", loss, at_most=1.5),
+        Target("motor_cart: cobond's adaptive step ÷ ecospy's fixed step", dearer, at_most=1.5),
+    ]
+    costs = [[OURS, spread(step, 1e6), f"adaptive, {result.steps:,} steps to 1e-6"]]
+    for name, peer in peers.items():
+        costs.append([name, spread(peer.entry.costs, 1e6), peer.entry.process.setting.label])
+    parts = (
+        table(["", "ms to error 1e-3", "", "ms to error 1e-6", ""], list(cells.values())),
+        table(["", "µs a step", "Setting"], costs),
+        f"Besides stepping, a call of `cobond.run` takes {digits(1e3 * overhead)} ms.",
+    )
+    return Section("Time to a given error on motor_cart", "\n\n".join(parts), targets)
+
+
+def back_ends(effort: Effort) -> Section:
+    truth, tolerance = Truth(), 1e-5
+    seconds: dict[str, list[float]] = {"native": [], "python": []}
+    errors = {}
+    for _ in range(1 if effort.is_quick else effort.rounds):
+        for backend, samples in seconds.items():
+            states, spent = _cobond(tolerance, backend)
+            samples.append(spent)
+            errors[backend] = truth.error(states)
+            if not errors[backend] < 10 * tolerance:
+                raise Failed(f"{backend} FMUs are off by {errors[backend]:.3g}")
+    lines = [[name, spread(seconds[name], 1e3), f"{errors[name]:.1e}"] for name in seconds]
+    gain = ratios(seconds["python"], seconds["native"])
+    return Section(
+        "Native and Python FMUs on motor_cart",
+        table(["Back end", "ms of stepping at tolerance 1e-5", "Error"], lines),
+        [Target("motor_cart: Python FMUs ÷ native FMUs", gain, at_least=30)],
+    )
