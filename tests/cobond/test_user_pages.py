@@ -17,7 +17,16 @@ from cobond.scenario import schema
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"(?:<!-- (file|status): (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
-PAGES = ["tutorial", "scenarios", "tables", "checks", "command-line", "python", "results"]
+PAGES = [
+    "other-fmus",
+    "tutorial",
+    "scenarios",
+    "tables",
+    "checks",
+    "command-line",
+    "python",
+    "results",
+]
 
 
 def text_of(page):

@@ -3,7 +3,8 @@
  *   x' = v,  v' = gear * u - k x - d v - g
  *
  * With `floor` it bounces at x = 0. It ticks every `period`, asks for a step event once x has
- * passed `mark`, and ends the run at its `last` tick.
+ * passed `mark`, and ends the run at its `last` tick. Beyond `wall` it refuses its derivatives,
+ * or aborts if that is negative.
  */
 #include <math.h>
 #include <stdbool.h>
@@ -96,6 +97,7 @@ static int set_whole(Model *m, const unsigned *at, size_t count, const int *valu
 
 static int rates(Model *m, double *values, size_t count)
 {
+    if (m->r[X] > m->r[WALL] && m->r[WALL] < 0) abort();
     if (m->r[X] > m->r[WALL]) return DISCARD;
     derive(m);
     memcpy(values, m->r + DX, count * sizeof *values);

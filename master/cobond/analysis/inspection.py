@@ -75,11 +75,16 @@ def inspect(
     try:
         system = build_system(source, scheme=scheme, **options)
     except InputError as error:
-        if source.path is None or not _is_fmu(source.path):
+        if source.path is not None and _is_fmu(source.path):
+            # A lone FMU is worth describing even if its default experiment cannot be run.
+            facts = facts_of(open_fmu(source.path))
+            return Inspection(source.name, (facts,), (*facts.problems, str(error)))
+        if "experiment.stop_time is missing" not in str(error):
             raise
-        # A lone FMU is worth describing even if its default experiment cannot be run.
-        facts = facts_of(open_fmu(source.path))
-        return Inspection(source.name, (facts,), (*facts.problems, str(error)))
+        # Many SSPs leave it to the user, and the wiring does not depend on it.
+        options["start_time"], options["stop_time"] = 0.0, 1.0
+        found = inspect(source, scheme=scheme, **options)
+        return dataclasses.replace(found, experiment={}, problems=(*found.problems, str(error)))
     users: dict[str, list[Member]] = {}
     for member in system.members:
         users.setdefault(member.fmu.sha256, []).append(member)
@@ -112,7 +117,7 @@ def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
     connections = {labels[link.target]: _sum(link, labels) for link in system.links}
     for drive in system.drives:
         connections[labels[drive.target]] = getattr(drive.source, "text", "a table")
-    open_inputs = {}
+    open_inputs: dict[str, str] = {}
     for named in everything:
         variable, values = named.variable, names.members[named.signal.member].values
         if variable.causality == "input" and named.name not in connections:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -78,6 +78,14 @@ def _variables(page: _Page, fmu: FmuFacts, causalities: Sequence[str]) -> None:
         page.table([causality, "type", "variability", value, "unit", "description"], rows)
 
 
+def _span(times: Mapping[str, float | None]) -> str:
+    pace = f"steps of {times['step']:g} s" if times["step"] else f"tolerance {times['tolerance']:g}"
+    return (
+        f"from {times['start_time']:g} s to {times['stop_time']:g} s, {pace}, "
+        f"a row every {times['output_interval']:g} s"
+    )
+
+
 def _system(page: _Page, found: Inspection) -> None:
     rows = [
         [
@@ -95,12 +103,9 @@ def _system(page: _Page, found: Inspection) -> None:
         return
     page.lines("Algebraic loops", [", ".join(loop) for loop in found.loops], "none")
     page.lines("Remaining lags", found.lags, "none")
-    times = found.experiment
-    pace = f"steps of {times['step']:g} s" if times["step"] else f"tolerance {times['tolerance']:g}"
     order = ", then ".join(" and ".join(stage) for stage in found.stages)
     lines = [
-        f"from {times['start_time']:g} s to {times['stop_time']:g} s, {pace}, "
-        f"a row every {times['output_interval']:g} s",
+        *([_span(found.experiment)] if found.experiment else []),
         f"scheme {found.scheme}: {found.scheme_reason}",
         *([f"order: {_short(order, 400)}"] if len(found.stages) > 1 else []),
     ]
@@ -113,6 +118,8 @@ def command(
     json: Annotated[bool, typer.Option("--json", help="Print it all as JSON.")] = False,
     set_: options.Set = None,
     backend: options.Backend = None,
+    stop_time: options.StopTime = None,
+    output_interval: options.OutputInterval = None,
     tolerance: options.Tolerance = None,
     step: options.Step = None,
     scheme: options.Scheme = None,
@@ -128,6 +135,7 @@ def command(
       cobond inspect motor_cart --json
     """
     flags = {"tolerance": tolerance, "step": step, "scheme": scheme, "degree": degree}
+    flags |= {"stop_time": stop_time, "output_interval": output_interval}
     found = cobond.inspect(scenario, **options.overrides(set_, backend=backend, **flags))
     if json:
         import json as encoding

@@ -97,7 +97,9 @@ def _lags(wiring: Wiring, settings: Settings, stages: Sequence[Sequence[int]]) -
     delivery, told = deliveries(wiring, highest_degree(settings)), set()
     for reading, feed in _unsettled(wiring):
         is_after = all(stage_of.get(o.member, -1) < stage_of[feed.member] for o in feed.origins)
-        is_late = delivery[feed] is Delivery.HELD and not (is_after and feed.origins)
+        # A discrete input is always the value from the step's start, whatever the order.
+        is_fresh = is_after and any(origin.variable.is_continuous for origin in feed.origins)
+        is_late = delivery[feed] is Delivery.HELD and not is_fresh
         if is_late and reading.member not in told:
             told.add(reading.member)
             verb = "may follow" if reading.variable.feeds_from is None else "follows"

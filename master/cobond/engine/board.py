@@ -88,7 +88,8 @@ class Board:
             return Remains(member, call, None, 0, None)
         layout = json.loads((self._folder / "layout").read_text())
         numbers = np.fromfile(self._folder / "numbers")
-        if numbers[Register.CALL] >= 0:
+        # A note is the more exact: model exchange makes many calls for one operation.
+        if numbers[Register.CALL] >= 0 and not call:
             member, call = layout["calls"][int(numbers[Register.CALL])] or ("", "")
         rows = numbers[layout["cells"] :].reshape(-1, layout["width"])
         time, steps = float(numbers[Register.TIME]), int(numbers[Register.STEPS])

@@ -66,22 +66,21 @@ def _build_options(fmu: Description, interface: Interface) -> tuple[list[Path], 
     recipe = sources / "buildDescription.xml"
     if recipe.is_file():
         root = parse_xml(recipe, f"{fmu.origin}: {recipe.name}")
-        fitting = [
-            build
-            for build in root.iterfind("BuildConfiguration")
-            if build.get("modelIdentifier") == interface.identifier
-            and build.get("platform", PLATFORM) == PLATFORM
-        ]
+        builds = root.iterfind("BuildConfiguration")
+        fitting = [build for build in builds if build.get("platform", PLATFORM) == PLATFORM]
+        # One under another identifier is most likely misnamed, and better than none.
+        fitting.sort(key=lambda build: build.get("modelIdentifier") != interface.identifier)
         for build in fitting[:1]:
             for macro in build.iterfind("SourceFileSet/PreprocessorDefinition"):
                 if macro.get("optional") not in ("true", "1"):
                     options.append(f"-D{macro.get('name')}={macro.get('value', '1')}")
             for folder in build.iterfind("SourceFileSet/IncludeDirectory"):
-                options.append(f"-I{sources / folder.get('name')}")
-            return [sources / f.get("name") for f in build.iter("SourceFile")], options
+                options.append(f"-I{sources / folder.get('name', '')}")
+            return [sources / f.get("name", "") for f in build.iter("SourceFile")], options
     root = parse_xml(fmu.folder / "modelDescription.xml", str(fmu.origin))
-    listed = root.iterfind(f"*[@modelIdentifier='{interface.identifier}']/SourceFiles/File")
-    files = list(dict.fromkeys(sources / file.get("name") for file in listed))
+    kind = "ModelExchange" if interface is fmu.model_exchange else "CoSimulation"
+    listed = root.iterfind(f"{kind}/SourceFiles/File")
+    files = list(dict.fromkeys(sources / file.get("name", "") for file in listed))
     return files or sorted(sources.glob("*.c")), options
 
 
@@ -109,7 +108,7 @@ def _compiled(fmu: Description, interface: Interface) -> Path:
             for target in objects:
                 target.unlink()
 
-        key = f"{fmu.sha256[:32]}{compiler.identity[:16]}{digest(interface.identifier)[:8]}"
+        key = digest(fmu.sha256, compiler.identity, interface.identifier)
         return cached("compiled", key, fill) / name
     except BuildError as error:
         raise InputError(

@@ -93,10 +93,11 @@ class Loaded(Instance):
     def size(self, variable: Variable) -> int:
         """How many elements it has."""
         variables = self.fmu.variables
-        return math.prod(
+        sizes: list[Any] = [
             each if isinstance(each, int) else self._structure.get(each, variables[each].start)
             for each in variable.shape
-        )
+        ]
+        return int(math.prod(sizes))
 
     @abstractmethod
     def _instantiate(self) -> int | None: ...

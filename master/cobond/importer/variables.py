@@ -204,5 +204,5 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
         for each in variable.shape:
             size = each if isinstance(each, int) else variables[each].start
             if not isinstance(size, int) or size < 0:
-                raise ValueError(f"the array {variable.name} has a dimension of {size}")
+                raise ValueError(f"the array {variable.name} has a dimension of {size!r}")
     return variables

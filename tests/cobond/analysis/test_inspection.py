@@ -109,6 +109,13 @@ def test_loops_scheme_and_lags_are_those_of_a_run(letters, scheme):
     assert bool(found.lags) == (scheme != "implicit")
 
 
+def test_a_system_with_no_stop_time_still_shows_its_wiring():
+    found = cobond.inspect(stickler.split_mass(2, "vr") | {"experiment": {}})
+    assert found.loops
+    assert not found.experiment
+    assert "stop_time is missing" in found.problems[0]
+
+
 def test_a_scheme_that_the_fmus_cannot_serve_is_a_problem():
     found = cobond.inspect(stickler.split_mass(2, "v"), scheme="implicit")
     assert "cannot be rolled back" in found.problems[0]

@@ -52,7 +52,7 @@ def test_sources_are_compiled_with_their_build_description(tmp_path):
     (folder / "sources" / "all.c").write_text('#if FMI == 2\n#include "part.c"\n#endif\n')
     shutil.copy(SOURCES / "foreign_lag.c", folder / "sources" / "part.c")
     (folder / "sources" / "buildDescription.xml").write_text(
-        '<fmiBuildDescription fmiVersion="3.0"><BuildConfiguration modelIdentifier="lag">'
+        '<fmiBuildDescription fmiVersion="3.0"><BuildConfiguration modelIdentifier="old">'
         '<SourceFileSet><SourceFile name="all.c"/><PreprocessorDefinition name="FMI" value="2"/>'
         "</SourceFileSet></BuildConfiguration></fmiBuildDescription>"
     )

@@ -11,7 +11,8 @@ from support.foreign import oscillator, part, scenario
 def with_terminal(folder, flow_kind):
     (folder / "terminalsAndIcons").mkdir()
     (folder / "terminalsAndIcons" / "terminalsAndIcons.xml").write_text(
-        '<fmiTerminalsAndIcons fmiVersion="3.0"><Terminals><Terminal name="rig" matchingRule="plug">'
+        '<fmiTerminalsAndIcons fmiVersion="3.0"><Terminals>'
+        '<Terminal name="rig" matchingRule="plug">'
         '<Terminal name="flange" matchingRule="plug">'
         '<TerminalMemberVariable variableName="v" memberName="v" variableKind="signal"/>'
         f'<TerminalMemberVariable variableName="u" memberName="f" variableKind="{flow_kind}"/>'

@@ -130,6 +130,12 @@ def test_derivatives_that_stay_refused_fail_the_run_by_name(tmp_path):
     assert failure.value.result.time[-1] >= 0.45
 
 
+def test_a_crash_names_the_call_that_the_solver_made(tmp_path):
+    doomed = part(oscillator(tmp_path, 2, rollback=False), {"x": -1.0, "v": 1.0}, wall=-0.5)
+    with pytest.raises(cobond.RunFailed, match=r"^m: .*fmi2GetDerivatives"):
+        cobond.run(scenario({"m": doomed}), protected=True)
+
+
 def test_our_own_models_give_the_same_result_by_either_interface():
     whole = {"extends": "motor_cart", "experiment": {"stop_time": 0.5}}
     mixed = whole | {"components": {"cart": {"interface": "model-exchange"}}}

@@ -1,5 +1,7 @@
 """Every type of variable, arrays and clocks, through a real FMU."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ both_engines = pytest.mark.parametrize("engine", ["kernel", "fmpy"])
 def chain(folder, inputs, names="abc"):
     """Each input's value passes through all of them. The last link is listed first."""
     kinds = [name.removesuffix("_in") for name in inputs]
-    pairs = list(zip(names, names[1:], strict=False))[::-1]
+    pairs = list(pairwise(names))[::-1]
     signals = [(f"{a}.{kind}_out", f"{b}.{kind}_in") for a, b in pairs for kind in kinds]
     given = {f"a.{name}": value for name, value in inputs.items()}
     return scenario({name: part(folder) for name in names}, signals, inputs=given)
@@ -99,6 +101,15 @@ def test_fmi_1_takes_several_booleans_at_once(tmp_path):
     system = scenario(dict.fromkeys("ab", part(folder)), signals, inputs={"a.in0": True})
     result = cobond.run(system, step=0.05)
     assert (result["b.out0"][-1], result["b.out1"][-1]) == (0, 1)
+
+
+def test_the_lag_of_a_discrete_signal_through_an_fmu_is_told(tmp_path):
+    parts = {"a": part(passer(tmp_path / "a")), "b": part(lag(tmp_path / "b", 1))}
+    inputs = {"a.Boolean_in": {"formula": "t >= 0.5"}}
+    system = scenario(parts, [("a.Boolean_out", "b.in0")], inputs=inputs)
+    result = cobond.run(system, step=0.05, degree=0)
+    assert (result["a.Boolean_out"][10], result["b.out0"][10], result["b.out0"][11]) == (1, 0, 1)
+    assert any("lags it by a step" in warning for warning in result.warnings)
 
 
 def clocked(folder, causality, variability):
