@@ -82,26 +82,23 @@ def run_on_cluster(
             return index, dataclasses.replace(future.result(), key=key)
         except KilledWorker:
             return index, unfinished("failed", "several workers died while they had this case.")
-        except (CancelledError, OSError) as error:
-            raise SimulationError(
-                f"the cluster was lost ({error}). Run the same sweep again to go on with it."
-            ) from None
 
     try:
         threads = 0
         for count, (index, values) in enumerate(cases):
             try:
                 job = plan.job(values)
-            except InputError as error:
+                packed, files = pack(job, plan.yardstick)
+                new = {name: files[name]() for name in files.keys() - sent.keys()}
+            except (InputError, OSError) as error:
                 yield index, unfinished("invalid", error)
                 continue
-            packed, files = pack(job, plan.yardstick)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 # As tasks, not scattered data: the scheduler can give these to a new worker
                 # after the only one that held them has died.
-                for name in files.keys() - sent.keys():
-                    sent[name] = client.submit(bytes, files[name](), pure=False)
+                for name, content in new.items():
+                    sent[name] = client.submit(bytes, content, pure=False)
             contents = [sent[name] for name in files]
             future = client.submit(_task, sweep, packed, list(files), *contents, pure=False)
             running[future] = (index, plan.key(job))
@@ -112,7 +109,9 @@ def run_on_cluster(
                 yield ended()
         while running:
             yield ended()
-    except OSError as error:
+    except Exception as error:  # Once its scheduler is gone, a client raises many kinds.
+        if client.status == "running" and not isinstance(error, CancelledError | OSError):
+            raise
         raise SimulationError(
             f"the cluster was lost ({error}). Run the same sweep again to go on with it."
         ) from None

@@ -10,8 +10,8 @@ from cobond.errors import InputError
 from cobond.importer.archive import parse_xml
 from cobond.importer.description import Description, Variable
 from cobond.scenario.messages import at, listed, suggest
-from cobond.scenario.ssp import annotations
 from cobond.scenario.ssp import documents as xml
+from cobond.scenario.ssp import vendors
 from cobond.scenario.ssp.structure import Leaf, Node, Structure, open_system
 from cobond.scenario.ssp.transformations import Hop, Setting, kind_of, linear_map
 from cobond.scenario.units import are_compatible, conversion
@@ -152,7 +152,7 @@ def _component(leaf: Leaf, base_step: float | None) -> dict[str, Any]:
     return {
         "fmu": str(leaf.fmu.origin),
         "interface": _INTERFACES[implementation],
-        **annotations.component_settings(leaf.element, base_step),
+        **vendors.component_settings(leaf.element, base_step),
     }
 
 
@@ -162,7 +162,7 @@ def read_ssp(path: Path) -> dict[str, Any]:
     if not structure.leaves:
         raise InputError("there is no FMU in this system. Add a Component.")
     warnings: list[str] = []
-    sections = annotations.settings(root, structure.systems, warnings)
+    sections = vendors.settings(root, structure.systems, warnings)
     found = _Translation(structure, sections["master"].get("step"))
     if structure.unmatched:
         warnings.append(f"Bound values that match nothing: {listed(structure.unmatched)}.")

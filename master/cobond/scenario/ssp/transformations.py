@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from cobond.importer.description import Unit
 from cobond.scenario.ssp.documents import Element, every, real, required, tag, truth, whole
 from cobond.scenario.units import conversion, to_si
 
-_KEYS = {
+_KEYS: dict[str, Callable[[str], Any]] = {
     "BooleanMappingTransformation": truth,
     "IntegerMappingTransformation": whole,
     "EnumerationMappingTransformation": str,

@@ -13,7 +13,7 @@ from cobond import __version__
 from cobond.coupling.sources import Formula, Table
 from cobond.errors import InputError
 from cobond.importer.description import Value, Variable
-from cobond.scenario.ssp import annotations, generated
+from cobond.scenario.ssp import generated, vendors
 from cobond.scenario.ssp.documents import DEFAULT_SSD, Element
 from cobond.scenario.ssp.reader import item_numbers
 from cobond.scenario.ssp.transformations import kind_of
@@ -128,10 +128,11 @@ class _Diagram:
 def _parameter(parent: Element, member: Member, name: str, value: Value) -> None:
     variable = member.fmu.variables[name]
     _check_scalar(f"{member.name}.{name}", variable)
-    kind, text = kind_of(variable.type), value.hex() if isinstance(value, bytes) else value
+    kind = kind_of(variable.type)
+    text: object = value.hex() if isinstance(value, bytes) else value
     if kind == "Enumeration":
-        names = {number: item for item, number in item_numbers(member.fmu, variable).items()}
-        kind, text = (kind, names[value]) if value in names else ("Integer", value)  # type: ignore[index]
+        names = [item for item, n in item_numbers(member.fmu, variable).items() if n == value]
+        kind, text = (kind, names[0]) if names else ("Integer", value)
     is_wide = kind == "Integer" and isinstance(value, int) and not -(2**31) <= value < 2**31
     if is_wide or (isinstance(value, str) and _NOT_XML.search(value)):
         raise InputError(f"SSP 1.0 cannot hold the value of {member.name}.{name}. Change it.")
@@ -164,10 +165,10 @@ def _component(parent: Element, name: str, component: _Component, source: str) -
             _parameter(values, member, variable, value)
     if member.step or member.get_after_set:
         notes = _add(element, "ssd:Annotations")
-        ours = _add(notes, "ssc:Annotation", type=annotations.OURS)
+        ours = _add(notes, "ssc:Annotation", type=vendors.OURS)
         _add(ours, "cobond:Settings", step=member.step, get_after_set=member.get_after_set)
         if member.step:
-            osp = _add(notes, "ssc:Annotation", type=annotations.OSP)
+            osp = _add(notes, "ssc:Annotation", type=vendors.OSP)
             _add(osp, "osp:StepSizeHint", value=member.step)
 
 
@@ -208,12 +209,12 @@ def _settings(root: Element, top: Element, system: System) -> None:
     _add(oms, path, description="oms-ma", stepSize=step)
     times = {"startTime": settings.start_time, "stopTime": settings.stop_time}
     notes = _add(_add(root, "ssd:DefaultExperiment", **times), "ssd:Annotations")
-    osp = _add(notes, "ssc:Annotation", type=annotations.OSP)
+    osp = _add(notes, "ssc:Annotation", type=vendors.OSP)
     _add(osp, "osp:Algorithm/osp:FixedStepAlgorithm", baseStepSize=step)
-    keys: dict[str, Any] = {key: getattr(settings, key) for key in annotations.MASTER_KEYS}
+    keys: dict[str, Any] = {key: getattr(settings, key) for key in vendors.MASTER_KEYS}
     if settings.step:
         del keys["control"]
-    ours = _add(notes, "ssc:Annotation", type=annotations.OURS)
+    ours = _add(notes, "ssc:Annotation", type=vendors.OURS)
     ours = _add(ours, "cobond:Settings", output_interval=settings.output_interval, **keys)
     for column in system.columns:
         signal, index = column.signal, column.name.partition("[")[2]

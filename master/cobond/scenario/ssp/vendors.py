@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cobond.scenario.ssp import documents as xml
@@ -12,8 +12,8 @@ from cobond.scenario.ssp.documents import Element
 OURS = "org.cobond"
 OSP = "com.opensimulationplatform"
 
-EXPERIMENT_KEYS = {"output_interval": xml.real}
-MASTER_KEYS = {
+EXPERIMENT_KEYS: dict[str, Callable[[str], Any]] = {"output_interval": xml.real}
+MASTER_KEYS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("tolerance", "step", "min_step", "max_step"), xml.real),
     **dict.fromkeys(("degree", "threads"), xml.whole),
     **dict.fromkeys(("scheme", "control"), str),
