@@ -72,8 +72,13 @@ class Adaptive:
     def loosest(self, error: float) -> float:
         return max(tolerance for tolerance, found in self.errors.items() if found <= error)
 
+    def fastest(self, error: float) -> float:
+        """Among the tolerances that suffice. The loosest may lose time in rejected steps."""
+        enough = (tolerance for tolerance in self.seconds if self.errors[tolerance] <= error)
+        return min(enough, key=lambda tolerance: statistics.median(self.seconds[tolerance]))
+
     def curve(self) -> list[tuple[float, float]]:
-        return [(self.errors[t], statistics.median(self.seconds[t])) for t in self.errors]
+        return [(self.errors[t], statistics.median(self.seconds[t])) for t in self.seconds]
 
 
 @dataclass
@@ -86,9 +91,10 @@ class Fixed:
     def refine(self, truth: Truth, budget: float) -> None:
         """Halves the step while a run fits the budget, and at least until the order shows."""
         best, cost = self.entry.process.setting, statistics.median(self.entry.costs)
-        for count in (5 * 2**n for n in range(20)):
+        # Each is a whole number of nanoseconds, in which libcosimpy counts.
+        for count in (5 * 2**n for n in range(8)):
             step = INTERVAL / count
-            if len(self.errors) > 1 and (STOP / step * cost > budget or step * 1e9 % 1 > 1e-3):
+            if len(self.errors) > 1 and STOP / step * cost > budget:
                 break
             with Process(Setting(best.tool, {**best.options, "step": step}, best.is_pinned)) as p:
                 found = p.call(rows, STATES, count, round(STOP / INTERVAL))
@@ -108,9 +114,12 @@ class Fixed:
     def seconds(self, error: float) -> list[float]:
         return [cost * STOP / self.step_for(error) for cost in self.entry.costs]
 
+    def has_measured(self, error: float) -> bool:
+        return min(self.errors.values()) <= error <= max(self.errors.values())
+
     def remark(self, error: float) -> str:
-        is_inside = min(self.errors.values()) <= error <= max(self.errors.values())
-        how = "interpolated" if is_inside else f"**extrapolated** at order {self.order:.2f}"
+        how = f"**extrapolated** at order {self.order:.2f}"
+        how = "interpolated" if self.has_measured(error) else how
         return f"step {self.step_for(error):.2g} s, {how}"
 
     def curve(self) -> list[tuple[float, float]]:
@@ -118,8 +127,8 @@ class Fixed:
         return [(error, cost * STOP / step) for step, error in self.errors.items()]
 
 
-def _peers(folder: Path, is_quick: bool) -> dict[str, list[Setting]]:
-    systems = {fmi: motor_cart.export(folder, fmi) for fmi in ((3,) if is_quick else (2, 3))}
+def _peers(folder: Path) -> dict[str, list[Setting]]:
+    systems = {fmi: motor_cart.export(folder, fmi) for fmi in (2, 3)}
     peers: dict[str, list[Setting]] = {"FMPy container": [], ECOS: []}
     for fmi, system in systems.items():
         signs = cobond.build(f"{HERE / 'signs.py'}:Signs", folder / f"signs{fmi}.fmu", fmi=fmi)
@@ -153,10 +162,10 @@ def time_to_error(folder: Path, effort: Effort, picture: Path | None) -> Section
     drawn = [OURS, ODEINT, *sorted(first, key=first.__getitem__)[:2]]
     for name, solver in solvers.items():
         goals = {solver.loosest(LOOSE), solver.loosest(TIGHT)}
-        is_drawn = name in drawn and picture
-        solver.seconds = {t: [] for t in solver.errors if t in goals or is_drawn}
+        near = [t for t, error in solver.errors.items() if error < 10 * LOOSE and name in drawn]
+        solver.seconds = {t: [] for t in solver.errors if t in goals or t in near}
 
-    with at_their_best(_peers(folder, effort.is_quick), effort) as entries:
+    with at_their_best(_peers(folder), effort) as entries:
         for _ in range(effort.rounds):
             for solver in solvers.values():
                 for tolerance, samples in solver.seconds.items():
@@ -176,7 +185,7 @@ def _section(solvers: Mapping[str, Adaptive], peers: Mapping[str, Fixed]) -> Sec
     cells: dict[str, list[str]] = {name: [name] for name in (*solvers, *peers)}
     for error in (LOOSE, TIGHT):
         for name, solver in solvers.items():
-            tolerance = solver.loosest(error)
+            tolerance = solver.fastest(error)
             seconds[name, error] = solver.seconds[tolerance]
             remark = f"tolerance {tolerance:.1e}, error {solver.errors[tolerance]:.1e}"
             cells[name] += [spread(seconds[name, error], 1e3), remark]
@@ -190,13 +199,15 @@ def _section(solvers: Mapping[str, Adaptive], peers: Mapping[str, Fixed]) -> Sec
 
     targets = []
     for error, text, factor in ((TIGHT, "1e-6", 20_000), (LOOSE, "1e-3", 50)):
-        best, gain = against(list(peers), error)
-        how = ", extrapolated" * ("extrapolated" in peers[best].remark(error))
-        label = f"motor_cart to {text}: fastest peer ({best}{how}) ÷ cobond"
-        targets.append(Target(label, gain, at_least=factor))
+        best, _ = against(list(peers), error)
+        for name in dict.fromkeys([best, ECOS]):
+            notes = ["the fastest peer"] * (name == best)
+            notes += ["extrapolated"] * (not peers[name].has_measured(error))
+            label = f"motor_cart to {text}: {name} ({', '.join(notes)}) ÷ cobond".replace(" ()", "")
+            targets.append(Target(label, against([name], error)[1], at_least=factor))
     best, gain = against([name for name in solvers if "_ivp" in name], TIGHT)
     began = time.perf_counter()
-    result = cobond.run("motor_cart", tolerance=solvers[OURS].loosest(TIGHT))
+    result = cobond.run("motor_cart", tolerance=solvers[OURS].fastest(TIGHT))
     overhead = time.perf_counter() - began - result.summary["seconds"]
     step = [total / result.steps for total in seconds[OURS, TIGHT]]
     loss = ratios(seconds[OURS, TIGHT], seconds[ODEINT, TIGHT])

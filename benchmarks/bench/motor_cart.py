@@ -53,7 +53,7 @@ def rates(t: float, y: Array) -> list[float]:
 
 
 def solve(method: str, tolerance: float, ranges: Array | float) -> Array:
-    """The states at every row. SciPy is told each state's range, which suits the error's measure."""
+    """The states at every row. SciPy is told the ranges, by which errors are measured."""
     from scipy.integrate import odeint, solve_ivp
 
     accuracy: dict[str, Any] = {"rtol": tolerance, "atol": tolerance * ranges}

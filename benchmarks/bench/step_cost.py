@@ -116,7 +116,13 @@ def plain(folder: Path, effort: Effort, sizes: Sequence[int], is_duel: bool) -> 
         for size in sizes:
             label = f"Ring of {size:,}: {ours} ÷ bare C loop"
             targets.append(Target(label, costs.ratio(ours, BARE, size), at_most=3))
-    return Section("A fixed step", costs.text(sizes), targets)
+    lines = [
+        [f"{name} ÷ {HELD}", *(spread(costs.ratio(name, HELD, size)) for size in sizes)]
+        for name in costs.samples
+        if name not in (BARE, HELD, DEFAULT, ECOS)
+    ]
+    others = table(["Ratio", *(f"{size:,} FMUs" for size in sizes)], lines)
+    return Section("A fixed step", f"{costs.text(sizes)}\n\n{others}", targets)
 
 
 def writing(folder: Path, effort: Effort, sizes: Sequence[int]) -> Section:
