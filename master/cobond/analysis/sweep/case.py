@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import math
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from cobond.analysis.sweep.cases import LABEL, Values
 from cobond.analysis.yardsticks import choose
 from cobond.coupling.sources import Table
 from cobond.errors import Error, InputError
+from cobond.importer import loading
+from cobond.importer.description import Description
 from cobond.results.recorder import Recorder
 from cobond.results.result import Result, RunFailed
 from cobond.running import Job, prepare
@@ -159,6 +162,7 @@ def warm_up(job: Job, yardstick: Yardstick | None) -> None:
 
     def load() -> None:
         import_module("fmpy")
+        import_module("cobond.importer.fmi3")
 
         if job.system.settings.engine == "kernel":
             from cobond.engine.kernel import library
@@ -172,7 +176,15 @@ def warm_up(job: Job, yardstick: Yardstick | None) -> None:
                 import_module(f"cobond.analysis.{module}")
             registry()
 
+    def open_library(fmu: Description) -> None:
+        if fmu.co_simulation:
+            with contextlib.suppress(Error), contextlib.ExitStack() as cleanup:
+                loading.load(fmu, fmu.co_simulation, cleanup)
+
     once("warm", load)
+    # Only the native FMUs built here are known to run nothing when they are loaded.
+    for fmu in (m.fmu for m in job.system.members if m.recipe and not m.fmu.is_python):
+        once(("loaded", fmu.sha256), functools.partial(open_library, fmu))
 
 
 def run_case(plan: Plan, values: Values) -> Record:

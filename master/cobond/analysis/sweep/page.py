@@ -86,7 +86,7 @@ def render(sweep: Sweep) -> bytes:
         "columns": [_axis(sweep, name, rows) for name in dict.fromkeys(names)],
         "verdicts": [verdicts[row] for row in rows],
         "colours": _VERDICTS,
-        "varied": [name for name in sweep.varied if name != LABEL],
+        "varied": sweep.varied,
         "x": x,
         "y": y,
     }

@@ -4,6 +4,7 @@ import csv
 import importlib.util
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -176,7 +177,7 @@ def test_an_interrupted_sweep_passes_for_no_whole_one_and_resumes(spring, tmp_pa
     assert main(words) == 0
     assert json.loads((out / "sweep.json").read_text())["reused"] == 2
     assert [row["time"] for row in rows_of(out / "sweep.csv")] == ["1.0", "2.0", "3.0"]
-    assert sorted(os.listdir(out)) == ["sweep.csv", "sweep.html", "sweep.json", "sweep.jsonl"]
+    assert sorted(path.suffix for path in out.iterdir()) == [".csv", ".html", ".json", ".jsonl"]
 
 
 def test_the_command_keeps_text_as_text_and_tells_by_its_status(spring, tmp_path, capfd):
@@ -188,6 +189,12 @@ def test_the_command_keeps_text_as_text_and_tells_by_its_status(spring, tmp_path
     assert [rows[0][key] for key in ("label", "mass.m", "limit")] == ["'=1+1", "1000 g", "15 cm"]
     assert "</script><b>" not in (tmp_path / "sweep.html").read_text(encoding="utf-8")
     assert main([*words, "--vary", "spring.k=-100:400:2"]) == 3
+    browser = need(shutil.which("chromium") or shutil.which("google-chrome"), "no Chromium")
+    flags = ["--headless", "--disable-background-networking", "--dump-dom"]
+    flags += ["--no-sandbox"] * (os.name == "posix" and os.geteuid() == 0)
+    flags += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "sweep.html").as_uri()]
+    page = subprocess.run([browser, *flags], capture_output=True, text=True, timeout=120).stdout
+    assert page.partition('<div id="plot"')[2].partition("<script")[0].count('class="point"') == 2
 
 
 @pytest.mark.parametrize(
@@ -207,7 +214,7 @@ def test_a_refused_sweep_changes_nothing(spring, tmp_path, capfd, words, message
     (tmp_path / "sweep.csv").write_text("mine")
     assert main(["sweep", str(spring), "--out", str(tmp_path), *words]) == 2
     assert message in capfd.readouterr().err
-    assert sorted(os.listdir(tmp_path)) == ["spring.toml", "sweep.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["spring.toml", "sweep.csv"]
     assert (tmp_path / "sweep.csv").read_text() == "mine"
 
 
