@@ -41,7 +41,7 @@ class Finding:
 
 
 def _megabytes(kind: str) -> float:
-    """Resident memory: VmRSS now, or VmHWM at its peak."""
+    """Resident memory: RssAnon, which leaves out mapped files, or VmHWM, the peak of all."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(kind)) * 1024 / 1e6
 
@@ -75,7 +75,7 @@ def _repeat(count: int) -> list[float]:
             cobond.run("motor_cart", stop_time=0.1)
         gc.collect()
         files = len(list(Path("/proc/self/fd").iterdir()))
-        return [_megabytes("VmRSS"), files, Path("/proc/self/maps").read_text().count("\n")]
+        return [_megabytes("RssAnon"), files, Path("/proc/self/maps").read_text().count("\n")]
 
     early = held_after(count // 10)
     return [b - a for a, b in zip(early, held_after(count - count // 10), strict=True)]

@@ -5,10 +5,12 @@ Setting up is never timed. A tool's library is imported only in the process that
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -246,26 +248,36 @@ class Libcosim(Resumable):
 
 
 class Cobond:
-    """Each advance is a whole run from the start: instantiating, stepping, and writing files."""
+    """`cobond.run`, cut in two so that loading is not timed. Each advance is a new, whole run."""
 
     def __init__(self, folder: Path, ring: Ring, csv: bool = False, **master: Any) -> None:
-        self.ring, self.master = ring, master
+        from cobond.running import prepare
+
+        self.job = prepare(ring.scenario(1, **master), {})
         self.out = folder / "out" if csv else None
 
     def prepare(self, steps: int) -> None:
-        from cobond.running import prepare
+        from cobond.coupling.master import Master
+        from cobond.results.recorder import Recorder
 
         if self.out:
             shutil.rmtree(self.out, ignore_errors=True)
+        system, stop = self.job.system, steps * STEP
+        interval = STEP if self.out else stop
+        system = replace(
+            system, settings=replace(system.settings, stop_time=stop, output_interval=interval)
+        )
         self.result = None
-        self.job = prepare(self.ring.scenario(steps, bool(self.out), **self.master), {})
+        self.stack = contextlib.ExitStack()
+        self.files = Recorder(self.job.scenario, system, self.out)
+        self.master = self.stack.enter_context(Master(system, self.files.add))
 
     def advance(self, steps: int) -> None:
-        from cobond.results.recorder import Recorder
-
-        with Recorder(self.job.scenario, self.job.system, self.out) as files:
-            self.result = self.job.execute(files)
-            files.publish(self.result)
+        with self.files:
+            with self.stack:
+                self.master.advance(steps * STEP)
+            self.result = self.files.finish(self.master.outcome)
+            self.files.publish(self.result)
 
     def read(self, names: Sequence[str]) -> list[float]:
         assert self.result is not None
