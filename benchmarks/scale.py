@@ -177,13 +177,13 @@ def main() -> int:
 
     findings = []
     for name in options.measures or MEASURES:
-        print(f"Measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="cobond-bench-") as folder:
-            findings += MEASURES[name](Path(folder), 100 if options.quick else 1)
-    text = f"{page.machine()}\n\n{table(['Claim', 'Measured', ''], [f.row() for f in findings])}"
-    print(text)
+            for finding in MEASURES[name](Path(folder), 100 if options.quick else 1):
+                print(*finding.row(), sep=": ", flush=True)
+                findings.append(finding)
     if options.write:
-        page.write("scale", text)
+        text = table(["Claim", "Measured", ""], [finding.row() for finding in findings])
+        page.write("scale", f"{page.machine()}\n\n{text}")
     return 0 if all(finding.holds for finding in findings) else 1
 
 
