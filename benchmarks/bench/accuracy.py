@@ -157,9 +157,9 @@ def time_to_error(folder: Path, effort: Effort, picture: Path | None) -> Section
         solvers[f"solve_ivp {method}"] = Adaptive(functools.partial(_scipy, method, truth))
     for solver in solvers.values():
         solver.descend(truth, rungs=2 if effort.is_quick else 4)
-    # Only those that could be solve_ivp's best are timed again, all along their curves.
+    # solve_ivp's slower methods are timed again only at the two errors, and are not drawn.
     first = {n: min(s.seconds[s.loosest(TIGHT)]) for n, s in solvers.items() if "_ivp" in n}
-    drawn = [OURS, ODEINT, *sorted(first, key=first.__getitem__)[:2]]
+    drawn = [OURS, ODEINT, min(first, key=first.__getitem__)]
     for name, solver in solvers.items():
         goals = {solver.loosest(LOOSE), solver.loosest(TIGHT)}
         near = [t for t, error in solver.errors.items() if error < 10 * LOOSE and name in drawn]

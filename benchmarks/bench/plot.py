@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 Point = tuple[float, float]
 
 _WIDTH, _HEIGHT = 640, 400
-_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 490, 36, 352
+_LEFT, _RIGHT, _TOP, _BOTTOM = 72, 490, 36, 352
 _LOOSEST, _TIGHTEST = -2, -7
 _COLOURS = ("#d55e00", "#0072b2", "#56b4e9", "#009e73", "#222222", "#777777", "#cc79a7")
 
@@ -65,7 +65,7 @@ def work_precision(curves: Sequence[Curve]) -> str:
     for number, (curve, points) in enumerate(zip(curves, shown, strict=True)):
         colour = _COLOURS[number % len(_COLOURS)]
         style = f'stroke-width="{1.5 if number else 3}"'
-        placed = [place(*point) for point in points]
+        placed = sorted(place(*point) for point in points)
         parts.append(_line(placed, colour, style))
         parts += [f'<circle cx="{x:.0f}" cy="{y:.0f}" r="2.5" fill="{colour}"/>' for x, y in placed]
         if curve.extrapolated:
