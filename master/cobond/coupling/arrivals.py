@@ -45,6 +45,10 @@ class Arrivals:
         """The member that has an event at the end of this step, or had one within it."""
         self.has_jumped = False
         """The step's signals are from after an event, so its error estimate means nothing."""
+        self.is_foreseen = False
+        """The coming event has been stepped up to."""
+        self.is_sudden = False
+        """The event came with a step's very start, from the inputs that had just been set."""
         self.ending: tuple[float, str] | None = None
         self.lags: dict[str, float] = {}
 
@@ -61,6 +65,8 @@ class Arrivals:
 
     def _cut_for(self, event: float) -> None:
         time, instant = self._r[R.TIME], self._timing.instant
+        self.is_foreseen |= event - time > 2 * instant
+        self.is_sudden = not self.is_foreseen
         if not self.may_cut:
             return
         if event - time > 2 * instant:
@@ -143,7 +149,7 @@ class Arrivals:
             raise SimulationError(
                 f"{instance.name}: fmi{instance.fmu.fmi}DoStep discarded a step of "
                 f"{2 * step:.3g} s at t = {time:.9g} s, and it cannot be tried again any shorter. "
-                "Give a smaller master.step or master.max_step, or check its inputs."
+                "Give a smaller master.step or master.max_step, or a tolerance if it can roll back."
             )
 
     def after_update(self, member: int) -> None:

@@ -61,13 +61,14 @@ class Assembler:
         feeds = list(feeds)
         sums = [each for feed in feeds for each in feed.sums]
         terms = [term for _, terms in sums for term in terms]
+        is_plain = all(len(terms) == 1 for _, terms in sums)
         if sums:
             yield ops.Linear(
                 source,
                 target,
                 planes,
                 slots_of(feeds),
-                tuple(accumulate(len(terms) for _, terms in sums)),
+                () if is_plain else tuple(accumulate(len(terms) for _, terms in sums)),
                 tuple(slot for slot, _ in terms),
                 (*(gain for _, gain in terms), *(offset for offset, _ in sums)),
             )
@@ -80,7 +81,7 @@ class Assembler:
             feeds = [f for f in self.wiring.all_feeds() if not inputs.isdisjoint(f.slots)]
             yield from self.sum(feeds, Plane.VALUE, Plane.VALUE)
             count = len(echoes)
-            ends, weights = tuple(range(1, count + 1)), (1.0,) * count + (0.0,) * count
+            ends, weights = (), (1.0,) * count + (0.0,) * count
             yield ops.Linear(
                 Plane.VALUE, Plane.VALUE, 1, tuple(echoes), ends, tuple(echoes.values()), weights
             )

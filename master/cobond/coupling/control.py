@@ -10,6 +10,7 @@ _SAFETY = 0.8
 MOST_SHRINKING = 0.2
 _MOST_GROWTH = 2.5
 _TINY = 1e-10
+_new = tuple.__new__
 
 _CONSTANTS = 30
 """The errors of this many time constants may add up."""
@@ -44,7 +45,9 @@ class PredictionControl:
             return Verdict(False, step * max(MOST_SHRINKING, _SAFETY * ratio ** (-1 / order)))
         growth = _SAFETY**0.3 * ratio ** (-0.7 / order) * self._last_ratio ** (0.4 / order)
         self._last_ratio = ratio if ratio > 1e-2 else 1e-2
-        return Verdict(True, step * (growth if growth < _MOST_GROWTH else _MOST_GROWTH))
+        step *= growth if growth < _MOST_GROWTH else _MOST_GROWTH
+        # The plain constructor of a tuple takes half the time of Verdict's own.
+        return _new(Verdict, (True, step))
 
 
 class Ecco:

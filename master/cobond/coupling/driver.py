@@ -85,6 +85,7 @@ class Driver(ABC):
         arrivals.may_cut, arrivals.needs_attention, arrivals.has_jumped = may_cut, True, True
 
     def cross(self, end: float) -> None:
+        self.arrivals.is_foreseen = True
         self.attempt_crossing(end)
         self.stepper.accept()
         self.checkpoint()

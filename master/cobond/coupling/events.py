@@ -18,7 +18,7 @@ R = Register
 
 _KEPT_TIMES = 1000
 _CHATTER_EVENTS = 200
-"""This many events within a millionth of the run are chatter."""
+"""This many events, each on the heels of the last, are chatter."""
 
 
 class Events:
@@ -46,7 +46,7 @@ class Events:
         self._reports[:, Report.NEXT_EVENT] = math.inf
         self.count = 0
         self.times: list[float] = []
-        self._burst = (0, -math.inf)
+        self._burst = (0, -math.inf, 0.0)
 
     def next_stop(self) -> tuple[float, bool]:
         """The next time that a step must end on, and whether that step crosses an event."""
@@ -121,11 +121,15 @@ class Events:
         self.count += 1
         if len(self.times) < _KEPT_TIMES:
             self.times.append(time)
-        first, began = self._burst
-        if culprit is None or time - began > 1e-6 * self._timing.duration:
-            self._burst = (self.count, time)
-        elif self.count - first > _CHATTER_EVENTS:
-            raise faults.chatter(culprit, time)
+        arrivals, steps = self._arrivals, self._r[R.STEPS]
+        length, last_time, last_steps = self._burst
+        # A relay in a sliding mode flips as soon as a step has shown it its own effect.
+        is_reflex = arrivals.is_sudden and steps - last_steps <= 3
+        is_hasty = time - last_time <= 1e-7 * self._timing.duration
+        length = length + 1 if culprit and (is_reflex or is_hasty) else 0
+        if length > _CHATTER_EVENTS:
+            raise faults.chatter(culprit or "", time)
+        self._burst, arrivals.is_foreseen, arrivals.is_sudden = (length, time, steps), False, False
 
     def _settle(self, due: list[Ticker]) -> None:
         stepper, arrivals = self._stepper, self._arrivals

@@ -27,7 +27,7 @@ class FixedDriver(Driver):
     def begin(self, step: float, is_rigid: bool) -> None:
         self.step, self.is_rigid = step, is_rigid
         self.r[R.FIXED_STEP] = step
-        self.depth = self.stepper.planner.depth
+        self.depth = 4 if self.stepper.planner.keeps_history else 1
         self.batch, self.left = _SHORTEST_BATCH, _SHORTEST_BATCH
         """The degree is chosen, and stability checked, after each batch."""
         self._slice = 1
@@ -60,7 +60,8 @@ class FixedDriver(Driver):
                 end = self.grid_time(grid + 1)
                 is_whole = is_on_grid and not is_cold and end <= limit + snap
                 if is_cold:
-                    end = min(end, time + max(3 * age, self.step / 1024, self.timing.instant))
+                    short = max(3 * age, self.step / 1024, self.timing.instant)
+                    end = time + short if time + 1.5 * short < min(end, limit) else end
                 end = limit if end >= limit - snap else end
                 self._run_one(end, self.step if is_whole else end - time)
             self.left -= int(r[R.STEPS] - steps)
@@ -98,6 +99,10 @@ class FixedDriver(Driver):
 
     def _review(self) -> None:
         r, planes = self.r, self.stepper.memory.planes
+        if self.depth == 1 and len(self.ranges):
+            swings = planes[Plane.SWING, : len(self.ranges)]
+            shares = swings / np.maximum(self.stepper.memory.scales(slice(len(swings))), 1e-300)
+            r[R.WORST0], r[R.CULPRIT0], swings[:] = shares.max(), float(shares.argmax()), 0.0
         errors = r[R.WORST0 : R.WORST0 + self.depth].tolist()
         if not any(errors) or self.arrivals.has_jumped:
             errors = [0.0] * self.depth

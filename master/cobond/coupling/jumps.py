@@ -36,7 +36,7 @@ class Jumps:
         times = self.times[slot] = [*self.times.get(slot, [])[-2:], time]
         if len(times) < 3:
             return
-        is_incessant = time - times[0] < 100 * timing.grace
+        is_incessant = time - times[0] < max(1e-6 * timing.duration, 5 * timing.grace)
         is_slight = share < _SLIGHT and slot < stepper.wiring.continuous
         if not is_incessant and not (is_slight and time - times[0] < timing.duration / 50):
             return
@@ -44,7 +44,7 @@ class Jumps:
         planes[Plane.NOISE, slot] = max(2 * planes[Plane.NOISE, slot], _AMPLIFICATION * size)
         self.times[slot] = []
         first_time, first_noise = self.raises.get(slot, (-math.inf, 0.0))
-        if time - first_time > 1e-5 * timing.duration:
+        if time - first_time > 1000 * timing.grace:
             self.raises[slot] = (time, float(planes[Plane.NOISE, slot]))
         elif planes[Plane.NOISE, slot] > _DIVERGED * first_noise:
             raise faults.unstable(

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from cobond.coupling import faults, strategy
+from cobond.coupling.control import Ecco
 from cobond.coupling.memory import Memory, Plane, Register
 from cobond.coupling.mislabelled import relabelled
 from cobond.coupling.parts import Parts
@@ -33,9 +35,15 @@ class Launch:
     def __init__(self, system: System, parts: Parts, board: Board) -> None:
         self._parts, self._board = parts, board
         system, notes = relabelled(system)
+        if isinstance(parts.control, Ecco):
+            system = replace(system, settings=replace(system.settings, control="ecco"))
         self.cast = cast(system)
         self.settings = self.cast.settings
         self.timing = Timing(self.settings.start_time, self.settings.stop_time)
+        if self.settings.tolerance and not all(role.is_ours for role in self.cast.roles):
+            # Some FMUs' solvers never recover from a very short step.
+            fineness = min(max(1e-3 * self.settings.tolerance, self.timing.fineness), 1e-8)
+            self.timing = replace(self.timing, fineness=fineness)
         self.wiring = Wiring(system, self.cast.roles)
         self._stepping = [role for role in self.cast.roles if role.period is None]
         self.stuck = [role.name for role in self._stepping if not role.interface.rollback]
@@ -50,6 +58,7 @@ class Launch:
         wiring, settings = self.wiring, vetting.settings
         has_events = any(role.stops_for_events for role in self._stepping)
         may_reject = settings.step is None or (has_events and not self.cast.is_rigid)
+        may_reject = may_reject or (not self.stuck and vetting.expects_discards())
         if not self.stuck and (may_reject or self.strategy.scheme.iterates):
             self.stuck = vetting.false_rollbacks()
         self.settings, self.notes = settings, self.notes + vetting.notes
@@ -67,7 +76,9 @@ class Launch:
             engine = Kernel(plan, memory)
         members = range(len(wiring.roles))
         engine.attach([self._instance(m, planner, engine, cleanup) for m in members])
-        stepper = Stepper(planner, plan, memory, engine, RowBuffer(memory, sink), self.timing)
+        stepper = Stepper(
+            planner, plan, memory, engine, RowBuffer(memory, sink), self.timing, self._board
+        )
         stepper.arrivals.may_cut &= not self.cast.is_rigid
         cleanup.callback(stepper.crew.close)
         return stepper

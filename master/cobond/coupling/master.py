@@ -66,6 +66,11 @@ class Master:
         return self._stepper.memory.registers[R.TIME] if self._stepper else self._timing.start
 
     @property
+    def has_ended(self) -> bool:
+        """`stop_when` or an FMU has ended the run."""
+        return self._stepper is not None and self._stepper.arrivals.ending is not None
+
+    @property
     def _running(self) -> Stepper:
         if self._stepper is None or self._is_over:
             raise InputError("The simulation is not running. Use it inside its `with` block.")

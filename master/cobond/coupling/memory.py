@@ -113,7 +113,9 @@ class Plane(IntEnum):
     LINE_VALUE = 18
     LINE_SLOPE = 19
     LINE_TIME = 20
-    INTEGRAL = 21
+    SWING = 21
+    """The largest change in one step since Python last cleared it."""
+    INTEGRAL = 22
 
 
 LEAST_RANGE = 1e-3

@@ -35,7 +35,9 @@ class Ticker:
         self._feeds = list(wiring.feeds[member].values())
         self._readings = list(wiring.readings[member].values())
         self._passing = [reading for reading in self._readings if wiring.needs(reading)]
-        through = wiring.feeding_through(member)
+        linked = [reading for reading in self._readings if reading.users]
+        through = {feed for reading in linked for feed in wiring.needs(reading)}
+        through = through if linked else wiring.feeding_through(member)
         smooth = [] if is_held else [f for f in self._feeds if f.variable.is_continuous]
         self._averaged = [feed for feed in smooth if feed not in through]
         self._is_clocked = bool(role.member.fmu.extensions.next_event_time)

@@ -101,7 +101,7 @@ class Linear(NamedTuple):
     planes: int
     targets: Indices
     ends: Indices
-    """Where each target's terms end among the sources."""
+    """Where each target's terms end among the sources. Empty if each has just one."""
     sources: Indices
     weights: tuple[float, ...]
     """A gain for each source, then an offset for each target."""
@@ -174,10 +174,15 @@ class Line(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """The errors of the first `depth` degrees. Stops if a signal is not finite."""
+    """The error of each degree. Stops if a signal is not finite."""
 
     signals: int
-    depth: int
+
+
+class Track(NamedTuple):
+    """Keep SWING, in place of an estimate that nothing needs at once. Stops likewise."""
+
+    signals: int
 
 
 class Spread(NamedTuple):
@@ -191,7 +196,7 @@ class Commit(NamedTuple):
 
     signals: int
     continuous: int
-    depth: int
+    keeps_history: int
 
 
 class Rows(NamedTuple):
@@ -215,7 +220,6 @@ class Next(NamedTuple):
 class Watch(NamedTuple):
     """Gather WORST."""
 
-    depth: int
     compares: int
     """Stop if a lower degree did better, as it does when a run turns unstable."""
 
@@ -265,6 +269,7 @@ Operation: TypeAlias = (
     | SourceCurve
     | Line
     | Estimate
+    | Track
     | Spread
     | Commit
     | Rows

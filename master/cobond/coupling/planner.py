@@ -62,7 +62,7 @@ class Planner:
         self.means = self._feeds(self.stepping, Delivery.MEAN, Delivery.SPLIT)
         step = settings.step
         is_plain = self.degree == 0 and step and is_multiple(settings.output_interval, step)
-        self.depth = 1 if is_plain and not wiring.system.stop_when else MAX_DEGREE + 1
+        self.keeps_history = not is_plain or wiring.system.stop_when is not None
         """With held inputs and every row on the grid, nothing needs a history."""
 
     def plan(self) -> ops.Plan:
@@ -86,7 +86,8 @@ class Planner:
         columns = tuple(wiring.slot(column.signal) for column in wiring.system.columns)
         add([ops.Rows(wiring.continuous, columns)])
         commit = self.assembler.since(commit.first)
-        fixed = ops.Program(first, add([ops.Watch(self.depth, self.settings.degree is None)]).last)
+        add([ops.Watch(self.settings.degree is None)] * self.keeps_history)
+        fixed = self.assembler.since(first)
 
         iterate = self._sweep(is_iteration=True) if self.iterates else add()
         restore = add(ops.Restore(member) for member in self.stepping)
@@ -263,7 +264,7 @@ class Planner:
             )
 
     def _estimate(self) -> Operations:
-        yield ops.Estimate(self.wiring.signals, self.depth)
+        yield (ops.Estimate if self.keeps_history else ops.Track)(self.wiring.signals)
         if self.settings.step is None:
             sums = (each for feed in self.means for each in feed.sums)
             slots = {slot for _, terms in sums for slot, _ in terms}
@@ -271,5 +272,5 @@ class Planner:
 
     def _commit(self) -> Operations:
         yield ops.Accumulate(slots_of(self._feeds(self.alone)))
-        yield ops.Commit(self.wiring.signals, self.wiring.continuous, self.depth)
+        yield ops.Commit(self.wiring.signals, self.wiring.continuous, self.keeps_history)
         yield from map(ops.LeaveEventMode, self.pausing)

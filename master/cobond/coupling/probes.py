@@ -75,6 +75,15 @@ class Probes:
 
         return self._first_finding(test, math.inf)
 
+    def discards(self) -> bool:
+        """Whether it refuses the step."""
+        try:
+            with self._spare() as spare:
+                spare.take(self._step, 0.0)
+        except (CallFailed, _Refused) as fault:
+            return isinstance(fault, _Refused)
+        return False
+
     def highest_order(self) -> int:
         """Of the input derivatives that it takes. OpenModelica's FMUs refuse all but the first."""
         variables = self._role.member.fmu.variables.values()

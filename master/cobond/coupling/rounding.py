@@ -27,6 +27,7 @@ class Rounding:
         self._owners.update({slot: self._owners[fed] for slot, fed in wiring.echoes.items()})
         self._ingredients: dict[int, NDArray[np.intp]] = {}
         self.excused: list[int] = []
+        self._pause = self._skips = 0
 
     def _made_from(self, member: int) -> NDArray[np.intp]:
         if member not in self._ingredients:
@@ -51,6 +52,15 @@ class Rounding:
 
     def excuses(self, slot: int, degree: int) -> bool:
         """Whether this signal's gap in the step just tried is newly allowed for."""
+        # Looking costs as much as ten steps, so it grows rarer while it finds nothing.
+        self._skips += 1
+        if self._skips <= self._pause:
+            return False
+        is_excused = self._look(slot, degree)
+        self._pause, self._skips = 0 if is_excused else min(self._pause + 1, 15), 0
+        return is_excused
+
+    def _look(self, slot: int, degree: int) -> bool:
         r, planes = self._memory.registers, self._memory.planes
         if slot not in self._owners:
             return False

@@ -22,7 +22,7 @@ from cobond.coupling.timing import Timing
 from cobond.coupling.wiring import slots_of
 from cobond.engine.interpreter import Interpreter
 from cobond.errors import SimulationError
-from cobond.importer.instance import DISCARD, OK, CallFailed, Instance, as_signal
+from cobond.importer.instance import DISCARD, OK, CallFailed, Instance, Witness, as_signal
 
 R, P = Register, Plane
 
@@ -38,6 +38,7 @@ class Stepper:
         engine: Interpreter,
         rows: RowBuffer,
         timing: Timing,
+        witness: Witness,
     ) -> None:
         self.wiring, self.plan, self.memory, self.rows = planner.wiring, plan, memory, rows
         self.planner, self.timing = planner, timing
@@ -46,8 +47,7 @@ class Stepper:
         self.engine_run, self._r = engine.run, memory.registers
         self.arrivals = Arrivals(planner, memory, self.instances, timing)
         self.relays = Relays(self.wiring, self.instances, self.arrivals)
-        is_free = [each.in_kernel and not each.fmu.is_python for each in self.instances]
-        self.crew = Crew(engine.run, is_free, planner.settings.threads)
+        self.crew = Crew(engine.run, self.instances, witness, planner.settings.threads)
         self.loops = [LoopSolver(loop.slots, self.wiring.continuous, memory) for loop in plan.loops]
         smooth = (reading for reading in planner.coupled if reading.variable.is_continuous)
         self._coupled = np.array(slots_of(smooth), np.intp)
@@ -144,7 +144,7 @@ class Stepper:
                 )
             case ops.Watch():
                 self.arrivals.needs_attention = True
-            case ops.Estimate():
+            case ops.Estimate() | ops.Track():
                 raise self._retreat(self._not_finite())
             case ops.Source(source, slot) | ops.SourceCurve(source, slot):
                 raise SimulationError(

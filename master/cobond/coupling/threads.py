@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from time import perf_counter
 
 from cobond.coupling.plan import Program
+from cobond.importer.instance import Instance, Witness
 
 _HAND_OVER = 100e-6
 """About what it costs, in seconds, to wake threads and wait for them."""
@@ -25,14 +27,22 @@ class Crew:
     """Members share no slots within a stage, so threads change no result."""
 
     def __init__(
-        self, run: Callable[[int, int, int], int], is_free: Sequence[bool], threads: int | None
+        self,
+        run: Callable[[int, int, int], int],
+        instances: Sequence[Instance],
+        witness: Witness,
+        threads: int | None,
     ) -> None:
-        self._run, self._is_free = run, is_free
+        self._run, self._witness = run, witness
+        self._names = [instance.name for instance in instances]
+        self._is_free = [each.in_kernel and not each.fmu.is_python for each in instances]
+        self._busy: set[str] = set()
+        self._lock = Lock()
         self._is_forced = threads is not None and threads > 1
         self._most = threads or _cores()
         self._pool: ThreadPoolExecutor | None = None
-        self._samples: list[list[float]] = [[] for _ in is_free]
-        self._shares: dict[int, list[list[Program]]] = {}
+        self._samples: list[list[float]] = [[] for _ in instances]
+        self._shares: dict[int, list[list[tuple[int, Program]]]] = {}
         self.is_timing = False
         self.threads_used = 1
 
@@ -68,17 +78,28 @@ class Crew:
         for index, last in sorted(stops + theirs):
             resume(index, last)
 
-    def _run_all(self, programs: list[Program]) -> list[tuple[int, int]]:
-        return [(self._run(first, last, 1), last) for first, last in programs]
+    def _run_all(self, share: Stage) -> list[tuple[int, int]]:
+        stops = []
+        for member, (first, last) in share:
+            self._toggle(member)
+            stops.append((self._run(first, last, 1), last))
+            self._toggle(member)
+        return stops
+
+    def _toggle(self, member: int) -> None:
+        """Say who is stepping, since a crash does not tell which thread it came from."""
+        with self._lock:
+            self._busy ^= {self._names[member]}
+            self._witness.note(" or ".join(sorted(self._busy)), "DoStep")
 
     def _share_out(self, number: int, stage: Stage) -> None:
         count = min(self._most, len(stage))
-        shares: list[list[Program]] = [[] for _ in range(count)]
+        shares: list[list[tuple[int, Program]]] = [[] for _ in range(count)]
         loads = [0.0] * count
         for member, program in sorted(stage, key=lambda pair: -self.seconds(pair[0])):
             # Those that hold Python's lock all stay in this thread.
             lightest = loads.index(min(loads)) if self._is_free[member] else 0
-            shares[lightest].append(program)
+            shares[lightest].append((member, program))
             loads[lightest] += self.seconds(member)
         is_sure = len(self._samples[stage[0][0]]) > 2
         if count > 1 and (

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 class Timing:
     start: float
     stop: float
+    fineness: float = 1e-11
+    """The shortest step, as a share of the run."""
 
     @property
     def duration(self) -> float:
@@ -23,7 +25,7 @@ class Timing:
     @property
     def instant(self) -> float:
         """The step that crosses an event, and the first step of a cold start."""
-        return max(1e-11 * self.duration, 8 * self.snap)
+        return max(self.fineness * self.duration, 8 * self.snap)
 
     @property
     def resolution(self) -> float:

@@ -91,6 +91,11 @@ class Vetting:
             f"kept within {longest:g} s. {remedy}"
         )
 
+    def expects_discards(self) -> bool:
+        """FMI 2 can go on from a discarded step only by rollback, which costs a save a step."""
+        old = [r for r in self._wiring.roles if r.member.fmu.fmi == 2 and r.interface.variable_step]
+        return any(discards for _, discards in self._probe(old, Probes.discards))
+
     def false_rollbacks(self) -> list[str]:
         names = [
             r.name for r, is_true in self._probe(self._wiring.roles, Probes.replays) if not is_true

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import count
 from typing import Any
 
 from cobond.coupling import plan as ops
@@ -27,7 +28,7 @@ class Arithmetic:
     def Linear(self, op: ops.Linear) -> None:
         for n in range(op.planes):
             source, target, term = self.p[op.source_plane + n], self.p[op.target_plane + n], 0
-            for i, (slot, end) in enumerate(zip(op.targets, op.ends, strict=True)):
+            for i, (slot, end) in enumerate(zip(op.targets, op.ends or count(1), strict=False)):
                 total = op.weights[len(op.sources) + i] if n == 0 else 0.0
                 for k in range(term, end):
                     total += op.weights[k] * source[op.sources[k]]
@@ -156,12 +157,20 @@ class Arithmetic:
             g2 = g1 * r1 - p[P.HISTORY2][j]
             g3 = g2 * r2 - p[P.HISTORY3][j]
             gaps = (abs(change), abs(g1) * w0, abs(g2) * (w0 * w1), abs(g3) * (w0 * w1 * w2))
-            for degree in range(op.depth):
+            for degree in range(4):
                 excess = gaps[degree] - allowance
                 if excess > errors[degree] * scale:
                     errors[degree], r[R.CULPRIT0 + degree] = excess / scale, j
         for degree, error in enumerate(errors):
             r[R.ERROR0 + degree] = error
+        return False
+
+    def Track(self, op: ops.Track) -> bool:
+        for j in range(op.signals):
+            change = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j])
+            if not math.isfinite(change):
+                return True
+            self.p[P.SWING][j] = max(self.p[P.SWING][j], change)
         return False
 
     def Spread(self, op: ops.Spread) -> None:
@@ -185,7 +194,7 @@ class Arithmetic:
             y, old = value[j], high[j] - low[j]
             if j >= op.continuous:
                 p[P.PREVIOUS][j] = d0[j]
-            if op.depth > 1:
+            if op.keeps_history:
                 e1 = (y - d0[j]) * r0
                 e2 = (e1 - d1[j]) * r1
                 d1[j], d2[j], d3[j] = e1, e2, (e2 - d2[j]) * r2
@@ -218,7 +227,7 @@ class Arithmetic:
 
     def Watch(self, op: ops.Watch) -> bool:
         r, used = self.r, int(self.r[R.DEGREE])
-        for degree in range(op.depth):
+        for degree in range(4):
             r[R.WORST0 + degree] = max(r[R.WORST0 + degree], r[R.ERROR0 + degree])
         lower = r[R.ERROR0 : R.ERROR0 + used]
         return bool(op.compares) and any(error < r[R.ERROR0 + used] for error in lower)

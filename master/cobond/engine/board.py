@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.coupling.memory import Memory, Register, cells_needed
+from cobond.coupling.memory import Memory, Plane, Register, cells_needed
 from cobond.importer.instance import WARNING
 
 _BUFFERED_CELLS = 1 << 16
@@ -54,6 +54,14 @@ class Board:
         numbers = np.frombuffer(self._map("numbers", 8 * (count + height * width)))
         return Memory(numbers[:count], numbers[count:].reshape(height, width), members, slots)
 
+    def reopened(self, members: int) -> Memory | None:
+        """The memory that another board keeps in this folder, once that is published."""
+        if self._folder is None or not (self._folder / "layout").is_file():
+            return None
+        layout = json.loads((self._folder / "layout").read_text())
+        slots = (layout["cells"] - cells_needed(members, 0)) // len(Plane)
+        return self.memory(members, slots, layout["width"] - 1)
+
     def publish(self, memory: Memory, calls: Sequence[tuple[str, str] | None]) -> None:
         """Say how to read the memory, and which member and call each operation stands for."""
         if self._folder is not None:
@@ -77,7 +85,8 @@ class Board:
     def last_lines(self, member: str) -> str:
         """The end of the log, from this member's last few messages on, ready to be appended."""
         lines = self._text[_NOTE_BYTES:].lstrip(b"\0").decode(errors="replace").splitlines()
-        own = [number for number, line in enumerate(lines) if line.startswith(f"{member}: ")]
+        marks = tuple(f"{name}: " for name in member.split(" or "))
+        own = [number for number, line in enumerate(lines) if line.startswith(marks)]
         shown = lines[own[-_SHOWN_LINES:][0] :][-4 * _SHOWN_LINES :] if own else []
         return "".join(["\nIts last log lines:"] * bool(shown) + [f"\n  {line}" for line in shown])
 

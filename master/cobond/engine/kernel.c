@@ -7,12 +7,15 @@
 /* Each operation returns this, to go on, or the other, to hand over to Python. */
 enum { GO, STOP };
 
+/* The loop at the end stays in registers only if the rarer operations are kept out of it. */
+#define OUT_OF_LINE __attribute__((noinline))
+
 #include "kernel_calls.h"
 #include "kernel_curves.h"
 #include "kernel_history.h"
 #include "kernel_sources.h"
 
-static inline int execute(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int execute(const Kernel *k, const Operation *op)
 {
     double *r = k->registers;
     switch ((enum Kind)op->kind) {
@@ -28,6 +31,7 @@ static inline int execute(const Kernel *k, const Operation *op)
     case SourceCurve: return source_curve(k, op);
     case Line: return line(k, op);
     case Estimate: return estimate(k, op);
+    case Track: return track(k, op);
     case Spread: return spread(k, op);
     case Commit: return commit(k, op);
     case Rows: return rows(k, op);
@@ -47,18 +51,34 @@ static inline int execute(const Kernel *k, const Operation *op)
 /* Returns the index of the operation that stopped, or -1 after all the repeats. */
 EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
 {
-    const Operation *operations = k->operations;
+    const Operation *const operations = k->operations;
+    Member *const members = k->members;
     volatile double *current = k->registers + CALL;
     for (; repeats > 0; repeats--) {
         for (int index = first; index < last; index++) {
             const Operation *op = operations + index;
-            if (op->kind <= Correct) {
-                Member *member = k->members + op->number[0];
-                *current = index;
-                if (!member->instance || call(k, member, op)) return index;
-            } else if (execute(k, op)) {
-                return index;
+            if (op->kind > Correct) {
+                if (execute(k, op)) return index;
+                continue;
             }
+            Member *member = members + op->number[0];
+            *current = index;
+            if (!member->instance) return index;
+            /* A member's Set, DoStep and Get mostly come in a row, and are taken in one go. */
+            if (op->kind == Set && op->direct) {
+                if (access_directly(member, member->set[Float64], op)) return index;
+                if (index + 1 == last || op[1].kind != DoStep || op[1].number[0] != op->number[0])
+                    continue;
+                op++, *current = ++index;
+            }
+            if (op->kind == DoStep) {
+                if (do_step(k, member, op->number[1])) return index;
+                if (index + 1 == last || op[1].kind != Get || op[1].number[0] != op->number[0])
+                    continue;
+                op++, *current = ++index;
+            }
+            if (op->direct ? access_directly(member, member->get[Float64], op) : call(k, member, op))
+                return index;
         }
     }
     *current = -1;

@@ -23,7 +23,8 @@ enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
 
 enum Plane {
     VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
-    HIGH, FLOOR, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, INTEGRAL
+    HIGH, FLOOR, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, SWING,
+    INTEGRAL
 };
 
 enum Type {
@@ -35,7 +36,7 @@ enum Part { WHOLE, FIRST_PART, LAST_PART };
 enum Kind {
     Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, Correct, Linear,
     Copy, Predict, Interpolate, Mean, Final, Head, Accumulate, Source, SourceCurve, Line, Estimate,
-    Spread, Commit, Rows, Condition, Next, Watch, Alarm, Fork, Solve, Relay
+    Track, Spread, Commit, Rows, Condition, Next, Watch, Alarm, Fork, Solve, Relay
 };
 
 enum Instruction {
@@ -64,6 +65,7 @@ typedef struct {
     int32_t number[3];
     List list[4];
     const double *weights;
+    double *direct; /* Where a Get or Set finds its doubles side by side, if it does. */
 } Operation;
 
 /* A formula has code and arguments; a table has times and values. */

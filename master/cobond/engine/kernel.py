@@ -44,6 +44,7 @@ class _Operation(Structure):
         ("number", c_int32 * 3),
         ("list", _List * 4),
         ("weights", c_void_p),
+        ("direct", c_void_p),
     )
 
 
@@ -89,7 +90,9 @@ class _Kernel(Structure):
 @functools.cache
 def library() -> ctypes.CDLL:
     source = Path(__file__).with_name("kernel.c")
-    return ctypes.CDLL(str(cached_library("kernel", [source], ["-fno-strict-aliasing"])))
+    return ctypes.CDLL(
+        str(cached_library("kernel", [source], ["-fno-strict-aliasing", "-ftree-vectorize"]))
+    )
 
 
 class Kernel(Interpreter):
@@ -138,6 +141,10 @@ class Kernel(Interpreter):
             block[:] = items
             entry.items, entry.count = block.ctypes.data, len(items)
             self._used += len(items)
+        if isinstance(op, ops.Get | ops.Set) and ops.TYPES[op.type] == "Float64":
+            first = op.slots[0]
+            if op.slots == tuple(range(first, first + len(op.slots))):
+                target.direct = self.memory.planes[op.plane, first:].ctypes.data
         if "member" in fields:
             member = fields["member"]
             self._scratch_sizes[member] = max(self._scratch_sizes[member], sum(map(len, lists)))

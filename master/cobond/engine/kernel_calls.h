@@ -60,7 +60,7 @@ static int pack(Member *member, int type, size_t i, double value)
     return GO;
 }
 
-static inline int get(const Kernel *k, Member *member, const Operation *op)
+static int get(const Kernel *k, Member *member, const Operation *op)
 {
     const int type = op->number[1];
     const List slots = op->list[1];
@@ -79,7 +79,7 @@ static inline int get(const Kernel *k, Member *member, const Operation *op)
     return GO;
 }
 
-static inline int set(const Kernel *k, Member *member, const Operation *op)
+static int set(const Kernel *k, Member *member, const Operation *op)
 {
     const int type = op->number[1];
     const List slots = op->list[1];
@@ -201,12 +201,21 @@ static int correct(const Kernel *k, Member *member, const Operation *op)
     return GO;
 }
 
-static inline int call(const Kernel *k, Member *member, const Operation *op)
+static inline int access_directly(Member *member, Function function, const Operation *op)
 {
-    if (op->kind == Get) return get(k, member, op);
-    if (op->kind == Set) return set(k, member, op);
-    if (op->kind == DoStep) return do_step(k, member, op->number[1]);
+    const List references = op->list[0];
+    void *instance = member->instance;
+    return checked(member, member->fmi == 3
+        ? ((Access3 *)function)(instance, references.items, references.count, op->direct,
+                                op->list[1].count)
+        : ((Access2 *)function)(instance, references.items, references.count, op->direct));
+}
+
+static OUT_OF_LINE int call(const Kernel *k, Member *member, const Operation *op)
+{
     switch (op->kind) {
+    case Get: return get(k, member, op);
+    case Set: return set(k, member, op);
     case SetSlopes: return set_slopes(k, member, op);
     case Save: return save(member);
     case Restore:

@@ -22,6 +22,11 @@ static inline int linear(const Kernel *k, const Operation *op)
     for (int p = 0; p < op->number[2]; p++) {
         const double *from = k->plane[op->number[0] + p];
         double *to = k->plane[op->number[1] + p];
+        if (op->list[1].count == 0) {
+            for (size_t i = 0; i < targets.count; i++)
+                to[targets.items[i]] = (p == 0 ? offsets[i] : 0) + gains[i] * from[sources[i]];
+            continue;
+        }
         int32_t term = 0;
         for (size_t i = 0; i < targets.count; i++) {
             double sum = p == 0 ? offsets[i] : 0;

@@ -40,16 +40,15 @@ static inline double scale_of(const Kernel *k, int j, Youth young, double *allow
 static inline int estimate(const Kernel *k, const Operation *op)
 {
     double *r = k->registers, error0 = 0, error1 = 0, error2 = 0, error3 = 0, allowance;
-    const int signals = op->number[0], is_deep = op->number[1] > 1;
+    const int signals = op->number[0];
     const double w0 = r[STEP], w1 = w0 + r[AGE1], w2 = w0 + r[AGE2];
-    const double r0 = is_deep ? 1 / w0 : 0, r1 = is_deep ? 1 / w1 : 0, r2 = is_deep ? 1 / w2 : 0;
+    const double r0 = 1 / w0, r1 = 1 / w1, r2 = 1 / w2;
     const Youth young = youth(r);
     for (int j = 0; j < signals; j++) {
         const double change = k->plane[VALUE][j] - k->plane[HISTORY0][j];
         if (!isfinite(change)) return STOP;
         const double scale = scale_of(k, j, young, &allowance);
         CONSIDER(0, fabs(change));
-        if (!is_deep) continue;
         const double g1 = change * r0 - k->plane[HISTORY1][j];
         const double g2 = g1 * r1 - k->plane[HISTORY2][j], g3 = g2 * r2 - k->plane[HISTORY3][j];
         CONSIDER(1, fabs(g1) * w0);
@@ -57,6 +56,19 @@ static inline int estimate(const Kernel *k, const Operation *op)
         CONSIDER(3, fabs(g3) * (w0 * w1 * w2));
     }
     r[ERROR0] = error0, r[ERROR1] = error1, r[ERROR2] = error2, r[ERROR3] = error3;
+    return GO;
+}
+
+static inline int track(const Kernel *k, const Operation *op)
+{
+    const double *value = k->plane[VALUE], *last = k->plane[HISTORY0];
+    double *swing = k->plane[SWING];
+    for (int j = 0, signals = op->number[0]; j < signals; j++) {
+        const double change = fabs(value[j] - last[j]);
+        if (change <= swing[j]) continue;
+        if (!isfinite(change)) return STOP;
+        swing[j] = change;
+    }
     return GO;
 }
 
@@ -76,12 +88,14 @@ static inline int spread(const Kernel *k, const Operation *op)
 
 static inline int commit(const Kernel *k, const Operation *op)
 {
-    double *r = k->registers, *d0 = k->plane[HISTORY0], *low = k->plane[LOW], *high = k->plane[HIGH];
-    const double *value = k->plane[VALUE], h = r[STEP];
+    double *r = k->registers, *restrict d0 = k->plane[HISTORY0];
+    double *restrict low = k->plane[LOW], *restrict high = k->plane[HIGH];
+    const double *restrict value = k->plane[VALUE], h = r[STEP];
     const int signals = op->number[0];
     for (int j = op->number[1]; j < signals; j++) k->plane[PREVIOUS][j] = d0[j];
-    if (op->number[2] > 1) {
-        double *d1 = k->plane[HISTORY1], *d2 = k->plane[HISTORY2], *d3 = k->plane[HISTORY3];
+    if (op->number[2]) {
+        double *restrict d1 = k->plane[HISTORY1], *restrict d2 = k->plane[HISTORY2];
+        double *restrict d3 = k->plane[HISTORY3];
         const double r0 = 1 / h, r1 = r[POINTS] >= 2 ? 1 / (h + r[AGE1]) : 0;
         const double r2 = r[POINTS] >= 3 ? 1 / (h + r[AGE2]) : 0;
         for (int j = 0; j < signals; j++) {
@@ -136,8 +150,8 @@ static inline int rows(const Kernel *k, const Operation *op)
 static inline int watch(const Kernel *k, const Operation *op)
 {
     double *r = k->registers;
-    for (int d = 0; d < op->number[0]; d++) r[WORST0 + d] = greater(r[WORST0 + d], r[ERROR0 + d]);
-    if (op->number[1])
+    for (int d = 0; d < 4; d++) r[WORST0 + d] = greater(r[WORST0 + d], r[ERROR0 + d]);
+    if (op->number[0])
         for (int d = 0; d < (int)r[DEGREE]; d++)
             if (r[ERROR0 + d] < r[ERROR0 + (int)r[DEGREE]]) return STOP;
     return GO;

@@ -7,6 +7,7 @@ from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Parts
 from cobond.coupling.rows import Sink
 from cobond.engine.board import Board
+from cobond.engine.interrupts import insisting_on_interrupts
 from cobond.errors import SimulationError
 from cobond.scenario.system import System
 
@@ -34,7 +35,7 @@ def simulate(
 def run_here(system: System, sink: Sink, parts: Parts | None, board: Board) -> Outcome:
     master = Master(system, sink, parts, board)
     try:
-        with master:
+        with insisting_on_interrupts(), master:
             master.advance(system.settings.stop_time)
     except SimulationError as error:
         master.outcome.status, master.outcome.message = "failed", str(error)

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from multiprocessing.connection import Connection
 from pathlib import Path
 from time import monotonic
@@ -88,13 +88,15 @@ def _receive(pipe: Connection) -> Any:
 
 
 def run_in_worker(
-    system: System, sink: Sink, parts: Parts | None, timeout: float | None
+    system: System, sink: Sink, parts: Parts | None, timeout: float | None, folder: Path | None = None
 ) -> Outcome:
+    """`folder` is an empty one for the board, if the caller wants to read that afterwards."""
     # Forking spares the worker half a second of imports.
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     ours, theirs = context.Pipe(duplex=False)
     relay, deadline = _Relay(sink), monotonic() + (math.inf if timeout is None else timeout)
-    with tempfile.TemporaryDirectory(prefix="cobond-") as name, _noting_interrupts() as interrupts:
+    scratch = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="cobond-")
+    with scratch as name, _noting_interrupts() as interrupts:
         board = Board(Path(name))
         worker = context.Process(target=_work, args=(system, parts, Path(name), theirs))
         worker.start()
