@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _states(result: cobond.Result) -> Array:
     return np.column_stack([result[name] for name in STATES])
 
 
-def _cobond(tolerance: float, backend: str = "native") -> tuple[Array, float]:
+def _cobond(tolerance: float, backend: Any = "native") -> tuple[Array, float]:
     result = cobond.run("motor_cart", tolerance=tolerance, backend=backend)
     return _states(result), result.summary["seconds"]
 

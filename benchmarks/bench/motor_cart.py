@@ -52,7 +52,7 @@ def rates(t: float, y: Array) -> list[float]:
     ]
 
 
-def solve(method: str, tolerance: float, ranges: Array | float) -> Array:
+def solve(method: Any, tolerance: float, ranges: Array | float) -> Array:
     """The states at every row. SciPy is told the ranges, by which errors are measured."""
     from scipy.integrate import odeint, solve_ivp
 

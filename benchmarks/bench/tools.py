@@ -12,11 +12,14 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from bench.ring import HERE, INPUTS, OUTPUTS, STEP, Ring
+
+if TYPE_CHECKING:
+    from cobond import Result
 
 
 class Tool(Protocol):
@@ -255,6 +258,7 @@ class Cobond:
 
         self.job = prepare(ring.scenario(1, **master), {})
         self.out = folder / "out" if csv else None
+        self.result: Result | None = None
 
     def prepare(self, steps: int) -> None:
         from cobond.coupling.master import Master
