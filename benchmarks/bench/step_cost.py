@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -151,6 +152,7 @@ def threads(folder: Path, effort: Effort) -> Section:
         free: [Setting(tools.Cobond, {"ring": ring, "degree": 0})],
         ECOS: [Setting(tools.Ecos, {"system": ring})],
     }
-    costs.measure(ring, field, effort)
+    # Even the shorter run must outlast the first steps, in which cobond times the FMUs in turn.
+    costs.measure(ring, field, replace(effort, seconds=1.0, rounds=min(effort.rounds, 5)))
     target = Target("8 FMUs of 1 ms a step: serial ÷ threads", costs.ratio(serial, free, 8), 1.7)
     return Section("FMUs that take 1 ms a step", costs.text([8]), [target])
