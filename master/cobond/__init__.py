@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cobond.analysis.sweep.table import Sweep
     from cobond.building import build
     from cobond.exporting import export
+    from cobond.isolating import Replay, isolate
     from cobond.results.result import Result, RunFailed
     from cobond.running import run
     from cobond.scenario.definition import Scenario
@@ -30,6 +31,7 @@ __all__ = [
     "Error",
     "InputError",
     "Inspection",
+    "Replay",
     "Result",
     "RunFailed",
     "Scenario",
@@ -42,6 +44,7 @@ __all__ = [
     "examples",
     "export",
     "inspect",
+    "isolate",
     "linearise",
     "load",
     "run",
@@ -54,6 +57,7 @@ __all__ = [
 _HOMES = {
     "Comparison": "analysis.comparison",
     "Inspection": "analysis.inspection",
+    "Replay": "isolating",
     "Result": "results.result",
     "RunFailed": "results.result",
     "Scenario": "scenario.definition",
@@ -65,6 +69,7 @@ _HOMES = {
     "examples": "scenario.files",
     "export": "exporting",
     "inspect": "analysis.inspection",
+    "isolate": "isolating",
     "linearise": "analysis.linear",
     "load": "scenario.files",
     "run": "running",

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import copy
+from contextlib import nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from cobond.analysis.checks import judge
 from cobond.coupling.master import Master
+from cobond.engine.interrupts import insisting_on_interrupts
 from cobond.errors import InputError, SimulationError
 from cobond.results import summary
 from cobond.results.result import Result
@@ -20,6 +22,8 @@ from cobond.scenario.build import Source
 from cobond.scenario.definition import plain
 from cobond.scenario.messages import at
 from cobond.scenario.names import Named, Names
+from cobond.scenario.requirements import check_requirements
+from cobond.scenario.system import Signal
 from cobond.scenario.units import seconds
 from cobond.scenario.values import is_numeric, shape_of, value_for
 
@@ -51,12 +55,13 @@ class Simulation:
         system = self._job.system
         self._names = Names(system.members)
         self._linked = {link.target for link in system.links}
+        self._has_python = any(member.fmu.is_python for member in system.members)
         self._rows: _Rows | None = None
         # Counted in decimals, so that ten steps of 0.1 end at 1.
         self._clock = Fraction(repr(system.settings.start_time))
         self._master = Master(system, self._keep, self._job.parts).__enter__()
         self._is_open = True
-        self._failure = ""
+        self._failure: tuple[Literal["failed", "interrupted"], str] | None = None
 
     def _keep(self, rows: Array) -> None:
         # A snapshot is taken before the newest row is delivered, so no row ever comes twice.
@@ -90,11 +95,9 @@ class Simulation:
 
     @property
     def finished(self) -> bool:
-        """It has reached the stop time, met `stop_when`, or failed."""
-        system = self._job.system
-        if self.time >= system.settings.stop_time or self._failure:
-            return True
-        return system.stop_when is not None and bool(self._master.outcome.message)
+        """It has reached the stop time, been ended by `stop_when` or an FMU, or failed."""
+        is_at_stop = self.time >= self._job.system.settings.stop_time
+        return is_at_stop or self._master.has_ended or self._failure is not None
 
     def advance(self, duration: float | str) -> float:
         """Go on by `duration`, in seconds or with a unit. Returns the time reached."""
@@ -110,9 +113,14 @@ class Simulation:
                     f"{until:g} s is past the stop time, {stop:g} s. Pass a later stop_time."
                 )
         try:
-            master.advance(until)
+            with insisting_on_interrupts() if self._has_python else nullcontext():
+                master.advance(until)
         except SimulationError as error:
-            self._failure = str(error)
+            self._failure = ("failed", str(error))
+            self.close()
+            raise
+        except KeyboardInterrupt:
+            self._failure = ("interrupted", f"Interrupted at t = {self.time:.9g} s.")
             self.close()
             raise
         self._clock = clock
@@ -144,6 +152,11 @@ class Simulation:
             member = self._names.members[found[0].signal.member]
             shape = shape_of(variable, member.fmu, member.values) if len(found) > 1 else (1,)
             values: Any = value_for(variable, shape, plain(value))
+            rules = member.fmu.extensions.requirements
+            related = {name for rule in rules for name in rule.variables}
+            if variable.name in related:
+                now = {name: self._running().get(Signal(member.name, name)) for name in related}
+                check_requirements(member.fmu, {**now, variable.name: values[0]})
         for named, item in zip(found, values, strict=True):
             self._running().set(named.signal, item)
 
@@ -165,7 +178,7 @@ class Simulation:
             self._master.flush()
         system, outcome = self._job.system, copy.deepcopy(self._master.outcome)
         if self._failure:
-            outcome.status, outcome.message = "failed", self._failure
+            outcome.status, outcome.message = self._failure
         blocks, link = [], self._rows
         while link is not None:
             blocks.append(link.block)

@@ -5,7 +5,7 @@ import pytest
 
 import cobond
 from cobond.coupling.parts import Verdict
-from support import heating
+from support import heating, stickler
 
 
 @pytest.fixture
@@ -135,3 +135,13 @@ def test_a_users_own_scheme_and_control_take_over(block):
 
     result = cobond.run(block, scheme=Backwards(), control=Steady())
     assert (result.summary["scheme"], result.steps) == ("backwards", 160)
+
+
+def test_a_simulation_is_finished_when_an_fmu_ends_the_run():
+    parts = {"pump": stickler.part(3, "vr", fault="terminate", fault_time=0.5)}
+    with cobond.Simulation(stickler.scenario(parts), step=0.125) as simulation:
+        simulation.advance(0.25)
+        assert not simulation.finished
+        assert simulation.advance(0.5) < 0.75
+        assert simulation.finished
+    assert "pump ended the run" in simulation.result.summary["message"]

@@ -26,6 +26,10 @@ PAGES = [
     "command-line",
     "python",
     "results",
+    "failures",
+    "sizing-a-motor",
+    "black-box",
+    "guarding-a-library",
 ]
 
 

@@ -247,6 +247,10 @@ class _Description:
         for slot in self.layout.slots:
             if slot.variable.above is not None:
                 _add(cobond, "Limit", variable=slot.name, above=_number(slot.variable.above))
+        for requirement in self.model.requirements:
+            rule = _add(cobond, "Require", text=requirement.text, formula=requirement.formula)
+            for name in requirement.variables:
+                _add(rule, "Operand", variable=name)
 
 
 def _terminals(model: Model) -> Element:

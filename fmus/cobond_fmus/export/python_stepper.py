@@ -8,7 +8,7 @@ import modulefinder
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.export.python_runtime.stepping import OFFERED, StepperBase
@@ -29,10 +29,17 @@ class Stepper(StepperBase, Component, partial=True):
     files: ClassVar[Sequence[str]] = ()
     """Data files to pack into the FMU, by their paths from the class's own file."""
     _file: ClassVar[str | None] = None
+    _origin: ClassVar[tuple[str, int, dict[str, Any]]]
+    """The file and line of the class statement, and the names that it saw."""
 
     def __init_subclass__(cls, partial: bool = False) -> None:
         contents = contents_of(cls)
-        cls._file = sys._getframe(1).f_globals.get("__file__")
+        frame = sys._getframe(1)
+        cls._file = frame.f_globals.get("__file__")
+        scope = frame.f_globals
+        if frame.f_locals is not scope:
+            scope = {**scope, **frame.f_locals}
+        cls._origin = (frame.f_code.co_filename, frame.f_lineno, scope)
         for name, variable in contents.variables.items():
             if type(variable) not in (Parameter, Input, Output, Discrete):
                 raise ModelError(
@@ -41,6 +48,11 @@ class Stepper(StepperBase, Component, partial=True):
                 )
             if name in ("step", "start", "input_at", "files"):
                 raise ModelError(f"{cls.__name__}: the name {name} is reserved. Choose another.")
+        if contents.requires:
+            raise ModelError(
+                f"{cls.__name__} is step code, which cannot have `requires`. "
+                "Check the parameters in start, and raise an exception there."
+            )
         if contents.equations or contents.events or contents.ledger:
             raise ModelError(
                 f"{cls.__name__} is step code, so its equations, events or energy would have no "

@@ -23,6 +23,7 @@ from cobond_fmus.language.dimensions import UnitCheck
 from cobond_fmus.language.ports import Port
 from cobond_fmus.language.structure import match
 from cobond_fmus.language.terms import (
+    Condition,
     Equation,
     Equations,
     Node,
@@ -37,7 +38,7 @@ from cobond_fmus.language.terms import (
 Kind = TypeVar("Kind")
 
 _LEDGER_UNITS = {"energy": "J", "dissipation": "W", "supplied": "W"}
-_SECTIONS = ("equations", "events", *_LEDGER_UNITS)
+SECTIONS = ("equations", "events", "requires", *_LEDGER_UNITS)
 
 
 class _Body(dict[str, Any]):
@@ -49,7 +50,7 @@ class _Body(dict[str, Any]):
                 f"{caller()}: {name} is already declared. Rename one of the two, or, for an "
                 f"equation, write `{name} == ...` among the equations."
             )
-        if name in _SECTIONS and name in self:
+        if name in SECTIONS and name in self:
             raise ModelError(f"{caller()}: `{name}` is set twice. Merge the two.")
         if isinstance(value, Declaration):
             value.__set_name__(None, name)
@@ -72,6 +73,10 @@ class Component(metaclass=_ComponentType):
     equations: Equations = ()
     """One for each output, each port and each state."""
     events: Sequence[When | Every] = ()
+    requires: Sequence[Condition] = ()
+    """Relations between parameters. Values that break one are refused before the run."""
+    fixed_ports: Sequence[str] = ()
+    """Ports that cannot be turned round, because the equations would then lose their meaning."""
     energy: Term | None = None
     """The energy stored."""
     dissipation: Term | None = None
@@ -98,6 +103,8 @@ class Contents:
     events: tuple[When | Every, ...]
     ledger: Mapping[str, Term]
     """Those of `energy`, `dissipation` and `supplied` that are set."""
+    requires: tuple[Condition, ...] = ()
+    fixed_ports: tuple[str, ...] = ()
 
     def of_kind(self, kind: type[Kind]) -> list[Kind]:
         return [variable for variable in self.variables.values() if isinstance(variable, kind)]
@@ -121,7 +128,7 @@ def contents_of(component: type[Component]) -> Contents:
     ports: dict[str, Port] = {}
     for name in dict.fromkeys(name for name, _ in _declarations(component)):
         declared = getattr(component, name)
-        if name in (*_SECTIONS, "time", "cobond"):
+        if name in (*SECTIONS, "fixed_ports", "time", "cobond"):
             raise ModelError(f"{component.__name__}: the name {name} is reserved. Choose another.")
         if isinstance(declared, Port) and declared.name == name:
             ports[name] = declared
@@ -134,6 +141,13 @@ def contents_of(component: type[Component]) -> Contents:
                 f"To change its value, declare it again, as in {name} = Parameter(value, unit)."
             )
     ledger = {name: getattr(component, name) for name in _LEDGER_UNITS}
+    fixed = _section(component, "fixed_ports", (str,), "Give a port's name in quotes.")
+    for name in fixed:
+        if name not in ports:
+            raise ModelError(
+                f"{component.__name__}: fixed_ports names no port {name}. "
+                + nearest(name, list(ports))
+            )
     return Contents(
         component.__name__,
         variables,
@@ -141,6 +155,8 @@ def contents_of(component: type[Component]) -> Contents:
         _section(component, "equations", (Equation,), "Write left == right, with a variable."),
         _section(component, "events", (When, Every), "Write When(...) or Every(...)."),
         {name: as_term(value) for name, value in ledger.items() if value is not None},
+        _section(component, "requires", (Condition,), "Compare parameters with <, <=, > or >=."),
+        fixed,
     )
 
 
@@ -161,7 +177,9 @@ def _declarations(component: type) -> Iterator[tuple[str, Declaration]]:
 
 def _section(component: type, name: str, kinds: tuple[type, ...], remedy: str) -> tuple[Any, ...]:
     value = getattr(component, name)
-    entries = tuple(value) if isinstance(value, Sequence) else (value,)
+    entries = (
+        tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
+    )
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, kinds):
             raise ModelError(
@@ -203,6 +221,12 @@ def _check_units(component: type[Component], contents: Contents) -> None:
     for name, term in contents.ledger.items():
         with _blame(f"{contents.name}, in `{name} = {term!r}`"):
             check(term, _LEDGER_UNITS[name])
+    for condition in contents.requires:
+        with _blame(f"{contents.name}, in the requirement `{condition!r}`"):
+            check(condition)
+            has_table = any(node.operator == "interpolate" for node in condition.walk())
+            if has_table or not _is_constant(condition, contents):
+                raise ModelError("use only parameters and constants, without where or interpolate.")
     for event in contents.events:
         with _blame(f"{event.place}: {contents.name}, in `{event!r}`"):
             for update in event.updates:
@@ -234,7 +258,7 @@ def _check_kinds(node: Node, contents: Contents) -> None:
                 )
 
 
-def _is_constant(term: Term, contents: Contents) -> bool:
+def _is_constant(term: Node, contents: Contents) -> bool:
     return not any(
         isinstance(node, Time)
         or node.operator == "where"
@@ -253,6 +277,10 @@ def _check_strays(component: type[Component], contents: Contents) -> None:
                     f"{contents.name}: `{name}` has no effect on the energy ledger. "
                     f"Rename it to `{meant}`, or to `_{name}` if it only names an expression."
                 )
+        if name != "requires" and difflib.get_close_matches(name, ["requires"], cutoff=0.7):
+            first = value[0] if isinstance(value, tuple | list) and value else value
+            if isinstance(first, Condition):
+                raise ModelError(f"{contents.name}: `{name}` has no effect. Name it `requires`.")
         for entry in value if isinstance(value, tuple | list) else [value]:
             if isinstance(entry, When | Every) and entry not in contents.events:
                 raise ModelError(

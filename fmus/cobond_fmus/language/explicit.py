@@ -22,6 +22,7 @@ from cobond_fmus.language.declarations import (
     When,
 )
 from cobond_fmus.language.ports import PortQuantity, Thermal
+from cobond_fmus.language.requirements import requirement
 from cobond_fmus.language.solving import solve
 from cobond_fmus.language.translation import Translation
 from cobond_fmus.language.units import parse_unit
@@ -93,6 +94,7 @@ def solve_component(component: type[Component], takes: Takes, tables: Tables) ->
         tables=tuple(translation.tables),
         meters=meters,
         equations=(*texts, *map(repr, contents.events)),
+        requirements=tuple(requirement(condition, contents) for condition in contents.requires),
     )
 
 
@@ -157,6 +159,11 @@ def _turned_ports(contents: Contents, takes: Mapping[str, str]) -> dict[str, str
             raise ModelError(
                 f"{contents.name}.{name} cannot take {letter!r}. "
                 f"Choose {' or '.join(map(repr, choices))}."
+            )
+        if name in contents.fixed_ports and letter != contents.ports[name].takes:
+            raise ModelError(
+                f"{contents.name}.{name} must take {contents.ports[name].takes}, which its "
+                f"{letter} does not always determine. Turn the other port of its bond round instead."
             )
     return {name: letter for name, letter in takes.items() if letter != contents.ports[name].takes}
 

@@ -85,6 +85,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
         tables=joined("tables"),
         meters=joined("meters"),
         equations=(*joined("equations"), *map(_wire_text, wires)),
+        requirements=joined("requirements"),
     )
 
 
@@ -203,6 +204,10 @@ class _Renaming:
                 for old in model.meters
             ),
             equations=tuple(map(self._text, model.equations)),
+            requirements=tuple(
+                replace(old, variables=tuple(map(self._name, old.variables)))
+                for old in model.requirements
+            ),
         )
 
     def _name(self, name: str) -> str:

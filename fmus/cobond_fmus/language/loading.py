@@ -80,13 +80,13 @@ def _importing_from(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        for name in [name for name in set(sys.modules) - before if _is_own(sys.modules[name])]:
+        for name in [name for name in set(sys.modules) - before if is_own(sys.modules[name])]:
             del sys.modules[name]
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = wrote_none
 
 
-def _is_own(module: object) -> bool:
+def is_own(module: object) -> bool:
     """Whether a module is the user's, not part of Python, an installed package or cobond."""
     if getattr(module, "__name__", "").partition(".")[0] in ("cobond", "cobond_fmus"):
         return False

@@ -141,6 +141,17 @@ class Meter:
 
 
 @dataclass(frozen=True)
+class Requirement:
+    """A relation between parameters."""
+
+    text: str
+    """As it was written."""
+    formula: str
+    """As a scenario's formula, in which x0, x1 and so on are `variables` in their own units."""
+    variables: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     description: str
@@ -163,3 +174,4 @@ class Model:
     """The equations as they were written, for documentation."""
     code: tuple[tuple[str, bytes], ...] = ()
     """The files of a user's step code, its own first. Such a model has no equations."""
+    requirements: tuple[Requirement, ...] = ()

@@ -60,6 +60,7 @@ def _entry(component: type[Component]) -> Iterator[str]:
     lines = [
         *map(repr, (*contents.equations, *contents.events)),
         *(f"{name} = {term!r}" for name, term in contents.ledger.items()),
+        *(f"requires {condition!r}" for condition in contents.requires),
     ]
     wrapped = (textwrap.fill(line, 100, subsequent_indent="    ") for line in lines)
     yield "\n".join(["```text", *wrapped, "```"])

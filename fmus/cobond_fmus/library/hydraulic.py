@@ -120,6 +120,7 @@ class ReliefValve(_Passage):
         _Passage.Qv == where(_DROP > p_open, (_DROP - p_open) / R, 0),
         *_Passage.equations,
     )
+    fixed_ports = ("a", "b")
 
 
 class FluidInertia(Component):

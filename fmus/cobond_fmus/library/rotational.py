@@ -124,7 +124,7 @@ class RotationalFriction(_Coupling):
 
 
 class RotationalEndStop(_Coupling):
-    """Free play between two elastic stops, or backlash, which needs phi_min <= phi_max.
+    """Free play between two elastic stops, or backlash.
 
     The damping grows with the depth, as in Hunt and Crossley's law, so the torque never jumps. A
     stop never pulls. Both shafts must take the speed.
@@ -143,5 +143,7 @@ class RotationalEndStop(_Coupling):
         _Coupling.tau == k * depth * maximum(1 + c * where(phi > phi_max, _SLIP, -_SLIP), 0),
         *_Coupling.equations,
     )
+    requires = (phi_min <= phi_max,)
+    fixed_ports = ("a", "b")
     energy = k * depth**2 / 2
     dissipation = (_Coupling.tau - k * depth) * _SLIP

@@ -1,5 +1,7 @@
 """Sources and controllers. Their signals have no unit: they pass numbers on as they are."""
 
+from collections.abc import Sequence
+
 from cobond_fmus import (
     Component,
     Discrete,
@@ -12,14 +14,18 @@ from cobond_fmus import (
     State,
     after,
     clip,
+    cos,
     der,
     interpolate,
+    maximum,
+    minimum,
     pi,
     sign,
     sin,
     time,
     where,
 )
+from cobond_fmus.language.terms import Condition
 
 
 class Step(Component):
@@ -62,21 +68,25 @@ class Sine(Component):
 
 
 class Pulse(Component):
-    """Rectangular pulses from t0 on. For a run that starts inside a pulse, start `high` at 1."""
+    """Rectangular pulses from t0 on."""
 
     height = Parameter(1.0, None, "Size of a pulse")
     offset = Parameter(0.0, None, "Value between pulses")
     t0 = Parameter(0.0, "s", "Time of the first rise")
     period = Parameter(1.0, "s", "Time between rises", above=0)
     width = Parameter(0.5, "1", "Share of the period that a pulse lasts", above=0, max=1)
-    high = Discrete(0.0, "1", "1 during a pulse", min=0, max=1)
+    edge = Discrete(0.0, "1", "Last edge: 1 for a rise, -1 for a fall, 0 for none", min=-1, max=1)
     y = Output(None, "Signal")
 
-    equations: Equations = (y == offset + height * high,)
+    # A run may start after t0. Until its first edge, only the time can tell the level.
+    _depth = cos(2 * pi * ((time - t0) / period - width / 2)) - cos(pi * width)
+    _began_inside = where((time >= t0) & (abs(edge) < 0.5), _depth, -1) >= 0
+
+    equations: Equations = (y == offset + height * where(_began_inside, 1, maximum(edge, 0)),)
     events = (
-        Every(period, after(high) == 1, offset=t0),
+        Every(period, after(edge) == 1, offset=t0),
         # At full width a fall meets the next rise, and must agree with it.
-        Every(period, after(high) == 1 - sign(1 - width), offset=t0 + width * period),
+        Every(period, after(edge) == 1 - 2 * sign(1 - width), offset=t0 + width * period),
     )
 
 
@@ -103,7 +113,7 @@ class Sum(Component):
 
 
 class Limiter(Component):
-    """Keeps a signal between two limits, which needs y_min <= y_max. Reaching one is an event."""
+    """Keeps a signal between two limits. Reaching one is an event."""
 
     y_min = Parameter(-1.0, None, "Lower limit")
     y_max = Parameter(1.0, None, "Upper limit")
@@ -111,6 +121,7 @@ class Limiter(Component):
     y = Output(None, "Signal out")
 
     equations: Equations = (y == where(u > y_max, y_max, where(u < y_min, y_min, u)),)
+    requires = (y_min <= y_max,)
 
 
 class Lookup(Component):
@@ -147,6 +158,8 @@ class _Controller(Component, partial=True):
     setpoint = Input(0.0, None, "Wanted value")
     measurement = Input(0.0, None, "Actual value")
 
+    requires: Sequence[Condition] = (y_min <= y_max,)
+
 
 _C = _Controller
 _ERROR = _C.setpoint - _C.measurement
@@ -179,7 +192,7 @@ class SampledPID(_Controller):
     """Digital PID controller with limits and anti-windup, which acts without computing delay.
 
     The derivative is the measurement's backward difference, and zero at the first sample. The
-    integral follows Euler's forward rule, and needs Tt >= period.
+    integral follows Euler's forward rule, so where it has a limit to unwind at, Tt >= period.
     """
 
     period = Parameter(0.01, "s", "Time between samples", above=0)
@@ -201,4 +214,8 @@ class SampledPID(_Controller):
             after(sample) == _C.measurement,
             after(started) == 1,
         ),
+    )
+    requires = (
+        *_C.requires,
+        (_C.Tt >= period) | (abs(_C.Ki) <= 0) | (minimum(-_C.y_min, _C.y_max) >= 1e30),
     )

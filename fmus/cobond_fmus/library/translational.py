@@ -108,7 +108,7 @@ class Friction(_Link):
 
 
 class EndStop(_Link):
-    """Free travel between two elastic stops, which needs s_min <= s_max.
+    """Free travel between two elastic stops.
 
     The damping grows with the depth, as in Hunt and Crossley's law, so the force never jumps. A
     stop never pulls. Both flanges must take the velocity.
@@ -127,5 +127,7 @@ class EndStop(_Link):
         _Link.F == k * depth * maximum(1 + c * where(s > s_max, _SLIP, -_SLIP), 0),
         *_Link.equations,
     )
+    requires = (s_min <= s_max,)
+    fixed_ports = ("a", "b")
     energy = k * depth**2 / 2
     dissipation = (_Link.F - k * depth) * _SLIP

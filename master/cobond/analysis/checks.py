@@ -10,6 +10,7 @@ import numpy as np
 
 from cobond.analysis.error import deviation, scale_of
 from cobond.errors import InputError
+from cobond.importer.description import Variable
 from cobond.results.result import Result, Signals
 from cobond.results.rows import Array
 from cobond.scenario import schema
@@ -17,7 +18,7 @@ from cobond.scenario.definition import Scenario
 from cobond.scenario.messages import at
 from cobond.scenario.names import Names
 from cobond.scenario.system import System
-from cobond.scenario.units import magnitude, seconds
+from cobond.scenario.units import are_compatible, conversion, magnitude, seconds, split_quantity
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,32 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Wording:
+    """A signal's values in the unit that the check was written in."""
+
+    unit: str = ""
+    gain: float = 1.0
+    offset: float = 0.0
+
+    def value(self, number: float, digits: int = 10) -> str:
+        # Rounding at the offset's size must not leave "0 degC" as 5.7e-14.
+        shown = round(number * self.gain + self.offset, 10) if self.offset else number * self.gain
+        return f"{shown:.{digits}g}{self.unit}"
+
+    def span(self, number: float) -> str:
+        unit = " K" if self.unit in (" degC", " °C") else self.unit
+        return f"{number * self.gain:.4g}{unit}"
+
+
+def _wording(written: float | str, variable: Variable, own: str) -> Wording:
+    unit = split_quantity(written)[1]
+    if unit is None or variable.unit is None or not are_compatible(variable.unit, unit):
+        return Wording(own)
+    gain, offset = conversion(unit, variable.unit, difference=variable.difference)
+    return Wording(f" {unit.name}", 1 / gain, -offset / gain)
+
+
+@dataclass(frozen=True)
 class Check:
     """Either bounds on a signal, or with `max_error` a bound on its error."""
 
@@ -46,6 +73,7 @@ class Check:
     at: float | None = None
     is_final: bool = False
     max_error: float | None = None
+    wording: Wording = Wording()
 
 
 def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
@@ -65,11 +93,13 @@ def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
     when = "" if time is None else f" at {time:g} s"
     found = []
     if check.min is not None:
-        low = number(check.min)
-        found.append(Check(name, f"{name} >= {low:.10g}{unit}{when}", unit, low=low, at=time))
+        low, words = number(check.min), _wording(check.min, variable, unit)
+        claim = f"{name} >= {words.value(low)}{when}"
+        found.append(Check(name, claim, unit, low=low, at=time, wording=words))
     if check.max is not None:
-        high = number(check.max)
-        found.append(Check(name, f"{name} <= {high:.10g}{unit}{when}", unit, high=high, at=time))
+        high, words = number(check.max), _wording(check.max, variable, unit)
+        claim = f"{name} <= {words.value(high)}{when}"
+        found.append(Check(name, claim, unit, high=high, at=time, wording=words))
     if check.value is not None:
         value = number(check.value)
         if isinstance(check.tolerance, str) and check.tolerance.rstrip().endswith("%"):
@@ -78,8 +108,10 @@ def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
             width = magnitude(check.tolerance, variable.unit, difference=True)
         if width < 0:
             raise InputError("the tolerance is negative. Give its size.")
-        claim = f"{name} = {value:.10g} ± {width:g}{unit}{when or ' at the end'}"
-        found.append(Check(name, claim, unit, value - width, value + width, time, time is None))
+        words = _wording(check.value, variable, unit)
+        claim = f"{name} = {words.value(value)} ± {words.span(width)}{when or ' at the end'}"
+        low, high = value - width, value + width
+        found.append(Check(name, claim, unit, low, high, time, time is None, wording=words))
     if check.at is not None and not found:
         raise InputError("at needs a min, a max or a value. Add one.")
     if check.max_error is not None:
@@ -112,7 +144,7 @@ def _value_at(times: Array, values: Array, time: float) -> tuple[float, bool]:
 
 
 def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
-    times, values, unit = result.time, result[check.signal], check.unit
+    times, values, words = result.time, result[check.signal], check.wording
     if check.at is not None or check.is_final:
         time = float(times[-1]) if check.at is None else check.at
         if time > times[-1] + 1e-12 * abs(time):
@@ -120,7 +152,8 @@ def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
         value, is_row = _value_at(times, values, time)
         passed = bool(check.low <= value <= check.high)
         between = "" if is_row else ", interpolated between rows"
-        return passed, f"it is {value:.10g}{unit} at {time:g} s{between}", None if passed else time
+        finding = f"it is {words.value(value)} at {time:g} s{between}"
+        return passed, finding, None if passed else time
     least, most = result.outcome.extremes.get(check.signal, (np.inf, -np.inf))
     if check.high < np.inf:
         worst = max(float(values.max()), most)
@@ -129,12 +162,13 @@ def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
         worst = min(float(values.min()), least)
         margin = worst - check.low
     bad = np.flatnonzero((values < check.low) | (values > check.high))
+    reach = f"it reaches {words.value(worst, 7)}"
     if len(bad):
         first = float(times[bad[0]])
-        return False, f"it reaches {worst:.7g}{unit}, and first fails at {first:g} s", first
+        return False, f"{reach}, and first fails at {first:g} s", first
     if margin < 0:
-        return False, f"it reaches {worst:.7g}{unit} between rows", None
-    return True, f"it reaches {worst:.7g}{unit}, a margin of {margin:.4g}{unit}", None
+        return False, f"{reach} between rows", None
+    return True, f"{reach}, a margin of {words.span(margin)}", None
 
 
 def _error(check: Check, result: Result, reference: Signals) -> tuple[bool, str, float | None]:

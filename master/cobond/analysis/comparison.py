@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from cobond.analysis.checks import Check, judge
 from cobond.analysis.error import deviation
+from cobond.analysis.measured import Reference, split_reference
 from cobond.analysis.yardsticks import choose
 from cobond.errors import Error, InputError, SimulationError
 from cobond.results.folder import write_whole
@@ -59,7 +60,7 @@ class Comparison:
 def compare(
     scenario: Source,
     *,
-    reference: str | os.PathLike[str] | None = None,
+    reference: Reference | None = None,
     max_error: float | None = None,
     out: str | os.PathLike[str] | None = None,
     format: Format = "csv",
@@ -70,13 +71,14 @@ def compare(
 ) -> Comparison:
     """Run as `run` does, and hold the result against a reference.
 
-    `reference` is a kind, or a file of measurements; by default the best kind that the system
-    allows. `max_error` adds a check on the worst error, which `passed` then reflects.
+    `reference` is a kind, a file of measurements, or a dict with `table` and the keys that say how
+    to read it; by default the best kind that the system allows.
+    `max_error` adds a check on the worst error, which `passed` then reflects.
     """
     if max_error is not None and not (isinstance(max_error, int | float) and max_error >= 0):
         raise InputError(f"the greatest error must be a number, 0 or more, not {max_error!r}.")
     job = prepare(scenario, options, protected, timeout)
-    yardstick = choose(job, reference)
+    yardstick = choose(job, *split_reference(reference))
     with Recorder(
         job.scenario,
         job.system,

@@ -13,6 +13,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from cobond.analysis.error import deviation
+from cobond.analysis.measured import Reference, split_reference
 from cobond.analysis.yardsticks import choose
 from cobond.coupling.outcome import Outcome
 from cobond.engine.run import simulate
@@ -135,7 +136,7 @@ def study(
     degrees: Sequence[int] = DEGREES,
     steps: Sequence[float | str] | None = None,
     tolerances: Sequence[float] = TOLERANCES,
-    reference: str | os.PathLike[str] | None = None,
+    reference: Reference | None = None,
     out: str | os.PathLike[str] | None = None,
     protected: bool = False,
     timeout: float | None = None,
@@ -156,7 +157,7 @@ def study(
     tight = dataclasses.replace(
         job.system, settings=dataclasses.replace(pilot_settings, tolerance=1e-8)
     )
-    yardstick = choose(dataclasses.replace(job, system=tight), reference)
+    yardstick = choose(dataclasses.replace(job, system=tight), *split_reference(reference))
     outcome, pilot = _run(job, pilot_settings)
     if outcome.status != "done":
         raise SimulationError(outcome.message)

@@ -13,8 +13,7 @@ from cobond.scenario.system import Member, System
 
 
 def has_equations(member: Member) -> bool:
-    is_step_code = (member.fmu.folder / "resources" / "step_code").is_dir()
-    return member.recipe is not None and not is_step_code
+    return member.recipe is not None and not member.is_step_code
 
 
 def reference_kind(system: System) -> Literal["equations", "model-exchange"] | None:

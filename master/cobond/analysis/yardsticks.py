@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cobond.analysis.apart import call_apart
+from cobond.analysis.measured import reading_keys
 from cobond.analysis.reference import reference_kind, solve_reference
 from cobond.coupling.sources import Table
 from cobond.engine.run import simulate
@@ -18,7 +21,6 @@ from cobond.errors import InputError, SimulationError
 from cobond.results.result import Signals
 from cobond.results.rows import Array, RowStore
 from cobond.running import Job
-from cobond.scenario import schema
 from cobond.scenario.messages import at, listed, suggest
 from cobond.scenario.system import Settings, System
 from cobond.scenario.text import locate
@@ -97,17 +99,42 @@ def _refined(job: Job) -> Yardstick:
     return Yardstick("refined", solve)
 
 
-def _measured(system: System, path: Path) -> Yardstick:
+@contextmanager
+def _pointing_to_keys(path: Path, keys: Mapping[str, Any]) -> Iterator[None]:
+    """A table's complaints ask for keys, and a bare file name has no place for them."""
+    try:
+        yield
+    except InputError as error:
+        if "unit = " in str(error).replace("time_unit = ", ""):
+            more = 'signals = { "NAME" = { unit = "..." } }'
+        elif " = " in str(error) and not keys:
+            more = "KEY = VALUE"
+        else:
+            raise
+        raise InputError(
+            f'{error} Give the reference as {{ table = "{path.name}", {more} }}.'
+        ) from None
+
+
+def _measured(system: System, path: Path, keys: Mapping[str, Any]) -> Yardstick:
     from cobond.scenario.tables.drive import check_span
     from cobond.scenario.tables.header import matching, named
     from cobond.scenario.tables.sheet import Sheet
 
     members = {member.name: member for member in system.members}
-    with at(path.name):
-        sheet = Sheet(path, schema.Input())
-        names = {column.name for column in system.columns}
+    of_file, of_signals = reading_keys(keys)
+    names = {column.name for column in system.columns}
+    for name in of_signals:
+        if name not in names:
+            raise InputError(f"the reference: {name} is not recorded. {suggest(name, names)}")
+    with at(path.name), _pointing_to_keys(path, keys):
+        sheet = Sheet(path, of_file)
         pairs = []
         for column in system.columns:
+            if column.name in of_signals:
+                written = of_signals[column.name].column or column.name
+                pairs.append((column, named(sheet.headings, written)))
+                continue
             # cart.M must not take the column of cart.m.
             free = [h for h in sheet.headings if h.name == column.name or h.name not in names]
             if matching(free, column.name):
@@ -115,15 +142,19 @@ def _measured(system: System, path: Path) -> Yardstick:
         if not pairs:
             first = sheet.headings[0].name if sheet.headings else ""
             known = suggest(first, (column.name for column in system.columns))
-            raise InputError(f"no column is named like a recorded signal. {known}")
+            raise InputError(
+                f"no column is named like a recorded signal. {known} Rename one, or pair them "
+                f'with signals = {{ "{system.columns[0].name}" = "{first}" }}.'
+            )
         sheet.load([heading for _, heading in pairs])
         times = sheet.times(system.settings.start_time)
         check_span(sheet, times, system.settings, "Stop the run sooner.")
-        variables = [members[c.signal.member].fmu.variables[c.signal.variable] for c, _ in pairs]
-        tables = [
-            Table(heading.name, times, sheet.values(heading, variable), not variable.is_continuous)
-            for (_, heading), variable in zip(pairs, variables, strict=True)
-        ]
+        tables = []
+        for column, heading in pairs:
+            variable = members[column.signal.member].fmu.variables[column.signal.variable]
+            unit = of_signals[column.name].unit if column.name in of_signals else None
+            values = sheet.values(heading, variable, unit)
+            tables.append(Table(heading.name, times, values, not variable.is_continuous))
     warnings = []
     if unused := [h.name for h in sheet.headings if all(h is not used for _, used in pairs)]:
         warnings.append(f"{path.name}: no recorded signal is named {listed(unused)}.")
@@ -146,7 +177,9 @@ def _measured(system: System, path: Path) -> Yardstick:
     return Yardstick("measured", solve, tuple(warnings), (note,))
 
 
-def choose(job: Job, wanted: str | os.PathLike[str] | None) -> Yardstick:
+def choose(
+    job: Job, wanted: str | os.PathLike[str] | None, keys: Mapping[str, Any] | None = None
+) -> Yardstick:
     """The reference of this kind or from this file; else the best that the system allows."""
     system = job.system
     if not system.columns:
@@ -170,4 +203,4 @@ def choose(job: Job, wanted: str | os.PathLike[str] | None) -> Yardstick:
     if not Path(written).suffix and not os.path.lexists(written):
         kinds = suggest(written, ("equations", "model-exchange", "refined"))
         raise InputError(f"the reference {written} is neither a kind nor a file. {kinds}")
-    return _measured(system, locate(written, Path.cwd()))
+    return _measured(system, locate(written, Path.cwd()), keys or {})

@@ -20,6 +20,7 @@ COMMANDS = (
     "sweep",
     "test",
     "export",
+    "isolate",
     "new",
     "examples",
     "schema",

@@ -88,7 +88,11 @@ def _receive(pipe: Connection) -> Any:
 
 
 def run_in_worker(
-    system: System, sink: Sink, parts: Parts | None, timeout: float | None, folder: Path | None = None
+    system: System,
+    sink: Sink,
+    parts: Parts | None,
+    timeout: float | None,
+    folder: Path | None = None,
 ) -> Outcome:
     """`folder` is an empty one for the board, if the caller wants to read that afterwards."""
     # Forking spares the worker half a second of imports.

@@ -110,6 +110,15 @@ class Interface:
 
 
 @dataclass(frozen=True)
+class Requirement:
+    """A relation between parameters. In `formula`, x0, x1 and so on stand for `variables`."""
+
+    text: str
+    formula: str
+    variables: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Extensions:
     """What an FMU announces in its `org.cobond` annotation, beyond the standard."""
 
@@ -124,6 +133,7 @@ class Extensions:
     event_time: str | None = None
     next_event_time: str | None = None
     meters: tuple[Meter, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from cobond.importer.description import (
     Extensions,
     Interface,
     Meter,
+    Requirement,
     Variable,
 )
 from cobond.importer.ports import read_ports
@@ -183,6 +184,14 @@ def _extensions(element: Any) -> Extensions:
         meters=tuple(
             Meter(e.attrib["variable"], e.attrib["kind"], e.get("owner", ""))
             for e in element.iterfind("Meter")
+        ),
+        requirements=tuple(
+            Requirement(
+                e.attrib["text"],
+                e.attrib["formula"],
+                tuple(operand.attrib["variable"] for operand in e.iterfind("Operand")),
+            )
+            for e in element.iterfind("Require")
         ),
     )
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import os
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from cobond.errors import InputError
 from cobond.scenario.messages import at, suggest
 from cobond.scenario.schema import Document, Input, validate
+from cobond_fmus.errors import BuildError, ModelError
 
 REFERENCE = re.compile(r"\$([^\W\d]\w*)")
 _MAX_NESTING = 32
@@ -22,12 +23,19 @@ _RIVALS = {"tolerance": "step", "step": "tolerance", "model": "fmu", "fmu": "mod
 def _model_name(model: type) -> str:
     if model.__module__.startswith("cobond_fmus.library"):
         return model.__name__
-    if model.__module__ == "__main__" or model.__qualname__ != model.__name__:
-        raise InputError(
-            f"{model.__name__} is defined in a script, notebook or function, from which its FMU "
-            "cannot be built. Move it to the top level of a file of its own, and import it."
-        )
-    return f"{Path(inspect.getfile(model)).resolve()}:{model.__name__}"
+    from cobond_fmus import Component
+    from cobond_fmus.language.stowing import stow
+
+    if not issubclass(model, Component):
+        raise InputError(f"{model.__name__} is no model. Derive it from Component or Stepper.")
+    module = sys.modules.get(model.__module__) if model.__module__ != "__main__" else None
+    file = getattr(module, "__file__", None)
+    if file and getattr(module, model.__name__, None) is model:
+        return f"{Path(file).resolve()}:{model.__name__}"
+    try:
+        return f"{stow(model)}:{model.__name__}"
+    except (ModelError, BuildError) as error:
+        raise InputError(str(error)) from None
 
 
 def plain(value: Any, depth: int = 0) -> Any:

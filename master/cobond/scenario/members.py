@@ -15,6 +15,7 @@ from cobond.scenario import schema
 from cobond.scenario.bonds import declared_port
 from cobond.scenario.messages import at, shown, suggest
 from cobond.scenario.names import variable_of
+from cobond.scenario.requirements import check_requirements
 from cobond.scenario.reuse import once
 from cobond.scenario.system import Member
 from cobond.scenario.text import locate
@@ -147,6 +148,8 @@ def _member(
     for where, variable, value, key in sorted(given, key=lambda item: item[1] not in structural):
         with at(where):
             member = assigned(member, variable, value, key)
+    with at(place):
+        check_requirements(fmu, member.values)
     return member
 
 

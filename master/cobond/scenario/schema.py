@@ -143,6 +143,8 @@ class Input(_Keys):
     decimal: Literal[".", ","] | None = _key("The table's decimal mark, where it is ambiguous.")
     dates: Literal["day-first", "month-first"] | None = _key("The order in ambiguous dates.")
     sheet: str | None = _key("The sheet of an .xlsx file.")
+    gain: Quantity = _key("A factor on the table's values, after the conversion of units.")
+    offset: Quantity = _key("Added to the table's values last, in the input's unit.")
 
 
 class Check(_Keys):

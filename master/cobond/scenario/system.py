@@ -38,6 +38,10 @@ class Member:
     recipe: Recipe | Assembly | None = None
     """Its equations, for the reference. The master never reads them."""
 
+    @property
+    def is_step_code(self) -> bool:
+        return (self.fmu.folder / "resources" / "step_code").is_dir()
+
     def label(self, variable: str) -> str:
         """A variable's name in results. Those of an assembly already carry their component's."""
         return variable if isinstance(self.recipe, Assembly) else f"{self.name}.{variable}"

@@ -19,6 +19,7 @@ from cobond_fmus.export.cache import cached, code_digest
 SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
 ONE = Unit("1", (0,) * 8)
 
+_TORQUE_CONSTANT = re.compile(r"[mck]?N[ *.·]?m ?/ ?m?A")
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*", re.DOTALL)
 
 
@@ -138,6 +139,10 @@ def magnitude(value: float | str, unit: Unit | None, *, difference: bool = False
                 f"{shown(value)} has a unit, but this takes none. Write a bare number."
             )
         unit = ONE
+    # Data sheets leave the radian out of a torque constant, where no other angle could be meant.
+    if _TORQUE_CONSTANT.fullmatch(given.name) and not are_compatible(given, unit):
+        per_radian = parse_unit(f"{given.name}/rad")
+        given = per_radian if are_compatible(per_radian, unit) else given
     try:
         return _scaled(number, *conversion(given, unit, difference=difference))
     except InputError as error:

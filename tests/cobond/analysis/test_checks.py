@@ -34,6 +34,12 @@ def test_a_check_gives_its_verdict_and_the_first_bad_time(block, keys, passed, t
     assert result.passed == (passed is not False)
 
 
+def test_a_verdict_speaks_in_the_unit_that_the_check_was_written_in(block):
+    result = cobond.run(block.check("block.T", min="0 degC", max="86 degF"))
+    assert str(result.checks[0]) == "block.T >= 0 degC: it reaches 20 degC, a margin of 20 K"
+    assert str(result.checks[1]).startswith("block.T <= 86 degF: it reaches 84.522")
+
+
 def test_a_limit_holds_between_rows_too(block):
     block.drive("block.heat.Phi", formula="50 * sin(2 * pi * t)").check("block.T", max=299)
     result = cobond.run(block, output_interval=1)

@@ -79,3 +79,38 @@ def test_a_reference_that_crashes_or_hangs_is_an_error():
         call_apart("the reference", None, os._exit, 7)
     with pytest.raises(cobond.SimulationError, match="took more than"):
         call_apart("the reference", 0.1, time.sleep, 600)
+
+
+def test_keys_settle_what_a_measurement_leaves_open(tmp_path):
+    times = np.arange(0, 10.1, 0.5)
+    measured = heating.temperature(times) - 273.15
+    lines = [f"{50_000 + 1000 * t:.0f};{x:.3f}" for t, x in zip(times, measured, strict=True)]
+    table, block = tmp_path / "bench.csv", heating.write(tmp_path)
+    table.write_text("\n".join(["Zeit;Sensor 1", *lines]))
+    keys = {"table": table, "time": "Zeit", "time_unit": "ms", "from_first_row": True}
+    with pytest.raises(cobond.InputError, match=r'signals = \{ "block.T" = "Sensor 1" \}'):
+        cobond.compare(block, reference=keys)
+    keys["signals"] = {"block.T": {"column": "sensor 1", "unit": "degC"}}
+    with pytest.raises(cobond.InputError, match="decimal"):
+        cobond.compare(block, reference=keys)
+    keys["decimal"] = "."
+    assert cobond.compare(block, reference=keys).error < 1e-4
+    swept = cobond.sweep(block, {"block.R_th": [2, 3]}, reference=keys, workers=1)
+    assert swept["error"][0] < 1e-4 < 0.1 < swept["error"][1]
+
+
+@pytest.mark.parametrize(
+    ("reference", "words"),
+    [
+        ('{ table = "a.csv", decimals = "," }', "Did you mean decimal"),
+        ('{ table = "a.csv", decimal = ";" }', "decimal: ';' is not known"),
+        ('{ table = "a.csv", signals = { block.t = "x" } }', "Did you mean block.T"),
+        ('{ decimal = "," }', "names no file"),
+        ("{ table = a.csv }", "cannot be read"),
+    ],
+)
+def test_bad_keys_of_a_measurement_are_refused(tmp_path, monkeypatch, reference, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("time,block.T\n0,300\n10,300\n")
+    with pytest.raises(cobond.InputError, match=words):
+        cobond.compare(heating.write(tmp_path), reference=reference)

@@ -93,6 +93,12 @@ def test_true_and_false_are_held(tmp_path):
     assert [table(29), table(30), table(89)] == [1, 0, 0]
 
 
+def test_a_gain_and_an_offset_follow_the_conversion(tmp_path):
+    table, note = read(tmp_path, "t,u [mV]\n0,500\n90,1000\n", gain=-2, offset="100 mV")
+    assert table.values.tolist() == pytest.approx([-0.9, -1.9])
+    assert "times -2; plus 0.1" in note
+
+
 def test_a_repeated_time_is_a_jump(tmp_path):
     table, _ = read(tmp_path, "time,u\n0,0\n30,3\n30,9\n90,9\n")
     assert [table(20), table(30)] == [2, 9]

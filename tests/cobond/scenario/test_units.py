@@ -21,6 +21,8 @@ from cobond.scenario.units import conversion, magnitude, parse_unit
         ("4e-3/K", "1/K", 4e-3),
         ("2 degC/W", "K/W", 2),
         ("50 %", "1", 0.5),
+        ("46 mNm/A", "V*s/rad", 0.046),
+        ("46 mNm/A", "N*m/A", 0.046),
         ("1.5", "m", 1.5),
     ],
 )

@@ -76,8 +76,7 @@ def test_stored_energy_changes_by_port_power_less_dissipation(name):
         )
 
 
-# In its free travel, the force on an end stop says nothing about its speed.
-@pytest.mark.parametrize("name", [name for name in WITH_PORTS if "EndStop" not in name])
+@pytest.mark.parametrize("name", WITH_PORTS)
 def test_every_causality_describes_the_same_physics(name):
     component = getattr(library, name)
     default = model_of(component)

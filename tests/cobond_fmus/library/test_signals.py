@@ -69,3 +69,13 @@ def test_the_integral_does_not_wind_up_at_a_limit(backend, model, Ki, settled):
     result = run(backend, model, {"Ki": Ki, "Tt": 0.1, "y_max": 1}, setpoint="2")
     assert_allclose(result["block.y"], 1)
     assert result["block.integral"][-1] == pytest.approx(settled, abs=1e-5)
+
+
+@pytest.mark.parametrize("start", [0.25, 0.3125, 0.375, 0.5, 1000.8125])
+@pytest.mark.parametrize("width", [0.25, 1])
+def test_a_pulse_train_is_the_same_wherever_the_run_starts(backend, start, width):
+    parameters = {"t0": 0.25, "period": 0.5, "width": width}
+    scenario = cobond.Scenario().add("block", "Pulse", parameters=parameters)
+    span = {"start_time": start, "stop_time": start + 1, "output_interval": 1 / 32}
+    result = cobond.run(scenario, backend=backend, **span)
+    assert result["block.y"].tolist() == ((result.time - 0.25) % 0.5 < width / 2).tolist()

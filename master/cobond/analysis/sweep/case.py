@@ -50,6 +50,8 @@ class Yardstick:
     """That the cases are compared, and with which kind of reference or which file."""
 
     reference: str | Path | None
+    keys: dict[str, Any] | None = None
+    """How the file is read."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def run_job(job: Job, yardstick: Yardstick | None) -> Record:
     """The FMUs run in a process that ends with the case, so that no case can affect the next."""
     comparison, fault = None, ""
     try:
-        solver = choose(job, yardstick.reference) if yardstick else None
+        solver = choose(job, yardstick.reference, yardstick.keys) if yardstick else None
         with Recorder(job.scenario, job.system) as recorder:
             result = job.execute(recorder)
     except RunFailed as failure:

@@ -50,7 +50,7 @@ class _Packer(pickle.Pickler):
             self.files[name := f"{table_digest(item)}.table"] = lambda: pickle.dumps(item)
             return "table", name, None
         if isinstance(item, Yardstick) and isinstance(item.reference, Path):
-            return "measured", self._file(item.reference), None
+            return "measured", self._file(item.reference), item.keys
         if isinstance(item, Recipe) and ":" in item.model and (backend := self._backend):
             file, _, name = item.model.rpartition(":")
             installed = sysconfig.get_path("purelib")
@@ -70,7 +70,7 @@ class _Unpacker(pickle.Unpickler):
         if kind == "table":
             return once(path, lambda: pickle.loads(path.read_bytes()))
         if kind == "measured":
-            return Yardstick(path)
+            return Yardstick(path, detail)
         return Recipe(f"{path}:{detail[0]}", *detail[1:])
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+from cobond.analysis.measured import Reference, split_reference
 from cobond.analysis.sweep.case import Plan, Record, Yardstick
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
@@ -42,7 +43,7 @@ def _first_valid(plan: Plan, cases: Cases) -> Job:
         try:
             job = plan.job(cases[index])
             if plan.yardstick:
-                choose(job, plan.yardstick.reference)
+                choose(job, plan.yardstick.reference, plan.yardstick.keys)
             return job
         except InputError as error:
             faults.append(error)
@@ -55,7 +56,7 @@ def _plan(
     cases: Cases,
     timeout: float | None,
     compare: bool,
-    reference: str | os.PathLike[str] | None,
+    reference: Reference | None,
 ) -> Plan:
     scenario = configured(source, options)
     for name in cases.names:
@@ -63,9 +64,9 @@ def _plan(
             raise InputError(f"{name} is both set and varied. Remove one of the two.")
     yardstick = None
     if compare or reference is not None:
-        kind = None if reference is None else os.fspath(reference)
+        kind, keys = split_reference(reference)
         is_file = kind is not None and kind not in MEANINGS and Path(kind).is_file()
-        yardstick = Yardstick(Path(kind).resolve() if kind and is_file else kind)
+        yardstick = Yardstick(Path(kind).resolve() if kind and is_file else kind, keys)
     path: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
     return Plan(scenario, path, timeout, yardstick)
 
@@ -123,7 +124,7 @@ def sweep(
     sampling: Sampling = "latin-hypercube",
     seed: int = 0,
     compare: bool = False,
-    reference: str | os.PathLike[str] | None = None,
+    reference: Reference | None = None,
     out: str | os.PathLike[str] | None = None,
     resume: bool = True,
     workers: int | None = None,

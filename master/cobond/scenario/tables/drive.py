@@ -15,6 +15,7 @@ from cobond.scenario.system import Settings
 from cobond.scenario.tables.header import named
 from cobond.scenario.tables.sheet import Array, Sheet
 from cobond.scenario.text import locate
+from cobond.scenario.units import magnitude
 from cobond.scenario.values import scalar_for
 
 
@@ -46,6 +47,20 @@ def _check_values(sheet: Sheet, values: Array, variable: Variable) -> None:
             scalar_for(variable, float(values[index]))
 
 
+def _scaled(sheet: Sheet, values: Array, keys: schema.Input, variable: Variable) -> Array:
+    if keys.gain is not None:
+        with at("gain"):
+            gain = magnitude(keys.gain, None)
+        values = values * gain
+        sheet.understood.append(f"times {gain:g}")
+    if keys.offset is not None:
+        with at("offset"):
+            offset = magnitude(keys.offset, variable.unit, difference=True)
+        values = values + offset
+        sheet.understood.append(f"plus {offset:g}")
+    return values
+
+
 def table_for(
     keys: schema.Input, variable: Variable, folder: Path, settings: Settings
 ) -> tuple[Table, str]:
@@ -63,6 +78,7 @@ def table_for(
         heading = named([*sheet.headings, sheet.time], column)
         sheet.load([heading])
         times, values = sheet.times(settings.start_time), sheet.values(heading, variable)
+        values = _scaled(sheet, values, keys, variable)
         _check_values(sheet, values, variable)
         remedy = None if keys.repeat else "Add rows, stop sooner, or add repeat = true."
         check_span(sheet, times, settings, remedy)

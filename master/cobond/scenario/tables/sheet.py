@@ -141,11 +141,11 @@ class Sheet:
                 raise InputError("its times span nothing. Check that this column is the time.")
         return times
 
-    def values(self, heading: Heading, variable: Variable) -> Array:
-        """A column in the unit of `variable`."""
+    def values(self, heading: Heading, variable: Variable, stated: str | None = None) -> Array:
+        """A column in the unit of `variable`. `stated` stands in for the key `unit`."""
         with self._reading(heading):
             numbers, written = self._numbers(heading)
-            target, given = variable.unit, self._keys.unit
+            target, given = variable.unit, stated or self._keys.unit
             if target is None and written and given:
                 target, given = parse_unit(given), None
             unit = _unit(written, given, "unit")

@@ -1,0 +1,59 @@
+"""`cobond isolate`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cobond
+from cobond.cli import options, printing
+
+
+def command(
+    scenario: options.Scenario,
+    component: Annotated[str, typer.Argument(metavar="COMPONENT", help="Or a group.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="[default: results/NAME-COMPONENT]")
+    ] = None,
+    set_: options.Set = None,
+    stop_time: options.StopTime = None,
+    output_interval: options.OutputInterval = None,
+    tolerance: options.Tolerance = None,
+    step: options.Step = None,
+    scheme: options.Scheme = None,
+    degree: options.Degree = None,
+    backend: options.Backend = None,
+    engine: options.Engine = None,
+    timeout: options.Timeout = None,
+) -> None:
+    """Save a component with the inputs that it was given, so that it can be replayed alone.
+
+    \b
+    Examples:
+      cobond isolate drive.toml pump --out for-the-supplier
+      cobond run for-the-supplier/replay.toml
+    """
+    changes = options.overrides(
+        set_,
+        stop_time=stop_time,
+        output_interval=output_interval,
+        tolerance=tolerance,
+        step=step,
+        scheme=scheme,
+        degree=degree,
+        backend=backend,
+        engine=engine,
+    )
+    loaded = cobond.load(scenario)
+    out = options.folder(out, f"{loaded.name}-{component}")
+    with printing.progress(loaded.name) as progress:
+        replay = cobond.isolate(
+            loaded, component, out, timeout=timeout, progress=progress, **changes
+        )
+    for where, failure in (("In the system", replay.failure), ("Alone", replay.failure_alone)):
+        printing.say(f"{where}: {failure or 'no failure.'}")
+    for warning in replay.warnings:
+        print(printing.printable(f"Warning: {warning}"), file=sys.stderr)
+    printing.say(f"\nTo replay it: cobond run {shlex.quote(str(replay.path))}")
