@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any, TypeAlias
 
 from cobond.coupling.outcome import Outcome
+from cobond.scenario.bonds import si_scale
 from cobond.scenario.system import Bond, Member, System
 from cobond_fmus.recipe import Assembly
 
@@ -23,6 +24,10 @@ def ledger(system: System, outcome: Outcome) -> dict[str, Any] | None:
     if not readings or not all(math.isfinite(x) for r in readings.values() for x in r.values()):
         return None
     components = _components(readings)
+    # What a black box does with the energy that its ports take in is not known.
+    boxes = [m.name for m in system.members if m.ports and not m.fmu.extensions.meters]
+    opaque = {label: x for label, x in readings["inflow"].items() if label.split(".")[0] in boxes}
+    components = {name: c for name, c in components.items() if name.split(".")[0] not in boxes}
     members = {member.name: member for member in system.members}
     bonds = [_bond(bond, members, readings) for bond in system.bonds]
     totals = {
@@ -39,12 +44,13 @@ def ledger(system: System, outcome: Outcome) -> dict[str, Any] | None:
         "components": components,
         "bonds": bonds,
         **totals,
-        "boundary": math.fsum(readings["inflow"].values()) - math.fsum(made),
+        "boundary": math.fsum(readings["inflow"].values()) - math.fsum([*made, *opaque.values()]),
         "created": math.fsum(made),
         "residual": math.fsum(residuals),
         "moved": moved,
         "closure": imbalance / scale if scale else None if imbalance else 0.0,
-        "unmetered": [m.name for m in system.members if m.ports and not m.fmu.extensions.meters],
+        "unmetered": boxes,
+        "unmetered_ports": opaque,
     }
 
 
@@ -64,6 +70,12 @@ def _readings(system: System, outcome: Outcome) -> _Readings:
                 readings[meter.kind][_label(member, meter.owner)] = float(last - first)
                 if meter.kind == "stored":
                     readings["initial"][_label(member, meter.owner)] = float(first)
+        for name, port in member.ports.items():
+            if integrals := outcome.port_integrals.get((member.name, name)):
+                parts = [port.summed] if port.domain == "Thermal" else [port.summed, port.shared]
+                factor = math.prod(si_scale(member.fmu.variables[part])[0] for part in parts)
+                readings["inflow"][member.label(name)] = port.inward * factor * integrals[0]
+                readings["moved"][member.label(name)] = abs(factor) * integrals[1]
     return readings
 
 

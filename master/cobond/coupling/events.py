@@ -22,7 +22,7 @@ _CHATTER_EVENTS = 200
 
 
 class Events:
-    def __init__(self, stepper: Stepper) -> None:
+    def __init__(self, stepper: Stepper, is_rigid: bool) -> None:
         planner, wiring, memory = stepper.planner, stepper.wiring, stepper.memory
         self._stepper, self._arrivals, self._timing = stepper, stepper.arrivals, stepper.timing
         self._r, self._reports, self._instances = (
@@ -44,6 +44,16 @@ class Events:
         }
         self._values = memory.planes[Plane.VALUE, : wiring.signals]
         self._reports[:, Report.NEXT_EVENT] = math.inf
+        lagging = {
+            reading.member
+            for reading in wiring.all_readings()
+            if reading.member not in planner.alone
+            and wiring.needs(reading)
+            and not wiring.can_settle(reading)
+        }
+        self._lag_depth = min(len(lagging), 3) if planner.degree and not is_rigid else 0
+        self._echoes = 0
+        """Steps of an instant still due, for a jump to pass through those that cannot settle."""
         self.count = 0
         self.times: list[float] = []
         self._burst = (0, -math.inf, 0.0)
@@ -51,6 +61,9 @@ class Events:
     def next_stop(self) -> tuple[float, bool]:
         """The next time that a step must end on, and whether that step crosses an event."""
         time, instant = self._r[R.TIME], self._timing.instant
+        if self._echoes:
+            self._echoes -= 1
+            return time + instant, True
         announced = self._reports[self._modal, Report.NEXT_EVENT].min(initial=math.inf)
         known = min(
             self.timetable.next_time(), float(announced), *(t.next_time for t in self.tickers)
@@ -105,6 +118,7 @@ class Events:
         if not culprit:
             self._enter_event_mode()
         self._settle(due)
+        self._echoes = self._lag_depth
 
     def intervene(self, change: Callable[[], None] | None) -> None:
         """Make an event here and now, in which `change` may set what it likes."""
@@ -112,6 +126,7 @@ class Events:
         if change:
             change()
         self._settle([])
+        self._echoes = self._lag_depth
 
     def _enter_event_mode(self) -> None:
         for member in self._modal:

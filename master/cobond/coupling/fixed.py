@@ -63,19 +63,16 @@ class FixedDriver(Driver):
                     short = max(3 * age, self.step / 1024, self.timing.instant)
                     end = time + short if time + 1.5 * short < min(end, limit) else end
                 end = limit if end >= limit - snap else end
-                self._run_one(end, self.step if is_whole else end - time)
+                self.attempt(end, self.step if is_whole else end - time)
+                self._accept(is_telling=not is_cold)
             self.left -= int(r[R.STEPS] - steps)
             if self.left <= 0 or self.arrivals.needs_attention or r[R.TIME] >= limit - snap:
                 self._review()
             self.checkpoint()
 
-    def _run_one(self, end: float, step: float) -> None:
-        self.attempt(end, step)
-        self._accept()
-
-    def _accept(self) -> None:
+    def _accept(self, is_telling: bool) -> None:
         r = self.r
-        is_sound = r[R.POINTS] >= self.depth and not self.arrivals.has_jumped
+        is_sound = is_telling and r[R.POINTS] >= self.depth and not self.arrivals.has_jumped
         self.stepper.accept()
         for degree in range(self.depth if is_sound else 0):
             r[R.WORST0 + degree] = max(r[R.WORST0 + degree], r[R.ERROR0 + degree])
@@ -95,7 +92,7 @@ class FixedDriver(Driver):
             stepper.is_dirty = False
         except Cut as cut:
             self.retry(cut)
-            self._accept()
+            self._accept(is_telling=True)
 
     def _review(self) -> None:
         r, planes = self.r, self.stepper.memory.planes

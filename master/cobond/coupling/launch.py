@@ -40,9 +40,10 @@ class Launch:
         self.cast = cast(system)
         self.settings = self.cast.settings
         self.timing = Timing(self.settings.start_time, self.settings.stop_time)
-        if self.settings.tolerance and not all(role.is_ours for role in self.cast.roles):
+        if not all(role.is_ours for role in self.cast.roles):
             # Some FMUs' solvers never recover from a very short step.
-            fineness = min(max(1e-3 * self.settings.tolerance, self.timing.fineness), 1e-8)
+            share = self.settings.tolerance or (self.settings.step or 0.0) / self.timing.duration
+            fineness = min(max(1e-3 * share, self.timing.fineness), 1e-8)
             self.timing = replace(self.timing, fineness=fineness)
         self.wiring = Wiring(system, self.cast.roles)
         self._stepping = [role for role in self.cast.roles if role.period is None]

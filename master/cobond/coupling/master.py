@@ -96,7 +96,7 @@ class Master:
         scheme = launch.strategy.scheme
         outcome.scheme, outcome.scheme_reason = scheme.name, launch.strategy.reason
         outcome.warnings, outcome.engine = [*launch.notes, *launch.strategy.lags], settings.engine
-        self._events = Events(stepper)
+        self._events = Events(stepper, launch.cast.is_rigid)
         self._initialise(stepper)
 
         view = RunView(self._wiring, stepper.memory, self._timing)
@@ -234,6 +234,10 @@ class Master:
         outcome.step_sizes = driver.step_sizes
         outcome.member_seconds = {
             role.name: calls[m] * stepper.crew.seconds(m) for m, role in enumerate(wiring.roles)
+        }
+        outcome.port_integrals = {
+            port: tuple(memory.planes[Plane.INTEGRAL, op.meters].tolist())
+            for port, op in stepper.planner.meters.items()
         }
         lags = [
             f"{name} had an event within a step, which the others saw up to {lag:.3g} s late, "

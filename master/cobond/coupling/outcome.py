@@ -34,3 +34,6 @@ class Outcome:
     """Each column's least and greatest value over all steps."""
     meters: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)
     """For each member, each meter variable's first and last value."""
+    port_integrals: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
+    """For each bonded (member, port) without meters, the integrals of the product of its variables
+    (of the flow alone if thermal) and of its size, in those variables' own units and signs."""

@@ -199,6 +199,18 @@ class Commit(NamedTuple):
     keeps_history: int
 
 
+class Power(NamedTuple):
+    """Integrate a port's power over the accepted step, and its size, into INTEGRAL.
+
+    The power is the input as it was delivered, times the output. A slot of -1 stands for one.
+    """
+
+    input: int
+    is_constant: int
+    output: int
+    meters: Indices
+
+
 class Rows(NamedTuple):
     """Write the rows that are due. Stops when the buffer is full, to be run again."""
 
@@ -221,7 +233,7 @@ class Watch(NamedTuple):
     """Gather WORST."""
 
     compares: int
-    """Stop if a lower degree did better, as it does when a run turns unstable."""
+    """Stop if a lower degree did twice as well, as it does when a run turns unstable."""
 
 
 class Alarm(NamedTuple):
@@ -272,6 +284,7 @@ Operation: TypeAlias = (
     | Track
     | Spread
     | Commit
+    | Power
     | Rows
     | Condition
     | Next

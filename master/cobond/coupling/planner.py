@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cobond.coupling import plan as ops
 from cobond.coupling.assembler import Assembler, Operations, references_of
@@ -60,9 +60,11 @@ class Planner:
         }
         self.coupled = [r for r in self._readings(self.stepping) if r.users]
         self.means = self._feeds(self.stepping, Delivery.MEAN, Delivery.SPLIT)
+        self.meters = dict(self._meters())
+        """For the ports of FMUs that keep no ledger of their own."""
         step = settings.step
         is_plain = self.degree == 0 and step and is_multiple(settings.output_interval, step)
-        self.keeps_history = not is_plain or wiring.system.stop_when is not None
+        self.keeps_history = not is_plain or bool(wiring.system.stop_when or self.meters)
         """With held inputs and every row on the grid, nothing needs a history."""
 
     def plan(self) -> ops.Plan:
@@ -270,7 +272,27 @@ class Planner:
             slots = {slot for _, terms in sums for slot, _ in terms}
             yield ops.Spread(tuple(sorted(slots)))
 
+    def _meters(self) -> Iterator[tuple[tuple[str, str], ops.Power]]:
+        wiring = self.wiring
+        for name, port_name in (end for bond in wiring.system.bonds for end in bond.ports):
+            member = wiring.index[name]
+            role, feeds = wiring.roles[member], wiring.feeds[member]
+            if role.period is None and not role.member.fmu.extensions.meters:
+                port = role.member.ports[port_name]
+                taken, given = port.shared, port.summed
+                taken, given = (taken, given) if taken in feeds else (given, taken)
+                slots = {
+                    taken: feeds[taken].slots[0],
+                    given: wiring.readings[member][given].slots[0],
+                }
+                if port.domain == "Thermal":
+                    slots[port.shared] = -1
+                is_constant = self.deliveries[feeds[taken]] in (Delivery.MEAN, Delivery.FINAL)
+                meters = (wiring.new_slot("inflow"), wiring.new_slot("moved"))
+                yield (name, port_name), ops.Power(slots[taken], is_constant, slots[given], meters)
+
     def _commit(self) -> Operations:
         yield ops.Accumulate(slots_of(self._feeds(self.alone)))
         yield ops.Commit(self.wiring.signals, self.wiring.continuous, self.keeps_history)
+        yield from self.meters.values()
         yield from map(ops.LeaveEventMode, self.pausing)

@@ -206,6 +206,19 @@ class Arithmetic:
         r[R.TIME] = r[R.END]
         r[R.STEPS] += 1
 
+    def Power(self, op: ops.Power) -> None:
+        p, h, age = self.p, self.r[R.AGE1], self.r[R.AGE2]
+        c0, c1, c2, c3 = (plane[op.input] for plane in p[P.CURVE0 : P.CURVE3 + 1])
+        d0, d1, d2, d3 = (plane[op.output] for plane in p[P.HISTORY0 : P.HISTORY3 + 1])
+        for n, share in enumerate((1, 4, 1)):
+            since = h * n / 2
+            s, u, y = since - h, c0 + since * (c1 + since * (c2 + since * c3)), 1.0
+            u = 1.0 if op.input < 0 else p[P.TAKEN][op.input] if op.is_constant else u
+            if op.output >= 0:
+                y = d0 + s * (d1 + (s + h) * (d2 + (s + age) * d3))
+            p[P.INTEGRAL][op.meters[0]] += h * share / 6 * (u * y)
+            p[P.INTEGRAL][op.meters[1]] += h * share / 6 * abs(u * y)
+
     def Rows(self, op: ops.Rows) -> bool:
         r = self.r
         while True:
@@ -230,7 +243,7 @@ class Arithmetic:
         for degree in range(4):
             r[R.WORST0 + degree] = max(r[R.WORST0 + degree], r[R.ERROR0 + degree])
         lower = r[R.ERROR0 : R.ERROR0 + used]
-        return bool(op.compares) and any(error < r[R.ERROR0 + used] for error in lower)
+        return bool(op.compares) and any(2 * error < r[R.ERROR0 + used] for error in lower)
 
     def Alarm(self, op: ops.Alarm) -> bool:
         return bool(self.p[P.VALUE][op.slot] > ops.NO_EVENT)

@@ -34,6 +34,7 @@ static OUT_OF_LINE int execute(const Kernel *k, const Operation *op)
     case Track: return track(k, op);
     case Spread: return spread(k, op);
     case Commit: return commit(k, op);
+    case Power: return power(k, op);
     case Rows: return rows(k, op);
     case Condition: return condition(k, op);
     case Watch: return watch(k, op);

@@ -36,7 +36,7 @@ enum Part { WHOLE, FIRST_PART, LAST_PART };
 enum Kind {
     Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, Correct, Linear,
     Copy, Predict, Interpolate, Mean, Final, Head, Accumulate, Source, SourceCurve, Line, Estimate,
-    Track, Spread, Commit, Rows, Condition, Next, Watch, Alarm, Fork, Solve, Relay
+    Track, Spread, Commit, Power, Rows, Condition, Next, Watch, Alarm, Fork, Solve, Relay
 };
 
 enum Instruction {

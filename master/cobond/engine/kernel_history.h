@@ -123,6 +123,23 @@ static inline int commit(const Kernel *k, const Operation *op)
     return GO;
 }
 
+static int power(const Kernel *k, const Operation *op)
+{
+    const double *r = k->registers, h = r[AGE1];
+    const int i = op->number[0], j = op->number[2];
+    for (int n = 0; n < 3; n++) { /* Simpson's rule. */
+        const double since = h * n / 2, s = since - h, weight = h * (n == 1 ? 4 : 1) / 6;
+        const double u = i < 0 ? 1 : op->number[1] ? k->plane[TAKEN][i] : k->plane[CURVE0][i]
+            + since * (k->plane[CURVE1][i]
+                + since * (k->plane[CURVE2][i] + since * k->plane[CURVE3][i]));
+        const double y = j < 0 ? 1 : k->plane[HISTORY0][j] + s * (k->plane[HISTORY1][j]
+            + (s + h) * (k->plane[HISTORY2][j] + (s + r[AGE2]) * k->plane[HISTORY3][j]));
+        k->plane[INTEGRAL][op->list[0].items[0]] += weight * (u * y);
+        k->plane[INTEGRAL][op->list[0].items[1]] += weight * fabs(u * y);
+    }
+    return GO;
+}
+
 static inline int rows(const Kernel *k, const Operation *op)
 {
     double *r = k->registers;
@@ -153,6 +170,6 @@ static inline int watch(const Kernel *k, const Operation *op)
     for (int d = 0; d < 4; d++) r[WORST0 + d] = greater(r[WORST0 + d], r[ERROR0 + d]);
     if (op->number[0])
         for (int d = 0; d < (int)r[DEGREE]; d++)
-            if (r[ERROR0 + d] < r[ERROR0 + (int)r[DEGREE]]) return STOP;
+            if (2 * r[ERROR0 + d] < r[ERROR0 + (int)r[DEGREE]]) return STOP;
     return GO;
 }

@@ -115,7 +115,7 @@ def _giver(ends: list[_End]) -> _End:
     )
 
 
-def _scale(variable: Variable) -> tuple[float, float]:
+def si_scale(variable: Variable) -> tuple[float, float]:
     """A port's variable that names no unit is in SI."""
     unit = to_si(variable.unit)
     return (unit.factor, unit.offset) if unit else (1.0, 0.0)
@@ -135,16 +135,16 @@ def make_bond(names: Names, written: list[str]) -> tuple[Bond, list[Link]]:
             )
     giver = _giver(ends)
     takers = [end for end in ends if end is not giver]
-    factor, offset = _scale(giver.shared)
+    factor, offset = si_scale(giver.shared)
     source = Signal(giver.member.name, giver.port.shared)
     links, terms = [], []
     for taker in takers:
-        own_factor, own_offset = _scale(taker.shared)
+        own_factor, own_offset = si_scale(taker.shared)
         target = Signal(taker.member.name, taker.port.shared)
         shift = (offset - own_offset) / own_factor
         links.append(Link(target, ((source, factor / own_factor),), shift))
         sign = -taker.port.inward * giver.port.inward
-        gain = sign * _scale(taker.summed)[0] / _scale(giver.summed)[0]
+        gain = sign * si_scale(taker.summed)[0] / si_scale(giver.summed)[0]
         terms.append((Signal(taker.member.name, taker.port.summed), gain))
     links.append(Link(Signal(giver.member.name, giver.port.summed), tuple(terms)))
     ports = tuple((end.member.name, end.port.name) for end in (giver, *takers))

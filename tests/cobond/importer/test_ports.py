@@ -40,6 +40,19 @@ def test_a_declared_port_joins_a_bond_in_the_fmus_own_units(tmp_path, positive, 
     check_swing(cobond.run(on_a_spring(slider, "end") | {"inputs": {"slider.gear": sign}}))
 
 
+@pytest.mark.parametrize("engine", ["kernel", "fmpy"])
+@pytest.mark.parametrize(("positive", "sign"), [("inward", 1), ("outward", -1)])
+def test_a_declared_port_is_in_the_ledger_in_joules(tmp_path, positive, sign, engine):
+    port = {"domain": "Translational", "effort": "u", "flow": "v", "positive": positive}
+    slider = part(oscillator(tmp_path, 2), {"v": "0.005 m/s"}) | {"ports": {"end": port}}
+    system = on_a_spring(slider, "end") | {"inputs": {"slider.gear": sign}}
+    energy = cobond.run(system, stop_time=0.5, tolerance=1e-6, engine=engine).summary["energy"]
+    given_up = 1e4 * 0.005**2 / 2 * np.sin(1) ** 2
+    assert energy["unmetered_ports"] == {"slider.end": pytest.approx(-given_up, rel=1e-4)}
+    assert (energy["stored"], energy["boundary"]) == pytest.approx([given_up] * 2, rel=1e-4)
+    assert abs(energy["bonds"][0]["created"]) < 1e-4 * given_up
+
+
 @pytest.mark.parametrize(("kind", "sign"), [("inflow", 1), ("outflow", -1)])
 def test_a_terminal_is_a_port_of_the_domain_that_its_units_show(tmp_path, kind, sign):
     slider = part(with_terminal(oscillator(tmp_path, 3), kind), {"v": 5.0})

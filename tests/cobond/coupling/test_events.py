@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+
+import cobond
+from support import stickler, systems
+
+G, E = 9.81, 0.8
+IMPACTS = np.sqrt(2 / G) * (1 + 2 * np.cumsum([0, E, E**2, E**3, E**4]))
+
+
+def height(times):
+    count = np.searchsorted(IMPACTS, times)
+    since = times - np.append(-IMPACTS[0], IMPACTS)[count]
+    return np.sqrt(2 * G) * E**count * since - G * since**2 / 2
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-6}, {"step": 0.01}])
+@pytest.mark.parametrize("backend", ["native", "python"])
+@pytest.mark.parametrize("scheme", ["jacobi", "gauss-seidel", "implicit"])
+def test_a_second_fmu_sees_each_impact_when_it_happens(scheme, backend, master):
+    result = cobond.run("bouncing_ball", backend=backend, scheme=scheme, **master)
+    assert result.summary["event_times"] == pytest.approx(IMPACTS, abs=1e-6)
+    assert result["ball.h"] == pytest.approx(height(result.time), abs=1e-6)
+    assert result["follower.x"] == pytest.approx(height(result.time), abs=1e-6)
+
+
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_an_event_sets_off_one_in_another_fmu_at_the_same_instant(backend):
+    scenario = cobond.load("bouncing_ball")
+    scenario.add("counter", systems.model("Counter"))
+    scenario.connect("ball.v", "counter.u")
+    result = cobond.run(scenario, backend=backend)
+    assert np.array_equal(result["counter.n"], np.searchsorted(IMPACTS, result.time))
+
+
+def test_without_rollback_the_lag_is_reported():
+    scenario = cobond.load("bouncing_ball")
+    scenario.add("box", fmu=stickler.fmu(2, "vi"), parameters={"b1": 1.0})
+    scenario.connect("ball.v", "box.u1")
+    result = cobond.run(scenario, max_step=1e-3)
+    assert result["ball.h"] == pytest.approx(height(result.time), abs=5e-3)
+    assert any("ball had an event within a step" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_a_ball_that_comes_to_rest_ends_in_an_error(backend):
+    with pytest.raises(cobond.RunFailed, match="accumulate") as run:
+        cobond.run("bouncing_ball", stop_time=5, backend=backend, timeout=60)
+    assert run.value.result.time[-1] == pytest.approx(9 * IMPACTS[0], abs=0.01)
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-4}, {"step": 0.01}])
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_chatter_between_two_fmus_ends_in_an_error(backend, master):
+    scenario = systems.blank(2.0)
+    scenario.add("plant", systems.model("Integrator"), start={"x": 0.777})
+    scenario.add("relay", systems.model("Relay"))
+    scenario.connect("plant.x", "relay.u")
+    scenario.connect("relay.y", "plant.u")
+    with pytest.raises(cobond.RunFailed, match=r"relay: events chatter at t = \d"):
+        cobond.run(scenario, backend=backend, timeout=60, **master)
+
+
+@pytest.mark.parametrize(
+    "master", [{"tolerance": 1e-4}, {"step": 0.07}, {"step": 0.1, "degree": 0}]
+)
+def test_jumps_of_an_input_are_landed_on_and_rows_hold_the_value_after(master):
+    scenario = systems.blank(1.0, rows=10, record=["area.x", "area.u"])
+    scenario.add("area", systems.model("Integrator"))
+    scenario.drive("area.u", formula="(t > 0.3) + 1000 * (t >= 0.55) * (t < 0.5501)")
+    result = cobond.run(scenario, **master)
+    assert list(result["area.u"]) == [0] * 3 + [1] * 8
+    assert result["area.x"][-1] == pytest.approx(0.8, abs=1e-9)
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-5}, {"step": 0.01, "degree": 0}])
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_a_clock_ticks_on_time(backend, master):
+    scenario = systems.blank(1.0, rows=20)
+    scenario.add("sampler", "SampleHold", parameters={"period": 0.1})
+    scenario.drive("sampler.u", formula="t")
+    result = cobond.run(scenario, backend=backend, **master)
+    assert result["sampler.y"] == pytest.approx(np.arange(21) // 2 * 0.1, abs=1e-8)
+
+
+def test_a_jump_that_no_fmu_announces_is_located():
+    kicked = stickler.part(2, "vri", fault="kick", fault_time=0.4321)
+    follower = stickler.part(2, "vri", b1=1)
+    scenario = stickler.scenario(
+        {"kicked": kicked, "follower": follower}, [("kicked.v", "follower.u1")]
+    )
+    result = cobond.run(scenario, tolerance=1e-6)
+    assert result["follower.v"] == pytest.approx(np.maximum(result.time - 0.4321, 0), abs=1e-7)
+    assert result.summary["event_times"] == pytest.approx([0.4321], abs=1e-6)
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-7}, {"step": 0.01}])
+def test_stop_when_ends_the_run_where_it_comes_true(master):
+    result = cobond.run("bouncing_ball", stop_when="ball.h < 0.5", **master)
+    assert result.time[-1] == pytest.approx(np.sqrt(1 / G), abs=1e-7)
+    assert result["ball.h"][-1] == pytest.approx(0.5, abs=1e-7)
+    assert np.all(np.diff(result.time) > 0)
+
+
+@pytest.mark.parametrize("fmi", [2, 3])
+def test_an_fmu_may_end_the_run(fmi):
+    scenario = stickler.two_masses(fmi, "vri", fault="terminate", fault_time=0.495)
+    result = cobond.run(scenario, step=0.01)
+    assert (result.status, result.time[-1]) == ("done", pytest.approx(0.5))
+    assert "right ended the run" in result.summary["message"]

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+import cobond
+from support import stickler, systems
+
+SPLIT_MASS = 0.57120512
+
+
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_auto_solves_the_split_mass_without_iterating_steps(backend):
+    result = cobond.run("split_mass", backend=backend)
+    assert result["driven.x"][-1] == pytest.approx(SPLIT_MASS, abs=1e-5)
+    assert result["driven.a"][0] == pytest.approx(-50)
+    assert result.summary["scheme"] == "jacobi"
+
+
+@pytest.mark.parametrize(
+    ("fmi", "letters", "scheme"),
+    [(2, "vr", "implicit"), (2, "vriu", "implicit"), (2, "vid", "jacobi"), (3, "vie", "jacobi")],
+)
+def test_auto_solves_it_by_whatever_black_boxes_offer(fmi, letters, scheme):
+    result = cobond.run(stickler.split_mass(fmi, letters), tolerance=1e-5)
+    assert result["driven.x"][-1] == pytest.approx(SPLIT_MASS, abs=1e-5)
+    assert result.summary["scheme"] == scheme
+    assert result.summary["scheme_reason"]
+
+
+def test_reused_secants_solve_a_linear_step_in_about_two_sweeps():
+    result = cobond.run(stickler.split_mass(2, "vri"), step=1e-3, degree=1)
+    assert result.summary["do_steps"] / (2 * result.steps) < 2.5
+
+
+@pytest.mark.parametrize(
+    "master", [{"tolerance": 1e-4}, {"step": 1e-3}, {"step": 1e-2, "degree": 0}]
+)
+@pytest.mark.parametrize("scheme", ["jacobi", "gauss-seidel"])
+def test_a_run_that_diverges_on_it_says_so(scheme, master):
+    with pytest.raises(cobond.RunFailed, match=r"diverges at t = .*implicit"):
+        cobond.run(stickler.split_mass(2, "v"), scheme=scheme, **master)
+
+
+def test_a_nonlinear_loop_is_solved_at_every_row():
+    scenario = systems.blank(1.0)
+    scenario.add("sum", "Sum", parameters={"k1": 1.5})
+    scenario.add("cosine", systems.model("Cosine"))
+    scenario.connect("cosine.y", "sum.u1")
+    scenario.connect("sum.y", "cosine.u")
+    scenario.drive("sum.u2", formula="t")
+    result = cobond.run(scenario, tolerance=1e-7)
+    exact = [brentq(lambda y, t=t: 1.5 * np.cos(y) + t - y, 0, 2, xtol=1e-14) for t in result.time]
+    assert result["sum.y"] == pytest.approx(exact, abs=1e-7)
+
+
+def test_a_loop_that_loses_its_solution_names_its_variables_and_residual():
+    scenario = systems.blank(1.0)
+    scenario.add("square", systems.model("Parabola"))
+    scenario.connect("square.y", "square.u")
+    scenario.drive("square.c", formula="t")
+    with pytest.raises(cobond.RunFailed, match=r"square\.y \(residual \S+\).* t = 0\.2[45]") as run:
+        cobond.run(scenario, timeout=60)
+    result = run.value.result
+    assert result["square.y"][:49] == pytest.approx(
+        0.5 - np.sqrt(0.25 - result.time[:49]), abs=1e-3
+    )

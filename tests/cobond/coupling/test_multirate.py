@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import cobond
+from support import stickler, systems
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-6}, {"step": 0.01}, {"step": 0.03}])
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_a_controller_with_its_own_step_samples_and_holds(backend, master):
+    scenario = systems.blank(1.0, rows=20)
+    scenario.add("plant", systems.model("Integrator"), start={"x": 1.0})
+    scenario.add("controller", "Gain", parameters={"k": -3.0}, step=0.1)
+    scenario.connect("plant.x", "controller.u")
+    scenario.connect("controller.y", "plant.u")
+    result = cobond.run(scenario, backend=backend, **master)
+    sampled = 0.7 ** (np.arange(21) // 2)
+    assert result["controller.y"] == pytest.approx(-3 * sampled, abs=1e-9)
+    assert result["plant.x"] == pytest.approx(sampled * (1 - 0.15 * (np.arange(21) % 2)), abs=1e-9)
+
+
+def test_a_slow_mass_takes_in_all_of_a_fast_flow():
+    scenario = systems.blank(10.5, rows=21)
+    scenario.add("mass", "HeatCapacity", parameters={"m": 1, "c": 1}, step=1.0)
+    scenario.add("heater", "HeatSource")
+    scenario.bond("heater.heat", "mass.heat")
+    scenario.drive("heater.Phi", formula="2 * sin(2 * pi * 5 * t) ** 2")
+    result = cobond.run(scenario, tolerance=1e-6)
+    assert result["mass.T"][2:] == pytest.approx(293.15 + result.time[2:], abs=1e-5)
+
+
+def test_a_slow_thermal_mass_converges_with_the_square_of_its_step():
+    def miss(step):
+        result = cobond.run("motor_cart", tolerance=1e-6, set={"components.copper.step": step})
+        return abs(result["copper.T"][-1] - 332.852887)
+
+    assert miss(0.1) < 1e-2
+    assert miss(0.05) < miss(0.1) / 3
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-6}, {"step": 1e-3}])
+def test_an_fmu_that_cannot_vary_its_step_runs_beside_ones_that_can(master):
+    scenario = stickler.two_masses(2, "vri")
+    scenario["components"]["left"] |= {"fmu": stickler.fmu(2, ""), "step": 2e-3}
+    result = cobond.run(scenario, **master)
+    assert systems.error(result["left.x"], stickler.two_masses_exact(result.time)[:, 0]) < 2e-3
+
+
+def test_a_fixed_step_fmu_under_a_tolerance_is_said_not_to_be_covered():
+    result = cobond.run(stickler.two_masses(2, ""), output_interval=1e-3)
+    assert result.steps == 1000
+    assert any("left works in fixed steps" in warning for warning in result.warnings)
+
+
+def test_a_fixed_step_that_does_not_divide_the_run_is_refused_for_such_an_fmu():
+    with pytest.raises(cobond.InputError, match=r"left cannot vary its step, and 0\.3 s"):
+        cobond.run(stickler.two_masses(2, ""), step=0.3)
