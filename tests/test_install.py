@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.optional import need
 
 ROOT = Path(__file__).parents[1]
@@ -29,8 +30,13 @@ def test_an_installed_copy_compares_motor_cart(tmp_path, source):
     work.mkdir()
     options = {"cwd": work, "env": {**os.environ, "PYTHONPATH": str(site)}, "check": True}
     asked = [sys.executable, "-c", "import cobond, cobond_fmus; print(cobond, cobond_fmus)"]
-    assert subprocess.run(asked, capture_output=True, text=True, **options).stdout.count(str(site)) == 2
-    subprocess.run([site / "bin" / "cobond", "compare", "motor_cart", "--stop-time", "4"], **options)
+    assert (
+        subprocess.run(asked, capture_output=True, text=True, **options).stdout.count(str(site))
+        == 2
+    )
+    subprocess.run(
+        [site / "bin" / "cobond", "compare", "motor_cart", "--stop-time", "4"], **options
+    )
     summary = json.loads((work / "results" / "motor_cart" / "summary.json").read_text())
     assert summary["error"] < 1e-5
     assert (work / "results" / "motor_cart" / "report.html").is_file()

@@ -22,6 +22,7 @@ class IqnIls:
         """Changes of the residual and of the result, newest first."""
         self._last: tuple[Vector, Vector] | None = None
         self._scales = np.ones(1)
+        self._basis: tuple[Vector, Vector] | None = None
 
     def begin(self, scales: Vector) -> None:
         self._last, self._scales = None, scales
@@ -30,15 +31,17 @@ class IqnIls:
         residual = result - guess
         if self._last is not None:
             self._secants.insert(0, (residual - self._last[0], result - self._last[1]))
+        if self._last is not None or self._basis is None:
+            self._basis = self._orthogonalise()
         self._last = residual, result
-        # Scale first, or kelvins swamp amperes.
-        directions, effects = self._orthogonalise()
-        return result - (directions @ (residual / self._scales)) @ effects
+        directions, effects = self._basis
+        return result - (directions @ residual) @ effects
 
     def _orthogonalise(self) -> tuple[Vector, Vector]:
         size = len(self._scales)
         directions, effects, kept = np.empty((0, size)), np.empty((0, size)), []
         for secant in self._secants[: self._most]:
+            # Scale first, or kelvins swamp amperes.
             change = secant[0] / self._scales
             shares = directions @ change
             rest = change - shares @ directions
@@ -48,4 +51,4 @@ class IqnIls:
                 effects = np.vstack([effects, (secant[1] - shares @ effects) / length])
                 kept.append(secant)
         self._secants = kept
-        return directions, effects
+        return directions / self._scales, effects

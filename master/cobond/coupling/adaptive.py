@@ -17,6 +17,7 @@ R = Register
 # Plain ints, which the loop below looks up three times faster than members of an enumeration.
 _TIME, _END, _STEP, _DEGREE, _POINTS = map(int, (R.TIME, R.END, R.STEP, R.DEGREE, R.POINTS))
 _ERROR0, _STEPS = int(R.ERROR0), int(R.STEPS)
+_new = tuple.__new__
 
 _FEWEST_STEPS = 100
 """By default no step is longer than the run divided by this."""
@@ -68,7 +69,7 @@ class AdaptiveDriver(Driver):
             points, degree = int(r[_POINTS]), int(r[_DEGREE])
             errors = r[_ERROR0 : _ERROR0 + points].tolist()
             if points == 4 and time > calm_from and not (is_low_order or arrivals.needs_attention):
-                verdict = judge(Attempt(time, end - time, errors[degree], degree + 1))
+                verdict = judge(_new(Attempt, (time, end - time, errors[degree], degree + 1)))
             else:
                 verdict = self._judge_with_care(errors, degree, time <= calm_from)
             accepted, step = verdict

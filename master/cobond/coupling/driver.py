@@ -100,10 +100,12 @@ class Driver(ABC):
             self.step_sizes.append((r[R.TIME], r[R.STEP]))
             if len(self.step_sizes) >= _KEPT_STEPS:
                 self.step_sizes, self._stride = self.step_sizes[::2], 2 * self._stride
-        # Time the members at steps 2, 4, 8 and so on, which costs next to nothing in all.
+        # Time the members at three early steps, and then ever more rarely.
         crew.is_timing = steps >= self._next_timing
-        self._next_timing = 2 * steps + 1 if crew.is_timing else self._next_timing
+        self._next_timing = (
+            (steps + 1 if steps < 3 else 8 * steps) if crew.is_timing else self._next_timing
+        )
         r[R.FORK] = float(crew.is_needed)
         self.stepper.rows.flush_if_stale()
-        is_urgent = self.observers or crew.is_timing or steps < 64
+        is_urgent = self.observers or crew.is_timing or steps < 32
         self.next_checkpoint = steps + (1 if is_urgent else max(self._stride, 8))

@@ -111,7 +111,7 @@ class Planner:
         )
 
     def _settles(self, reading: Reading) -> bool:
-        """After a step. ECCO is kept as it was published: held inputs, and outputs as they come."""
+        """After a step. ECCO is run classically: held inputs, and outputs as they come."""
         is_ecco = self.settings.control == "ecco" and self.degree == 0
         return self.wiring.can_settle(reading) and not is_ecco
 

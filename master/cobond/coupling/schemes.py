@@ -70,19 +70,18 @@ class Implicit(GaussSeidel):
     def attempt(self, step: Step) -> bool:
         step.sweep()
         guess, scales = step.predicted(), step.scales()
-        # The first residual is the step's prediction error. Far below it, iterating gains nothing.
-        first = np.abs((step.coupled() - guess) / scales).max(initial=0.0)
-        precision = min(max(1e-3 * first, 1e-12), _LOOSEST)
         self.acceleration.begin(scales)
-        least, stalled = math.inf, 0
+        least, stalled, precision = math.inf, 0, None
         for _ in range(self._most_sweeps):
             result = step.coupled()
-            improved = self.acceleration.improve(guess, result)
-            residual = np.abs((result - guess) / step.scales()).max(initial=0.0)
+            residual = np.abs((result - guess) / scales).max(initial=0.0)
+            # The first residual is the prediction error. Far below it, iterating gains nothing.
+            precision = precision or min(max(1e-3 * residual, 1e-12), _LOOSEST)
             least, stalled = (residual, 0) if residual < least / 2 else (least, stalled + 1)
             # Rounding and the FMUs' own solvers can stall it short of the precision sought.
             if residual <= precision or (stalled > 2 and residual <= _LOOSEST):
                 return True
-            guess = improved
+            guess = self.acceleration.improve(guess, result)
             step.repeat(guess)
+            scales = step.scales() if stalled or least > _LOOSEST else scales
         return False

@@ -85,7 +85,9 @@ class Stepper:
 
     def predicted(self) -> Vector:
         r = self._r
-        spans = np.cumprod([1.0, r[R.STEP], r[R.STEP] + r[R.AGE1], r[R.STEP] + r[R.AGE2]])
+        step = r[R.STEP]
+        second = step * (step + r[R.AGE1])
+        spans = np.array([1.0, step, second, second * (step + r[R.AGE2])])
         terms = int(r[R.DEGREE]) + 1
         prediction: Vector = spans[:terms] @ self.memory.planes[P.HISTORY0 :][:terms, self._coupled]
         return prediction

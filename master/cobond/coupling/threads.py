@@ -13,6 +13,8 @@ from cobond.importer.instance import Instance, Witness
 
 _HAND_OVER = 100e-6
 """About what it costs, in seconds, to wake threads and wait for them."""
+_SINGLY = 10e-6
+"""And to step one member from Python, rather than with the others in the engine."""
 
 Stage = Sequence[tuple[int, Program]]
 
@@ -59,11 +61,11 @@ class Crew:
         """Run a stage. `resume` finishes a member's operations from one that stopped."""
         shares = self._shares.get(number)
         if shares is None or (self.is_timing and self.threads_used == 1):
+            overhead = min(self._timed(0, 0)[1] for _ in range(3)) if self.is_timing else 0.0
             for member, (first, last) in stage:
-                began = perf_counter()
-                index = self._run(first, last, 1)
+                index, seconds = self._timed(first, last)
                 if self.is_timing:
-                    self._samples[member].append(perf_counter() - began)
+                    self._samples[member].append(max(seconds - overhead, 0.0))
                 resume(index, last)
             if self.is_timing:
                 self._share_out(number, stage)
@@ -77,6 +79,10 @@ class Crew:
             theirs = [stop for other in others for stop in other.result()]
         for index, last in sorted(stops + theirs):
             resume(index, last)
+
+    def _timed(self, first: int, last: int) -> tuple[int, float]:
+        began = perf_counter()
+        return self._run(first, last, 1), perf_counter() - began
 
     def _run_all(self, share: Stage) -> list[tuple[int, int]]:
         stops = []
@@ -103,7 +109,8 @@ class Crew:
             loads[lightest] += self.seconds(member)
         is_sure = len(self._samples[stage[0][0]]) > 2
         if count > 1 and (
-            self._is_forced or (is_sure and sum(loads) - max(loads) > 2 * _HAND_OVER)
+            self._is_forced
+            or (is_sure and sum(loads) - max(loads) > 2 * _HAND_OVER + _SINGLY * len(stage))
         ):
             self._shares[number] = shares
 

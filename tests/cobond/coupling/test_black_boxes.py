@@ -90,3 +90,9 @@ def test_heavy_fmus_step_in_threads_with_the_results_of_a_serial_run():
     serial, threaded = (cobond.run(scenario, tolerance=1e-3, threads=count) for count in (1, 2))
     assert (serial.summary["threads"], threaded.summary["threads"]) == (1, 2)
     assert np.array_equal(serial.rows, threaded.rows)
+
+
+def test_many_light_fmus_stay_in_one_thread():
+    many = {f"m{number}": stickler.part(2, "v", {"v": 1.0}) for number in range(600)}
+    result = cobond.run(stickler.scenario(many, stop_time=0.002), step=1e-4, output_interval=1e-3)
+    assert result.summary["threads"] == 1

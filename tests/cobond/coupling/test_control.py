@@ -1,4 +1,4 @@
-"""The quarter car: ECCO as it was published, and the default control beside it."""
+"""The quarter car: ECCO as it is classically run, and the default control beside it."""
 
 import functools
 
@@ -46,7 +46,7 @@ def power_error(name, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "ecco_tolerance", "published", "tolerance", "gain"),
+    ("name", "ecco_tolerance", "expected", "tolerance", "gain"),
     [
         ("a", 2.8e-6, 0.39, 1e-7, 1000),
         ("b", 9.1e-7, 1.08, 1e-7, 1000),
@@ -54,11 +54,11 @@ def power_error(name, **options):
         ("b_root", 2.4e-5, 4.43, 3e-3, 30),
     ],
 )
-def test_prediction_beats_ecco_in_no_more_steps(name, ecco_tolerance, published, tolerance, gain):
+def test_prediction_beats_ecco_in_no_more_steps(name, ecco_tolerance, expected, tolerance, gain):
     control = Ecco(ecco_tolerance, energy_scale=750.0)
     ecco, ecco_steps = power_error(name, control=control, min_step=1e-4, max_step=1e-2)
     assert ecco_steps == pytest.approx(2000 if "root" in name else 4000, rel=0.1)
-    assert ecco == pytest.approx(published, rel=0.2)
+    assert ecco == pytest.approx(expected, rel=0.2)
     ours, our_steps = power_error(name, tolerance=tolerance)
     assert our_steps <= ecco_steps
     assert ours <= ecco / gain
