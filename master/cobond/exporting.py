@@ -30,22 +30,8 @@ from cobond_fmus.export import packaging
 from cobond_fmus.export.archive import write_archive
 from cobond_fmus.language import resolve
 from cobond_fmus.language.flattening import flatten
-from cobond_fmus.language.model import Model, Variable
+from cobond_fmus.language.model import Model
 from cobond_fmus.recipe import Assembly, Wire
-
-
-def _with_values(model: Model, member: Member) -> Model:
-    def valued(variables: Sequence[Variable]) -> tuple[Variable, ...]:
-        given = ((v, member.values.get(v.name)) for v in variables)
-        return tuple(replace(v, start=x) if isinstance(x, float | int) else v for v, x in given)
-
-    return replace(
-        model,
-        parameters=valued(model.parameters),
-        inputs=valued(model.inputs),
-        states=valued(model.states),
-        discretes=valued(model.discretes),
-    )
 
 
 class _Resources:
@@ -72,7 +58,7 @@ class _Resources:
             if content.recipe is None:
                 return self._pool.submit(zipped, content.fmu.origin)
             # The values are in the FMU too, for the tools that apply no binding unless asked.
-            content = _with_values(resolve(content.recipe), content)
+            content = resolve(content.recipe).with_starts(content.values)
         write = packaging.prepare(content, "native", self._fmi, self._platforms)
         return self._pool.submit(lambda: write(path).read_bytes())
 
@@ -98,7 +84,7 @@ def _one_model(system: System, description: str) -> Model:
         return members[signal.member].label(signal.variable)
 
     parts = [
-        ("" if isinstance(m.recipe, Assembly) else m.name, _with_values(resolve(m.recipe), m))
+        ("" if isinstance(m.recipe, Assembly) else m.name, resolve(m.recipe).with_starts(m.values))
         for m in system.members
         if m.recipe is not None
     ]

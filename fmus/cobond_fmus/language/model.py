@@ -6,7 +6,8 @@ parameters, inputs, states, discretes and switches, defines every other symbol.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import sympy
@@ -175,3 +176,20 @@ class Model:
     code: tuple[tuple[str, bytes], ...] = ()
     """The files of a user's step code, its own first. Such a model has no equations."""
     requirements: tuple[Requirement, ...] = ()
+
+    def with_starts(self, values: Mapping[str, object]) -> Model:
+        """A copy in which the variables named start from these numbers."""
+
+        def valued(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
+            given = ((v, values.get(v.name)) for v in variables)
+            return tuple(
+                replace(v, start=float(x)) if isinstance(x, float | int) else v for v, x in given
+            )
+
+        return replace(
+            self,
+            parameters=valued(self.parameters),
+            inputs=valued(self.inputs),
+            states=valued(self.states),
+            discretes=valued(self.discretes),
+        )

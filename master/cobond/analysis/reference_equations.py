@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 from cobond.analysis.reference import has_equations
@@ -16,7 +15,7 @@ from cobond_fmus.export.python_runtime.integrator import Vector
 from cobond_fmus.export.python_runtime.program import Program
 from cobond_fmus.export.python_source import python_source
 from cobond_fmus.language import resolve
-from cobond_fmus.language.model import Model, Variable
+from cobond_fmus.language.model import Model
 from cobond_fmus.recipe import Assembly, Wire
 
 
@@ -82,23 +81,11 @@ class FlatSystem(Equations):
         )
         model = resolve(Assembly(self._system.name, parts, wires))
         given = {
-            member.label(name): float(value)
+            member.label(name): value
             for member in self._members.values()
             for name, value in member.values.items()
-            if isinstance(value, float | int)
         }
-
-        def valued(variables: Sequence[Variable]) -> tuple[Variable, ...]:
-            return tuple(replace(v, start=given.get(v.name, v.start)) for v in variables)
-
-        return replace(
-            model,
-            parameters=valued(model.parameters),
-            inputs=valued(model.inputs),
-            states=valued(model.states),
-            discretes=valued(model.discretes),
-            meters=(),
-        )
+        return replace(model.with_starts(given), meters=())
 
     def _inputs_at(self, time: float) -> list[float]:
         inputs = self.held.copy()

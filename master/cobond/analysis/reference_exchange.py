@@ -14,6 +14,7 @@ from cobond.analysis.reference_equations import FlatSystem
 from cobond.analysis.reference_signals import Signals
 from cobond.errors import SimulationError
 from cobond.importer.instance import DISCARD, CallFailed
+from cobond.importer.solved import differenced
 from cobond.scenario.system import System
 from cobond_fmus.export.python_runtime import Failure
 from cobond_fmus.export.python_runtime.integrator import Vector, rounding
@@ -157,11 +158,7 @@ class MixedSystem:
             return [math.nan] * len(y)
 
     def jacobian(self, time: float, y: Vector) -> Vector:
-        rates = np.array(self.rates(time, y))
-        sizes = np.maximum(self._sizes, abs(y))
-        steps = np.diag(1e-7 * np.where(sizes > 0, sizes, 1e-3))
-        columns = [(self.rates(time, y + step) - rates) / step.max() for step in steps]
-        return np.reshape(columns, (len(y), len(y))).T
+        return differenced(lambda each: self.rates(time, each), y, self._sizes)
 
     def bulks(self, time: float, y: Vector) -> list[float]:
         self.rates(time, y)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,14 @@ from cobond_fmus.export.python_runtime.integrator import Integrator, Vector, rou
 
 _MOST_ROUNDS = 100
 _DEFAULT_TOLERANCE = 1e-8
+
+
+def differenced(rates: Callable[[Vector], list[float]], y: Vector, sizes: Vector) -> Vector:
+    """The Jacobian of `rates` at y, by steps in proportion to the sizes that y has had."""
+    here, sizes = np.array(rates(y)), np.maximum(sizes, abs(y))
+    steps = np.diag(1e-7 * np.where(sizes > 0, sizes, 1e-3))
+    columns = [(rates(y + step) - here) / step.max() for step in steps]
+    return np.reshape(columns, (len(y), len(y))).T
 
 
 class _Event(Exception):
@@ -61,11 +69,7 @@ class _Flow:
         return [math.nan] * len(y)
 
     def jacobian(self, time: float, y: Vector) -> Vector:
-        rates = np.array(self.rates(time, y))
-        sizes = np.maximum(self._sizes, abs(y))
-        steps = np.diag(1e-7 * np.where(sizes > 0, sizes, 1e-3))
-        columns = [(self.rates(time, y + step) - rates) / step.max() for step in steps]
-        return np.reshape(columns, (len(y), len(y))).T
+        return differenced(lambda each: self.rates(time, each), y, self._sizes)
 
     def bulks(self, time: float, y: Vector) -> list[float]:
         return [0.0] * len(y)

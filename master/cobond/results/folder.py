@@ -67,6 +67,20 @@ def _listed_files(folder: Path) -> dict[str, Any] | None:
         return None
 
 
+def is_taken(descriptor: int) -> bool:
+    """Lock an open file or folder, unless another process has."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Some network file systems have no locks.
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 class Folder:
     """Nothing on disk changes before `begin`, so a refused run leaves earlier results alone."""
 
@@ -96,18 +110,10 @@ class Folder:
     def _take_lock(self) -> None:
         if sys.platform == "win32":
             return
-        import fcntl
-
         self._lock = os.open(self.path, os.O_RDONLY)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if is_taken(self._lock):
             self.close()
-            raise InputError(
-                f"another run is writing to {self.path}. Choose another folder."
-            ) from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+            raise InputError(f"another run is writing to {self.path}. Choose another folder.")
 
     def begin(self, summary: Mapping[str, Any]) -> None:
         """Mark the folder as running, then clear away the last run."""

@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import json
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -15,7 +14,7 @@ from cobond import __version__
 from cobond.analysis.sweep.case import Record
 from cobond.analysis.sweep.cases import Values
 from cobond.errors import InputError
-from cobond.results.folder import partial, write_whole, writing
+from cobond.results.folder import is_taken, partial, write_whole, writing
 
 FORMAT = 1
 SUMMARY, JOURNAL, TABLE, PAGE = "sweep.json", "sweep.jsonl", "sweep.csv", "sweep.html"
@@ -67,7 +66,10 @@ class Journal:
         with writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             self._file = file = (self.folder / JOURNAL).open("a+b")
-            self._lock(file)
+            if is_taken(file.fileno()):
+                raise InputError(
+                    f"another sweep is writing to {self.folder}. Choose another folder."
+                )
             self.describe({**summary, "status": "running"})
             for path in (self.folder / TABLE, partial(self.folder / TABLE), self.folder / PAGE):
                 path.unlink(missing_ok=True)
@@ -82,20 +84,6 @@ class Journal:
                         self._earlier[entry["id"]] = end
                 end += len(line)
             file.truncate(end)
-
-    def _lock(self, file: IO[bytes]) -> None:
-        if sys.platform == "win32":
-            return
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"another sweep is writing to {self.folder}. Choose another folder."
-            ) from None
-        except OSError:
-            pass  # Some network file systems have no locks.
 
     def describe(self, summary: Mapping[str, Any]) -> None:
         content = {"format": FORMAT, "cobond": __version__, **summary}
