@@ -10,7 +10,7 @@ from typing import Literal
 from cobond.errors import InputError
 from cobond.scenario.definition import plain
 from cobond.scenario.members import model_name
-from cobond_fmus import Stepper
+from cobond_fmus import Component, Stepper
 from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export import build as build_fmu
 from cobond_fmus.export.compiler import find_compiler
@@ -35,7 +35,11 @@ def build(
         raise InputError("the backend is native or python, and the FMI version 3 or 2.")
     chosen = backend or ("native" if platforms or find_compiler() else "python")
     try:
-        if isinstance(model, type) and not issubclass(model, Stepper):
+        if (
+            isinstance(model, type)
+            and issubclass(model, Component)
+            and not issubclass(model, Stepper)
+        ):
             found = model_of(model)
         else:
             found = resolve(Recipe(model_name(plain(model), Path.cwd())))

@@ -17,6 +17,7 @@ from cobond.engine.run import simulate
 from cobond.errors import InputError
 from cobond.results.recorder import Format, Recorder
 from cobond.results.result import Result, RunFailed
+from cobond.room import needing_room
 from cobond.scenario.build import Options, Source, build_system, configured
 from cobond.scenario.definition import Scenario
 from cobond.scenario.system import System
@@ -80,6 +81,7 @@ def _compiling_kernel() -> Iterator[None]:
         thread.join()
 
 
+@needing_room()
 def prepare(
     source: Source, options: Options, protected: bool = False, timeout: float | None = None
 ) -> Job:

@@ -10,7 +10,7 @@ import pytest
 import cobond
 import cobond_fmus
 from cobond.cli import main
-from support import stickler
+from support import foreign, stickler
 
 
 def driven_pump(fmi, fault):
@@ -71,6 +71,35 @@ def test_the_input_that_kills_is_saved_though_no_row_ever_held_it(tmp_path):
     assert replay.failure_alone.startswith("root")
     rows = np.loadtxt(tmp_path / "inputs.csv", delimiter=",", skiprows=1)
     assert rows[rows[:, 1] < 0][0] == pytest.approx([0.25, -2])
+
+
+def test_arrays_and_every_kind_of_value_replay(tmp_path):
+    folder = foreign.passer(tmp_path / "m")
+    parts = {name: foreign.part(folder, size=3) for name in "ab"}
+    signals = [(f"a.{kind}_out", f"b.{kind}_in") for kind in ("array", "Int32", "Boolean")]
+    inputs = {
+        "a.array_in[3]": {"formula": "t"},
+        "a.Int32_in": {"formula": "floor(4 * t)"},
+        "a.Boolean_in": {"formula": "t >= 0.5"},
+        "b.String_in": 'a "größe"\n',
+        "b.Binary_in": "01ff",
+    }
+    scenario = foreign.scenario(parts, signals, inputs=inputs)
+    replay = cobond.isolate(scenario, "b", tmp_path / "out", step=0.05)
+    assert replay.failure_alone == ""
+    whole, alone = cobond.run(scenario, step=0.05), cobond.run(replay.path)
+    for name in set(alone.names) - {"b.steps"}:
+        # The table ends with the last step, before any jump at the stop time.
+        assert alone[name][:-1] == pytest.approx(whole[name][:-1]), name
+
+
+def test_a_failure_in_the_first_step_of_a_component_with_its_own_step_repeats(tmp_path):
+    scenario = driven_pump(2, "error")
+    scenario["components"]["pump"] |= {"step": 0.1}
+    scenario["components"]["pump"]["parameters"]["fault_time"] = 0.0
+    replay = cobond.isolate(scenario, "pump", tmp_path)
+    assert "fmi2DoStep returned Error" in replay.failure
+    assert "fmi2DoStep returned Error" in replay.failure_alone
 
 
 def test_a_failed_command_points_to_it_and_it_overwrites_nothing(tmp_path, monkeypatch, capfd):

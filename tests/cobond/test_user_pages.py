@@ -9,7 +9,10 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pandas
 import pytest
+from scipy.integrate import odeint
 
 from cobond.cli import main
 from cobond.cli.app import COMMANDS
@@ -55,6 +58,29 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capfd):
             schema.validate(tomllib.loads(code))
         else:
             assert code in "".join(capfd.readouterr())
+    if page == "sizing-a-motor":
+        check_the_margins(text_of(page))
+
+
+def check_the_margins(text):
+    """The page's table is the sweep's, and its chosen motor agrees with a separate integration."""
+    table = pandas.read_csv("results/motor/sweep.csv")
+    rows = re.findall(r"^\| M\d+ \|(.*)\|$", text.replace("−", "-"), re.MULTILINE)
+    printed = [int(cell) for row in rows for cell in row.split("|")]
+    assert printed == pytest.approx(list(table["check1:margin"]), abs=0.51)
+    assert table["copper.T:error"].max() < 0.002
+
+    def rates(t, y):
+        i, w, T = y
+        times, R = [0, 2, 20, 35, 40, 60], 1.1 * (1 + 0.004 * (T - 20))
+        u = np.interp(t % 60, times, [0, 24, 24, 18.5, 0, 0])
+        load = np.interp(t % 60, times, [0, 0.06, 0.15, 0.21, 0, 0])
+        heat = R * i * i - (T - 60) / 8
+        return [(u - R * i - 0.052 * w) / 2e-3, (0.052 * i - load) / 1e-4, heat / 35]
+
+    times = np.linspace(0, 1800, 18001)
+    hottest = odeint(rates, [0, 0, 60], times, tfirst=True, rtol=1e-8, hmax=1)[:, 2].max()
+    assert table["check1:margin"][11] == pytest.approx(155 - hottest, abs=0.002)
 
 
 def test_every_key_and_command_is_documented():

@@ -156,7 +156,7 @@ static int misbehave(Fmu *f, double before)
 {
     double *r = f->now.real;
     if (before > r[FAULT_TIME] || r[TIME] <= r[FAULT_TIME] + (r[FAULT] == KICK ? 0 : 1e-9)) return OK;
-    if (r[FAULT] && r[FAULT] < NOT_A_NUMBER) say(f, OK, "the bearing is getting hot");
+    if (r[FAULT] && r[FAULT] <= NOT_A_NUMBER) say(f, OK, "the bearing is getting hot");
     switch ((int)r[FAULT]) {
     case SEGFAULT: return raise(SIGSEGV);
     case ABORT: abort();

@@ -163,7 +163,7 @@ def _turned_ports(contents: Contents, takes: Mapping[str, str]) -> dict[str, str
         if name in contents.fixed_ports and letter != contents.ports[name].takes:
             raise ModelError(
                 f"{contents.name}.{name} must take {contents.ports[name].takes}, which its "
-                f"{letter} does not always determine. Turn the other port of its bond round instead."
+                f"{letter} does not always determine. Turn its bond's other port round instead."
             )
     return {name: letter for name, letter in takes.items() if letter != contents.ports[name].takes}
 

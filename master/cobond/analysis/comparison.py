@@ -91,6 +91,11 @@ def compare(
         result = job.execute(files)
         try:
             comparison = Comparison(result, yardstick.kind, yardstick.solve(result.time))
+        except KeyboardInterrupt:
+            message = "The run finished, and its reference was interrupted."
+            result.summary.update(status="interrupted", message=message)
+            files.publish(result)
+            raise
         except Error as error:
             message = f"the run finished, but has no reference: {error}"
             result.summary["warnings"].append(f"T{message[1:]}")

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from cobond.cli.printing import printable
 from cobond.errors import Error, InputError
+from cobond.room import needing_room
 
 
 def _set_up_process() -> None:
@@ -33,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from cobond.cli.app import application
 
         words = list(sys.argv[1:] if arguments is None else arguments)
-        application(words[:1])(words or ["--help"], prog_name="cobond")
+        with needing_room():
+            application(words[:1])(words or ["--help"], prog_name="cobond")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     except Error as error:

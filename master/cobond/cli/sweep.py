@@ -58,7 +58,12 @@ def _show(table: "Sweep", out: Path) -> None:
     kept = f", {summary['reused']:,} of them kept from before" if summary["reused"] else ""
     took = duration(summary["seconds"])
     printing.say(f"{table.name}: {len(table):,} cases in {took}{kept}\n")
-    names = [*table.varied, *(n for n in table.names if n.endswith(":margin") or n == "error")]
+    names = list(table.varied)
+    for check, claim in summary["checks"].items():
+        # A margin means little without the numerical error beside it, in the same unit.
+        if f"{check}:margin" in table:
+            names += [f"{check}:margin", f"{re.split(' [<>]= ', claim)[0]}:error"]
+    names = [name for name in (*names, "error") if name in table]
     names = list(dict.fromkeys(["case", *names, default_axes(table)[0]]))
     rows = [table.row(index) for index in range(min(len(table), printing.MOST_LINES))]
     lines = [

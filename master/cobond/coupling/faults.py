@@ -39,8 +39,12 @@ def bad_status(member: str, call: str, status: int, time: float, log: str) -> Si
     )
 
 
+class NotFinite(SimulationError):
+    """Its message begins with the signal's label."""
+
+
 def not_finite(signal: str, value: float, time: float) -> SimulationError:
-    return SimulationError(
+    return NotFinite(
         f"{signal} became {value} at t = {time:.9g} s. If it grew without bound, the coupling "
         'may be unstable: give a tolerance or a smaller step, or use scheme = "implicit". '
         "Otherwise check the equations and inputs of its component."

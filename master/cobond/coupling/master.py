@@ -86,6 +86,9 @@ class Master:
             raise faults.bad_status(
                 name, failure.function, failure.status, self.time, log
             ) from None
+        except faults.NotFinite as fault:
+            self._is_over, owner = True, str(fault).partition(".")[0]
+            raise SimulationError(f"{fault}{self._board.last_lines(owner)}") from None
         except (SimulationError, KeyboardInterrupt):
             self._is_over = True
             raise

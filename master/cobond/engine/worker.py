@@ -26,6 +26,7 @@ from cobond.coupling.rows import Sink
 from cobond.engine.board import Board
 from cobond.engine.run import run_here
 from cobond.errors import Error
+from cobond.room import needing_room
 from cobond.scenario.system import System
 
 _POLL = 0.1
@@ -37,7 +38,8 @@ def _work(system: System, parts: Parts | None, folder: Path, pipe: Connection) -
     tempfile.tempdir = str(folder)
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
-        pipe.send(run_here(system, pipe.send, parts, Board(folder)))
+        with needing_room():
+            pipe.send(run_here(system, pipe.send, parts, Board(folder)))
     except Error as error:
         pipe.send(error)
     except Exception as error:
@@ -87,6 +89,7 @@ def _receive(pipe: Connection) -> Any:
         return False
 
 
+@needing_room()
 def run_in_worker(
     system: System,
     sink: Sink,

@@ -117,7 +117,8 @@ class Recorder:
                         writer.write(block)
         self._folder.describe(result.summary)
         self._summary = result.summary
-        if self._has_report:
+        # Whoever pressed Ctrl-C is not to wait for a page, which takes seconds for a long run.
+        if self._has_report and result.summary["status"] != "interrupted":
             from cobond.results.report.page import render
 
             page = render(result, comparison)

@@ -236,6 +236,8 @@ def _complaint(error: Mapping[str, Any]) -> str:
         return f"{place}: {error['ctx']['error']}."
     if location == ("format",):
         return f"format: this cobond reads format 1, not {given}. Upgrade cobond."
+    if kind == "too_long" and location == ("components",):
+        return f"there are more than {MAX_COMPONENTS:,} components. Merge some into one model."
     if kind == "literal_error":
         return f"{place}: {given} is not known. Write {error['ctx']['expected']}."
     if kind in _KINDS:

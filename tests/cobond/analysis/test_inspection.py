@@ -31,6 +31,8 @@ def test_an_fmu_is_described_without_being_loaded(tmp_path):
     for said in (PLATFORM, "variable step, event mode", "Float64[size]", "m.Int8_in = 0"):
         assert said in done.stdout
     assert "LOADED" not in done.stdout
+    done = command(cobond.export(fmu, tmp_path / "system.ssp"))
+    assert (done.returncode, "LOADED" in done.stdout) == (0, False)
     run = [sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(binaries / 'types.so')!r})"]
     assert "LOADED" in subprocess.run(run, capture_output=True, text=True).stdout
 

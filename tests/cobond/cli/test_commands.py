@@ -68,7 +68,7 @@ def test_a_timeout_ends_a_run():
 
 
 def stopped_midway(sign):
-    with subprocess.Popen([*COBOND, *ENDLESS], start_new_session=True) as process:
+    with subprocess.Popen([*COBOND, *ENDLESS, "--report"], start_new_session=True) as process:
         try:
             rows = Path("out/result.partial.csv")
             while process.poll() is None and not (rows.exists() and rows.stat().st_size > 200):
@@ -93,6 +93,17 @@ def test_ctrl_c_keeps_the_rows():
     assert stopped_midway(signal.SIGINT) == 130
     rows = np.loadtxt("out/result.csv", delimiter=",", skiprows=1)
     assert (summary("out")["status"], summary("out")["rows"]) == ("interrupted", len(rows))
+    assert not Path("out/report.html").exists()
+
+
+def test_ctrl_c_during_the_reference_keeps_the_whole_run(monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("cobond.analysis.yardsticks.call_apart", interrupted)
+    assert main(["compare", "block.toml"]) == 130
+    assert (summary()["status"], summary()["rows"], summary()["time"]) == ("interrupted", 21, 10)
+    assert list(summary()["files"]) == ["result.csv"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses a POSIX limit")

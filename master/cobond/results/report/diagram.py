@@ -122,10 +122,12 @@ def _lines(edges: list[_Edge], places: dict[str, tuple[float, float]]) -> list[L
         (x0, y0, side0), (x1, y1, side1) = ends[first, number], ends[second, number]
         bend0, bend1 = x0 + _BEND * side0, x1 + _BEND * side1
         path = f"M{x0},{y0:.1f} C{bend0},{y0:.1f} {bend1},{y1:.1f} {x1},{y1:.1f}"
+        # A label under its line can pass for the next line's, so only long pairs part that way.
+        drop = -5 if len(port) + len(other) <= 13 else 12
         labels = tuple(
             (
                 x + 5 * side,
-                y + (-5 if side > 0 else 12),
+                y + (-5 if side > 0 else drop),
                 "start" if side > 0 else "end",
                 _short(t, 12),
             )

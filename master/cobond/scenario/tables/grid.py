@@ -104,6 +104,9 @@ def _delimiter(text: str) -> str:
 
 def _text_grid(data: bytes) -> Grid:
     text, encoding = decode(data)
+    # Counting lines takes a moment, and reading that many takes long.
+    if text.count("\n") > MAX_ROWS + SAMPLE:
+        raise InputError(f"has more than {MAX_ROWS:,} rows. Thin it out.")
     declared = re.match(r'"?sep=(.)"?[^\n]{0,50}\n', text, re.IGNORECASE)
     delimiter = declared[1] if declared and declared[1] in _DELIMITERS else _delimiter(text)
     return Grid(
