@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import math
 import multiprocessing
 import os
@@ -35,6 +36,7 @@ _POLL = 0.1
 def _work(system: System, parts: Parts | None, folder: Path, pipe: Connection) -> None:
     # The parent answers Ctrl-C, since this process may be stuck inside an FMU.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    faulthandler.disable()  # The parent says more of a crash than a Python stack does.
     tempfile.tempdir = str(folder)
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
