@@ -12,6 +12,7 @@ from cobond.coupling.parts import Vector
 _PRECISION = 1e-13
 _ACCEPTABLE = 1e-9
 """Rounding inside an FMU can stall the iteration short of the precision sought."""
+_AMPLIFIED = 1e-6
 _MOST_ITERATIONS = 50
 _NUDGE = 1e-7
 
@@ -33,6 +34,8 @@ class LoopSolver:
         self._discrete = [slot for slot in slots if slot >= continuous]
         self._values = memory.planes[Plane.VALUE]
         self.inverse: Vector | None = None
+        self._solved: tuple[Vector, Vector] | None = None
+        """The last solution, and the values that it gave."""
 
     def solve(self, evaluate: Callable[[], None]) -> None:
         values = self._values
@@ -45,30 +48,38 @@ class LoopSolver:
                 return np.asarray(values[self._smooth] - guess)
 
             with np.errstate(all="ignore"):
-                self._newton(residual)
+                solution = self._newton(residual, self._first_guess())
+            self._solved = (solution, values[self._smooth])
             if np.array_equal(values[self._discrete], assumed):
                 return
         raise Unsolved(tuple(self._discrete), values[self._discrete] - assumed)
 
-    def _newton(self, residual: Callable[[Vector], Vector]) -> None:
-        guess = self._values[self._smooth]
+    def _first_guess(self) -> Vector:
+        """Solving again must give the same digits, or an event's iteration would never rest."""
+        values = self._values[self._smooth]
+        if self._solved and np.array_equal(values, self._solved[1]):
+            return self._solved[0]
+        return values
+
+    def _newton(self, residual: Callable[[Vector], Vector], guess: Vector) -> Vector:
         missing = residual(guess)
         if not missing.any():
-            return
+            return guess
         known = np.maximum(self._memory.scales(self._smooth), np.abs(guess))
-        is_fresh = False
+        is_fresh = is_nearest = False
         for _ in range(_MOST_ITERATIONS):
             scales = np.maximum(known, np.maximum(np.abs(guess), np.abs(guess + missing)))
             scales[scales == 0] = 1.0
             size = np.abs(missing / scales).max()
             if size <= _PRECISION:
-                return
+                return guess
             if not np.isfinite(size):
                 break
             if self.inverse is None:
                 self.inverse, is_fresh = self._invert(residual, guess, missing, scales), True
             change = self.inverse @ missing
-            for share in 0.5 ** np.arange(20 if is_fresh else 1):
+            is_nearest = is_fresh and np.abs(change / scales).max() <= _PRECISION
+            for share in 0.5 ** np.arange(20 if is_fresh and not is_nearest else 1):
                 trial = residual(guess - share * change)
                 trial_size = np.abs(trial / scales).max()
                 if trial_size < size:
@@ -81,9 +92,11 @@ class LoopSolver:
                 self.inverse = None
             is_fresh = False
         missing = residual(guess)
-        if not np.abs(missing / scales).max() <= _ACCEPTABLE:
+        # A high gain turns the last digit of the best guess there is into a larger residual.
+        if not np.abs(missing / scales).max() <= (_AMPLIFIED if is_nearest else _ACCEPTABLE):
             self.inverse = None
             raise Unsolved(tuple(self._smooth), missing)
+        return guess
 
     @staticmethod
     def _invert(

@@ -64,3 +64,26 @@ def test_a_loop_that_loses_its_solution_names_its_variables_and_residual():
     assert result["square.y"][:49] == pytest.approx(
         0.5 - np.sqrt(0.25 - result.time[:49]), abs=1e-3
     )
+
+
+def test_an_event_comes_to_rest_in_a_loop():
+    scenario = systems.blank(1.0)
+    scenario.add("sum", "Sum", parameters={"k1": -3.0})
+    scenario.add("limiter", "Limiter", parameters={"y_min": -9, "y_max": 9})
+    scenario.connect("limiter.y", "sum.u1")
+    scenario.connect("sum.y", "limiter.u")
+    scenario.drive("sum.u2", formula="10 * sin(5 * t) * (t % 0.1 < 0.0525)")
+    result = cobond.run(scenario, tolerance=1e-7)
+    is_on = np.arange(201) % 20 <= 10
+    assert result["sum.y"] == pytest.approx(2.5 * np.sin(5 * result.time) * is_on, abs=1e-6)
+
+
+def test_a_loop_of_very_high_gain_is_solved_as_far_as_rounding_allows():
+    scenario = systems.blank(20.0)
+    scenario.add("error", "Sum", parameters={"k1": -1.0})
+    scenario.add("amplifier", "Gain", parameters={"k": 1e9})
+    scenario.connect("amplifier.y", "error.u1")
+    scenario.connect("error.y", "amplifier.u")
+    scenario.drive("error.u2", formula="sin(t)")
+    result = cobond.run(scenario, step=0.01)
+    assert result["amplifier.y"] == pytest.approx(np.sin(result.time), abs=1e-6)
