@@ -50,6 +50,8 @@ class AdaptiveDriver(Driver):
         r, stepper, arrivals = self.r, self.stepper, self.arrivals
         attempt, judge, choose = self.scheme.attempt, self.control.judge, self.predictor.choose
         shortest, longest, is_low_order = self.shortest, self.longest, self.is_low_order
+        if self.outreaches_history(min(self.step, limit - r[_TIME])):
+            stepper.restart()
         calm_from = r[R.RESTART] + self.timing.grace
         if r[_POINTS] == 1 and r[_STEPS]:
             self._restart()

@@ -14,6 +14,8 @@ from cobond.errors import SimulationError
 R = Register
 
 _KEPT_STEPS = 4000
+_MOST_REACH = 30
+"""How many times longer than the last step the next may be, and still go on from its history."""
 
 
 class Driver(ABC):
@@ -46,6 +48,10 @@ class Driver(ABC):
 
     @abstractmethod
     def warnings(self) -> list[str]: ...
+
+    def outreaches_history(self, step: float) -> bool:
+        """A polynomial through points that all but coincide is made of their rounding errors."""
+        return bool(self.r[R.POINTS] > 1 and step > _MOST_REACH * self.r[R.AGE1])
 
     def attempt(self, end: float, step: float) -> None:
         """Try a step, which may come to end sooner than asked."""

@@ -52,6 +52,10 @@ class FixedDriver(Driver):
             # A full step on a short history would cap the order at 2.
             is_cold = self.stepper.planner.degree > 0 and age < self.step / 2 and not self.is_rigid
             is_on_grid = time - self.grid_time(grid) <= snap
+            short = max(3 * age, self.step / 1024, self.timing.instant) if is_cold else self.step
+            if self.depth > 1 and self.outreaches_history(min(short, limit - time)):
+                self.stepper.restart()
+                continue
             count = self.grid_before(limit - 2 * snap) - grid
             is_plain = is_on_grid and not is_cold and not self.scheme.iterates
             if is_plain and count > 0 and not self.observers:
@@ -60,7 +64,6 @@ class FixedDriver(Driver):
                 end = self.grid_time(grid + 1)
                 is_whole = is_on_grid and not is_cold and end <= limit + snap
                 if is_cold:
-                    short = max(3 * age, self.step / 1024, self.timing.instant)
                     end = time + short if time + 1.5 * short < min(end, limit) else end
                 end = limit if end >= limit - snap else end
                 self.attempt(end, self.step if is_whole else end - time)

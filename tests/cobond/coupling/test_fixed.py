@@ -90,3 +90,18 @@ def test_a_step_that_is_too_long_is_called_so():
 
     assert warnings(0.025)
     assert not warnings(0.001)
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-5}, {"step": 0.01}])
+def test_tiny_advances_do_not_spoil_the_steps_and_rows_after_them(master):
+    scenario = systems.blank(10.0, rows=500)
+    scenario.add("a", systems.model("Integrator"), start={"x": 1.0})
+    scenario.add("b", systems.model("Integrator"))
+    scenario.connect("a.x", "b.u")
+    scenario.connect("b.x", "a.u", gain=-1)
+    with cobond.Simulation(scenario, **master) as simulation:
+        for duration in 20 * [0.25, 1e-13, 1e-9, 1e-13]:
+            simulation.advance(duration)
+        simulation.advance(4)
+    result = simulation.result
+    assert systems.error(result["a.x"], np.cos(result.time)) < 1e-4
