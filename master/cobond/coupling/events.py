@@ -125,7 +125,9 @@ class Events:
         self._enter_event_mode()
         if change:
             change()
-        self._settle([])
+            for ticker in self.tickers:
+                ticker.read_again()
+        self._settle([ticker for ticker in self.tickers if ticker.is_on_tick])
         self._echoes = self._lag_depth
 
     def _enter_event_mode(self) -> None:

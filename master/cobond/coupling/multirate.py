@@ -40,7 +40,8 @@ class Ticker:
         through = through if linked else wiring.feeding_through(member)
         smooth = [] if is_held else [f for f in self._feeds if f.variable.is_continuous]
         self._averaged = [feed for feed in smooth if feed not in through]
-        self._is_clocked = bool(role.member.fmu.extensions.next_event_time)
+        event_time = role.member.fmu.extensions.event_time
+        self._alarm = role.member.fmu.variables[event_time].reference if event_time else None
         self._sloping = [
             reading
             for reading in self._readings
@@ -78,25 +79,57 @@ class Ticker:
         time = self._r[Register.TIME]
         span = time - self._last_time
         for feed in self._feeds:
-            if self._is_clocked and feed in self._averaged:
-                # Its own clock samples at the step's end, and should see the present.
-                self._write(feed, Plane.VALUE)
-            elif feed in self._averaged:
+            if feed in self._averaged:
                 self._write(feed, Plane.INTEGRAL, 1 / span)
             elif not self._role.event_mode:
                 self._write(feed, Plane.TAKEN)
             self._planes[Plane.INTEGRAL, feed.slots] = 0.0
         is_whole = time >= self.next_time - self._timing.snap
-        arrivals.step_alone(self._member, self._last_time, self._period if is_whole else span)
+        # A line drawn across a jump would go on to overshoot by as much again.
+        is_smooth = not self._catch_up(arrivals, self._period if is_whole else span)
         for reading in self._readings:
             if is_whole or reading not in self._passing:
-                self._read(reading, span if reading in self._sloping else None)
+                self._read(reading, span if is_smooth and reading in self._sloping else None)
         self.ticks += is_whole
+
+    def _catch_up(self, arrivals: Arrivals, step: float) -> bool:
+        """Take the step. True if it tells of an event within it."""
+        time, instant, had_event = self._last_time, self._timing.instant, False
+        if self._alarm is not None and self._feeds and step > 2 * instant:
+            # Its own clock or switch should see the present at the step's end.
+            had_event = self._take(arrivals, time, step - instant)
+            values = self._planes[Plane.VALUE]
+            for feed in self._feeds:
+                values[list(feed.slots)] = [
+                    offset + sum(gain * values[slot] for slot, gain in terms)
+                    for offset, terms in feed.sums
+                ]
+                self._write(feed, Plane.VALUE)
+            time, step = time + (step - instant), instant
+        return self._take(arrivals, time, step) or had_event
+
+    def _take(self, arrivals: Arrivals, time: float, step: float) -> bool:
+        arrivals.step_alone(self._member, time, step)
+        if self._alarm is None:
+            return False
+        return bool(self._instance.get("Float64", [self._alarm], 1)[0] >= time - self._timing.snap)
+
+    @property
+    def is_on_tick(self) -> bool:
+        return bool(self._r[Register.TIME] - self._last_time <= self._timing.snap)
+
+    def read_again(self) -> None:
+        """Move its outputs' lines by what a change of a parameter or open input did to them."""
+        for reading in self._readings if self._role.settling is Settling.DIRECT else ():
+            if reading not in self._passing:
+                line = self._planes[Plane.LINE_SLOPE : Plane.LINE_TIME + 1]
+                kept = line[:, reading.slots]
+                self._read(reading)
+                line[:, reading.slots] = kept
 
     def has_remainder(self) -> bool:
         """Whether it can and should take a short last step."""
-        is_behind = self._r[Register.TIME] - self._last_time > self._timing.snap
-        return is_behind and self._role.interface.variable_step
+        return not self.is_on_tick and self._role.interface.variable_step
 
     def sample(self, arrivals: Arrivals) -> None:
         """Take the inputs for its next step, and pass them through if it can."""

@@ -55,3 +55,39 @@ def test_a_fixed_step_fmu_under_a_tolerance_is_said_not_to_be_covered():
 def test_a_fixed_step_that_does_not_divide_the_run_is_refused_for_such_an_fmu():
     with pytest.raises(cobond.InputError, match=r"left cannot vary its step, and 0\.3 s"):
         cobond.run(stickler.two_masses(2, ""), step=0.3)
+
+
+@pytest.mark.parametrize("master", [{"tolerance": 1e-6}, {"step": 0.01, "degree": 0}])
+@pytest.mark.parametrize("own_step", [0.1, 0.05])
+def test_a_clock_with_its_own_step_samples_the_present(own_step, master):
+    scenario = systems.blank(1.0, rows=10)
+    scenario.add("plant", systems.model("Integrator"), start={"x": 1.0})
+    scenario.add("sampler", "SampleHold", parameters={"period": 0.1}, step=own_step)
+    scenario.connect("plant.x", "sampler.u")
+    scenario.connect("sampler.y", "plant.u")
+    result = cobond.run(scenario, **master)
+    assert result["plant.x"] == pytest.approx(1.1 ** np.arange(11), abs=1e-9)
+
+
+def test_a_jump_within_an_own_step_is_not_extrapolated():
+    scenario = systems.blank(1.0)
+    scenario.add("source", "Step", parameters={"t0": 0.45}, step=0.1)
+    scenario.add("plant", systems.model("Integrator"))
+    scenario.connect("source.y", "plant.u")
+    result = cobond.run(scenario)
+    assert result["source.y"].max() == 1
+    assert result["plant.x"][-1] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("drive", [{"value": 1}, {"formula": "1 + 0 * t"}])
+def test_what_is_set_on_a_tick_is_sampled_at_once(drive):
+    scenario = systems.blank(1.0)
+    scenario.add("controller", "Gain", step=0.1)
+    scenario.add("plant", systems.model("Integrator"))
+    scenario.connect("controller.y", "plant.u")
+    scenario.drive("controller.u", **drive)
+    with cobond.Simulation(scenario) as simulation:
+        simulation.advance(0.5)
+        simulation.set("controller.u", 2)
+        simulation.advance(0.5)
+        assert simulation.get("plant.x") == pytest.approx(1.5)
