@@ -17,6 +17,8 @@ _CONSTANTS = 30
 _EARLY = 0.3
 """So may this many more each time the run's age grows e-fold. Ranges are still small at first."""
 _LEAST_SHARE = 1e-3
+_HELD = 0.125
+"""Held inputs always err the same way, so fewer of their time constants are allowed for."""
 
 
 class PredictionControl:
@@ -38,6 +40,9 @@ class PredictionControl:
     def judge(self, attempt: Attempt) -> Verdict:
         time, step, error, order = attempt
         time_constant = step * self._tolerance ** (-1 / order)
+        if order == 1:
+            # Here error and share would shrink alike with the step, so none would ever be enough.
+            time_constant = _HELD * step / (error + _TINY * self._tolerance)
         share = time_constant * (self._rate + _EARLY / (time + step - self._start))
         share = 1.0 if share > 1 else share if share > _LEAST_SHARE else _LEAST_SHARE
         ratio = error / (share * self._tolerance) + _TINY

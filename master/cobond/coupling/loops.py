@@ -56,7 +56,7 @@ class LoopSolver:
 
     def _first_guess(self) -> Vector:
         """Solving again must give the same digits, or an event's iteration would never rest."""
-        values = self._values[self._smooth]
+        values: Vector = self._values[self._smooth]
         if self._solved and np.array_equal(values, self._solved[1]):
             return self._solved[0]
         return values

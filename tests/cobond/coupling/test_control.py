@@ -8,6 +8,7 @@ from scipy.integrate import solve_ivp
 
 import cobond
 from cobond.coupling.control import Ecco
+from support import systems
 
 
 def force(y, is_root):
@@ -67,3 +68,14 @@ def test_prediction_beats_ecco_in_no_more_steps(name, ecco_tolerance, expected, 
 def test_a_scenario_can_ask_for_ecco():
     error, steps = power_error("a", control="ecco", tolerance=1e-5)
     assert error < 0.92 * 4000 / steps  # What held inputs give in as many equal steps.
+
+
+def test_held_inputs_under_a_tolerance_take_no_more_steps_than_their_order_needs():
+    scenario = systems.blank(30.0)
+    scenario.add("a", systems.model("Integrator"), start={"x": 1.0})
+    scenario.add("b", systems.model("Integrator"))
+    scenario.connect("a.x", "b.u")
+    scenario.connect("b.x", "a.u", gain=-1)
+    result = cobond.run(scenario, tolerance=1e-2, degree=0)
+    assert systems.error(result["a.x"], np.cos(result.time)) < 0.1
+    assert result.steps < 20_000
