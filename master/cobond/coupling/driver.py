@@ -39,6 +39,8 @@ class Driver(ABC):
         self.step_sizes: list[tuple[float, float]] = []
         self.next_checkpoint = 1.0
         self._stride = 1
+        self._last_cut = -1.0
+        """The number of the last step that was cut short."""
         self._next_timing = 1.0
         self.r[R.DEGREE] = float(stepper.planner.degree)
 
@@ -51,7 +53,10 @@ class Driver(ABC):
 
     def outreaches_history(self, step: float) -> bool:
         """A polynomial through points that all but coincide is made of their rounding errors."""
-        return bool(self.r[R.POINTS] > 1 and step > _MOST_REACH * self.r[R.AGE1])
+        r = self.r
+        # Steps that close in on an event get ever shorter, and only the history can reach it.
+        is_closing_in = r[R.STEPS] == self._last_cut
+        return bool(r[R.POINTS] > 1 and step > _MOST_REACH * r[R.AGE1] and not is_closing_in)
 
     def attempt(self, end: float, step: float) -> None:
         """Try a step, which may come to end sooner than asked."""
@@ -76,6 +81,7 @@ class Driver(ABC):
 
     def retry(self, cut: Cut) -> None:
         self.rejected += 1
+        self._last_cut = self.r[R.STEPS] + 1
         self.arrivals.needs_attention = True
         if cut.is_crossing:
             self.attempt_crossing(cut.end)

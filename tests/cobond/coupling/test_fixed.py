@@ -105,3 +105,13 @@ def test_tiny_advances_do_not_spoil_the_steps_and_rows_after_them(master):
         simulation.advance(4)
     result = simulation.result
     assert systems.error(result["a.x"], np.cos(result.time)) < 1e-4
+
+
+def test_closing_in_on_an_event_keeps_the_history_that_finds_it():
+    scenario = systems.blank(1.0)
+    scenario.add("plant", systems.model("Integrator"), start={"x": 1.0})
+    scenario.add("limiter", "Limiter", parameters={"y_max": 2.5})
+    scenario.connect("plant.x", "limiter.u")
+    scenario.connect("limiter.y", "plant.u")
+    result = cobond.run(scenario, step=0.01)
+    assert result.outcome.event_times == pytest.approx([np.log(2.5)], abs=1e-8)
