@@ -48,37 +48,30 @@ class AdaptiveDriver(Driver):
 
     def advance(self, limit: float) -> None:
         r, stepper, arrivals = self.r, self.stepper, self.arrivals
-        attempt, judge, choose = self.scheme.attempt, self.control.judge, self.predictor.choose
-        shortest, longest, is_low_order = self.shortest, self.longest, self.is_low_order
+        shortest, longest = self.shortest, self.longest
         if self.outreaches_history(min(self.step, limit - r[_TIME])):
             stepper.restart()
         calm_from = r[R.RESTART] + self.timing.grace
         if r[_POINTS] == 1 and r[_STEPS]:
             self._restart()
         while True:
-            time, step = r[_TIME], self.step
-            remaining = limit - time
-            if 2 * step < remaining:
-                end = time + step
+            time = r[_TIME]
+            is_calm = r[_POINTS] == 4 and time > calm_from and not self.is_low_order
+            if is_calm and self.ceiling == math.inf and not arrivals.needs_attention:
+                verdict = self._cruise(time, limit)
+                if not stepper.is_dirty:
+                    return
             else:
-                end = limit if 1.05 * step >= remaining else time + remaining / 2
-            r[_END], r[_STEP] = end, end - time
-            try:
-                if not attempt(stepper):
-                    self.retry(self.unconverged())
-            except Cut as cut:
-                self.retry(cut)
+                self._try(time, limit)
+                verdict = None
             points, degree = int(r[_POINTS]), int(r[_DEGREE])
             errors = r[_ERROR0 : _ERROR0 + points].tolist()
-            if points == 4 and time > calm_from and not (is_low_order or arrivals.needs_attention):
-                verdict = judge(_new(Attempt, (time, end - time, errors[degree], degree + 1)))
-            else:
-                verdict = self._judge_with_care(errors, degree, time <= calm_from)
+            verdict = verdict or self._judge_with_care(errors, degree, r[_TIME] <= calm_from)
             accepted, step = verdict
             if not accepted or self.ceiling < math.inf:
                 accepted, step = self._reconsider(verdict, errors, degree)
             if accepted or points == 4:
-                r[_DEGREE] = choose(errors)
+                r[_DEGREE] = self.predictor.choose(errors)
             if accepted:
                 if r[_STEPS] + 1 >= self.next_checkpoint:
                     self._accept_and_review(degree)
@@ -92,6 +85,50 @@ class AdaptiveDriver(Driver):
                         self.step = min(max(step, shortest), longest)
                     return
             self.step = longest if step > longest else step if step > shortest else shortest
+
+    def _try(self, time: float, limit: float) -> None:
+        """Attempt the next step, shortened so that no sliver is left before `limit`."""
+        remaining = limit - time
+        if 2 * self.step < remaining:
+            end = time + self.step
+        else:
+            end = limit if 1.05 * self.step >= remaining else time + remaining / 2
+        self.attempt(end, end - time)
+
+    def _cruise(self, time: float, limit: float) -> Verdict | None:
+        """Take the steps that need nothing but judging, which are nearly all, at the least cost.
+
+        It ends on one that is attempted but not yet accepted, with its verdict if it has one,
+        unless accepting one has brought up something that needs attention.
+        """
+        r, stepper, arrivals = self.r, self.stepper, self.arrivals
+        attempt, accept = self.scheme.attempt, stepper.accept
+        judge, choose, errors = self.control.judge, self.predictor.choose, r[_ERROR0 : _ERROR0 + 4]
+        shortest, longest = self.shortest, self.longest
+        step, degree, left = self.step, int(r[_DEGREE]), self.next_checkpoint - r[_STEPS]
+        while time + 2 * step < limit:
+            r[_END] = end = time + step
+            r[_STEP] = taken = end - time
+            try:
+                if not attempt(stepper):
+                    self.retry(self.unconverged())
+            except Cut as cut:
+                self.retry(cut)
+            if arrivals.needs_attention:
+                return None
+            verdict = judge(_new(Attempt, (time, taken, errors[degree], degree + 1)))
+            accepted, step = verdict
+            left -= 1
+            if not accepted or left <= 0 or end + 4 * step > limit:
+                return verdict
+            r[_DEGREE] = degree = choose(errors.tolist())
+            accept()
+            self.step = step = longest if step > longest else step if step > shortest else shortest
+            if arrivals.needs_attention:
+                return None
+            time = end
+        self._try(time, limit)
+        return None
 
     def _accept_and_review(self, degree: int) -> None:
         r = self.r

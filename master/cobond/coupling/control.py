@@ -7,6 +7,7 @@ import math
 from cobond.coupling.parts import Attempt, Run, Verdict
 
 _SAFETY = 0.8
+_GENTLE = _SAFETY**0.3
 MOST_SHRINKING = 0.2
 _MOST_GROWTH = 2.5
 _TINY = 1e-10
@@ -31,7 +32,8 @@ class PredictionControl:
 
     def __init__(self, tolerance: float) -> None:
         self._tolerance = tolerance
-        self._last_ratio = 1.0
+        self._last_ratio = self._order = 1.0
+        self._stretch = 1 / tolerance
 
     def begin(self, run: Run) -> float | None:
         self._start, self._rate = run.start_time, _CONSTANTS / (run.stop_time - run.start_time)
@@ -39,7 +41,9 @@ class PredictionControl:
 
     def judge(self, attempt: Attempt) -> Verdict:
         time, step, error, order = attempt
-        time_constant = step * self._tolerance ** (-1 / order)
+        if order != self._order:
+            self._order, self._stretch = order, self._tolerance ** (-1 / order)
+        time_constant = step * self._stretch
         if order == 1:
             # Here error and share would shrink alike with the step, so none would ever be enough.
             time_constant = _HELD * step / (error + _TINY * self._tolerance)
@@ -48,7 +52,7 @@ class PredictionControl:
         ratio = error / (share * self._tolerance) + _TINY
         if ratio > 1:
             return Verdict(False, step * max(MOST_SHRINKING, _SAFETY * ratio ** (-1 / order)))
-        growth = _SAFETY**0.3 * ratio ** (-0.7 / order) * self._last_ratio ** (0.4 / order)
+        growth = _GENTLE * ratio ** (-0.7 / order) * self._last_ratio ** (0.4 / order)
         self._last_ratio = ratio if ratio > 1e-2 else 1e-2
         step *= growth if growth < _MOST_GROWTH else _MOST_GROWTH
         # The plain constructor of a tuple takes half the time of Verdict's own.

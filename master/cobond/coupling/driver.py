@@ -120,4 +120,4 @@ class Driver(ABC):
         r[R.FORK] = float(crew.is_needed)
         self.stepper.rows.flush_if_stale()
         is_urgent = self.observers or crew.is_timing or steps < 32
-        self.next_checkpoint = steps + (1 if is_urgent else max(self._stride, 8))
+        self.next_checkpoint = steps + (1 if is_urgent else max(self._stride, 16))

@@ -167,6 +167,12 @@ class Memory:
             for slot, (d0, d1, d2, d3, previous) in zip(slots, history, strict=True)
         ]
 
+    def looks(self, count: int) -> list[float]:
+        """The times that divide the last accepted step evenly, with both its ends."""
+        r = self.registers
+        span = r[Register.AGE1] if r[Register.POINTS] > 1 else 0.0
+        return [r[Register.TIME] - span * look / count for look in range(count, -1, -1)]
+
     def forget_history(self) -> None:
         """Keep only the last accepted point, so that no polynomial spans a jump."""
         self.planes[Plane.HISTORY1 : Plane.HISTORY3 + 1] = 0.0

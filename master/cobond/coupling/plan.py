@@ -21,6 +21,7 @@ TYPES = (
 
 
 WHOLE, FIRST_PART, LAST_PART = range(3)
+LOOKS = 16
 TAIL = 0.0625
 """The share of a split step that its last part has."""
 
@@ -219,9 +220,13 @@ class Rows(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """Stops if the formula is true of these slots' values."""
+    """Stops if the formula is true of these slots at any of LOOKS points of the accepted step.
+
+    The kernel puts their values in SWING, which a plan with a history has no other use for.
+    """
 
     source: int
+    continuous: int
     slots: Indices
 
 

@@ -84,7 +84,7 @@ class Planner:
         commit = add(self._commit())
         if stop_when:
             slots = tuple(map(wiring.slot, stop_when.signals))
-            add([ops.Condition(len(wiring.sources), slots)])
+            add([ops.Condition(len(wiring.sources), wiring.continuous, slots)])
         columns = tuple(wiring.slot(column.signal) for column in wiring.system.columns)
         add([ops.Rows(wiring.continuous, columns)])
         commit = self.assembler.since(commit.first)

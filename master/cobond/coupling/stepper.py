@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -227,11 +228,15 @@ class Stepper:
         """Find when, in the last step, `stop_when` became true, and end the rows there."""
         r, formula = self._r, self.plan.sources[op.source]
         assert isinstance(formula, Formula)
-        before, after = r[R.TIME] - (r[R.AGE1] if r[R.POINTS] > 1 else 0.0), r[R.TIME]
+
+        def is_met(time: float) -> bool:
+            return math.fabs(formula(time, self.memory.between(op.slots, op.continuous, time))) > 0
+
+        before, after = next(
+            ends for ends in pairwise(self.memory.looks(ops.LOOKS)) if is_met(ends[1])
+        )
         while after - before > self.timing.snap:
             middle = (before + after) / 2
-            values = self.memory.between(op.slots, self.wiring.continuous, middle)
-            is_met = math.fabs(formula(middle, values)) > 0
-            before, after = (before, middle) if is_met else (middle, after)
+            before, after = (before, middle) if is_met(middle) else (middle, after)
         r[R.ROWS_UNTIL] = min(r[R.ROWS_UNTIL], after)
         self.arrivals.end(after, f"{formula.text} became true at t = {after:.9g} s.")

@@ -118,7 +118,10 @@ class Arithmetic:
     def Condition(self, op: ops.Condition) -> bool:
         formula = self.sources[op.source]
         assert isinstance(formula, Formula)
-        return abs(formula(self.r[R.TIME], [self.p[P.VALUE][j] for j in op.slots])) > 0
+        return any(
+            abs(formula(time, self.memory.between(op.slots, op.continuous, time))) > 0
+            for time in self.memory.looks(ops.LOOKS)[1:]
+        )
 
     def _take_off_pace(self) -> Any:
         age = self.r[R.TIME] - self.r[R.RESTART]

@@ -49,6 +49,7 @@ enum Instruction {
 #define LEAST_RANGE 1e-3
 #define ROUNDING 2e-14
 #define NO_EVENT -1e307
+#define LOOKS 16
 #define TAIL 0.0625
 #define MAX_STACK 128
 

@@ -140,6 +140,16 @@ static int power(const Kernel *k, const Operation *op)
     return GO;
 }
 
+/* A signal at s <= 0 from TIME, within the last step. Those from `continuous` on are held. */
+static inline double between(const Kernel *k, int j, int continuous, double s)
+{
+    const double *r = k->registers;
+    if (s >= -r[SNAP]) return k->plane[HISTORY0][j];
+    if (j >= continuous) return k->plane[PREVIOUS][j];
+    return k->plane[HISTORY0][j] + s * (k->plane[HISTORY1][j]
+        + (s + r[AGE1]) * (k->plane[HISTORY2][j] + (s + r[AGE2]) * k->plane[HISTORY3][j]));
+}
+
 static inline int rows(const Kernel *k, const Operation *op)
 {
     double *r = k->registers;
@@ -149,15 +159,12 @@ static inline int rows(const Kernel *k, const Operation *op)
         if (s > r[SNAP] || time > r[ROWS_UNTIL]) return GO;
         if (r[PENDING] >= (double)k->row_capacity) return STOP;
         double *cell = k->rows + (size_t)r[PENDING] * (slots.count + 1);
-        const double s1 = s + r[AGE1], s2 = s + r[AGE2];
         int j;
         *cell++ = time;
         if (s >= -r[SNAP]) {
             EACH_SLOT(j, slots) *cell++ = k->plane[HISTORY0][j];
         } else {
-            EACH_SLOT(j, slots) *cell++ = j >= op->number[0] ? k->plane[PREVIOUS][j]
-                : k->plane[HISTORY0][j] + s * (k->plane[HISTORY1][j]
-                    + s1 * (k->plane[HISTORY2][j] + s2 * k->plane[HISTORY3][j]));
+            EACH_SLOT(j, slots) *cell++ = between(k, j, op->number[0], s);
         }
         r[ROW] += 1;
         r[PENDING] += 1;

@@ -118,5 +118,13 @@ static int source_curve(const Kernel *k, const Operation *op)
 static inline int condition(const Kernel *k, const Operation *op)
 {
     const Course *course = k->sources + op->number[0];
-    return fabs(formula(course, k->registers[TIME], k->plane[VALUE], op->list[0].items)) > 0;
+    const double *r = k->registers, span = r[POINTS] > 1 ? r[AGE1] : 0;
+    double *values = k->plane[SWING];
+    for (int look = LOOKS - 1; look >= 0; look--) {
+        const double time = r[TIME] - span * look / LOOKS;
+        int j;
+        EACH_SLOT(j, op->list[0]) values[j] = between(k, j, op->number[1], time - r[TIME]);
+        if (fabs(formula(course, time, values, op->list[0].items)) > 0) return STOP;
+    }
+    return GO;
 }

@@ -102,6 +102,15 @@ def test_stop_when_ends_the_run_where_it_comes_true(master):
     assert np.all(np.diff(result.time) > 0)
 
 
+@pytest.mark.parametrize("engine", ["kernel", "fmpy"])
+def test_stop_when_is_met_though_it_is_true_only_within_a_step(engine):
+    scenario = systems.blank(100.0, stop_when="area.x > 0.9999")
+    scenario.add("area", systems.model("Integrator"))
+    scenario.drive("area.u", formula="cos(t)")
+    result = cobond.run(scenario, engine=engine)
+    assert result.time[-1] == pytest.approx(np.arcsin(0.9999), abs=2e-3)
+
+
 @pytest.mark.parametrize("fmi", [2, 3])
 def test_an_fmu_may_end_the_run(fmi):
     scenario = stickler.two_masses(fmi, "vri", fault="terminate", fault_time=0.495)

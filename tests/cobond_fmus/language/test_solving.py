@@ -124,11 +124,16 @@ def test_a_port_turned_round_swaps_its_input_and_output():
     assert evaluate(model, {"port.i": 3.0, "R0": 2.0})["port.u"] == 6.0
 
 
+class FreeValve(ReliefValve):
+    fixed_ports = ()
+
+
 @pytest.mark.parametrize(
     ("component", "takes", "message"),
     [
         (Mass, {"flange": "v"}, "flange taking v: .*`flange.v == v`.*compliance.*merge"),
-        (ReliefValve, {"a": "Qv"}, "in one branch of a `where`, nothing determines a.p"),
+        (ReliefValve, {"a": "Qv"}, "ReliefValve.a must take p"),
+        (FreeValve, {"a": "Qv"}, "in one branch of a `where`, nothing determines a.p"),
         (Drum, {"shaft": "w"}, "must be turned round together"),
         (Drum, {"shaf": "w"}, "Drum has no port shaf. Did you mean shaft?"),
         (Drum, {"shaft": "v"}, "Drum.shaft cannot take 'v'. Choose 'w' or 'tau'"),
