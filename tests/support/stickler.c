@@ -15,7 +15,7 @@
 #include "fmi3Functions.h"
 
 enum { TIME, X, V, Y, U1, U2, A1, A2, B1, B2, C1, C2, D1, D2, FAULT, FAULT_TIME, LONGEST, FORGETS,
-       WORK, REALS, GEAR = REALS, GEAR_SEEN };
+       WORK, GRAIN, REALS, GEAR = REALS, GEAR_SEEN };
 enum { SEGFAULT = 1, ABORT, EXIT, HANG, FAIL, DIE, NOT_A_NUMBER, TERMINATE, KICK };
 enum { OK, WARNING, DISCARD, ERROR, FATAL };
 enum { INSTANTIATED = 1, INITIALIZING = 2, EVENT = 4, STEPPING = 8, UPDATING = 16, DISCARDED = 32,
@@ -82,6 +82,7 @@ static int get(void *instance, const unsigned *references, size_t count, double 
     for (size_t i = 0; i < count; i++) {
         NEED(references[i] < REALS);
         values[i] = r[references[i]];
+        if (r[GRAIN] && references[i] <= Y) values[i] = r[GRAIN] * trunc(values[i] / r[GRAIN]);
     }
     return OK;
 }

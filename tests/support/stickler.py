@@ -13,7 +13,7 @@ from cobond_fmus.export.compiler import cached_library, find_compiler
 from support.optional import need
 
 FAULTS = ("", "segfault", "abort", "exit", "hang", "error", "fatal", "nan", "terminate", "kick")
-_PARAMETERS = "a1 a2 b1 b2 c1 c2 d1 d2 fault fault_time longest forgets work"
+_PARAMETERS = "a1 a2 b1 b2 c1 c2 d1 d2 fault fault_time longest forgets work grain"
 _CAPABILITIES = {
     "v": ("canHandleVariableCommunicationStepSize",) * 2,
     "r": ("canGetAndSetFMUstate", "canGetAndSetFMUState"),

@@ -40,11 +40,13 @@ class Jumps:
         is_slight = share < _SLIGHT and slot < stepper.wiring.continuous
         if not is_incessant and not (is_slight and time - times[0] < timing.duration / 50):
             return
-        size = abs(planes[Plane.VALUE, slot] - planes[Plane.HISTORY0, slot])
+        # A staircase also misses its prediction by standing still.
+        change = abs(planes[Plane.VALUE, slot] - planes[Plane.HISTORY0, slot])
+        size = change or min(share, 1.0) * float(stepper.memory.scales(slot))
         planes[Plane.NOISE, slot] = max(2 * planes[Plane.NOISE, slot], _AMPLIFICATION * size)
         self.times[slot] = []
         first_time, first_noise = self.raises.get(slot, (-math.inf, 0.0))
-        if time - first_time > 1000 * timing.grace:
+        if time - first_time > 1000 * timing.grace or not (is_incessant and first_noise):
             self.raises[slot] = (time, float(planes[Plane.NOISE, slot]))
         elif planes[Plane.NOISE, slot] > _DIVERGED * first_noise:
             raise faults.unstable(

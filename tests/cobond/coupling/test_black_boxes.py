@@ -96,3 +96,12 @@ def test_many_light_fmus_stay_in_one_thread():
     many = {f"m{number}": stickler.part(2, "v", {"v": 1.0}) for number in range(600)}
     result = cobond.run(stickler.scenario(many, stop_time=0.002), step=1e-4, output_interval=1e-3)
     assert result.summary["threads"] == 1
+
+
+@pytest.mark.parametrize("letters", ["v", "vr"])
+@pytest.mark.parametrize("grain", [1e-2, 1e-3, 1e-4])
+def test_outputs_that_move_in_small_jumps_are_noise_and_no_divergence(letters, grain):
+    falling = stickler.part(2, letters, {"x": 1.0}, b1=1.0, grain=grain)
+    scenario = stickler.scenario({"ball": falling}, inputs={"ball.u1": -9.81}, stop_time=3.0)
+    result = cobond.run(scenario, timeout=60)
+    assert result["ball.x"] == pytest.approx(1 - 9.81 * result.time**2 / 2, abs=10 * grain)
