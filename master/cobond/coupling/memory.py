@@ -25,49 +25,48 @@ class Register(IntEnum):
     AGE1 = 5
     """How long before TIME the earlier points lie."""
     AGE2 = 6
-    AGE3 = 7
-    ERROR0 = 8
+    ERROR0 = 7
     """The largest scaled gap between a signal and its prediction, for each degree."""
-    ERROR1 = 9
-    ERROR2 = 10
-    ERROR3 = 11
-    CULPRIT0 = 12
+    ERROR1 = 8
+    ERROR2 = 9
+    ERROR3 = 10
+    CULPRIT0 = 11
     """The slot that had it."""
-    CULPRIT1 = 13
-    CULPRIT2 = 14
-    CULPRIT3 = 15
-    WORST0 = 16
+    CULPRIT1 = 12
+    CULPRIT2 = 13
+    CULPRIT3 = 14
+    WORST0 = 15
     """The largest of each error since Python last cleared it."""
-    WORST1 = 17
-    WORST2 = 18
-    WORST3 = 19
-    MEAN_SPREAD = 20
+    WORST1 = 16
+    WORST2 = 17
+    WORST3 = 18
+    MEAN_SPREAD = 19
     """The largest scaled change of a signal that some FMU takes as its mean over the step."""
-    STEPS = 21
-    START = 22
-    FIXED_STEP = 23
-    GRID = 24
+    STEPS = 20
+    START = 21
+    FIXED_STEP = 22
+    GRID = 23
     """TIME is START + GRID * FIXED_STEP, whenever it lies on that grid."""
-    RESTART = 25
+    RESTART = 24
     """When the history began."""
-    GRACE = 26
+    GRACE = 25
     """For this long after RESTART, steps are too short to matter, and show nothing."""
-    YOUTH = 27
+    YOUTH = 26
     """For this long after RESTART, a signal that is taking off is expected to grow further."""
-    SOURCE_FROM = 28
+    SOURCE_FROM = 27
     """Formulas and tables are read within this span, in which none of them jumps."""
-    SOURCE_TO = 29
-    INTERVAL = 30
-    ROW = 31
+    SOURCE_TO = 28
+    INTERVAL = 29
+    ROW = 30
     """The number of the next row."""
-    ROWS_UNTIL = 32
-    SNAP = 33
+    ROWS_UNTIL = 31
+    SNAP = 32
     """Times closer than this are one instant."""
-    PENDING = 34
+    PENDING = 33
     """How many rows wait in the buffer."""
-    FORK = 35
+    FORK = 34
     """Not zero: Python runs each stage's members, to time them or to use threads."""
-    CALL = 36
+    CALL = 35
     """The index of the operation that last called an FMU, or -1 outside the plan."""
 
 

@@ -204,7 +204,7 @@ class Arithmetic:
             d0[j], low[j], high[j] = y, min(low[j], y), max(high[j], y)
             if is_young and old > 0 and high[j] - low[j] <= old * pace:
                 p[P.GROWN][j] = 1.0
-        r[R.AGE1], r[R.AGE2], r[R.AGE3] = h, h + r[R.AGE1], h + r[R.AGE2]
+        r[R.AGE1], r[R.AGE2] = h, h + r[R.AGE1]
         r[R.POINTS] = min(r[R.POINTS] + 1, 4.0)
         r[R.TIME] = r[R.END]
         r[R.STEPS] += 1

@@ -116,7 +116,7 @@ static inline int commit(const Kernel *k, const Operation *op)
         const double y = value[j];
         d0[j] = y, low[j] = lesser(low[j], y), high[j] = greater(high[j], y);
     }
-    r[AGE3] = h + r[AGE2], r[AGE2] = h + r[AGE1], r[AGE1] = h;
+    r[AGE2] = h + r[AGE1], r[AGE1] = h;
     r[POINTS] = lesser(r[POINTS] + 1, 4);
     r[TIME] = r[END];
     r[STEPS] += 1;
