@@ -167,8 +167,7 @@ class Master:
         if (slot := wiring.find(signal)) is not None:
             return float(values[slot])
         if feed := wiring.feeds[number].get(signal.variable):
-            offset, terms = feed.sums[signal.element]
-            return float(offset + sum(gain * values[slot] for slot, gain in terms))
+            return feed.due(values)[signal.element]
         count = size_of(wiring.roles[number].member, variable)
         with self._explained():
             read = stepper.instances[number].get(variable.type, [variable.reference], count)

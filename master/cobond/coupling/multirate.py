@@ -100,10 +100,7 @@ class Ticker:
             had_event = self._take(arrivals, time, step - instant)
             values = self._planes[Plane.VALUE]
             for feed in self._feeds:
-                values[list(feed.slots)] = [
-                    offset + sum(gain * values[slot] for slot, gain in terms)
-                    for offset, terms in feed.sums
-                ]
+                values[list(feed.slots)] = feed.due(values)
                 self._write(feed, Plane.VALUE)
             time, step = time + (step - instant), instant
         return self._take(arrivals, time, step) or had_event

@@ -279,8 +279,7 @@ class Planner:
             role, feeds = wiring.roles[member], wiring.feeds[member]
             if role.period is None and not role.member.fmu.extensions.meters:
                 port = role.member.ports[port_name]
-                taken, given = port.shared, port.summed
-                taken, given = (taken, given) if taken in feeds else (given, taken)
+                taken, given = wiring.sides(member, port)
                 slots = {
                     taken: feeds[taken].slots[0],
                     given: wiring.readings[member][given].slots[0],

@@ -40,13 +40,11 @@ class RunView:
         wiring, memory = self._wiring, self._memory
         member, values = wiring.index[name], memory.planes[Plane.VALUE]
         port, feeds = wiring.roles[member].member.ports[port_name], wiring.feeds[member]
-        taken, given = port.shared, port.summed
-        taken, given = (taken, given) if taken in feeds else (given, taken)
+        taken, given = wiring.sides(member, port)
         if taken not in feeds:
             return None
         output = port.inward * float(values[wiring.readings[member][given].slots[0]])
-        offset, terms = feeds[taken].sums[0]
-        due = offset + sum(gain * float(values[slot]) for slot, gain in terms)
+        due = feeds[taken].due(values)[0]
         assumed = memory.curves(feeds[taken].slots, memory.registers[Register.END])[0]
         if port.domain != "Thermal":
             return BondPower(due * output, (assumed - due) * output)

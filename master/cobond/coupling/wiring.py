@@ -6,9 +6,12 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cobond.coupling.roles import Role, Settling
 from cobond.coupling.sources import Formula, Table
-from cobond.importer.description import Variable
+from cobond.importer.description import Port, Variable
 from cobond.scenario.system import Link, Member, Signal, System
 
 _TEXT = ("String", "Binary")
@@ -34,6 +37,13 @@ class Feed:
     sums: list[tuple[float, tuple[tuple[int, float], ...]]] = field(default_factory=list)
     """Each element's offset, and its terms as (slot, gain)."""
     origins: list[Reading] = field(default_factory=list)
+
+    def due(self, values: NDArray[np.float64]) -> list[float]:
+        """What its elements should be, given every slot's value."""
+        return [
+            float(offset + sum(gain * values[slot] for slot, gain in terms))
+            for offset, terms in self.sums
+        ]
 
 
 def size_of(member: Member, variable: Variable) -> int:
@@ -152,6 +162,11 @@ class Wiring:
                 origin = self.readings[self.index[signal.member]][signal.variable]
                 feed.origins.append(origin)
                 origin.users.append(feed)
+
+    def sides(self, member: int, port: Port) -> tuple[str, str]:
+        """The names of a port's variables: the one that the master feeds, if any, comes first."""
+        is_fed = port.shared in self.feeds[member]
+        return (port.shared, port.summed) if is_fed else (port.summed, port.shared)
 
     def all_readings(self) -> Iterator[Reading]:
         return (reading for readings in self.readings for reading in readings.values())
