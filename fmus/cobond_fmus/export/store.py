@@ -27,13 +27,16 @@ def digest(*parts: str | bytes) -> str:
     return total.hexdigest()
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: str | Path) -> str:
     """The hash of a file's content, or "" if it cannot be read."""
+    total = hashlib.sha256()
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (see `is_intact`)
+            while block := file.read(1 << 16):
+                total.update(block)
     except OSError:
         return ""
+    return total.hexdigest()
 
 
 def cache_root() -> Path:
@@ -98,11 +101,13 @@ def cached(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
 def is_intact(entry: Path) -> bool:
     try:
         for name, size, modified, content in json.loads((entry / _MANIFEST).read_bytes())["files"]:
-            status = (entry / name).stat()
-            if status.st_size != size:
-                return False
-            trusted = size > _ALWAYS_HASHED and status.st_mtime_ns == modified
-            if not trusted and file_digest(entry / name) != content:
+            # A run checks a hundred small files, and a Path costs as much as the hash of one.
+            path = f"{entry}/{name}"
+            if size > _ALWAYS_HASHED:
+                status = Path(path).stat()
+                if (status.st_size, status.st_mtime_ns) == (size, modified):
+                    continue
+            if file_digest(path) != content:
                 return False
     except (OSError, ValueError, TypeError, KeyError):
         return False

@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from cobond.errors import InputError
@@ -23,20 +24,15 @@ from cobond.importer.description import Description, Extensions, Interface
 _ERROR = 3
 
 
-class _Library:
-    """A library in which a function that is missing fails when called, and not before.
+def _function(dll: ctypes.CDLL, *symbols: str) -> Any:
+    """The first that the library has. If it has none, a function that fails when it is called.
 
     FMPy insists on every function of the standard, and many FMUs export only those they offer.
     """
-
-    def __init__(self, dll: ctypes.CDLL, prefix: str) -> None:
-        self.dll, self._prefix, self._handle = dll, prefix, dll._handle
-
-    def __getattr__(self, name: str) -> Any:
-        for symbol in (name, self._prefix + name):
-            with suppress(AttributeError):
-                return self.dll[symbol]
-        return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: _ERROR)
+    for symbol in symbols:
+        with suppress(AttributeError):
+            return dll[symbol]
+    return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: _ERROR)
 
 
 def _with_companions(path: Path, load: Callable[[], object], tried: set[str]) -> None:
@@ -54,6 +50,26 @@ def _with_companions(path: Path, load: Callable[[], object], tried: set[str]) ->
             _with_companions(path, functools.partial(ctypes.CDLL, companion), tried)
 
 
+class _Declarations:
+    """Stands in for a library, and keeps what FMPy declares of each function."""
+
+    def __getattr__(self, symbol: str) -> SimpleNamespace:
+        return SimpleNamespace()
+
+
+@functools.cache
+def _declared(kind: Any) -> dict[str, SimpleNamespace]:
+    """FMPy inspects every method's signature for each library, which takes milliseconds."""
+    blank = object.__new__(kind)
+    blank.dll, blank.modelIdentifier, blank._functions = _Declarations(), "", {}
+    blank._loadFunctions()
+    functions: dict[str, SimpleNamespace] = blank._functions
+    # FMPy declares that these return text, and so would take a bad status for an address.
+    for name in functions.keys() & {"fmi1InitializeSlave", "fmi1DoStep"}:
+        functions[name].restype = ctypes.c_int
+    return functions
+
+
 def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     from fmpy import fmi1, fmi2, fmi3
 
@@ -62,13 +78,12 @@ def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     base = getattr(module, f"FMU{fmu.fmi}{kind}")
 
     def bind(self: Any) -> None:
-        self.dll = _Library(self.dll, f"{interface.identifier}_")
-        base._loadFunctions(self)
-        # FMPy declares that these return text, and so would take a bad status for an address.
-        for name in self._functions.keys() & {"fmi1InitializeSlave", "fmi1DoStep"}:
-            self._functions[name].restype = ctypes.c_int
+        for name, declared in _declared(base).items():
+            symbol = name.replace("fmi1", f"{interface.identifier}_fmi")
+            function = _function(self.dll, symbol, f"{interface.identifier}_{symbol}")
+            function.argtypes, function.restype = declared.argtypes, declared.restype
+            self._functions[name] = function
 
-    # FMPy tells the FMI version from the name of the class.
     handle: Any = object.__new__(type(base.__name__, (base,), {"_loadFunctions": bind}))
     here = Path.cwd()
     try:
@@ -123,7 +138,7 @@ def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
         if key not in _kept_open():
             _kept_open()[key] = _open(fmu, interface, path)
             if is_foreign_python(fmu):
-                _finalize_at_exit(_kept_open()[key].dll.dll)
+                _finalize_at_exit(_kept_open()[key].dll)
         return copy.copy(_kept_open()[key])
     handle = _open(fmu, interface, path)
     cleanup.callback(handle.freeLibrary)

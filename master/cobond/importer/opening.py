@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from cobond.importer.description import (
 )
 from cobond.importer.ports import read_ports
 from cobond.importer.variables import is_true, left_out, number, read_variables, timed_clocks
-from cobond_fmus.export.cache import cached
+from cobond_fmus.export.store import cached
 
 _MAX_VALIDATED_VARIABLES = 2000
 """FMPy's validation takes a time that grows with the square of the number of variables."""
@@ -33,7 +34,12 @@ def open_fmu(path: Path) -> Description:
     if not path.exists():
         raise InputError(f"{path}: there is no such FMU. Check the path.")
     digest = _digest(path)
-    folder = path if path.is_dir() else cached("unpacked", digest, lambda to: unpack(path, to))
+    if path.is_dir():
+        return _read(path, path, digest)
+    return _read_once(path, cached("unpacked", digest, lambda to: unpack(path, to)), digest)
+
+
+def _read(path: Path, folder: Path, digest: str) -> Description:
     if not (folder / "modelDescription.xml").is_file():
         raise InputError(
             f"{path}: has no modelDescription.xml at its top, so it is no FMU. "
@@ -49,6 +55,10 @@ def open_fmu(path: Path) -> Description:
             f"{path}: modelDescription.xml has a missing or malformed attribute ({error}). "
             "`fmpy validate` shows where; export the FMU again."
         ) from None
+
+
+_read_once = functools.lru_cache(maxsize=64)(_read)
+"""For archives, whose hash stands for all that is read. A folder may hold links to elsewhere."""
 
 
 def _digest(path: Path) -> str:
