@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobond.analysis.reference_equations import FlatSystem
-from cobond.analysis.reference_rows import start_integrator
+from cobond.analysis.reference_integrator import ReferenceIntegrator
 from cobond.scenario.system import Settings
 from cobond_fmus.export.python_runtime import Failure
 from cobond_fmus.export.python_runtime.integrator import Vector
@@ -21,8 +21,8 @@ def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
     These end as Newton's method. Unlike it, they damp a swing towards its stable rest, and keep
     what the system conserves, such as the heat in an insulated pair of bodies.
     """
-    time = settings.stop_time
-    integrator = start_integrator(flat, settings.start_time, time, 1e-8)
+    begin, time = settings.start_time, settings.stop_time
+    integrator = ReferenceIntegrator(begin, time, flat.start(begin), 1e-8)
     sizes = abs(integrator.y)
 
     def observe(start: float, end: float, states: object) -> None:
@@ -46,7 +46,7 @@ def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
             state.name for state, moves in zip(flat.model.states, restless, strict=True) if moves
         ]
         inner = jacobian[np.ix_(acting, acting)]
-        speed = float(abs(np.linalg.eigvals(inner)).max()) or 1 / (time - settings.start_time)
+        speed = float(abs(np.linalg.eigvals(inner)).max()) or 1 / (time - begin)
         step = min(_GROWTH * step or 0.1 / speed, 1e12 / speed)
         y[acting] += np.linalg.solve(np.eye(len(inner)) / step - inner, rates[acting])
     raise Failure(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cobond.coupling.breakpoints import next_breakpoint
 from cobond.coupling.sources import Breakpoint, Formula, Table
@@ -13,13 +13,41 @@ from cobond_fmus.export.python_runtime.integrator import rounding
 _NEVER = Breakpoint(math.inf, math.inf, math.inf, jumps=False)
 
 
+def _piece(source: Formula | Table, start: float, end: float) -> Callable[[float], float]:
+    """The source between two breakpoints, held beyond them."""
+
+    def evaluated(time: float) -> float:
+        value = source(min(max(time, start), end))
+        if math.isnan(value):
+            raise Failure(f"The input {source.text} has no value at t = {time:.9g} s.")
+        return value
+
+    if isinstance(source, Formula) or not 0 < end - start < math.inf:
+        return evaluated
+    first, last = source(start), source(end)
+    slope = (last - first) / (end - start)
+
+    def line(time: float) -> float:
+        return first if time <= start else last if time >= end else first + slope * (time - start)
+
+    # Searching the rows costs more than the equations do. Yet very many rows may bend, each too
+    # little to be a breakpoint.
+    inner = start + 0.3 * (end - start)
+    blur = rounding(max(abs(first), abs(last))) + abs(slope) * rounding(max(abs(start), abs(end)))
+    return line if abs(line(inner) - source(inner)) <= blur else evaluated
+
+
 class Drives:
     def __init__(self, sources: Sequence[Formula | Table], start: float, stop: float) -> None:
         self._sources = sources
         self._stop = stop + rounding(stop)
-        self._since = [-math.inf] * len(sources)
         before = math.nextafter(start - rounding(start), -math.inf)
         self._next = [self._find(source, before) for source in sources]
+        self.pieces = [
+            _piece(source, -math.inf, point.before)
+            for source, point in zip(sources, self._next, strict=True)
+        ]
+        """Each source's present course."""
         self.next_time = -math.inf
         self.pass_to(start)
 
@@ -32,17 +60,8 @@ class Drives:
         if self.next_time > now:
             return False
         for n, source in enumerate(self._sources):
-            while self._next[n].time <= now:
-                self._since[n] = self._next[n].after
-                self._next[n] = self._find(source, self._next[n].time)
+            while (passed := self._next[n]).time <= now:
+                self._next[n] = self._find(source, passed.time)
+                self.pieces[n] = _piece(source, passed.after, self._next[n].before)
         self.next_time = min((point.time for point in self._next), default=math.inf)
         return True
-
-    def __call__(self, time: float) -> list[float]:
-        values = []
-        for source, since, point in zip(self._sources, self._since, self._next, strict=True):
-            value = source(min(max(float(time), since), point.before))
-            if math.isnan(value):
-                raise Failure(f"The input {source.text} has no value at t = {time:.9g} s.")
-            values.append(value)
-        return values

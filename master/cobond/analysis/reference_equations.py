@@ -89,8 +89,8 @@ class FlatSystem(Equations):
 
     def _inputs_at(self, time: float) -> list[float]:
         inputs = self.held.copy()
-        for place, value in zip(self._driven, self._drives(time), strict=True):
-            inputs[place] = value
+        for place, piece in zip(self._driven, self._drives.pieces, strict=True):
+            inputs[place] = piece(float(time))
         return inputs
 
     def start(self, time: float) -> Vector:

@@ -9,13 +9,11 @@ from typing import Protocol
 
 import numpy as np
 
+from cobond.analysis.reference_integrator import ReferenceIntegrator
 from cobond.errors import SimulationError
 from cobond.scenario.system import System
 from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.integrator import Hybrid, Integrator, Vector, rounding
-
-_FEWEST_STEPS = 1000
-"""No error estimate sees a smooth, narrow pulse of an input that lies wholly inside one step."""
+from cobond_fmus.export.python_runtime.integrator import Hybrid, Vector, rounding
 
 
 class Whole(Hybrid, Protocol):
@@ -44,11 +42,6 @@ def _failed_line(error: Exception) -> str:
     return str(traceback.extract_tb(error.__traceback__)[-1].line)
 
 
-def start_integrator(whole: Whole, start: float, end: float, tolerance: float) -> Integrator:
-    longest = (end - start) / _FEWEST_STEPS or np.inf
-    return Integrator(start, whole.start(start), tolerance, high_order=True, max_step=longest)
-
-
 def solve_rows(whole: Whole, system: System, times: Vector) -> Vector:
     rows = np.empty((len(times), len(system.columns)))
     if not len(times):
@@ -64,7 +57,9 @@ def solve_rows(whole: Whole, system: System, times: Vector) -> Vector:
             rows[-1 - len(pending)] = whole.row(time, states(time))
 
     with failures_as_errors(f"The reference of {system.name}"):
-        integrator = start_integrator(whole, start, end, whole.tolerance)
+        integrator = ReferenceIntegrator(
+            start, end, whole.start(start), whole.tolerance, pending[::-1]
+        )
         integrator.advance(whole, end, observe)
         rows[len(times) - len(pending) :] = whole.row(end, integrator.y)
     return rows

@@ -89,8 +89,8 @@ class Signals:
         self._time, self._y, self._at_event = time, y, at_event
         self._flat_values, self.stale = [], set()
         before = self._written.copy()
-        for target, value in zip(self._driven, self.drives(time), strict=True):
-            self._set(target, value)
+        for target, piece in zip(self._driven, self.drives.pieces, strict=True):
+            self._set(target, piece(float(time)))
         for links, is_loop in self._groups:
             if is_loop:
                 self._solve(links)

@@ -8,6 +8,9 @@ from scipy.linalg import expm
 
 import cobond
 from cobond.analysis.reference import reference_kind, solve_reference
+from cobond.analysis.reference_drives import Drives
+from cobond.analysis.reference_equations import FlatSystem
+from cobond.coupling.sources import Table
 from cobond.scenario import build_system
 from cobond.scenario.system import Column, Signal
 from cobond_fmus.export.compiler import find_compiler
@@ -104,6 +107,57 @@ def test_a_repeating_table_is_followed_from_a_late_start(tmp_path):
     pushed = scenario(3003.0, start_time=3000.0).add("mass", "Mass")
     pushed.drive("mass.flange.F", table=str(tmp_path / "saw.csv"), column="F", repeat=True)
     assert reference(build_system(pushed), [3003.0])["mass.v"] == pytest.approx(0.5, rel=1e-9)
+
+
+@pytest.fixture
+def evaluations(monkeypatch):
+    calls, rates = [], FlatSystem.rates
+    monkeypatch.setattr(FlatSystem, "rates", lambda *given: calls.append(0) or rates(*given))
+    return calls
+
+
+def test_a_stiff_system_crosses_many_knots_exactly_and_cheaply(tmp_path, evaluations):
+    knots = np.arange(31.0)
+    forces = np.random.default_rng(0).normal(size=31)
+    np.savetxt(tmp_path / "log.csv", np.c_[knots, forces], delimiter=",", header="t,F", comments="")
+    tied = scenario(30.0).add("mass", "Mass").add("push", "ForceSource")
+    tied.add("link", "SpringDamper", parameters={"k": 1e4, "d": 1e3})
+    tied.bond("mass.flange", "link.b", "push.flange")
+    tied.drive("push.F", table=str(tmp_path / "log.csv"))
+    found = reference(build_system(tied), np.arange(121) / 4)
+    quarter = expm(np.array([[0, 1, 0, 0], [-1e4, -1e3, 1, 0], [0, 0, 0, 1], [0, 0, 0, 0]]) / 4)
+    rows = [np.array([0, 0, forces[0], 0])]
+    for slope in np.diff(forces).repeat(4):
+        rows.append(quarter @ [*rows[-1][:3], slope])
+    for name, expected in zip(("link.s", "mass.v"), np.transpose(rows), strict=False):
+        assert abs(found[name] - expected).max() < 1e-10 * np.ptp(expected)
+    assert len(evaluations) < 2000 * len(knots)
+
+
+def test_a_stiff_system_whose_input_loses_its_value_says_so():
+    tied = scenario(10.0).add("node", "ThermalNode", parameters={"C_th": 1e-4})
+    tied.drive("node.heat.Phi", formula="sqrt(5 - t)")
+    with pytest.raises(cobond.SimulationError, match=r"sqrt\(5 - t\) has no value at t = 5"):
+        solve_reference(build_system(tied), [0, 10])
+
+
+def test_a_stiff_system_that_runs_away_says_when(tmp_path):
+    (tmp_path / "runaway.py").write_text(
+        "from cobond_fmus import Component, State, der\n"
+        "class Runaway(Component):\n"
+        "    x, y = State(1.0), State(0.0)\n"
+        "    equations = (der(x) == x**2, der(y) == 1e5 * (x - y))\n"
+    )
+    system = build_system(scenario(2.0).add("it", f"{tmp_path}/runaway.py:Runaway"))
+    with pytest.raises(cobond.SimulationError, match=r"cannot get past t = (1 |1\.0000|0\.9999)"):
+        solve_reference(system, [0, 2])
+
+
+def test_a_bend_too_slight_for_a_breakpoint_is_still_followed():
+    times = np.linspace(-1, 1, 200_001)
+    drives = Drives([Table("bowl", times, 1 + 1e-6 * times**2)], -1.0, 1.0)
+    drives.pass_to(0.0)
+    assert drives.pieces[0](0.0) == pytest.approx(1, abs=1e-14)
 
 
 def as_black_boxes(system, *names):

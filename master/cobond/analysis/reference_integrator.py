@@ -1,0 +1,86 @@
+"""The Python FMUs' integrator at high order, with LSODA for long stiff spans.
+
+Every knot of a table and every tick of a clock sets off a stiff system's fast modes again. SciPy's
+Runge-Kutta solvers, which step in Python, take hundreds of steps over each such transient. LSODA
+crosses the whole span in one compiled call, but can watch no switch and explain no failure.
+"""
+
+from __future__ import annotations
+
+import warnings
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.integrate import ODEintWarning, odeint
+
+from cobond_fmus.export.python_runtime.integrator import Hybrid, Integrator, Observer, Vector
+
+_FEWEST_STEPS = 1000
+"""No error estimate sees a smooth, narrow pulse of an input that lies wholly inside one step."""
+_LONG = 30
+"""In the fastest time constants. LSODA starts at first order, which a shorter span cannot repay."""
+_TIGHTER = 0.03
+"""LSODA takes more steps than the others, whose errors add up. It refuses less than 2.3e-14."""
+_MOST_STEPS = 100_000
+"""From one row to the next."""
+
+
+class ReferenceIntegrator(Integrator):
+    """An observer may ask for the states at a span's start, and at the rising `times`."""
+
+    def __init__(
+        self, start: float, end: float, y: Vector, tolerance: float, times: Sequence[float] = ()
+    ) -> None:
+        longest = (end - start) / _FEWEST_STEPS or np.inf
+        super().__init__(start, y, tolerance, high_order=True, max_step=longest)
+        self._times = times
+        self._decay = 0.0
+        """The rate of the fastest decay, once the model has proved stiff."""
+        self._has_failed = False
+        self._stop, self._first_patience = start, self._patience
+
+    def _flow(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
+        if stop != self._stop:
+            # Radau lost its trial to the last transient, which says nothing about the calm after.
+            self._stop, self._patience = stop, self._first_patience
+            self._countdown = min(self._countdown, 2 * self._patience)
+        if not (model.watches or self._has_failed):
+            if self.stiff:
+                jacobian = np.nan_to_num(model.jacobian(self.time, self.y), posinf=0.0, neginf=0.0)
+                self._decay = -float(np.linalg.eigvals(jacobian).real.min())
+            if self._decay * (stop - self.time) > _LONG:
+                if self._leap(model, stop, observe):
+                    return True
+                self._has_failed = True
+        return super()._flow(model, stop, observe)
+
+    def _leap(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
+        """Reach `stop` by LSODA. If that fails, stay here."""
+        origin, relative = self.time, _TIGHTER * self.tolerance
+        inner = self._times[bisect_right(self._times, origin) : bisect_left(self._times, stop)]
+        times = [origin, *inner, stop]
+        with warnings.catch_warnings(action="error", category=ODEintWarning):
+            try:
+                rows = odeint(
+                    lambda time, y: model.rates(origin + time, y),
+                    self.y,
+                    np.subtract(times, origin),
+                    tfirst=True,
+                    rtol=relative,
+                    # A state that has never left zero has no scale, and gets no allowance.
+                    atol=np.nan_to_num(self._absolute(model, relative), posinf=1e-30),
+                    tcrit=[stop - origin],
+                    hmax=min(self.max_step, stop - origin),
+                    mxstep=_MOST_STEPS,
+                )
+            except ODEintWarning:
+                return False
+        if not np.isfinite(rows).all():
+            return False
+        if observe:
+            observe(origin, stop, dict(zip(times, rows, strict=True)).__getitem__)
+        self._peaks = np.maximum(self._peaks, abs(rows).max(axis=0))
+        self.time, self.y, self.stiff = stop, rows[-1], False
+        model.accept(stop, self.y)
+        return True
