@@ -8,10 +8,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from cobond.analysis.checks import Check, judge, resolve_checks
-from cobond.coupling.parts import Parts
 from cobond.engine import kernel
 from cobond.engine.run import simulate
 from cobond.errors import InputError
@@ -23,7 +22,11 @@ from cobond.scenario.definition import Scenario
 from cobond.scenario.system import System
 from cobond_fmus.errors import BuildError
 
-_PARTS = ("scheme", "control", "predictor", "acceleration", "observers")
+if TYPE_CHECKING:
+    from cobond.coupling.parts import Parts
+
+_NAMED = ("scheme", "control")
+_PARTS = (*_NAMED, "predictor", "acceleration", "observers")
 
 
 class MasterOptions(Options, total=False):
@@ -81,6 +84,21 @@ def _compiling_kernel() -> Iterator[None]:
         thread.join()
 
 
+def _take_parts(settings: dict[str, Any]) -> Parts | None:
+    """Remove the user's own objects. The names of a scheme and a control stay."""
+    given = {
+        name: settings.pop(name)
+        for name in _PARTS
+        if name in settings and not (name in _NAMED and isinstance(settings[name], str))
+    }
+    own = {name: part for name, part in given.items() if part is not None}
+    if not own:
+        return None
+    from cobond.coupling.parts import Parts
+
+    return Parts(observers=tuple(own.pop("observers", ())), **own)
+
+
 @needing_room()
 def prepare(
     source: Source, options: Options, protected: bool = False, timeout: float | None = None
@@ -88,21 +106,12 @@ def prepare(
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise InputError(f"the timeout must be a number of seconds above 0, not {timeout!r}.")
     settings: dict[str, Any] = dict(options)
-    own = {
-        name: settings.pop(name)
-        for name in _PARTS
-        if settings.get(name) is not None
-        and not (name in _PARTS[:2] and isinstance(settings[name], str))
-    }
-    if "observers" in own:
-        own["observers"] = tuple(own["observers"])
-    settings = {k: v for k, v in settings.items() if v is not None or k not in _PARTS}
+    parts = _take_parts(settings)
     scenario = configured(source, settings)
     backend, engine = options.get("backend"), options.get("engine")
     with _compiling_kernel() if engine != "fmpy" else contextlib.nullcontext():
         system = build_system(scenario, backend=backend, engine=engine)
     checks = resolve_checks(scenario, system)
-    parts = Parts(**own) if own else None
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 
 

@@ -8,6 +8,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from cobond.cli.printing import printable
 from cobond.errors import Error, InputError
@@ -26,15 +27,24 @@ def _set_up_process() -> None:
             stream.reconfigure(errors="replace")
 
 
+def _head_start(words: list[str]) -> AbstractContextManager[None]:
+    """A run's worker imports the master and FMPy while this process imports Typer and Pydantic."""
+    if words[:1] != ["run"] or "--help" in words or "-h" in words:
+        return nullcontext()
+    from cobond.engine.worker import worker_ahead
+
+    return worker_ahead()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. 0: done, 1: a check failed, 2: bad input, 3: the simulation failed."""
     if arguments is None:
         _set_up_process()
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        from cobond.cli.app import application
+        with needing_room(), _head_start(words):
+            from cobond.cli.app import application
 
-        words = list(sys.argv[1:] if arguments is None else arguments)
-        with needing_room():
             application(words[:1])(words or ["--help"], prog_name="cobond")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)

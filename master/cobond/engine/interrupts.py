@@ -1,4 +1,4 @@
-"""Ctrl-C in a run that shares the caller's process."""
+"""Ctrl-C during a run."""
 
 from __future__ import annotations
 
@@ -38,3 +38,17 @@ def insisting_on_interrupts() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     insist()
+
+
+@contextmanager
+def noting_interrupts() -> Iterator[list[int]]:
+    """Ctrl-C raises nothing inside, and is added to the list instead."""
+    noted: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield noted
+        return
+    before = signal.signal(signal.SIGINT, lambda number, _: noted.append(number))
+    try:
+        yield noted
+    finally:
+        signal.signal(signal.SIGINT, before)

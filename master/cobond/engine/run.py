@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from cobond.coupling.master import Master
+from typing import TYPE_CHECKING
+
 from cobond.coupling.outcome import Outcome
-from cobond.coupling.parts import Parts
 from cobond.coupling.rows import Sink
 from cobond.engine.board import Board
 from cobond.engine.interrupts import insisting_on_interrupts
 from cobond.errors import SimulationError
 from cobond.scenario.system import System
+
+if TYPE_CHECKING:
+    from cobond.coupling.parts import Parts
 
 
 def simulate(
@@ -33,6 +36,9 @@ def simulate(
 
 
 def run_here(system: System, sink: Sink, parts: Parts | None, board: Board) -> Outcome:
+    # Not at the top: the parent of a worker has no use for the master.
+    from cobond.coupling.master import Master
+
     master = Master(system, sink, parts, board)
     try:
         with insisting_on_interrupts(), master:

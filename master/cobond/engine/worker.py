@@ -12,34 +12,104 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cobond.coupling.outcome import Outcome
-from cobond.coupling.parts import Parts
 from cobond.coupling.rows import Sink
 from cobond.engine.board import Board
+from cobond.engine.interrupts import noting_interrupts
 from cobond.engine.run import run_here
 from cobond.errors import Error
 from cobond.room import needing_room
 from cobond.scenario.system import System
 
+if TYPE_CHECKING:
+    from cobond.coupling.parts import Parts
+
+_Task: TypeAlias = "tuple[System, Parts | None, Path]"
+
 _POLL = 0.1
+_STEPPING = ("coupling.master", "engine.kernel", "importer.fmi2", "importer.fmi3")
+"""The modules that a worker imports while it waits. The last two bring FMPy."""
 
 
-def _work(system: System, parts: Parts | None, folder: Path, pipe: Connection) -> None:
+class _Worker:
+    """A process for one run. Without a task, it waits for one on its pipe."""
+
+    def __init__(self, task: _Task | None) -> None:
+        # Forking spares the worker half a second of imports.
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_work, args=(task, theirs))
+        self.process.start()
+        theirs.close()
+
+    def receive(self) -> Any:
+        """The next message, None if there is none yet, or False if there will be no more."""
+        try:
+            return self.pipe.recv() if self.pipe.poll(_POLL) else None
+        except (EOFError, OSError):
+            return False
+
+    def end(self, patience: float = 0.0) -> None:
+        self.process.join(patience)
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+_WAITING: ContextVar[_Worker | None] = ContextVar("waiting", default=None)
+
+
+@contextmanager
+def worker_ahead() -> Iterator[None]:
+    """Start the next protected run's worker now, so that its imports overlap the caller's work.
+
+    It will not see what changes from here on, such as the environment or the working folder.
+    """
+    with noting_interrupts() as interrupts:
+        worker = _Worker(None)
+    token = _WAITING.set(worker)
+    try:
+        if interrupts:
+            raise KeyboardInterrupt
+        yield
+    finally:
+        _WAITING.reset(token)
+        worker.end()
+
+
+def _worker_for(system: System, parts: Parts | None, folder: Path) -> _Worker:
+    worker = _WAITING.get()
+    # A user's own parts need not pickle, so only a new fork can have them.
+    if worker is None or parts is not None:
+        return _Worker((system, parts, folder))
+    _WAITING.set(None)
+    with suppress(OSError):  # It has died, which is found out as for any worker.
+        worker.pipe.send((system, parts, folder))
+    return worker
+
+
+def _work(task: _Task | None, pipe: Connection) -> None:
     # The parent answers Ctrl-C, since this process may be stuck inside an FMU.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.disable()  # The parent says more of a crash than a Python stack does.
-    tempfile.tempdir = str(folder)
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
+        if task is None:
+            for module in _STEPPING:
+                import_module(f"cobond.{module}")
+        system, parts, folder = task or pipe.recv()
+        tempfile.tempdir = str(folder)
         with needing_room():
             pipe.send(run_here(system, pipe.send, parts, Board(folder)))
     except Error as error:
@@ -53,20 +123,6 @@ def _follow_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-@contextmanager
-def _noting_interrupts() -> Iterator[list[int]]:
-    """An exception in the middle of a block of rows could lose or tear it."""
-    noted: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield noted
-        return
-    before = signal.signal(signal.SIGINT, lambda number, _: noted.append(number))
-    try:
-        yield noted
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 class _Relay:
@@ -83,14 +139,6 @@ class _Relay:
             self._sink(rows)
 
 
-def _receive(pipe: Connection) -> Any:
-    """The next message, None if there is none yet, or False if there will be no more."""
-    try:
-        return pipe.recv() if pipe.poll(_POLL) else None
-    except (EOFError, OSError):
-        return False
-
-
 @needing_room()
 def run_in_worker(
     system: System,
@@ -100,36 +148,29 @@ def run_in_worker(
     folder: Path | None = None,
 ) -> Outcome:
     """`folder` is an empty one for the board, if the caller wants to read that afterwards."""
-    # Forking spares the worker half a second of imports.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    ours, theirs = context.Pipe(duplex=False)
     relay, deadline = _Relay(sink), monotonic() + (math.inf if timeout is None else timeout)
     scratch = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="cobond-")
-    with scratch as name, _noting_interrupts() as interrupts:
+    # An exception in the middle of a block of rows could lose or tear it.
+    with scratch as name, noting_interrupts() as interrupts:
         board = Board(Path(name))
-        worker = context.Process(target=_work, args=(system, parts, Path(name), theirs))
-        worker.start()
-        theirs.close()
+        worker = _worker_for(system, parts, Path(name))
         began, cause = monotonic(), None
         try:
-            while (message := _receive(ours)) is not False:
+            while (message := worker.receive()) is not False:
                 if isinstance(message, Outcome):
                     return message
                 if isinstance(message, Exception):
                     raise message
                 if message is not None:
                     relay(message)
-                elif not worker.is_alive() and not ours.poll():
+                elif not worker.process.is_alive() and not worker.pipe.poll():
                     break
                 if cause is None and (interrupts or monotonic() > deadline):
                     cause = "interrupted" if interrupts else "timeout"
-                    worker.kill()
+                    worker.process.kill()
         finally:
-            worker.join(_POLL * 10)
-            worker.kill()
-            worker.join()
-            ours.close()
-        outcome = _post_mortem(board, relay, system, cause, worker.exitcode, timeout)
+            worker.end(patience=_POLL * 10)
+        outcome = _post_mortem(board, relay, system, cause, worker.process.exitcode, timeout)
         outcome.seconds = monotonic() - began
         return outcome
 

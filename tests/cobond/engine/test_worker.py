@@ -1,6 +1,7 @@
 """FMUs that really crash, hang and fail, under the command line."""
 
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -11,6 +12,8 @@ import numpy as np
 import pytest
 
 import cobond
+from cobond.cli import main
+from cobond.engine.worker import worker_ahead
 from support import stickler
 
 
@@ -119,3 +122,40 @@ def test_a_fault_in_ones_own_part_is_not_blamed_on_an_fmu():
 
     with pytest.raises(RuntimeError, match="my own mistake"):
         cobond.run("two_masses", observers=[Broken()], protected=True)
+
+
+def test_a_worker_started_ahead_takes_one_run_and_gives_the_same_rows():
+    expected = cobond.run("two_masses").rows
+    others = set(multiprocessing.active_children())
+    with worker_ahead():
+        (waiting,) = set(multiprocessing.active_children()) - others
+        assert np.array_equal(cobond.run("two_masses", protected=True).rows, expected)
+        assert not waiting.is_alive()
+        assert np.array_equal(cobond.run("two_masses", protected=True).rows, expected)
+
+
+def test_a_worker_that_dies_while_it_waits_fails_the_run():
+    others = set(multiprocessing.active_children())
+    with worker_ahead():
+        (waiting,) = set(multiprocessing.active_children()) - others
+        waiting.kill()
+        waiting.join()
+        with pytest.raises(cobond.RunFailed, match=r"the process crashed \(SIGKILL\)"):
+            cobond.run("two_masses", protected=True)
+
+
+def test_a_refused_command_leaves_no_worker():
+    others = set(multiprocessing.active_children())
+    assert main(["run", "missing.toml"]) == 2
+    assert set(multiprocessing.active_children()) <= others
+
+
+def test_a_warm_run_leaves_the_master_and_fmpy_to_its_worker(tmp_path):
+    cobond.run("two_masses")
+    heavy = {"cobond.coupling.master", "fmpy", "sympy", "scipy", "pint", "plotly"}
+    script = (
+        "import sys; from cobond.cli import main; "
+        f"print(main(['run', 'two_masses']), {heavy} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.stdout.splitlines()[-1] == b"0 set()"

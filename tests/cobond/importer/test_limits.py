@@ -1,5 +1,6 @@
 """Archives and XML that are damaged or beyond the limits get a typed refusal, cheaply."""
 
+import os
 import random
 import re
 import stat
@@ -175,3 +176,11 @@ def test_a_damaged_description_is_inspected_or_gets_a_typed_error(tmp_path, monk
         with suppress(cobond.InputError):
             inspected += bool(cobond.inspect(description.parent).fmus)
     assert 30 < inspected < 150
+
+
+def test_an_archive_that_is_replaced_is_read_again_even_at_the_same_size_and_time(tmp_path):
+    path = tmp_path / "m.fmu"
+    for name in ("first", "other", "first"):
+        packed(path, {"modelDescription.xml": described(name)}, zipfile.ZIP_STORED)
+        os.utime(path, (0, 0))
+        assert open_fmu(path).name == name
