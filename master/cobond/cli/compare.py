@@ -8,22 +8,16 @@ import cobond
 from cobond.cli import options, printing
 
 
+@options.overriding()
 def command(
+    *,
     scenario: options.Scenario,
     max_error: Annotated[
         float | None, typer.Option(help="Exit with status 1 if the worst error is larger.")
     ] = None,
     reference: options.Reference = None,
     out: options.Out = None,
-    set_: options.Set = None,
-    stop_time: options.StopTime = None,
-    output_interval: options.OutputInterval = None,
-    tolerance: options.Tolerance = None,
-    step: options.Step = None,
-    scheme: options.Scheme = None,
-    degree: options.Degree = None,
-    backend: options.Backend = None,
-    engine: options.Engine = None,
+    changes: options.Changes,
     format: options.Format = "csv",
     timeout: options.Timeout = None,
 ) -> None:
@@ -39,17 +33,6 @@ def command(
     """
     from cobond.analysis.yardsticks import MEANINGS
 
-    changes = options.overrides(
-        set_,
-        stop_time=stop_time,
-        output_interval=output_interval,
-        tolerance=tolerance,
-        step=step,
-        scheme=scheme,
-        degree=degree,
-        backend=backend,
-        engine=engine,
-    )
     loaded = cobond.load(scenario)
     out = options.folder(out, loaded.name)
     with printing.keeping_rows(out), printing.progress(loaded.name) as progress:

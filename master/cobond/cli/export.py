@@ -11,7 +11,9 @@ import cobond
 from cobond.cli import options, printing
 
 
+@options.overriding("stop_time", "output_interval", "tolerance", "step")
 def command(
+    *,
     scenario: options.Scenario,
     out: Annotated[Path, typer.Option(metavar="FILE", help="NAME.ssp, or NAME.fmu for one FMU.")],
     fmi: Annotated[
@@ -22,11 +24,7 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME", help="Binaries for all, or one such as x86_64-windows."),
     ] = None,
-    set_: options.Set = None,
-    stop_time: options.StopTime = None,
-    output_interval: options.OutputInterval = None,
-    tolerance: options.Tolerance = None,
-    step: options.Step = None,
+    changes: options.Changes,
 ) -> None:
     """Hand a system to another tool, as SSP 1.0 or as one FMU.
 
@@ -35,9 +33,6 @@ def command(
       cobond export motor_cart --out motor_cart.ssp --step 1ms
       cobond export drive.toml --out drive.fmu --fmi 2 --set cart.m=0.3
     """
-    changes = options.overrides(
-        set_, stop_time=stop_time, output_interval=output_interval, tolerance=tolerance, step=step
-    )
     version = int(fmi) if fmi else None
     with warnings.catch_warnings(record=True) as caught:
         path = cobond.export(scenario, out, fmi=version, platforms=platform or (), **changes)

@@ -112,18 +112,15 @@ def _system(page: _Page, found: Inspection) -> None:
     page.lines("A run would go", lines)
 
 
+@options.overriding(
+    "backend", "stop_time", "output_interval", "tolerance", "step", "scheme", "degree"
+)
 def command(
+    *,
     scenario: options.Scenario,
     all_: Annotated[bool, typer.Option("--all", help="Every FMU, variable and line.")] = False,
     json: Annotated[bool, typer.Option("--json", help="Print it all as JSON.")] = False,
-    set_: options.Set = None,
-    backend: options.Backend = None,
-    stop_time: options.StopTime = None,
-    output_interval: options.OutputInterval = None,
-    tolerance: options.Tolerance = None,
-    step: options.Step = None,
-    scheme: options.Scheme = None,
-    degree: options.Degree = None,
+    changes: options.Changes,
 ) -> None:
     """Show what FMUs can do and how a system is wired, running none of their code.
 
@@ -134,9 +131,7 @@ def command(
       cobond inspect supplier.fmu
       cobond inspect motor_cart --json
     """
-    flags = {"tolerance": tolerance, "step": step, "scheme": scheme, "degree": degree}
-    flags |= {"stop_time": stop_time, "output_interval": output_interval}
-    found = cobond.inspect(scenario, **options.overrides(set_, backend=backend, **flags))
+    found = cobond.inspect(scenario, **changes)
     if json:
         import json as encoding
 

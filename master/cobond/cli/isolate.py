@@ -11,21 +11,15 @@ import cobond
 from cobond.cli import options, printing
 
 
+@options.overriding()
 def command(
+    *,
     scenario: options.Scenario,
     component: Annotated[str, typer.Argument(metavar="COMPONENT", help="Or a group.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="[default: results/NAME-COMPONENT]")
     ] = None,
-    set_: options.Set = None,
-    stop_time: options.StopTime = None,
-    output_interval: options.OutputInterval = None,
-    tolerance: options.Tolerance = None,
-    step: options.Step = None,
-    scheme: options.Scheme = None,
-    degree: options.Degree = None,
-    backend: options.Backend = None,
-    engine: options.Engine = None,
+    changes: options.Changes,
     timeout: options.Timeout = None,
 ) -> None:
     """Save a component with the inputs that it was given, so that it can be replayed alone.
@@ -35,17 +29,6 @@ def command(
       cobond isolate drive.toml pump --out for-the-supplier
       cobond run for-the-supplier/replay.toml
     """
-    changes = options.overrides(
-        set_,
-        stop_time=stop_time,
-        output_interval=output_interval,
-        tolerance=tolerance,
-        step=step,
-        scheme=scheme,
-        degree=degree,
-        backend=backend,
-        engine=engine,
-    )
     loaded = cobond.load(scenario)
     out = options.folder(out, f"{loaded.name}-{component}")
     with printing.progress(loaded.name) as progress:

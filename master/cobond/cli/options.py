@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -34,18 +36,25 @@ Engine = Annotated[
     Literal["kernel", "fmpy"] | None,
     Option(help="What calls the FMUs; the C kernel where there is a compiler."),
 ]
-StopTime = Annotated[str | None, Option(metavar="TIME", help="In seconds, or as '2 min'.")]
-OutputInterval = Annotated[str | None, Option(metavar="TIME", help="Time between rows.")]
-Tolerance = Annotated[float | None, Option(help="The error wanted of the whole run.")]
-Step = Annotated[str | None, Option(metavar="TIME", help="A fixed step, in place of a tolerance.")]
-Scheme = Annotated[
-    Literal["auto", "jacobi", "gauss-seidel", "implicit"] | None,
-    Option(help="The coupling scheme."),
-]
-Degree = Annotated[
-    Literal["auto", "0", "1", "2", "3"] | None,
-    Option(help="Of the inputs over a step; 0 holds them."),
-]
+_OVERRIDES = {
+    "stop_time": Annotated[str | None, Option(metavar="TIME", help="In seconds, or as '2 min'.")],
+    "output_interval": Annotated[str | None, Option(metavar="TIME", help="Time between rows.")],
+    "tolerance": Annotated[float | None, Option(help="The error wanted of the whole run.")],
+    "step": Annotated[
+        str | None, Option(metavar="TIME", help="A fixed step, in place of a tolerance.")
+    ],
+    "scheme": Annotated[
+        Literal["auto", "jacobi", "gauss-seidel", "implicit"] | None,
+        Option(help="The coupling scheme."),
+    ],
+    "degree": Annotated[
+        Literal["auto", "0", "1", "2", "3"] | None,
+        Option(help="Of the inputs over a step; 0 holds them."),
+    ],
+    "backend": Backend,
+    "engine": Engine,
+}
+Changes = dict[str, Any]
 Format = Annotated[Literal["csv", "parquet"], Option(help="Of the files of rows.")]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="End a run that takes longer than this.")
@@ -80,10 +89,34 @@ def assignments(items: Sequence[str] | None) -> dict[str, Any]:
     return values
 
 
-def overrides(set_: Sequence[str] | None, **flags: Any) -> dict[str, Any]:
-    """Flags as the options of `cobond.run`."""
-    typed = {k: value_of(v) if isinstance(v, str) else v for k, v in flags.items() if v is not None}
-    return {"set": assignments(set_), **typed}
+def overriding(*flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Show --set and these flags, by default all, in the place of a command's `changes`.
+
+    The command gets them in that parameter, as the options of `cobond.run`.
+    """
+    flags = flags or tuple(_OVERRIDES)
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in [("set_", Set), *((flag, _OVERRIDES[flag]) for flag in flags)]
+    ]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_flags(**given: Any) -> None:
+            changes = {"set": assignments(given.pop("set_"))}
+            for flag in flags:
+                if (value := given.pop(flag)) is not None:
+                    changes[flag] = value_of(value) if isinstance(value, str) else value
+            command(changes=changes, **given)
+
+        own = signature(command, eval_str=True).parameters.values()
+        shown = [each for one in own for each in (added if one.name == "changes" else [one])]
+        # Typer reads both.
+        with_flags.__signature__ = Signature(shown)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in shown}
+        return with_flags
+
+    return decorate
 
 
 def folder(out: Path | None, name: str) -> Path:

@@ -8,19 +8,13 @@ import cobond
 from cobond.cli import options, printing
 
 
+@options.overriding()
 def command(
+    *,
     scenario: options.Scenario,
     report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
     out: options.Out = None,
-    set_: options.Set = None,
-    stop_time: options.StopTime = None,
-    output_interval: options.OutputInterval = None,
-    tolerance: options.Tolerance = None,
-    step: options.Step = None,
-    scheme: options.Scheme = None,
-    degree: options.Degree = None,
-    backend: options.Backend = None,
-    engine: options.Engine = None,
+    changes: options.Changes,
     format: options.Format = "csv",
     timeout: options.Timeout = None,
 ) -> None:
@@ -32,17 +26,6 @@ def command(
       cobond run drive.toml --tolerance 1e-6 --set "winding.L=5 mH"
       cobond run supplier.fmu --stop-time 10
     """
-    changes = options.overrides(
-        set_,
-        stop_time=stop_time,
-        output_interval=output_interval,
-        tolerance=tolerance,
-        step=step,
-        scheme=scheme,
-        degree=degree,
-        backend=backend,
-        engine=engine,
-    )
     loaded = cobond.load(scenario)
     out = options.folder(out, loaded.name)
     with printing.keeping_rows(out), printing.progress(loaded.name) as progress:

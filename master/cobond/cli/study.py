@@ -13,7 +13,9 @@ def _list(help: str, *names: str) -> Any:
     return typer.Option(*names, metavar="A,B,...", help=help)
 
 
+@options.overriding("stop_time", "output_interval", "backend", "engine")
 def command(
+    *,
     scenario: options.Scenario,
     schemes: Annotated[str | None, _list("[default: jacobi,gauss-seidel,implicit]")] = None,
     degrees: Annotated[str | None, _list("For the fixed steps.  [default: 0,1,2]")] = None,
@@ -23,11 +25,7 @@ def command(
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="[default: results/NAME-study]")
     ] = None,
-    set_: options.Set = None,
-    stop_time: options.StopTime = None,
-    output_interval: options.OutputInterval = None,
-    backend: options.Backend = None,
-    engine: options.Engine = None,
+    changes: options.Changes,
     timeout: options.Timeout = None,
 ) -> None:
     """Measure error against step, tolerance and cost.
@@ -39,9 +37,6 @@ def command(
     """
     from cobond.results.wording import duration
 
-    changes = options.overrides(
-        set_, stop_time=stop_time, output_interval=output_interval, backend=backend, engine=engine
-    )
     lists = {"schemes": schemes, "degrees": degrees, "steps": steps, "tolerances": tolerances}
     for name, text in lists.items():
         if text is not None:

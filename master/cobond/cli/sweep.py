@@ -94,7 +94,9 @@ def _show(table: "Sweep", out: Path) -> None:
     raise typer.Exit(3 if unfinished else 1 if failed else 0)
 
 
+@options.overriding()
 def command(
+    *,
     scenario: options.Scenario,
     vary: Annotated[
         list[str] | None,
@@ -126,15 +128,7 @@ def command(
         bool, typer.Option("--restart", help="Run again even the cases that are done.")
     ] = False,
     out: options.Out = None,
-    set_: options.Set = None,
-    stop_time: options.StopTime = None,
-    output_interval: options.OutputInterval = None,
-    tolerance: options.Tolerance = None,
-    step: options.Step = None,
-    scheme: options.Scheme = None,
-    degree: options.Degree = None,
-    backend: options.Backend = None,
-    engine: options.Engine = None,
+    changes: options.Changes,
     timeout: options.Timeout = None,
 ) -> None:
     """Run many cases into one table, sweep.csv. Repeat the command to resume.
@@ -145,17 +139,6 @@ def command(
       cobond sweep drive.toml --cases motors.csv --vary "ambient=20 degC,40 degC" --compare
       cobond sweep motor_cart --sample "cart.m=normal(0.5,0.05)" --samples 200
     """
-    changes = options.overrides(
-        set_,
-        stop_time=stop_time,
-        output_interval=output_interval,
-        tolerance=tolerance,
-        step=step,
-        scheme=scheme,
-        degree=degree,
-        backend=backend,
-        engine=engine,
-    )
     grid = {n: _values(n, text) for n, text in _named("--vary", vary, "cart.m=0.2,0.5").items()}
     loaded = cobond.load(scenario)
     out = options.folder(out, loaded.name)
