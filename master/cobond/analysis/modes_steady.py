@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from cobond.analysis.modes_sampled import SampledLoops
 from cobond.analysis.reference_equations import FlatSystem
 from cobond.analysis.reference_integrator import ReferenceIntegrator
 from cobond.scenario.system import Settings
@@ -23,32 +24,35 @@ def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
     """
     begin, time = settings.start_time, settings.stop_time
     integrator = ReferenceIntegrator(begin, time, flat.start(begin), 1e-8)
-    sizes = abs(integrator.y)
+    peaks = abs(integrator.y)
 
     def observe(start: float, end: float, states: object) -> None:
-        np.maximum(sizes, abs(integrator.y), out=sizes)
+        np.maximum(peaks, abs(integrator.y), out=peaks)
 
     integrator.advance(flat, time, observe)
     y, step = integrator.y.copy(), 0.0
+    count, first = len(y), len(flat.model.parameters)
+    sizes = np.append(peaks, np.zeros(len(flat.model.discretes)))
     names = [state.name for state in flat.model.states]
     for _ in range(_ITERATIONS):
         flat.knowns = flat.followed(time, y, flat.knowns)
-        rates = np.array(flat.rates(time, y))
-        jacobian = np.nan_to_num(flat.jacobian(time, y), posinf=0.0, neginf=0.0)
+        loops = SampledLoops(flat, time, y)
+        rates, jacobian = loops.relaxation()
+        jacobian = np.nan_to_num(jacobian, posinf=0.0, neginf=0.0)
         if not np.isfinite(rates).all():
             break
-        acting = _acting(jacobian)
-        sizes = np.maximum(sizes, abs(y))
+        acting, point = _acting(jacobian), loops.point
+        sizes = np.maximum(sizes, abs(point))
         restless = acting & (abs(rates) > 1e-13 * (abs(jacobian) @ sizes))
         if not restless.any():
             return _checked(flat, y)
-        names = [
-            state.name for state, moves in zip(flat.model.states, restless, strict=True) if moves
-        ]
+        names = [name for name, moves in zip(loops.names, restless, strict=True) if moves]
         inner = jacobian[np.ix_(acting, acting)]
         speed = float(abs(np.linalg.eigvals(inner)).max()) or 1 / (time - begin)
         step = min(_GROWTH * step or 0.1 / speed, 1e12 / speed)
-        y[acting] += np.linalg.solve(np.eye(len(inner)) / step - inner, rates[acting])
+        point[acting] += np.linalg.solve(np.eye(len(inner)) / step - inner, rates[acting])
+        y = point[:count]
+        flat.knowns[first : flat.first_switch] = point[count:].tolist()
     raise Failure(
         f"no steady state was found: {', '.join(names[:5])} kept changing. Linearise at the start, "
         "with start values at the point of interest."
