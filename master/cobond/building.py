@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from cobond.errors import InputError
+from cobond.room import needing_room
 from cobond.scenario.definition import plain
 from cobond.scenario.members import model_name
 from cobond_fmus import Component, Stepper
@@ -15,7 +16,14 @@ from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export import build as build_fmu
 from cobond_fmus.export.compiler import find_compiler
 from cobond_fmus.language import model_of, resolve
+from cobond_fmus.language.model import Model
 from cobond_fmus.recipe import Recipe
+
+
+def _model(model: str | type) -> Model:
+    if isinstance(model, type) and issubclass(model, Component) and not issubclass(model, Stepper):
+        return model_of(model)
+    return resolve(Recipe(model_name(plain(model), Path.cwd())))
 
 
 def build(
@@ -33,20 +41,13 @@ def build(
     """
     if backend not in (None, "native", "python") or fmi not in (2, 3):
         raise InputError("the backend is native or python, and the FMI version 3 or 2.")
-    chosen = backend or ("native" if platforms or find_compiler() else "python")
-    try:
-        if (
-            isinstance(model, type)
-            and issubclass(model, Component)
-            and not issubclass(model, Stepper)
-        ):
-            found = model_of(model)
-        else:
-            found = resolve(Recipe(model_name(plain(model), Path.cwd())))
-        return build_fmu(found, Path(out), chosen, fmi, platforms=platforms)
-    except (ModelError, BuildError) as error:
-        raise InputError(str(error)) from None
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {out}: {error.strerror}. Choose another place."
-        ) from None
+    with needing_room(f"{out} or a temporary file"):
+        chosen = backend or ("native" if platforms or find_compiler() else "python")
+        try:
+            return build_fmu(_model(model), Path(out), chosen, fmi, platforms=platforms)
+        except (ModelError, BuildError) as error:
+            raise InputError(str(error)) from None
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {out}: {error.strerror}. Choose another place."
+            ) from None

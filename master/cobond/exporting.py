@@ -18,6 +18,7 @@ from lxml import etree
 
 from cobond.analysis.reference import has_equations
 from cobond.errors import InputError
+from cobond.room import needing_room
 from cobond.running import MasterOptions, prepare
 from cobond.scenario.build import Source
 from cobond.scenario.messages import at, listed
@@ -151,7 +152,11 @@ def export(
         raise InputError(f"{out} is what the system is read from. Choose another name.")
     make, version = (_ssp, fmi or 2) if kind == ".ssp" else (_fmu, fmi or 3)
     try:
-        with at(job.scenario.place), tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
+        with (
+            needing_room(f"{out} or a temporary file"),
+            at(job.scenario.place),
+            tempfile.TemporaryDirectory(prefix="cobond-") as scratch,
+        ):
             write_archive(path, make(system, description, Path(scratch), version, platforms))
     except (ModelError, BuildError) as error:
         raise InputError(f"{job.scenario.place}: {error}") from None

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cobond_fmus.errors import BuildError
-from cobond_fmus.export.store import cached, digest, file_digest
+from cobond_fmus.export.store import cached, check_room, digest, file_digest
 
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
@@ -43,6 +43,7 @@ class Compiler:
             done = subprocess.run(
                 [*command, *_extra_flags()],
                 cwd=folder,
+                env={**os.environ, "LC_ALL": "C"},  # `check_room` reads English.
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
@@ -51,6 +52,7 @@ class Compiler:
         except OSError as error:
             raise BuildError(f"{self.command[0]} could not be run: {error}") from error
         if done.returncode:
+            check_room(done.stderr)
             raise BuildError(f"{shlex.join(command)} failed:\n{done.stderr[-4000:]}")
 
 

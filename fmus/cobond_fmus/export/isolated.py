@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 
 from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export.compiler import package_folder
-from cobond_fmus.export.store import file_digest
+from cobond_fmus.export.store import check_room, file_digest
 from cobond_fmus.recipe import Assembly, Recipe
 
 Job: TypeAlias = tuple[Recipe | Assembly, Path]
@@ -45,8 +45,11 @@ def build_isolated(jobs: Sequence[Job], backend: str, fmi: int) -> list[Built]:
         if done.returncode or not answer.exists():
             names = ", ".join(r.model if isinstance(r, Recipe) else r.name for r, _ in jobs)
             said = done.stderr.decode(errors="replace")[-4000:]
+            check_room(said)
             raise BuildError(f"Building {names} ended with status {done.returncode}:\n{said}")
         result: list[Built] | Exception = pickle.loads(answer.read_bytes())
+    if isinstance(result, BuildError):
+        check_room(str(result))
     if isinstance(result, Exception):
         raise result
     return result

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -17,6 +19,10 @@ from cobond_fmus.errors import BuildError
 _MANIFEST = ".cobond-manifest.json"
 _ALWAYS_HASHED = 4 << 20
 """Larger files are hashed only once their modification time has changed."""
+_NO_ROOM = re.compile(
+    "No space left on device|NoSpaceLeft|Dis[ck] quota exceeded"
+    "|File too large|File size limit exceeded"
+)
 
 
 def digest(*parts: str | bytes) -> str:
@@ -37,6 +43,12 @@ def file_digest(path: str | Path) -> str:
     except OSError:
         return ""
     return total.hexdigest()
+
+
+def check_room(said: str) -> None:
+    """Raise OSError if a program that has failed says that the disk is full."""
+    if found := _NO_ROOM.search(said):
+        raise OSError(errno.ENOSPC, found[0])
 
 
 def cache_root() -> Path:

@@ -66,9 +66,7 @@ def unpack(archive: Path, folder: Path) -> None:
             f"{archive}: not a readable zip archive ({error}). Copy or export it again."
         ) from None
     except OSError as error:
-        raise InputError(
-            f"{archive}: cannot be unpacked ({error}). Check the file, and the room on the disk."
-        ) from None
+        raise InputError(f"{archive}: cannot be unpacked ({error}). Check the file.") from None
 
 
 def _check_size(archive: Path, entries: list[zipfile.ZipInfo]) -> None:

@@ -1,13 +1,16 @@
 """Past a limit, or out of room, a command ends with one clear line and loses nothing."""
 
+import errno
 import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
+import cobond
 from cobond.cli import main
 from support import heating
 
@@ -24,12 +27,15 @@ def _beside_earlier_results(tmp_path, monkeypatch, capfd):
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
-def capped(limits, *flags, **environment):
+RUN = ("run", "block.toml", "--out", "out")
+
+
+def capped(limits, *words, **environment):
     def cap():
         for kind, most in limits.items():
             resource.setrlimit(kind, (most, most))
 
-    command = [sys.executable, "-B", "-m", "cobond", "run", "block.toml", "--out", "out", *flags]
+    command = [sys.executable, "-B", "-m", "cobond", *words]
     done = subprocess.run(
         command, preexec_fn=cap, env=os.environ | environment, capture_output=True, text=True
     )
@@ -78,7 +84,7 @@ def long_table():
 def test_past_a_limit_comes_a_refusal_within_caps_on_memory_and_time(spoil, flags, words):
     if spoil:
         spoil()
-    status, message = capped({resource.RLIMIT_DATA: 2**30, resource.RLIMIT_CPU: 20}, *flags)
+    status, message = capped({resource.RLIMIT_DATA: 2**30, resource.RLIMIT_CPU: 20}, *RUN, *flags)
     assert status == 2
     assert words in message
 
@@ -86,6 +92,50 @@ def test_past_a_limit_comes_a_refusal_within_caps_on_memory_and_time(spoil, flag
 @pytest.mark.parametrize(("room", "is_cold"), [(0, False), (20_000, False), (0, True)])
 def test_no_room_for_scratch_files_or_the_cache_is_no_failed_check(room, is_cold, tmp_path):
     cache = {"COBOND_CACHE": str(tmp_path / "cache")} if is_cold else {}
-    status, message = capped({resource.RLIMIT_FSIZE: room}, **cache)
+    status, message = capped({resource.RLIMIT_FSIZE: room}, *RUN, **cache)
     assert status == 3
     assert "Make room" in message
+
+
+@pytest.mark.parametrize(
+    ("room", "is_cold", "words"),
+    [
+        pytest.param(1000, True, RUN, id="trying the compiler"),
+        pytest.param(20_000, False, RUN, id="building in another process"),
+        pytest.param(20_000, False, ("build", "Drum"), id="building in this process"),
+        pytest.param(20_000, False, ("run", "large.fmu"), id="unpacking"),
+    ],
+)
+def test_no_room_for_an_fmu_is_no_bad_input(room, is_cold, words, tmp_path):
+    with zipfile.ZipFile("large.fmu", "w") as archive:
+        archive.writestr("modelDescription.xml", " " * 30_000)
+    for model in tmp_path.glob("*.py"):
+        model.write_text(f"{model.read_text()}# Edited, and so built again.\n")
+    cache = {"COBOND_CACHE": str(tmp_path / "cache")} if is_cold else {}
+    status, message = capped({resource.RLIMIT_FSIZE: room}, *words, **cache)
+    assert status == 3
+    assert "Make room" in message
+
+
+@pytest.mark.parametrize(
+    "words", [["build", "Drum", "--out", "x.fmu"], ["export", "block.toml", "--out", "x.ssp"]]
+)
+def test_no_room_for_the_file_that_was_asked_for_names_it(words, monkeypatch, capfd):
+    replace = Path.replace
+
+    def refuse(draft, path):
+        if Path(path).name == words[-1]:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    assert main(words) == 3
+    assert f"cannot write {words[-1]}" in capfd.readouterr().err
+
+
+def test_bad_input_stays_so_while_the_caller_handles_a_full_disk():
+    try:
+        raise OSError(errno.ENOSPC, "No space left on device")
+    except OSError:
+        with pytest.raises(cobond.InputError, match="no example"):
+            cobond.run("missing")
