@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,11 @@ _ACCEPTABLE = 1e-9
 _AMPLIFIED = 1e-6
 _MOST_ITERATIONS = 50
 _NUDGE = 1e-7
+_MOST_BENDS = 100
+_BEND = 0.1
+"""A residual has left its straight line once it is off by this share of its way along it."""
+
+Residual: TypeAlias = Callable[[Vector], Vector]
 
 
 class Unsolved(Exception):
@@ -48,7 +54,12 @@ class LoopSolver:
                 return np.asarray(values[self._smooth] - guess)
 
             with np.errstate(all="ignore"):
-                solution = self._newton(residual, self._first_guess())
+                guess = self._first_guess()
+                try:
+                    solution = self._newton(residual, guess)
+                except Unsolved:
+                    if (solution := self._follow(residual, guess)) is None:
+                        raise
             self._solved = (solution, values[self._smooth])
             if np.array_equal(values[self._discrete], assumed):
                 return
@@ -61,22 +72,21 @@ class LoopSolver:
             return self._solved[0]
         return values
 
-    def _newton(self, residual: Callable[[Vector], Vector], guess: Vector) -> Vector:
+    def _newton(self, residual: Residual, guess: Vector) -> Vector:
         missing = residual(guess)
         if not missing.any():
             return guess
         known = np.maximum(self._memory.scales(self._smooth), np.abs(guess))
         is_fresh = is_nearest = False
         for _ in range(_MOST_ITERATIONS):
-            scales = np.maximum(known, np.maximum(np.abs(guess), np.abs(guess + missing)))
-            scales[scales == 0] = 1.0
+            scales = _scales(known, guess, missing)
             size = np.abs(missing / scales).max()
             if size <= _PRECISION:
                 return guess
             if not np.isfinite(size):
                 break
             if self.inverse is None:
-                self.inverse, is_fresh = self._invert(residual, guess, missing, scales), True
+                self.inverse, is_fresh = _invert(residual, guess, missing, scales, _NUDGE), True
             change = self.inverse @ missing
             is_nearest = is_fresh and np.abs(change / scales).max() <= _PRECISION
             for share in 0.5 ** np.arange(20 if is_fresh and not is_nearest else 1):
@@ -98,12 +108,50 @@ class LoopSolver:
             raise Unsolved(tuple(self._smooth), missing)
         return guess
 
-    @staticmethod
-    def _invert(
-        residual: Callable[[Vector], Vector], guess: Vector, missing: Vector, scales: Vector
-    ) -> Vector:
-        nudged = [residual(guess + nudge) for nudge in np.diag(_NUDGE * scales)]
-        scaled = (np.array(nudged) - missing).T / (_NUDGE * scales[:, None])
-        # Where the loop does not determine a signal, the pseudo-inverse leaves it alone.
-        inverse: Vector = np.linalg.pinv(np.nan_to_num(scaled, posinf=0, neginf=0), rcond=1e-8)
-        return scales[:, None] * inverse / scales
+    def _follow(self, residual: Residual, guess: Vector) -> Vector | None:
+        """Shrink the residual along a straight line, with a new Jacobian just past each bend.
+
+        Newton's steps overshoot from limit to limit, and their damping can stall at a kink. This
+        is slower, but crosses any number of them (Katzenelson's method).
+        """
+        missing, known, nudge = residual(guess), np.abs(guess), _NUDGE
+        for _ in range(_MOST_BENDS):
+            scales = _scales(known, guess, missing)
+            change = _invert(residual, guess, missing, scales, nudge) @ missing
+            size, length = np.abs(missing / scales).max(), np.abs(change / scales).max()
+            if size <= (_AMPLIFIED if length <= _PRECISION else _PRECISION):
+                residual(guess)
+                return guess
+            if not 0 < length < np.inf:
+                break
+            straight, bent, share = 0.0, 1.0, 1.0
+            while (bent - straight) * length > _PRECISION / 100:
+                miss = residual(guess - share * change) - (1 - share) * missing
+                stray = np.abs(miss / scales).max() / (share * size)
+                straight, bent = (share, bent) if stray <= _BEND else (straight, share)
+                if _BEND < stray <= 2 * _BEND:
+                    break
+                share = (straight + bent) / 2
+            if straight < 1:
+                # The Jacobian's nudges must not reach back across the bend.
+                nudge = min(max(_BEND**2 * (bent - straight) * length, _PRECISION), _NUDGE)
+                bent = min(bent + 4 * nudge / length, 1.0)
+            guess = guess - bent * change
+            missing = residual(guess)
+        return None
+
+
+def _scales(known: Vector, guess: Vector, missing: Vector) -> Vector:
+    scales: Vector = np.maximum(known, np.maximum(np.abs(guess), np.abs(guess + missing)))
+    scales[scales == 0] = 1.0
+    return scales
+
+
+def _invert(
+    residual: Residual, guess: Vector, missing: Vector, scales: Vector, nudge: float
+) -> Vector:
+    nudged = [residual(guess + each) for each in np.diag(nudge * scales)]
+    scaled = (np.array(nudged) - missing).T / (nudge * scales[:, None])
+    # Where the loop does not determine a signal, the pseudo-inverse leaves it alone.
+    inverse: Vector = np.linalg.pinv(np.nan_to_num(scaled, posinf=0, neginf=0), rcond=1e-8)
+    return scales[:, None] * inverse / scales

@@ -3,6 +3,8 @@ import pytest
 from scipy.optimize import brentq
 
 import cobond
+from cobond.coupling.loops import LoopSolver
+from cobond.coupling.memory import Memory, Plane, cells_needed
 from support import stickler, systems
 
 SPLIT_MASS = 0.57120512
@@ -76,6 +78,44 @@ def test_an_event_comes_to_rest_in_a_loop():
     result = cobond.run(scenario, tolerance=1e-7)
     is_on = np.arange(201) % 20 <= 10
     assert result["sum.y"] == pytest.approx(2.5 * np.sin(5 * result.time) * is_on, abs=1e-6)
+
+
+def saturating(gain, before, after, **limiter):
+    """y = -gain * Limiter(y) + w, where w jumps."""
+    scenario = systems.blank(1.0, rows=2)
+    scenario.add("sum", "Sum", parameters={"k1": -gain})
+    scenario.add("limiter", "Limiter", **limiter)
+    scenario.connect("limiter.y", "sum.u1")
+    scenario.connect("sum.y", "limiter.u")
+    scenario.drive("sum.u2", formula=f"where(t < 0.45, {before}, {after})")
+    return scenario
+
+
+@pytest.mark.parametrize("gain", [30, 1e6, 1e9])
+def test_a_jump_throws_a_loop_off_its_limit(gain):
+    result = cobond.run(saturating(gain, -2 * gain, gain / 3), backend="python")
+    inside = gain / 3 / (1 + gain)
+    assert result["limiter.y"] == pytest.approx([-1, inside, inside], abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_a_loop_through_several_limits_is_solved_from_any_corner(count):
+    random = np.random.default_rng(count)
+    for _ in range(10):
+        # A positive definite gain makes the solution unique.
+        root, skew = random.normal(size=(2, count, count))
+        gains = 100 * (root @ root.T + skew - skew.T + 0.1 * np.eye(count))
+        solution = 1.2 * random.normal(size=count)
+        drive = solution + gains @ solution.clip(-1, 1)
+        memory = Memory(np.zeros(cells_needed(0, count)), np.zeros((1, 1)), 0, count)
+        values = memory.planes[Plane.VALUE]
+        values[:] = random.choice([-100.0, 100.0], count)
+
+        def evaluate(values=values, drive=drive, gains=gains):
+            values[:] = drive - gains @ values.clip(-1, 1)
+
+        LoopSolver(tuple(range(count)), count, memory).solve(evaluate)
+        assert values == pytest.approx(solution, abs=1e-6)
 
 
 def test_a_loop_of_very_high_gain_is_solved_as_far_as_rounding_allows():
