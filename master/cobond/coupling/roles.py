@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -125,16 +126,31 @@ class Cast:
     notes: tuple[str, ...]
 
 
+def _notes_on_period(member: Member, period: float, settings: Settings) -> Iterator[str]:
+    duration = settings.stop_time - settings.start_time
+    if not member.step and not settings.step:
+        yield (
+            f"{member.name} works in fixed steps, so it communicates every {period:g} s, "
+            "and the tolerance does not cover the error of that. "
+            f"Set components.{member.name}.step to change it."
+        )
+    if period > duration and not is_multiple(duration, period):
+        fate = "steps only at the stop time" if _interface(member).variable_step else "never steps"
+        yield (
+            f"{member.name} has a step of {period:g} s, which is longer than the run's "
+            f"{duration:g} s, so it {fate}. "
+            f"Give a shorter components.{member.name}.step, or a later stop_time."
+        )
+
+
 def cast(system: System) -> Cast:
-    settings, notes = system.settings, []
+    settings = system.settings
     periods = [m.step or _needed_step(m, settings) for m in system.members]
-    for member, period in zip(system.members, periods, strict=True):
-        if period and not member.step and not settings.step:
-            notes.append(
-                f"{member.name} works in fixed steps, so it communicates every {period:g} s, "
-                "and the tolerance does not cover the error of that. "
-                f"Set components.{member.name}.step to change it."
-            )
+    notes = [
+        note
+        for member, period in zip(system.members, periods, strict=True)
+        for note in (_notes_on_period(member, period, settings) if period else ())
+    ]
     duration = settings.stop_time - settings.start_time
     if len(set(periods)) == 1 and periods[0] and is_multiple(duration, periods[0]):
         held = settings.degree if settings.step else 0

@@ -52,6 +52,27 @@ def test_a_fixed_step_fmu_under_a_tolerance_is_said_not_to_be_covered():
     assert any("left works in fixed steps" in warning for warning in result.warnings)
 
 
+@pytest.mark.parametrize("master", [{}, {"step": 0.1}])
+@pytest.mark.parametrize("step", [0.5, 1.0, 5.0])
+def test_an_own_step_longer_than_the_run_is_warned_of(step, master):
+    scenario = systems.blank(1.0)
+    scenario.add("plant", systems.model("Integrator"), step=step)
+    scenario.drive("plant.u", value=1)
+    result = cobond.run(scenario, **master)
+    warnings = [warning for warning in result.warnings if "components.plant.step" in warning]
+    assert len(warnings) == (step > 1)
+    assert all("5 s, which is longer than the run's 1 s" in warning for warning in warnings)
+    assert result["plant.x"][-1] == pytest.approx(1)
+
+
+def test_an_fmu_whose_fixed_step_is_longer_than_the_run_is_said_never_to_step():
+    scenario = stickler.two_masses(2, "vri")
+    scenario["components"]["left"] |= {"fmu": stickler.fmu(2, ""), "step": 1e3}
+    result = cobond.run(scenario)
+    assert np.ptp(result["left.x"]) == 0
+    assert any("left has a step" in each and "never steps" in each for each in result.warnings)
+
+
 def test_a_fixed_step_that_does_not_divide_the_run_is_refused_for_such_an_fmu():
     with pytest.raises(cobond.InputError, match=r"left cannot vary its step, and 0\.3 s"):
         cobond.run(stickler.two_masses(2, ""), step=0.3)
