@@ -114,7 +114,7 @@ class Arrivals:
         return StepResult(True, False, True, ended)
 
     def step_alone(self, member: int, time: float, step: float) -> None:
-        """A step of a member that has its own."""
+        """A step of one member, outside the plan."""
         instance = self._instances[member]
         self._memory.reports[member, Report.DO_STEPS] += 1
         result = self._explain(instance, instance.do_step(time, step))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from cobond.coupling.arrivals import MOST_ROUNDS
 from cobond.coupling.memory import Plane, Register, Report
 from cobond.coupling.multirate import Ticker
 from cobond.coupling.stepper import Stepper
+from cobond.coupling.strategy import unsettled
 from cobond.coupling.timetable import Timetable
+from cobond.importer.description import Extensions
 
 R = Register
 
@@ -21,15 +24,23 @@ _CHATTER_EVENTS = 200
 """This many events, each on the heels of the last, are chatter."""
 
 
+def _references(stepper: Stepper, name_in: Callable[[Extensions], str | None]) -> dict[int, int]:
+    """Of one announced variable, in each member that handles events without Event Mode."""
+    fmus = {member: stepper.instances[member].fmu for member in stepper.planner.alarms}
+    return {
+        member: fmu.variables[name].reference
+        for member, fmu in fmus.items()
+        if (name := name_in(fmu.extensions))
+    }
+
+
 class Events:
     def __init__(self, stepper: Stepper, is_rigid: bool) -> None:
         planner, wiring, memory = stepper.planner, stepper.wiring, stepper.memory
         self._stepper, self._arrivals, self._timing = stepper, stepper.arrivals, stepper.timing
-        self._r, self._reports, self._instances = (
-            memory.registers,
-            memory.reports,
-            stepper.instances,
-        )
+        self._r, self._instances = memory.registers, stepper.instances
+        memory.reports[:, Report.NEXT_EVENT] = math.inf
+        self._next_events: Any = memory.reports[:, Report.NEXT_EVENT].data
         is_fixed = planner.settings.step is not None
         self.timetable = Timetable(wiring.sources, memory, self._timing, is_fixed)
         self.tickers = [
@@ -37,20 +48,10 @@ class Events:
             for m in planner.alone
         ]
         self._modal = [m for m in planner.stepping if wiring.roles[m].event_mode]
-        self._publishing = {
-            m: self._instances[m].fmu.variables[name].reference
-            for m in planner.alarms
-            if (name := self._instances[m].fmu.extensions.next_event_time)
-        }
+        self._alarms = _references(stepper, lambda extensions: extensions.event_time)
+        self._publishing = _references(stepper, lambda extensions: extensions.next_event_time)
         self._values = memory.planes[Plane.VALUE, : wiring.signals]
-        self._reports[:, Report.NEXT_EVENT] = math.inf
-        lagging = {
-            reading.member
-            for reading in wiring.all_readings()
-            if reading.member not in planner.alone
-            and wiring.needs(reading)
-            and not wiring.can_settle(reading)
-        }
+        lagging = {reading.member for reading in unsettled(wiring)}
         self._lag_depth = min(len(lagging), 3) if planner.degree and not is_rigid else 0
         self._echoes = 0
         """Steps of an instant still due, for a jump to pass through those that cannot settle."""
@@ -64,14 +65,14 @@ class Events:
         if self._echoes:
             self._echoes -= 1
             return time + instant, True
-        announced = self._reports[self._modal, Report.NEXT_EVENT].min(initial=math.inf)
-        known = min(
-            self.timetable.next_time(), float(announced), *(t.next_time for t in self.tickers)
-        )
+        known, hidden = self.timetable.next_time(), math.inf
+        for member in self._modal:
+            known = min(known, self._next_events[member])
+        for ticker in self.tickers:
+            known = min(known, ticker.next_time)
         # A member without Event Mode handles its event as it arrives, and hides what came before.
-        hidden = float(
-            self._reports[list(self._publishing), Report.NEXT_EVENT].min(initial=math.inf)
-        )
+        for member in self._publishing:
+            hidden = min(hidden, self._next_events[member])
         if hidden - time <= 2 * instant:
             return min(known, hidden), True
         return min(known, hidden - instant), False
@@ -93,7 +94,7 @@ class Events:
         if arrivals.ending:
             return
         for member in self._modal:
-            if self._reports[member, Report.NEXT_EVENT] <= time + snap:
+            if self._next_events[member] <= time + snap:
                 culprit = self._instances[member].name
         if culprit:
             # A clock that ticks just as its input jumps samples the value before the jump.
@@ -158,7 +159,8 @@ class Events:
             for ticker in due if round_ <= len(due) else ():
                 ticker.sample(arrivals)
             restless = [member for member in self._modal if self._update(member)]
-            if arrivals.ending or not (self._modal or due):
+            restless += [member for member in self._alarms if self._prompt(member)]
+            if arrivals.ending or not (self._modal or due or restless):
                 break
             if before is not None and np.array_equal(self._values, before, True) and not restless:
                 break
@@ -171,14 +173,26 @@ class Events:
         for member in self._modal if not arrivals.ending else ():
             self._instances[member].enter_step_mode()
         for member, reference in self._publishing.items():
-            next_time = self._instances[member].get("Float64", [reference], 1)[0]
-            self._reports[member, Report.NEXT_EVENT] = next_time
+            self._next_events[member] = self._instances[member].get("Float64", [reference], 1)[0]
         stepper.restart()
 
     def _update(self, member: int) -> bool:
         update = self._instances[member].update_discrete_states()
         is_ahead = update.next_time > self._r[R.TIME] + self._timing.snap
-        self._reports[member, Report.NEXT_EVENT] = update.next_time if is_ahead else math.inf
+        self._next_events[member] = update.next_time if is_ahead else math.inf
         if update.terminate:
             self._arrivals.terminated(self._instances[member])
         return update.again
+
+    def _prompt(self, member: int) -> bool:
+        """Have a member without Event Mode handle what its inputs set off. True if there was any.
+
+        It does so as a step begins, so it gets one that is lost in the rounding of the time.
+        """
+        instance, time = self._instances[member], self._r[R.TIME]
+        step = math.ulp(time) / 8
+        # At t = 0 that is a step of zero, which the standard forbids and only our Python FMUs take.
+        if not (step or instance.fmu.is_python) or not instance.interface.variable_step:
+            return False
+        self._arrivals.step_alone(member, time, step)
+        return bool(instance.get("Float64", [self._alarms[member]], 1)[0] >= time)

@@ -32,10 +32,14 @@ def loops(wiring: Wiring) -> list[list[Reading]]:
     return find_loops({reading: wiring.needs(reading) for reading in _stepping_readings(wiring)})
 
 
-def _unsettled(wiring: Wiring) -> Iterator[tuple[Reading, Feed]]:
-    for reading in _stepping_readings(wiring):
-        if reading.variable.causality == "output" and not wiring.can_settle(reading):
-            yield from ((reading, feed) for feed in wiring.needs(reading))
+def unsettled(wiring: Wiring) -> Iterator[Reading]:
+    """What depends directly on an input, or may, and follows it only in the next step."""
+    return (r for r in _stepping_readings(wiring) if wiring.needs(r) and not wiring.can_settle(r))
+
+
+def _late_outputs(wiring: Wiring) -> Iterator[tuple[Reading, Feed]]:
+    outputs = (r for r in unsettled(wiring) if r.variable.causality == "output")
+    return ((reading, feed) for reading in outputs for feed in wiring.needs(reading))
 
 
 def _graph(wiring: Wiring) -> Graph:
@@ -46,7 +50,7 @@ def _graph(wiring: Wiring) -> Graph:
         return tuple(roles[m].name for m in sorted(origins) if roles[m].period is None)
 
     lagging: dict[int, list[Feed]] = {m: [] for m, role in enumerate(roles) if role.period is None}
-    for reading, feed in _unsettled(wiring):
+    for reading, feed in _late_outputs(wiring):
         lagging[reading.member].append(feed)
     return Graph(
         {roles[m].name: names(list(wiring.feeds[m].values()), m) for m in lagging},
@@ -95,7 +99,7 @@ def choose(wiring: Wiring, settings: Settings, stuck: Sequence[str], parts: Part
 def _lags(wiring: Wiring, settings: Settings, stages: Sequence[Sequence[int]]) -> Iterator[str]:
     stage_of = {member: number for number, stage in enumerate(stages) for member in stage}
     delivery, told = deliveries(wiring, highest_degree(settings)), set()
-    for reading, feed in _unsettled(wiring):
+    for reading, feed in _late_outputs(wiring):
         is_after = all(stage_of.get(o.member, -1) < stage_of[feed.member] for o in feed.origins)
         # A discrete input is always the value from the step's start, whatever the order.
         is_fresh = is_after and any(origin.variable.is_continuous for origin in feed.origins)

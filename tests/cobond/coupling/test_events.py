@@ -33,6 +33,43 @@ def test_an_event_sets_off_one_in_another_fmu_at_the_same_instant(backend):
     assert np.array_equal(result["counter.n"], np.searchsorted(IMPACTS, result.time))
 
 
+def counting(backend, fmi, folder, formula):
+    """The second counts when the first has counted twice."""
+    counter = cobond.build(systems.model("Counter"), folder, backend=backend, fmi=fmi)
+    scenario = systems.blank(1.0, rows=4)
+    scenario.add("first", fmu=counter)
+    scenario.add("second", fmu=counter)
+    scenario.add("shift", "Sum")
+    scenario.drive("shift.u2", value=-1.5)
+    scenario.connect("first.n", "shift.u1")
+    scenario.connect("shift.y", "second.u")
+    scenario.drive("first.u", formula=formula)
+    return scenario
+
+
+@pytest.mark.parametrize(
+    ("backend", "fmi"), [("native", 3), ("native", 2), ("python", 3), ("python", 2)]
+)
+def test_what_a_jump_sets_off_happens_in_that_instant(backend, fmi, tmp_path):
+    scenario = counting(backend, fmi, tmp_path, "(t >= 0.25) - (t >= 0.5) + (t >= 1)")
+    for master in ({}, {"step": 0.25, "degree": 0}):
+        result = cobond.run(scenario, **master)
+        assert list(result["first.n"]) == [0, 1, 1, 1, 2]
+        assert list(result["second.n"]) == [0, 0, 0, 0, 1]
+        assert result.summary["event_times"] == [0.25, 0.5, 1.0]
+    with cobond.Simulation(scenario) as simulation:
+        # A native FMU without Event Mode takes no step of zero.
+        if (backend, fmi) == ("native", 2):
+            simulation.advance(0.1)
+        counts = []
+        for value in (1, -1, 1):
+            simulation.set("first.u", value)
+            counts.append((simulation.get("first.n"), simulation.get("second.n")))
+        simulation.advance(0.1)
+        counts.append((simulation.get("first.n"), simulation.get("second.n")))
+    assert counts == [(1, 0), (1, 0), (2, 1), (2, 1)]
+
+
 def test_without_rollback_the_lag_is_reported():
     scenario = cobond.load("bouncing_ball")
     scenario.add("box", fmu=stickler.fmu(2, "vi"), parameters={"b1": 1.0})
