@@ -38,16 +38,22 @@ if TYPE_CHECKING:
 _Task: TypeAlias = "tuple[System, Parts | None, Path]"
 
 _POLL = 0.1
-_STEPPING = ("coupling.master", "engine.kernel", "importer.fmi2", "importer.fmi3")
-"""The modules that a worker imports while it waits. The last two bring FMPy."""
+_FORKS = sys.platform == "linux"
+"""Forking spares a worker half a second of imports."""
+
+
+def _import_for_stepping() -> None:
+    for module in ("coupling.master", "engine.kernel", "importer.fmi2", "importer.fmi3"):
+        import_module(f"cobond.{module}")
 
 
 class _Worker:
     """A process for one run. Without a task, it waits for one on its pipe."""
 
     def __init__(self, task: _Task | None) -> None:
-        # Forking spares the worker half a second of imports.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        if task and _FORKS:
+            _import_for_stepping()  # Once, for every worker to come.
+        context: Any = multiprocessing.get_context("fork" if _FORKS else "spawn")
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_work, args=(task, theirs))
         self.process.start()
@@ -105,9 +111,7 @@ def _work(task: _Task | None, pipe: Connection) -> None:
     faulthandler.disable()  # The parent says more of a crash than a Python stack does.
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
-        if task is None:
-            for module in _STEPPING:
-                import_module(f"cobond.{module}")
+        _import_for_stepping()
         system, parts, folder = task or pipe.recv()
         tempfile.tempdir = str(folder)
         with needing_room():
