@@ -17,7 +17,7 @@ import numpy as np
 from cobond.analysis.taps import Tapped, tap_inputs
 from cobond.errors import InputError
 from cobond.importer.description import Variable
-from cobond.results.folder import partial, write_whole, writing
+from cobond.results.folder import check_writable, partial, write_whole, writing
 from cobond.results.result import RunFailed
 from cobond.results.rows import CsvWriter
 from cobond.running import MasterOptions, prepare, run
@@ -154,9 +154,7 @@ def isolate(
     if job.parts is not None:
         raise InputError("a replay cannot hold your own parts of the master. Leave them out.")
     fmu, table, path = (folder / name for name in (f"{member.name}.fmu", _TABLE, _SCENARIO))
-    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest} is no folder that can be written. Choose another.")
+    check_writable(folder)
     for file in filter(os.path.lexists, (fmu, table, partial(table), path)):
         raise InputError(f"{file} exists already, and would be lost. Choose another folder.")
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import expm
 
 from cobond.importer.binary import PLATFORM, SUFFIX
-from cobond_fmus.export.cache import cached
 from cobond_fmus.export.compiler import cached_library, find_compiler
+from cobond_fmus.export.store import cached
 from support.optional import need
 
 FAULTS = ("", "segfault", "abort", "exit", "hang", "error", "fatal", "nan", "terminate", "kick")

@@ -12,10 +12,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cobond_fmus.export.compiler import find_compiler, package_folder, require_compiler
-from cobond_fmus.export.store import cache_root, cached, digest, entry_path, file_digest, is_intact
+from cobond_fmus.export.store import cached, digest, entry_path, file_digest, is_intact
 from cobond_fmus.recipe import Assembly, Recipe
-
-__all__ = ["cache_root", "cached", "cached_fmus", "code_digest"]
 
 
 def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3) -> list[Path]:

@@ -1,6 +1,5 @@
 """`cobond export`."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Literal
@@ -36,6 +35,5 @@ def command(
     version = int(fmi) if fmi else None
     with warnings.catch_warnings(record=True) as caught:
         path = cobond.export(scenario, out, fmi=version, platforms=platform or (), **changes)
-    for warning in caught:
-        print(printing.printable(f"Warning: {warning.message}"), file=sys.stderr)
+    printing.warn(warning.message for warning in caught)
     printing.say(str(path))

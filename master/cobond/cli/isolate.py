@@ -1,7 +1,6 @@
 """`cobond isolate`."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +36,5 @@ def command(
         )
     for where, failure in (("In the system", replay.failure), ("Alone", replay.failure_alone)):
         printing.say(f"{where}: {failure or 'no failure.'}")
-    for warning in replay.warnings:
-        print(printing.printable(f"Warning: {warning}"), file=sys.stderr)
+    printing.warn(replay.warnings)
     printing.say(f"\nTo replay it: cobond run {shlex.quote(str(replay.path))}")

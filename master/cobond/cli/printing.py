@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,8 +67,8 @@ def _bar(label: str) -> Any:
     return bar
 
 
-def warnings(result: Result) -> None:
-    for warning in result.warnings:
+def warn(warnings: Iterable[object]) -> None:
+    for warning in warnings:
         print(printable(f"Warning: {warning}"), file=sys.stderr)
 
 
@@ -92,7 +92,7 @@ def ending(result: Result, out: Path) -> None:
         word = {True: "passed", False: "FAILED", None: "skipped"}[verdict.passed]
         say(f"  {word:7} {verdict}")
     say()
-    warnings(result)
+    warn(result.warnings)
     page = out / "report.html"
     say(f"Results are in {out}" + (f"; open {page}" if page.exists() else ""))
 
@@ -105,7 +105,7 @@ def keeping_rows(out: Path) -> Iterator[None]:
     try:
         yield
     except RunFailed as failure:
-        warnings(failure.result)
+        warn(failure.result.warnings)
         say(f"The {len(failure.result.rows):,} rows up to the failure are in {out}")
         members, message = failure.result.system.members, str(failure)
         for name in (m.name for m in members if message.startswith((f"{m.name}:", f"{m.name}."))):

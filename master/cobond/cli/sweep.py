@@ -85,8 +85,7 @@ def _show(table: "Sweep", out: Path) -> None:
         printing.say(f"Case {row['case']}: {row['message']}")
     warned = [text for text in table["warnings"] if text] if "warnings" in table else []
     more = [f"{len(warned):,} cases have warnings, such as: {warned[0]}"] if warned else []
-    for warning in (*summary["warnings"], *more):
-        print(printing.printable(f"Warning: {warning}"), file=sys.stderr)
+    printing.warn([*summary["warnings"], *more])
     failed = counts.get("done", 0) - counts["passed"]
     passed, lost = counts["passed"], len(unfinished)
     printing.say(f"{passed:,} passed, {failed:,} failed a check, {lost:,} did not finish.")

@@ -118,6 +118,16 @@ def _unpack_entry(
         path.chmod(0o755)
 
 
+def files_of(folder: Path) -> dict[str, Path]:
+    """Those of an unpacked FMU, by their names in an archive. Python's bytecode is none of them."""
+    found = ((path.relative_to(folder), path) for path in sorted(folder.rglob("*")))
+    return {
+        name.as_posix(): path
+        for name, path in found
+        if path.is_file() and "__pycache__" not in name.parts
+    }
+
+
 def parse_xml(path: Path, place: str) -> Any:
     """The root element of an XML file. Entities are refused, and nesting is limited to 256."""
     try:

@@ -12,9 +12,8 @@ from cobond.errors import InputError
 from cobond.importer.archive import parse_xml
 from cobond.importer.description import Description, Interface
 from cobond_fmus.errors import BuildError
-from cobond_fmus.export.cache import cached
 from cobond_fmus.export.compiler import require_compiler
-from cobond_fmus.export.store import digest
+from cobond_fmus.export.store import cached, digest
 
 _SYSTEM, _OLD_SYSTEM, SUFFIX = {
     "win32": ("windows", "win64", ".dll"),

@@ -56,13 +56,19 @@ class Variable:
     def is_continuous(self) -> bool:
         return self.variability == "continuous" and self.type in ("Float64", "Float32")
 
+    @property
+    def whole_range(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer type, or of an enumeration."""
+        bits = int(self.type.lstrip("UInt")) if "Int" in self.type else 64
+        lowest = 0 if self.type.startswith("U") else -(1 << bits - 1)
+        return lowest, lowest + (1 << bits) - 1
+
     def holds(self, value: Scalar) -> bool:
         """Whether a whole number is within the range of this variable's type."""
         if "Int" not in self.type or isinstance(value, str | bytes):
             return True
-        bits = int(self.type.lstrip("UInt"))
-        lowest = 0 if self.type.startswith("U") else -(1 << bits - 1)
-        return lowest <= value < lowest + (1 << bits)
+        low, high = self.whole_range
+        return low <= value <= high
 
     def converted(self, number: float) -> float | int | bool:
         """A number as this variable's type holds it."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.importer.archive import parse_xml, unpack
+from cobond.importer.archive import files_of, parse_xml, unpack
 from cobond.importer.description import (
     Description,
     Experiment,
@@ -31,7 +32,7 @@ _MAX_VALIDATED_VARIABLES = 2000
 def open_fmu(path: Path) -> Description:
     """Describe an FMU, zipped or unpacked. None of its code runs."""
     path = path.absolute()
-    if not path.exists():
+    if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path}: there is no such FMU. Check the path.")
     digest = _digest(path)
     if path.is_dir():
@@ -64,12 +65,11 @@ _read_once = functools.lru_cache(maxsize=64)(_read)
 def _digest(path: Path) -> str:
     digest = hashlib.sha256()
     try:
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if file.is_file() and "__pycache__" not in file.parts:
-                digest.update(b"" if file == path else file.relative_to(path).as_posix().encode())
-                with file.open("rb") as stream:
-                    while block := stream.read(1 << 20):
-                        digest.update(block)
+        for name, file in (files_of(path) if path.is_dir() else {"": path}).items():
+            digest.update(os.fsencode(name))
+            with file.open("rb") as stream:
+                while block := stream.read(1 << 20):
+                    digest.update(block)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error}). Check its permissions.") from None
     return digest.hexdigest()

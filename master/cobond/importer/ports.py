@@ -11,14 +11,15 @@ from cobond.importer.description import Port, Variable
 
 _KIND = "org.cobond."
 
-_DOMAINS: dict[tuple[tuple[int, ...], tuple[int, ...]], str] = {
-    # The exponents of kg, m, s, A and K in the shared quantity and in the summed one.
-    ((1, 2, -3, -1, 0), (0, 0, 0, 1, 0)): "Electrical",
-    ((0, 1, -1, 0, 0), (1, 1, -2, 0, 0)): "Translational",
-    ((0, 0, -1, 0, 0), (1, 2, -2, 0, 0)): "Rotational",
-    ((1, -1, -2, 0, 0), (0, 3, -1, 0, 0)): "Hydraulic",
-    ((0, 0, 0, 0, 1), (1, 2, -3, 0, 0)): "Thermal",
+EXPONENTS: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    "Electrical": ((1, 2, -3, -1, 0), (0, 0, 0, 1, 0)),
+    "Translational": ((0, 1, -1, 0, 0), (1, 1, -2, 0, 0)),
+    "Rotational": ((0, 0, -1, 0, 0), (1, 2, -2, 0, 0)),
+    "Hydraulic": ((1, -1, -2, 0, 0), (0, 3, -1, 0, 0)),
+    "Thermal": ((0, 0, 0, 0, 1), (1, 2, -3, 0, 0)),
 }
+"""Of kg, m, s, A and K, in each domain's shared quantity and in its summed one."""
+_DOMAINS = {exponents: domain for domain, exponents in EXPONENTS.items()}
 
 
 def _domain_by_units(shared: Variable, summed: Variable) -> str | None:
@@ -53,7 +54,7 @@ def read_ports(folder: Path, place: str, variables: Mapping[str, Variable]) -> d
         if any(v.shape or not v.type.startswith("Float") for v in (shared, summed)):
             continue
         kind = terminal.get("terminalKind", "")
-        ours = kind.startswith(_KIND) and kind.removeprefix(_KIND) in _DOMAINS.values()
+        ours = kind.startswith(_KIND) and kind.removeprefix(_KIND) in EXPONENTS
         domain = kind.removeprefix(_KIND) if ours else _domain_by_units(shared, summed)
         if domain and (ours or {shared.causality, summed.causality} == {"input", "output"}):
             inward = 1.0 if "inflow" in names else -1.0

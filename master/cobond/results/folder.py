@@ -35,6 +35,13 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
+def check_writable(folder: Path) -> None:
+    """It need not exist yet."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is no folder that can be written. Choose another.")
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Replace a file in one step, so that a reader finds the old or the new."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -94,9 +101,7 @@ class Folder:
             raise InputError(f"cannot write to {path}: {error}. Choose another folder.") from None
 
     def _check(self) -> None:
-        nearest = next(place for place in (self.path, *self.path.parents) if place.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(f"{nearest} is no folder that can be written. Choose another.")
+        check_writable(self.path)
         listed = _listed_files(self.path)
         owned = set() if listed is None else {SUMMARY, *listed}
         for name in (SUMMARY, *self._names):

@@ -53,6 +53,7 @@ class Recorder:
         ]
         self._folder = None if out is None else Folder(out, names)
         self._store = RowStore(1 + len(system.columns), self._folder.path if self._folder else None)
+        self._place = self._folder.path if self._folder else Path("the temporary folder")
         self._writer: Writer | None = None
         self._has_begun = False
 
@@ -85,7 +86,7 @@ class Recorder:
     def add(self, rows: Array) -> None:
         if not len(rows):
             return
-        with writing(self._folder.path if self._folder else Path("the temporary folder")):
+        with writing(self._place):
             if self._folder:
                 self._begin(self._folder).write(rows)
             self._store.add(rows)
@@ -95,7 +96,7 @@ class Recorder:
 
     def finish(self, outcome: Outcome) -> Result:
         """Give the rows their file's proper name. The summary says "running" until `publish`."""
-        with writing(self._folder.path if self._folder else Path("the temporary folder")):
+        with writing(self._place):
             if self._folder:
                 self._begin(self._folder).close()
                 self._writer = None

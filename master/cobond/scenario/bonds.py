@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cobond.errors import InputError
 from cobond.importer.description import Description, Port, Variable
+from cobond.importer.ports import EXPONENTS
 from cobond.scenario import schema
 from cobond.scenario.messages import listed, suggest
 from cobond.scenario.names import Names
@@ -18,39 +19,24 @@ class _Domain:
     shared: str
     summed: str
     shares_effort: bool
-    effort: tuple[int, ...]
-    """Exponents of kg, m, s, A and K."""
-    flow: tuple[int, ...]
     giver: str
     between: str
     """What can stand between two ports that both give the shared quantity."""
 
 
 _DOMAINS = {
-    "Electrical": _Domain(
-        "u", "i", True, (1, 2, -3, -1, 0), (0, 0, 0, 1, 0), "a Capacitor's", "a resistance"
-    ),
-    "Translational": _Domain(
-        "v", "F", False, (1, 1, -2, 0, 0), (0, 1, -1, 0, 0), "a Mass's", "a compliance"
-    ),
-    "Rotational": _Domain(
-        "w", "tau", False, (1, 2, -2, 0, 0), (0, 0, -1, 0, 0), "an Inertia's", "a compliance"
-    ),
-    "Hydraulic": _Domain(
-        "p", "Qv", True, (1, -1, -2, 0, 0), (0, 3, -1, 0, 0), "an Accumulator's", "a restriction"
-    ),
-    "Thermal": _Domain(
-        "T", "Phi", True, (0, 0, 0, 0, 1), (1, 2, -3, 0, 0), "a ThermalNode's", "a wall"
-    ),
+    "Electrical": _Domain("u", "i", True, "a Capacitor's", "a resistance"),
+    "Translational": _Domain("v", "F", False, "a Mass's", "a compliance"),
+    "Rotational": _Domain("w", "tau", False, "an Inertia's", "a compliance"),
+    "Hydraulic": _Domain("p", "Qv", True, "an Accumulator's", "a restriction"),
+    "Thermal": _Domain("T", "Phi", True, "a ThermalNode's", "a wall"),
 }
 
 
 def declared_port(name: str, port: schema.Port, fmu: Description) -> Port:
-    domain = _DOMAINS[port.domain]
-    for role, written, exponents in (
-        ("effort", port.effort, domain.effort),
-        ("flow", port.flow, domain.flow),
-    ):
+    domain, both = _DOMAINS[port.domain], EXPONENTS[port.domain]
+    effort, flow = both if domain.shares_effort else reversed(both)
+    for role, written, exponents in (("effort", port.effort, effort), ("flow", port.flow, flow)):
         if written not in fmu.variables:
             raise InputError(f"{fmu.name} has no {written}. {suggest(written, fmu.variables)}")
         variable = fmu.variables[written]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
+from cobond.importer.archive import files_of
 from cobond_fmus.export.archive import write_archive
 
 
 def zipped(fmu: Path) -> bytes:
     if not fmu.is_dir():
         return fmu.read_bytes()
-    files = (path for path in fmu.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    members = {path.relative_to(fmu).as_posix(): path.read_bytes() for path in files}
+    members = {name: path.read_bytes() for name, path in files_of(fmu).items()}
     with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
         return write_archive(Path(scratch, "packed.fmu"), members).read_bytes()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import json
 import math
 import re
@@ -14,7 +13,8 @@ from cobond.errors import InputError
 from cobond.importer.description import Unit
 from cobond.scenario.messages import shown
 from cobond_fmus.errors import ModelError
-from cobond_fmus.export.cache import cached, code_digest
+from cobond_fmus.export.cache import code_digest
+from cobond_fmus.export.store import cached
 
 SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
 ONE = Unit("1", (0,) * 8)
@@ -39,8 +39,8 @@ def parse_unit(text: str) -> Unit:
 
     if len(text) > 100:
         raise InputError(f"{shown(text)} is too long for a unit.")
-    key = hashlib.sha256(f"{code_digest()}{text}".encode(errors="replace")).hexdigest()[:32]
-    found = json.loads((cached("units", key, fill) / "unit.json").read_text())
+    entry = cached("units", f"{code_digest()} {text!a}", fill)
+    found = json.loads((entry / "unit.json").read_text())
     if isinstance(found, str):
         raise InputError(found)
     return Unit(text, tuple(found[0]), found[1], found[2])

@@ -15,7 +15,7 @@ MAX_ELEMENTS = 10_000_000
 
 
 def is_numeric(variable: Variable) -> bool:
-    return variable.type not in ("String", "Binary", "Clock")
+    return variable.type not in ("String", "Binary")
 
 
 def shape_of(variable: Variable, fmu: Description, values: Mapping[str, Value]) -> tuple[int, ...]:
@@ -46,10 +46,9 @@ def _whole(value: Any, variable: Variable) -> int:
     number = value if isinstance(value, int) else magnitude(value, variable.unit)
     if number != int(number):
         raise InputError(f"{variable.name} takes a whole number, not {shown(value)}.")
-    bits = int(variable.type.lstrip("UInt")) if "Int" in variable.type else 64
-    low, high = (0, 2**bits) if variable.type[0] == "U" else (-(2 ** (bits - 1)), 2 ** (bits - 1))
-    if not low <= number < high:
-        raise InputError(f"{variable.name} takes {low} to {high - 1}, not {shown(value)}.")
+    low, high = variable.whole_range
+    if not low <= number <= high:
+        raise InputError(f"{variable.name} takes {low} to {high}, not {shown(value)}.")
     return int(number)
 
 

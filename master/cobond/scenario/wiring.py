@@ -25,7 +25,7 @@ from cobond.scenario.values import is_numeric
 def _signal_link(source: Named, target: Named, signal: schema.Signal) -> Link:
     given, taken = source.variable, target.variable
     if not (is_numeric(given) and is_numeric(taken)):
-        if given.type != taken.type or given.type == "Clock":
+        if given.type != taken.type:
             raise InputError(f"a {given.type} cannot feed a {taken.type}.")
         if signal.gain is not None or signal.offset is not None:
             raise InputError(f"a {given.type} takes no gain or offset. Remove it.")

@@ -184,3 +184,10 @@ def test_an_archive_that_is_replaced_is_read_again_even_at_the_same_size_and_tim
         packed(path, {"modelDescription.xml": described(name)}, zipfile.ZIP_STORED)
         os.utime(path, (0, 0))
         assert open_fmu(path).name == name
+
+
+def test_archives_in_a_folder_for_bytecode_are_told_apart(tmp_path):
+    (folder := tmp_path / "__pycache__").mkdir()
+    for name in ("first", "other"):
+        path = packed(folder / f"{name}.fmu", {"modelDescription.xml": described(name)})
+        assert open_fmu(path).name == name

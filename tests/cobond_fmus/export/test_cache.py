@@ -7,8 +7,9 @@ import fmpy
 import pytest
 
 from cobond_fmus import BuildError, ModelError
-from cobond_fmus.export.cache import cache_root, cached, cached_fmus
+from cobond_fmus.export.cache import cached_fmus
 from cobond_fmus.export.compiler import find_compiler
+from cobond_fmus.export.store import cache_root, cached
 from cobond_fmus.recipe import Recipe
 from support.optional import need
 
@@ -23,7 +24,7 @@ class Constant(Component):
 """
 FILL = """
 import sys, time
-from cobond_fmus.export.cache import cached
+from cobond_fmus.export.store import cached
 
 def fill(folder):
     (folder / "first").write_text("1")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,16 @@ import orjson
 from markupsafe import Markup
 
 from cobond import __version__
+from cobond_fmus.export.compiler import package_folder
 
 _HERE = Path(__file__).parent
 
 
 def _plotly_script() -> Markup:
     """Read from Plotly's wheel, without the wait of importing it."""
-    spec = importlib.util.find_spec("plotly")
-    assert spec is not None
-    assert spec.origin is not None
-    path = Path(spec.origin).parent / "package_data" / "plotly.min.js"
+    folder = package_folder("plotly")
+    assert folder is not None
+    path = folder / "package_data" / "plotly.min.js"
     return Markup(path.read_text(encoding="utf-8"))
 
 
