@@ -8,7 +8,6 @@ from scipy.linalg import expm
 import cobond
 
 _MODELS = Path(__file__).with_name("coupled_models.py")
-BENCHMARK_MODELS = Path(__file__).parents[2] / "scenarios" / "coupling_models.py"
 
 
 def model(name):

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 from lxml import etree
 
 from cobond_fmus.export.layout import Dependencies, Layout, Slot, identifier, layout, token
-from cobond_fmus.language.model import Model, Unit
+from cobond_fmus.language.model import Model
+from cobond_fmus.language.units import BASE_UNITS, Unit
 
 Element: TypeAlias = Any
 
-_BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _DOTTED = r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*"
 _STRUCTURED = re.compile(rf"{_DOTTED}|der\({_DOTTED}\)", re.ASCII)
@@ -147,7 +147,7 @@ class _Description:
             _add(
                 _add(definitions, "Unit", name=name),
                 "BaseUnit",
-                **{base: n for base, n in zip(_BASE_UNITS, unit.exponents, strict=True) if n},
+                **{base: n for base, n in zip(BASE_UNITS, unit.exponents, strict=True) if n},
                 factor=_number(unit.factor) if unit.factor != 1 else None,
                 offset=_number(unit.offset or None),
             )

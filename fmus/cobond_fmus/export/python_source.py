@@ -20,9 +20,10 @@ import sympy
 
 from cobond_fmus.errors import BuildError
 from cobond_fmus.export.python_runtime.duals import FUNCTIONS
+from cobond_fmus.language.calculus import reads, targets
 from cobond_fmus.language.model import TIME, Assignment, Expr, Implicit, Model, Symbol
 
-_RENAMED = {"Abs": "fabs", "Min": "min", "Max": "max", "ceiling": "ceil"}
+_RENAMED = {"Abs": "fabs", "Min": "min", "Max": "max"}
 _CALLABLE = {*FUNCTIONS, "lookup", "lookup_slope"} - {"plain"}
 
 
@@ -70,10 +71,10 @@ class _Writer:
             "LOSSES": [(n, sinks[m.owner]) for n, m in enumerate(stores) if m.owner in sinks],
             "SWITCHES": [(s.text, s.inclusive, s.at is not None) for s in model.switches],
             "EVENTS": [
-                (switches[event.switch], f"event_{n}", self.targets(event.updates))
+                (switches[event.switch], f"event_{n}", self.updated(event.updates))
                 for n, event in enumerate(model.events)
             ],
-            "CLOCKS": [(f"clock_{n}", self.targets(c.updates)) for n, c in enumerate(model.clocks)],
+            "CLOCKS": [(f"clock_{n}", self.updated(c.updates)) for n, c in enumerate(model.clocks)],
             "IMPLICIT": [(b.names, [float(g) for g in b.guesses]) for b in self.implicit],
             "TABLES": [(list(map(float, t.x)), list(map(float, t.y))) for t in model.tables],
         }
@@ -91,7 +92,7 @@ class _Writer:
         parts += [self.residual(n, block) for n, block in enumerate(self.implicit)]
         return "\n\n\n".join(parts) + "\n"
 
-    def targets(self, updates: Iterable[Assignment]) -> list[tuple[bool, int]]:
+    def updated(self, updates: Iterable[Assignment]) -> list[tuple[bool, int]]:
         states, knowns = self.groups["y"], self.groups["knowns"]
         return [
             (u.target in states, (states if u.target in states else knowns).index(u.target))
@@ -103,10 +104,10 @@ class _Writer:
         results = [sympy.sympify(result) for result in results]
         needed = {symbol for result in results for symbol in result.free_symbols}
         blocks = []
-        for block, reads in zip(reversed(self.model.blocks), reversed(self.reads), strict=True):
-            if not needed.isdisjoint(_writes(block)):
+        for block, read in zip(reversed(self.model.blocks), reversed(self.reads), strict=True):
+            if not needed.isdisjoint(targets(block)):
                 blocks.append(block)
-                needed.update(reads)
+                needed.update(read)
         lines = [f"{self.name(s)} = {place}" for s, place in self.places.items() if s in needed]
         for block in reversed(blocks):
             if isinstance(block, Assignment):
@@ -152,16 +153,6 @@ class _Writer:
             left, right = map(self.text, arguments)
             return f"(plain({left}) {expression.rel_op} plain({right}))"
         name = type(expression).__name__
-        if name in ("And", "Or"):
-            return "(" + f" {name.lower()} ".join(map(self.text, arguments)) + ")"
-        if name == "Not":
-            return f"(not {self.text(arguments[0])})"
-        if name == "ITE":
-            return "({1} if {0} else {2})".format(*map(self.text, arguments))
-        if name == "Mod":
-            return "({0} - {1} * floor({0} / {1}))".format(*map(self.factor, arguments))
-        if name == "Heaviside":
-            return f"((sign({self.text(arguments[0])}) + 1.0) / 2.0)"
         if _RENAMED.get(name, name) in _CALLABLE:
             return f"{_RENAMED.get(name, name)}({self.listed(arguments)})"
         raise BuildError(
@@ -199,11 +190,5 @@ def _divides(factor: Expr) -> bool:
     return bool(factor.is_Pow and factor.exp.is_Number and factor.exp < 0)
 
 
-def _writes(block: Assignment | Implicit) -> tuple[Symbol, ...]:
-    return (block.target,) if isinstance(block, Assignment) else block.unknowns
-
-
 def _reads(block: Assignment | Implicit) -> list[Symbol]:
-    expressions = (block.value,) if isinstance(block, Assignment) else block.residuals
-    symbols = {symbol for e in expressions for symbol in sympy.sympify(e).free_symbols}
-    return sorted(symbols - set(_writes(block)), key=sympy.default_sort_key)
+    return sorted(reads(block), key=sympy.default_sort_key)

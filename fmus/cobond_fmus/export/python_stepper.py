@@ -62,41 +62,29 @@ class Stepper(StepperBase, Component, partial=True):
 
 def step_model(stepper: type[Stepper]) -> Model:
     """Its variables and its files. Each output is only said to follow time and the parameters."""
-    from cobond_fmus.language.calculus import symbol
-    from cobond_fmus.language.model import TIME, Assignment, Model, Variable
+    from cobond_fmus.language.explicit import calculated_variable, given_variable
+    from cobond_fmus.language.model import TIME, Assignment, Model
 
     if stepper.step is StepperBase.step:
         raise ModelError(f"{stepper.__name__} has no step. Define step(self, time, step_size).")
     contents = contents_of(stepper)
 
-    def variables(kind: type[Quantity]) -> tuple[Variable, ...]:
-        return tuple(
-            Variable(
-                q.name,
-                symbol(q.name),
-                q.unit,
-                q.description,
-                None if kind is Output else q.value,
-                q.minimum,
-                q.maximum,
-                q.above,
-                q.difference,
-            )
-            for q in contents.of_kind(kind)
-        )
+    def given(kind: type[Quantity]) -> tuple[Variable, ...]:
+        return tuple(map(given_variable, contents.of_kind(kind)))
 
-    parameters, outputs = variables(Parameter), variables(Output)
+    parameters = given(Parameter)
+    outputs = tuple(map(calculated_variable, contents.of_kind(Output)))
     follows = sum((parameter.symbol for parameter in parameters), TIME)
     return Model(
         name=stepper.__name__,
         description=inspect.cleandoc(stepper.__doc__ or ""),
         parameters=parameters,
-        inputs=variables(Input),
+        inputs=given(Input),
         states=(),
         derivatives=(),
         outputs=outputs,
         blocks=tuple(Assignment(output.symbol, follows) for output in outputs),
-        discretes=variables(Discrete),
+        discretes=given(Discrete),
         code=_files(stepper),
     )
 

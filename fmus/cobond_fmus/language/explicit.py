@@ -77,17 +77,19 @@ def solve_component(component: type[Component], takes: Takes, tables: Tables) ->
     return model.Model(
         name=contents.name,
         description=inspect.cleandoc(component.__doc__ or ""),
-        parameters=tuple(map(_given, contents.of_kind(Parameter))),
-        inputs=tuple(map(_given, inputs)),
-        states=tuple(map(_given, contents.of_kind(State))),
+        parameters=tuple(map(given_variable, contents.of_kind(Parameter))),
+        inputs=tuple(map(given_variable, inputs)),
+        states=tuple(map(given_variable, contents.of_kind(State))),
         derivatives=tuple(symbol(f"der({state.name})") for state in contents.of_kind(State)),
-        outputs=tuple(_calculated(quantities[name]) for name in unknowns if name in quantities),
+        outputs=tuple(
+            calculated_variable(quantities[name]) for name in unknowns if name in quantities
+        ),
         blocks=tuple(blocks),
         ports=tuple(
             model.Port(name, port.domain, port.shared.name, port.summed.name, port.description)
             for name, port in contents.ports.items()
         ),
-        discretes=tuple(map(_given, contents.of_kind(Discrete))),
+        discretes=tuple(map(given_variable, contents.of_kind(Discrete))),
         switches=tuple(translation.switches.values()),
         events=events,
         clocks=clocks,
@@ -122,7 +124,7 @@ def _meters(contents: Contents, translation: Translation) -> Iterator[model.Mete
             yield meter("entropy", name, translation.expression(port.Phi / port.T))
 
 
-def _given(quantity: Quantity) -> model.Variable:
+def given_variable(quantity: Quantity) -> model.Variable:
     return model.Variable(
         quantity.name,
         symbol(quantity.name),
@@ -136,7 +138,7 @@ def _given(quantity: Quantity) -> model.Variable:
     )
 
 
-def _calculated(quantity: Quantity) -> model.Variable:
+def calculated_variable(quantity: Quantity) -> model.Variable:
     name = quantity.name
     return model.Variable(
         name,
