@@ -74,6 +74,8 @@ class Check:
     is_final: bool = False
     max_error: float | None = None
     wording: Wording = Wording()
+    is_held: bool = False
+    """The signal is discrete, so a curve through its rows would overshoot its jumps."""
 
 
 def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
@@ -119,7 +121,7 @@ def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
         found.append(Check(name, f"error of {name} <= {most:g}", unit, max_error=most))
     if not found:
         raise InputError("it checks nothing. Give min, max, max_error, or value with tolerance.")
-    return found
+    return [dataclasses.replace(each, is_held=not variable.is_continuous) for each in found]
 
 
 def resolve_checks(scenario: Scenario, system: System) -> tuple[Check, ...]:
@@ -132,15 +134,18 @@ def resolve_checks(scenario: Scenario, system: System) -> tuple[Check, ...]:
     return tuple(found)
 
 
-def _value_at(times: Array, values: Array, time: float) -> tuple[float, bool]:
-    """The value, and whether a row holds it. Between rows, the cubic through the nearest four."""
+def _value_at(times: Array, values: Array, time: float, is_held: bool) -> tuple[float, str]:
+    """The value, and how it was found if no row holds it."""
     nearest = int(np.abs(times - time).argmin())
     if abs(times[nearest] - time) <= 1e-12 * max(abs(time), times[-1] - times[0]):
-        return float(values[nearest]), True
-    first = max(0, min(int(times.searchsorted(time)) - 2, len(times) - 4))
+        return float(values[nearest]), ""
+    later = int(times.searchsorted(time))
+    if is_held:
+        return float(values[later - 1]), ", as in the row before"
+    first = max(0, min(later - 2, len(times) - 4))
     nodes = times[first : first + 4]
     weights = [np.prod([(time - b) / (a - b) for b in nodes if b != a]) for a in nodes]
-    return float(np.dot(weights, values[first : first + 4])), False
+    return float(np.dot(weights, values[first : first + 4])), ", interpolated between rows"
 
 
 def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
@@ -149,9 +154,8 @@ def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
         time = float(times[-1]) if check.at is None else check.at
         if time > times[-1] + 1e-12 * abs(time):
             return False, f"the run ended before, at {times[-1]:g} s", time
-        value, is_row = _value_at(times, values, time)
+        value, between = _value_at(times, values, time, check.is_held)
         passed = bool(check.low <= value <= check.high)
-        between = "" if is_row else ", interpolated between rows"
         finding = f"it is {words.value(value)} at {time:g} s{between}"
         return passed, finding, None if passed else time
     least, most = result.outcome.extremes.get(check.signal, (np.inf, -np.inf))

@@ -48,6 +48,13 @@ def test_a_limit_holds_between_rows_too(block):
     assert not result.passed
 
 
+def test_a_discrete_signal_keeps_its_value_between_rows():
+    scenario = cobond.Scenario({"experiment": {"stop_time": 10, "output_interval": 1}})
+    scenario.add("hold", "SampleHold", parameters={"period": 5}).drive("hold.u", formula="t")
+    result = cobond.run(scenario.check("hold.y", value=5, tolerance=0, at=5.5))
+    assert result.passed, result.checks
+
+
 def test_an_error_is_checked_against_the_reference():
     scenario = cobond.load("motor_cart")
     scenario.data["checks"] = [{"signal": "cart.x", "max_error": e} for e in (1e-9, 0.1)]
