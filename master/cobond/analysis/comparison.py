@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from cobond.analysis.checks import Check, judge
 from cobond.analysis.error import deviation
-from cobond.analysis.measured import Reference, split_reference
+from cobond.analysis.measured import Reference, wanted_reference
 from cobond.analysis.yardsticks import choose
 from cobond.errors import Error, InputError, SimulationError
 from cobond.results.folder import write_whole
@@ -78,7 +78,7 @@ def compare(
     if max_error is not None and not (isinstance(max_error, int | float) and max_error >= 0):
         raise InputError(f"the greatest error must be a number, 0 or more, not {max_error!r}.")
     job = prepare(scenario, options, protected, timeout)
-    yardstick = choose(job, *split_reference(reference))
+    yardstick = choose(job, wanted_reference(reference))
     with Recorder(
         job.scenario,
         job.system,

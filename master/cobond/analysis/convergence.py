@@ -13,15 +13,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from cobond.analysis.error import deviation
-from cobond.analysis.measured import Reference, split_reference
-from cobond.analysis.yardsticks import choose
-from cobond.coupling.outcome import Outcome
-from cobond.engine.run import simulate
+from cobond.analysis.measured import Reference, wanted_reference
+from cobond.analysis.yardsticks import choose, rerun
 from cobond.errors import InputError, SimulationError
 from cobond.results import summary
 from cobond.results.folder import Folder
 from cobond.results.result import Signals
-from cobond.results.rows import RowStore, csv_cell
+from cobond.results.rows import csv_cell
 from cobond.running import Job, prepare
 from cobond.scenario.build import Options, Source, configured
 from cobond.scenario.settings import make_settings
@@ -73,31 +71,19 @@ class Study:
 
         return study_figure(self)
 
-    def to_csv(self) -> str:
-        rows = [[field.name for field in dataclasses.fields(Point)]]
-        for point in self.points:
-            values = dataclasses.astuple(point)
-            cells = ("" if v is None else csv_cell(v) if isinstance(v, str) else v for v in values)
-            rows.append(list(map(str, cells)))
-        return "".join(",".join(row) + "\n" for row in rows)
+
+def _csv(points: Sequence[Point]) -> bytes:
+    rows = [[field.name for field in dataclasses.fields(Point)]]
+    for values in map(dataclasses.astuple, points):
+        cells = ("" if v is None else csv_cell(v) if isinstance(v, str) else v for v in values)
+        rows.append(list(map(str, cells)))
+    return "".join(",".join(row) + "\n" for row in rows).encode()
 
 
 def _with(job: Job, **master: Any) -> Settings:
     """The job's settings with these changed, and checked as a scenario's would be."""
     document = configured(job.scenario, master).document()
     return make_settings(document, job.system.members, job.system.settings.engine)
-
-
-def _run(job: Job, settings: Settings) -> tuple[Outcome, Signals]:
-    system = dataclasses.replace(job.system, settings=settings)
-    store = RowStore(1 + len(system.columns))
-    try:
-        outcome = simulate(system, store.add, protected=job.protected, timeout=job.timeout)
-    except InputError as error:  # Such as a scheme that these FMUs cannot serve.
-        outcome = Outcome("failed", str(error))
-    if outcome.status == "interrupted":
-        raise KeyboardInterrupt
-    return outcome, Signals(system.columns, store.finish())
 
 
 def _ladder(settings: Settings, pilot_steps: int) -> list[float]:
@@ -120,7 +106,7 @@ def _with_orders(points: list[Point]) -> list[Point]:
 
 
 def _point(job: Job, settings: Settings, expected: Signals) -> Point:
-    outcome, signals = _run(job, settings)
+    outcome, signals = rerun(job, settings)
     error = math.inf
     if outcome.status == "done" and len(signals.time) == len(expected.time):
         error = max(deviation(signals.time, signals[n], expected[n]).error for n in expected)
@@ -149,7 +135,6 @@ def study(
     that folder gets `study.csv` and `study.html`.
     """
     job = prepare(scenario, options, protected, timeout)
-    job = dataclasses.replace(job, system=dataclasses.replace(job.system, stop_when=None))
     folder = None if out is None else Folder(out, ["study.csv", "study.html"])
     adaptive = [_with(job, scheme=s, tolerance=t) for s in schemes for t in tolerances]
     pilot_settings = _with(job, tolerance=_PILOT_TOLERANCE, scheme="auto", degree="auto")
@@ -157,8 +142,8 @@ def study(
     tight = dataclasses.replace(
         job.system, settings=dataclasses.replace(pilot_settings, tolerance=1e-8)
     )
-    yardstick = choose(dataclasses.replace(job, system=tight), *split_reference(reference))
-    outcome, pilot = _run(job, pilot_settings)
+    yardstick = choose(dataclasses.replace(job, system=tight), wanted_reference(reference))
+    outcome, pilot = rerun(job, pilot_settings)
     if outcome.status != "done":
         raise SimulationError(outcome.message)
     ladder = _ladder(pilot_settings, outcome.steps)
@@ -186,7 +171,7 @@ def study(
 def _save(found: Study, folder: Folder, about: dict[str, Any]) -> None:
     from cobond.results.report.study import render_study
 
-    files = {"study.csv": found.to_csv().encode(), "study.html": render_study(found)}
+    files = {"study.csv": _csv(found.points), "study.html": render_study(found)}
     try:
         folder.begin(about)
         for name, content in files.items():

@@ -1,10 +1,12 @@
-"""How a measured reference is named: by its file, or by keys that also say how to read it."""
+"""How a reference is named: by its kind, its file, or keys that also say how to read the file."""
 
 from __future__ import annotations
 
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from cobond.errors import InputError
@@ -18,8 +20,18 @@ _OF_THE_FILE = ("time", "time_unit", "from_first_row", "decimal", "dates", "shee
 _OF_A_COLUMN = ("column", "unit")
 
 
-def split_reference(reference: Reference | None) -> tuple[str | None, dict[str, Any]]:
-    """The kind or the file, and the other keys. Text in braces is an inline table of TOML."""
+@dataclass(frozen=True)
+class Wanted:
+    """The reference that was asked for."""
+
+    source: str | Path | None
+    """A kind or a file; None for the best kind that the system allows."""
+    keys: dict[str, Any]
+    """How the file is read."""
+
+
+def wanted_reference(reference: Reference | None) -> Wanted:
+    """Text in braces is an inline table of TOML."""
     if isinstance(reference, str) and reference.lstrip().startswith("{"):
         try:
             reference = tomllib.loads(f"keys = {reference}")["keys"]
@@ -28,11 +40,11 @@ def split_reference(reference: Reference | None) -> tuple[str | None, dict[str, 
                 f'the reference cannot be read: {error}. Write {{ table = "FILE", decimal = "," }}.'
             ) from None
     if not isinstance(reference, Mapping):
-        return None if reference is None else os.fspath(reference), {}
+        return Wanted(None if reference is None else os.fspath(reference), {})
     keys = plain(reference)
     if not isinstance(file := keys.pop("table", None), str):
         raise InputError('the reference names no file. Add table = "FILE".')
-    return file, keys
+    return Wanted(file, keys)
 
 
 def _checked(keys: Any, known: tuple[str, ...], also: tuple[str, ...] = ()) -> schema.Input:

@@ -11,7 +11,7 @@ import numpy as np
 from cobond.analysis.reference import has_equations
 from cobond.analysis.reference_boxes import Box
 from cobond.analysis.reference_equations import FlatSystem
-from cobond.analysis.reference_signals import Signals
+from cobond.analysis.reference_signals import Transfers
 from cobond.errors import SimulationError
 from cobond.importer.instance import DISCARD, CallFailed
 from cobond.importer.solved import differenced
@@ -35,7 +35,7 @@ class MixedSystem:
         self._boxes = {m.name: Box(m) for m in system.members if not has_equations(m)}
         for box in self._boxes.values():
             self._cleanup.callback(box.instance.close)
-        self._signals = Signals(system, self._flat, self._boxes)
+        self._signals = Transfers(system, self._flat, self._boxes)
         self._time = system.settings.start_time
         self._sizes = np.empty(0)
         self._discarded: CallFailed | None = None

@@ -10,6 +10,7 @@ from __future__ import annotations
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.integrate import ODEintWarning, odeint
@@ -60,6 +61,8 @@ class ReferenceIntegrator(Integrator):
         origin, relative = self.time, _TIGHTER * self.tolerance
         inner = self._times[bisect_right(self._times, origin) : bisect_left(self._times, stop)]
         times = [origin, *inner, stop]
+        # A state that has never left zero has no scale, and gets no allowance.
+        absolute: Any = np.nan_to_num(self._absolute(model, relative), posinf=1e-30)
         with warnings.catch_warnings(action="error", category=ODEintWarning):
             try:
                 rows = odeint(
@@ -68,8 +71,7 @@ class ReferenceIntegrator(Integrator):
                     np.subtract(times, origin),
                     tfirst=True,
                     rtol=relative,
-                    # A state that has never left zero has no scale, and gets no allowance.
-                    atol=np.nan_to_num(self._absolute(model, relative), posinf=1e-30),
+                    atol=absolute,
                     tcrit=[stop - origin],
                     hmax=min(self.max_step, stop - origin),
                     mxstep=_MOST_STEPS,

@@ -16,7 +16,7 @@ from cobond_fmus.export.python_runtime.integrator import Vector
 from cobond_fmus.language.structure import sort_blocks
 
 
-class Signals:
+class Transfers:
     def __init__(self, system: System, flat: FlatSystem, boxes: Mapping[str, Box]) -> None:
         self._flat, self._boxes = flat, boxes
         self._members = {member.name: member for member in system.members}

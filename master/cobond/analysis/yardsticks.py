@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from cobond.analysis.apart import call_apart
-from cobond.analysis.measured import reading_keys
+from cobond.analysis.measured import Wanted, reading_keys
 from cobond.analysis.reference import reference_kind, solve_reference
+from cobond.coupling.outcome import Outcome
 from cobond.coupling.sources import Table
 from cobond.engine.run import simulate
 from cobond.errors import InputError, SimulationError
@@ -79,6 +80,19 @@ def _finer(system: System) -> Settings:
     )
 
 
+def rerun(job: Job, settings: Settings) -> tuple[Outcome, Signals]:
+    """The job's system under other settings, to their stop time whatever its `stop_when`."""
+    system = dataclasses.replace(job.system, settings=settings, stop_when=None)
+    store = RowStore(1 + len(system.columns))
+    try:
+        outcome = simulate(system, store.add, protected=job.protected, timeout=job.timeout)
+    except InputError as error:  # Such as a scheme that these FMUs cannot serve.
+        outcome = Outcome("failed", str(error))
+    if outcome.status == "interrupted":
+        raise KeyboardInterrupt
+    return outcome, Signals(system.columns, store.finish())
+
+
 def _refined(job: Job) -> Yardstick:
     finer = _finer(job.system)
 
@@ -86,15 +100,10 @@ def _refined(job: Job) -> Yardstick:
         # The run may have ended early; the rerun follows it to the same instant.
         stop = float(times[-1]) if len(times) > 1 else finer.stop_time
         settings = dataclasses.replace(finer, stop_time=stop)
-        system = dataclasses.replace(job.system, settings=settings, stop_when=None)
-        store = RowStore(1 + len(system.columns))
-        outcome = simulate(system, store.add, protected=job.protected, timeout=job.timeout)
-        rows = store.finish()
-        if outcome.status == "interrupted":
-            raise KeyboardInterrupt
-        if outcome.status != "done" or len(rows) < len(times):
+        outcome, signals = rerun(job, settings)
+        if outcome.status != "done" or len(signals.rows) < len(times):
             raise SimulationError(f"the refined run did not finish: {outcome.message}")
-        return Signals(system.columns, rows[: len(times)])
+        return Signals(signals.columns, signals.rows[: len(times)])
 
     return Yardstick("refined", solve)
 
@@ -177,11 +186,8 @@ def _measured(system: System, path: Path, keys: Mapping[str, Any]) -> Yardstick:
     return Yardstick("measured", solve, tuple(warnings), (note,))
 
 
-def choose(
-    job: Job, wanted: str | os.PathLike[str] | None, keys: Mapping[str, Any] | None = None
-) -> Yardstick:
-    """The reference of this kind or from this file; else the best that the system allows."""
-    system = job.system
+def choose(job: Job, asked: Wanted) -> Yardstick:
+    system, wanted = job.system, asked.source
     if not system.columns:
         raise InputError("nothing is recorded, so nothing can be compared. Set experiment.record.")
     if wanted == "model-exchange":
@@ -203,4 +209,4 @@ def choose(
     if not Path(written).suffix and not os.path.lexists(written):
         kinds = suggest(written, ("equations", "model-exchange", "refined"))
         raise InputError(f"the reference {written} is neither a kind nor a file. {kinds}")
-    return _measured(system, locate(written, Path.cwd()), keys or {})
+    return _measured(system, locate(written, Path.cwd()), asked.keys)

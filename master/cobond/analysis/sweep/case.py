@@ -15,6 +15,7 @@ from typing import Any
 from cobond import __version__
 from cobond.analysis.checks import judge
 from cobond.analysis.comparison import Comparison
+from cobond.analysis.measured import Wanted
 from cobond.analysis.sweep.cases import LABEL, Values
 from cobond.analysis.yardsticks import choose
 from cobond.coupling.sources import Table
@@ -46,22 +47,13 @@ def unfinished(status: str, message: object) -> Record:
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """That the cases are compared, and with which kind of reference or which file."""
-
-    reference: str | Path | None
-    keys: dict[str, Any] | None = None
-    """How the file is read."""
-
-
-@dataclass(frozen=True)
 class Plan:
     """What all the cases share."""
 
     scenario: Scenario
     options: Options
     timeout: float | None
-    yardstick: Yardstick | None
+    wanted: Wanted | None
 
     def job(self, values: Values) -> Job:
         is_parameter = LABEL in self.scenario.data.get("parameters", ())
@@ -84,9 +76,9 @@ class Plan:
             for d in system.drives
         ]
         parts = (system.settings, system.columns, system.links, system.stop_when, job.checks)
-        reference = self.yardstick and self.yardstick.reference
-        measured = file_digest(reference) if isinstance(reference, Path) else ""
-        return digest(__version__, repr((members, drives, parts, self.yardstick)), measured)[:32]
+        source = self.wanted and self.wanted.source
+        measured = file_digest(source) if isinstance(source, Path) else ""
+        return digest(__version__, repr((members, drives, parts, self.wanted)), measured)[:32]
 
 
 def table_digest(table: Table) -> str:
@@ -139,27 +131,27 @@ def _record(job: Job, result: Result, comparison: Comparison | None, fault: str)
     return record
 
 
-def run_job(job: Job, yardstick: Yardstick | None) -> Record:
+def run_job(job: Job, wanted: Wanted | None) -> Record:
     """The FMUs run in a process that ends with the case, so that no case can affect the next."""
     comparison, fault = None, ""
     try:
-        solver = choose(job, yardstick.reference, yardstick.keys) if yardstick else None
+        yardstick = choose(job, wanted) if wanted else None
         with Recorder(job.scenario, job.system) as recorder:
             result = job.execute(recorder)
     except RunFailed as failure:
         return _record(job, failure.result, None, str(failure))
     except Error as error:
         return unfinished("invalid" if isinstance(error, InputError) else "failed", error)
-    if solver:
+    if yardstick:
         try:
-            comparison = Comparison(result, solver.kind, solver.solve(result.time))
+            comparison = Comparison(result, yardstick.kind, yardstick.solve(result.time))
             judge(job.checks, result, comparison.expected)
         except Error as error:
             fault = f"the run finished, but has no reference: {error}"
     return _record(job, result, comparison, fault)
 
 
-def warm_up(job: Job, yardstick: Yardstick | None) -> None:
+def warm_up(job: Job, wanted: Wanted | None) -> None:
     """Load here, once, what each case's process would otherwise load for itself."""
 
     def load() -> None:
@@ -171,7 +163,7 @@ def warm_up(job: Job, yardstick: Yardstick | None) -> None:
 
             with contextlib.suppress(Exception):  # The case's own run will say what is wrong.
                 library()
-        if yardstick and any(member.recipe for member in job.system.members):
+        if wanted and any(member.recipe for member in job.system.members):
             from cobond_fmus.language.units import registry
 
             for module in ("reference_equations", "reference_rows"):
@@ -194,5 +186,5 @@ def run_case(plan: Plan, values: Values) -> Record:
         job = plan.job(values)
     except InputError as error:
         return unfinished("invalid", error)
-    warm_up(job, plan.yardstick)
-    return dataclasses.replace(run_job(job, plan.yardstick), key=plan.key(job))
+    warm_up(job, plan.wanted)
+    return dataclasses.replace(run_job(job, plan.wanted), key=plan.key(job))

@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any, Literal
@@ -51,8 +52,12 @@ def _range(text: str) -> list[Any]:
         raise InputError(f"a range has 2 to {MAX_CASES:,} values, not {count:,}.")
     if found[4] and first * last <= 0:
         raise InputError("a logarithmic range cannot reach or cross zero. Change its ends.")
-    numbers = (np.geomspace if found[4] else np.linspace)(first, last, count)
-    # Rounded to what was meant: 0.3, not 0.30000000000000004.
+    # What was meant: 0.3 and 0, not 0.30000000000000004 and 1e-17.
+    if found[4]:
+        numbers = np.geomspace(first, last, count).tolist()
+    else:
+        low, high = Decimal(repr(first)), Decimal(f"{last:.15g}")
+        numbers = [float(low + (high - low) * n / (count - 1)) for n in range(count)]
     rounded = [float(f"{number:.15g}") for number in numbers]
     values = [int(x) if x.is_integer() and abs(x) < 2**53 else x for x in rounded]
     return [_quantity(value, unit) for value in values]

@@ -88,7 +88,7 @@ def run_on_cluster(
         for count, (index, values) in enumerate(cases):
             try:
                 job = plan.job(values)
-                packed, files = pack(job, plan.yardstick)
+                packed, files = pack(job, plan.wanted)
                 new = {name: files[name]() for name in files.keys() - sent.keys()}
             except (InputError, OSError) as error:
                 yield index, unfinished("invalid", error)

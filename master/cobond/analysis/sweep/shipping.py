@@ -11,7 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cobond.analysis.sweep.case import Record, Yardstick, run_job, table_digest, unfinished, warm_up
+from cobond.analysis.measured import Wanted
+from cobond.analysis.sweep.case import Record, run_job, table_digest, unfinished, warm_up
 from cobond.coupling.sources import Table
 from cobond.errors import InputError
 from cobond.importer import open_fmu
@@ -49,8 +50,8 @@ class _Packer(pickle.Pickler):
         if isinstance(item, Table):
             self.files[name := f"{table_digest(item)}.table"] = lambda: pickle.dumps(item)
             return "table", name, None
-        if isinstance(item, Yardstick) and isinstance(item.reference, Path):
-            return "measured", self._file(item.reference), item.keys
+        if isinstance(item, Wanted) and isinstance(item.source, Path):
+            return "measured", self._file(item.source), item.keys
         if isinstance(item, Recipe) and ":" in item.model and (backend := self._backend):
             file, _, name = item.model.rpartition(":")
             installed = sysconfig.get_path("purelib")
@@ -70,26 +71,26 @@ class _Unpacker(pickle.Unpickler):
         if kind == "table":
             return once(path, lambda: pickle.loads(path.read_bytes()))
         if kind == "measured":
-            return Yardstick(path, detail)
+            return Wanted(path, detail)
         return Recipe(f"{path}:{detail[0]}", *detail[1:])
 
 
-def pack(job: Job, yardstick: Yardstick | None) -> tuple[bytes, Files]:
+def pack(job: Job, wanted: Wanted | None) -> tuple[bytes, Files]:
     """Model files go along only where a reference needs their equations."""
     is_native = any(member.recipe and not member.fmu.is_python for member in job.system.members)
     stream = io.BytesIO()
-    packer = _Packer(stream, ("native" if is_native else "python") if yardstick else None)
-    packer.dump((job, yardstick))
+    packer = _Packer(stream, ("native" if is_native else "python") if wanted else None)
+    packer.dump((job, wanted))
     return stream.getvalue(), packer.files
 
 
 def run_packed(packed: bytes) -> Record:
     try:
-        job, yardstick = _Unpacker(io.BytesIO(packed)).load()
+        job, wanted = _Unpacker(io.BytesIO(packed)).load()
     except InputError as error:
         return unfinished("invalid", error)
     if find_compiler() is None:
         settings = dataclasses.replace(job.system.settings, engine="fmpy")
         job = dataclasses.replace(job, system=dataclasses.replace(job.system, settings=settings))
-    warm_up(job, yardstick)
-    return run_job(job, yardstick)
+    warm_up(job, wanted)
+    return run_job(job, wanted)

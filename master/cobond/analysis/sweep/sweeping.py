@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from cobond.analysis.measured import Reference, split_reference
-from cobond.analysis.sweep.case import Plan, Record, Yardstick
+from cobond.analysis.measured import Reference, Wanted, wanted_reference
+from cobond.analysis.sweep.case import Plan, Record
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
 from cobond.analysis.sweep.runners import run_locally, usable_cores
@@ -42,8 +42,8 @@ def _first_valid(plan: Plan, cases: Cases) -> Job:
     for index in dict.fromkeys(n * (len(cases) - 1) // max(count - 1, 1) for n in range(count)):
         try:
             job = plan.job(cases[index])
-            if plan.yardstick:
-                choose(job, plan.yardstick.reference, plan.yardstick.keys)
+            if plan.wanted:
+                choose(job, plan.wanted)
             return job
         except InputError as error:
             faults.append(error)
@@ -51,24 +51,24 @@ def _first_valid(plan: Plan, cases: Cases) -> Job:
 
 
 def _plan(
-    source: Source,
+    given: Source,
     options: SweepOptions,
     cases: Cases,
     timeout: float | None,
     compare: bool,
     reference: Reference | None,
 ) -> Plan:
-    scenario = configured(source, options)
+    scenario = configured(given, options)
     for name in cases.names:
         if name in scenario.changes:
             raise InputError(f"{name} is both set and varied. Remove one of the two.")
-    yardstick = None
+    wanted = None
     if compare or reference is not None:
-        kind, keys = split_reference(reference)
-        is_file = kind is not None and kind not in MEANINGS and Path(kind).is_file()
-        yardstick = Yardstick(Path(kind).resolve() if kind and is_file else kind, keys)
+        wanted = wanted_reference(reference)
+        if (source := wanted.source) and source not in MEANINGS and Path(source).is_file():
+            wanted = Wanted(Path(source).resolve(), wanted.keys)
     path: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
-    return Plan(scenario, path, timeout, yardstick)
+    return Plan(scenario, path, timeout, wanted)
 
 
 class _Ledger:

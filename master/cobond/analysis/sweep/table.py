@@ -91,6 +91,10 @@ class Sweep:
     def __len__(self) -> int:
         return self._count
 
+    def __iter__(self) -> Iterator[str]:
+        """The columns' names, as with a result or a DataFrame."""
+        return iter(self._columns)
+
     def __contains__(self, name: object) -> bool:
         return name in self._columns
 

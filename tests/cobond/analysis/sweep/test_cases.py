@@ -28,6 +28,7 @@ def test_a_table_is_crossed_with_a_grid_whose_last_name_changes_fastest():
     ("text", "values"),
     [
         ("0:0.4:5", [0, 0.1, 0.2, 0.3, 0.4]),
+        ("-0.1:0.2:4", [-0.1, 0, 0.1, 0.2]),
         ("1e-3:10:3:log", [0.001, 0.1, 10]),
         ("500 ms:1.5 s:3", ["500 ms", "1000 ms", "1500 ms"]),
     ],

@@ -285,3 +285,8 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(tmp_path):
         )
         with impatient, pytest.raises(cobond.SimulationError, match="the cluster was lost"):
             cobond.sweep(scenario, vary, scheduler=address, progress=lambda _: scheduler.kill())
+
+
+def test_going_through_a_sweep_gives_the_names_of_its_columns():
+    table = cobond.Sweep("s", ["k"], [(0, {"k": 2}, {"status": "done", "passed": True})], {})
+    assert list(table) == ["case", "k", "status", "passed"]
