@@ -1,4 +1,4 @@
-"""The pages on scenarios, commands and results, followed as a reader would.
+"""The pages of the manual, followed as a reader would.
 
 A block after `<!-- file: NAME -->` is saved under that name. Commands must end with status 0, or
 with that of `<!-- status: N -->`. Any other text block is output, which they must have printed.
@@ -17,6 +17,8 @@ from scipy.integrate import odeint
 from cobond.cli import main
 from cobond.cli.app import COMMANDS
 from cobond.scenario import schema
+from cobond_fmus.export.compiler import find_compiler
+from support.optional import need
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"(?:<!-- (file|status): (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
@@ -33,6 +35,10 @@ PAGES = [
     "sizing-a-motor",
     "black-box",
     "guarding-a-library",
+    "sweeps",
+    "ssp",
+    "modes",
+    "energy",
 ]
 
 
@@ -42,6 +48,8 @@ def text_of(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(page, tmp_path, monkeypatch, capfd):
+    if page == "ssp":
+        need(find_compiler(), "needs a C compiler")
     monkeypatch.chdir(tmp_path)
     blocks, names = BLOCK.findall(text_of(page)), {}
     assert blocks
@@ -84,7 +92,7 @@ def check_the_margins(text):
 
 
 def test_every_key_and_command_is_documented():
-    quoted = " ".join(re.findall(r"`[^`\n]+`", "".join(map(text_of, PAGES))))
+    quoted = " ".join(re.findall(r"`[^`\n]+`", "".join(map(text_of, [*PAGES, "master"]))))
     definitions = schema.json_schema()
     keys = {key for d in (definitions, *definitions["$defs"].values()) for key in d["properties"]}
     assert keys <= set(re.findall(r"\w+", quoted))

@@ -181,4 +181,4 @@ def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs/fmus.md").read_text(encoding="utf-8")
     exec(page.partition("```python\n")[2].partition("```")[0], {})
-    assert validate_fmu("fmus/Winding.fmu") == []
+    assert validate_fmu("build/fmus/Winding.fmu") == []

@@ -1,4 +1,4 @@
-"""The examples on the pages about modes, energy and Python FMUs."""
+"""The example of step code on the page about Python FMUs."""
 
 import re
 from pathlib import Path
@@ -11,16 +11,11 @@ import cobond
 from cobond.analysis.reference import reference_kind
 from cobond.scenario import build_system
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def example(page, language):
     return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
-
-
-@pytest.mark.parametrize("page", ["modes.md", "energy.md"])
-def test_an_example_holds_what_it_asserts(page):
-    exec(example(page, "python"), {})
 
 
 def test_the_regulator_acts_on_the_means_of_its_last_step(tmp_path):
