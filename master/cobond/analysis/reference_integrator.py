@@ -1,4 +1,4 @@
-"""The Python FMUs' integrator at high order, with LSODA for long stiff spans.
+"""The Python FMUs' integrator at high order, with LSODA for stiff spans between time events.
 
 Every knot of a table and every tick of a clock sets off a stiff system's fast modes again. SciPy's
 Runge-Kutta solvers, which step in Python, take hundreds of steps over each such transient. LSODA
@@ -21,6 +21,8 @@ _FEWEST_STEPS = 1000
 """No error estimate sees a smooth, narrow pulse of an input that lies wholly inside one step."""
 _LONG = 30
 """In the fastest time constants. LSODA starts at first order, which a shorter span cannot repay."""
+_RINGING = 20
+"""In radians. Over a longer oscillation LSODA's phase drifts more than the others' does."""
 _TIGHTER = 0.03
 """LSODA takes more steps than the others, whose errors add up. It refuses less than 2.3e-14."""
 _MOST_STEPS = 100_000
@@ -35,9 +37,9 @@ class ReferenceIntegrator(Integrator):
     ) -> None:
         longest = (end - start) / _FEWEST_STEPS or np.inf
         super().__init__(start, y, tolerance, high_order=True, max_step=longest)
-        self._times = times
+        self._end, self._times = end, times
         self._decay = 0.0
-        """The rate of the fastest decay, once the model has proved stiff."""
+        """The rate of the fastest decay, once the model has proved stiff and unless it rings."""
         self._has_failed = False
         self._stop, self._first_patience = start, self._patience
 
@@ -46,15 +48,22 @@ class ReferenceIntegrator(Integrator):
             # Radau lost its trial to the last transient, which says nothing about the calm after.
             self._stop, self._patience = stop, self._first_patience
             self._countdown = min(self._countdown, 2 * self._patience)
-        if not (model.watches or self._has_failed):
-            if self.stiff:
-                jacobian = np.nan_to_num(model.jacobian(self.time, self.y), posinf=0.0, neginf=0.0)
-                self._decay = -float(np.linalg.eigvals(jacobian).real.min())
-            if self._decay * (stop - self.time) > _LONG:
-                if self._leap(model, stop, observe):
-                    return True
-                self._has_failed = True
+        # Without a time event there is only one transient, which the others cross as well.
+        if stop < self._end and self._suits_lsoda(model, stop - self.time):
+            if self._leap(model, stop, observe):
+                return True
+            self._has_failed = True
         return super()._flow(model, stop, observe)
+
+    def _suits_lsoda(self, model: Hybrid, length: float) -> bool:
+        if model.watches or self._has_failed or not (self.stiff or self._decay * length > _LONG):
+            return False
+        jacobian = np.nan_to_num(model.jacobian(self.time, self.y), posinf=0.0, neginf=0.0)
+        rates = np.linalg.eigvals(jacobian)
+        fading = np.maximum(-rates.real, 1 / (self._end - self.start))
+        rings = (rates.imag > _RINGING * fading).any()
+        self._decay = 0.0 if rings else -float(rates.real.min())
+        return self._decay * length > _LONG
 
     def _leap(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
         """Reach `stop` by LSODA. If that fails, stay here."""

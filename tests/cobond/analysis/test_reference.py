@@ -136,21 +136,30 @@ def test_a_stiff_system_crosses_many_knots_exactly_and_cheaply(tmp_path, evaluat
 
 def test_a_stiff_system_whose_input_loses_its_value_says_so():
     tied = scenario(10.0).add("node", "ThermalNode", parameters={"C_th": 1e-4})
-    tied.drive("node.heat.Phi", formula="sqrt(5 - t)")
-    with pytest.raises(cobond.SimulationError, match=r"sqrt\(5 - t\) has no value at t = 5"):
+    tied.drive("node.heat.Phi", formula="sqrt(5 - t) + (t > 9)")
+    with pytest.raises(cobond.SimulationError, match=r"sqrt\(5 - t\).* has no value at t = 5"):
         solve_reference(build_system(tied), [0, 10])
 
 
-def test_a_stiff_system_that_runs_away_says_when(tmp_path):
-    (tmp_path / "runaway.py").write_text(
-        "from cobond_fmus import Component, State, der\n"
-        "class Runaway(Component):\n"
-        "    x, y = State(1.0), State(0.0)\n"
-        "    equations = (der(x) == x**2, der(y) == 1e5 * (x - y))\n"
+def test_a_stiff_system_that_leaves_its_domain_before_a_knot_says_where(tmp_path):
+    (tmp_path / "tank.py").write_text(
+        "from cobond_fmus import Component, Parameter, State, der, sqrt\n"
+        "class Tank(Component):\n"
+        "    x, y, rate = State(1.0), State(0.0), Parameter(1.0)\n"
+        "    equations = (der(x) == -rate, der(y) == 1e5 * (sqrt(x) - y))\n"
     )
-    system = build_system(scenario(2.0).add("it", f"{tmp_path}/runaway.py:Runaway"))
-    with pytest.raises(cobond.SimulationError, match=r"cannot get past t = (1 |1\.0000|0\.9999)"):
-        solve_reference(system, [0, 2])
+    tank = scenario(3.0).add("it", f"{tmp_path}/tank.py:Tank")
+    system = build_system(tank.add("step", "Step", parameters={"t0": 2}))
+    with pytest.raises(cobond.SimulationError, match=r"undefined.*sqrt"):
+        solve_reference(system, [0, 3])
+
+
+def test_a_long_oscillation_beside_a_stiff_part_keeps_its_phase():
+    swing = scenario(50.0).add("mass", "Mass", start={"v": 1}).add("link", "Spring")
+    swing.add("node", "ThermalNode", parameters={"C_th": 1e-4}, start={"T": 300})
+    swing.bond("mass.flange", "link.b").drive("node.heat.Phi", formula="t > 49")
+    times = np.linspace(0, 50, 101)
+    assert abs(reference(build_system(swing), times)["mass.v"] - np.cos(10 * times)).max() < 2e-10
 
 
 def test_a_bend_too_slight_for_a_breakpoint_is_still_followed():
