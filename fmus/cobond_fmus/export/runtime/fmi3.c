@@ -106,11 +106,23 @@ fmi3Status fmi3GetFloat64(fmi3Instance s, const fmi3ValueReference references[],
                   get_values(s, references, count, values));
 }
 
-fmi3Status fmi3SetFloat64(fmi3Instance s, const fmi3ValueReference references[], size_t count,
-                          const fmi3Float64 values[], size_t value_count) {
-    return STATUS(IN(INSTANTIATED | RUNNING | INTERMEDIATE_UPDATE) &&
-                  one_each(s, count, value_count, __func__) &&
+#define SETTABLE (INSTANTIATED | RUNNING | INTERMEDIATE_UPDATE)
+
+APART static fmi3Status set_with_care(Instance *s, const fmi3ValueReference references[],
+                                      size_t count, const double values[], size_t value_count) {
+    return STATUS(allowed(s, SETTABLE, "fmi3SetFloat64") &&
+                  one_each(s, count, value_count, "fmi3SetFloat64") &&
                   set_values(s, references, count, values));
+}
+
+/* It is called at every stage of a step, so sound inputs take the shortest way. */
+fmi3Status fmi3SetFloat64(fmi3Instance instance, const fmi3ValueReference references[],
+                          size_t count, const fmi3Float64 values[], size_t value_count) {
+    Instance *s = instance;
+    if (s && s->memory->mode & SETTABLE && count == value_count &&
+        set_inputs(s, references, count, values))
+        return fmi3OK;
+    return set_with_care(s, references, count, values, value_count);
 }
 
 fmi3Status fmi3GetFMUState(fmi3Instance s, fmi3FMUState *state) {

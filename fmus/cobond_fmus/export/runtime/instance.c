@@ -113,6 +113,7 @@ RARE static int allocate(Instance *s) {
         {&s->v, (size_t)m->value_count},
         {&s->peak, n},
         {&s->noise, n},
+        {&s->amplitude, n},
         {&s->slopes, HIGHEST_INPUT_DERIVATIVE * inputs},
         {&s->input_rates, inputs},
         {&s->z, watched},

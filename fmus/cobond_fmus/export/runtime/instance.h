@@ -20,8 +20,10 @@
 
 #if defined __GNUC__
 #define RARE __attribute__((cold, noinline))
+#define APART __attribute__((noinline))
 #else
 #define RARE
+#define APART
 #endif
 
 typedef enum {
@@ -65,6 +67,7 @@ struct CbInstance {
 
     /* Saved with `memory`. */
     double *peak, *noise;   /* For each state: its largest size, and its rate's rounding error. */
+    double *amplitude;      /* For each state, its size of late. */
     double *slopes;         /* For each input, its derivatives at the step's start. */
     double *input_rates;    /* As they were at the crossing that is being handled. */
     double *z;              /* What `watch` gave at the current time. */

@@ -6,6 +6,11 @@
 #define LEAST_PATIENCE 8
 #define MOST_PATIENCE 128
 
+/* A state that swings through zero keeps its amplitude meanwhile, and one that dies away loses it
+ * by this factor a step, down to this share of its peak. */
+#define FADING 0.99
+#define LEAST_AMPLITUDE 1e-3
+
 /* Stiffness depends on parameters and on the state, so it is judged by what each method achieves.
  * The implicit method gets a trial when the explicit one keeps cutting steps that are not far
  * below the fastest time constant. It stays while its longer steps pay for their cost. */
@@ -43,6 +48,13 @@ static void consider_explicit(Instance *s, double t) {
 static inline double step_factor(const Instance *s, double error) {
     if (s->memory->stiff) return error < 4e-5 ? 10 : larger(0.8 / sqrt(sqrt(error)), 0.2);
     return error < 1e-4 ? 5 : larger(0.8 * pow(error, -0.2), 0.1);
+}
+
+/* Whether an explicit step's factor would lie between 1 and what `next_step` asks for already.
+ * Most do, and this spares them the power. */
+static inline int bears_out(const Instance *s, double error, double h) {
+    const double ratio = 0.8 * h / s->memory->next_step, square = ratio * ratio;
+    return !s->memory->stiff && error < 0.3 && (ratio <= 0.16 || error >= square * square * ratio);
 }
 
 RARE static int fail_undefined(Instance *s, double t) {
@@ -98,8 +110,9 @@ static inline int start_from(Instance *s, double t) {
 static inline void accept(Instance *s) {
     const CbModel *m = &s->model;
     for (int i = 0; i < m->states.count; i++) {
-        s->x[i] = s->x_new[i];
-        s->peak[i] = larger(s->peak[i], fabs(s->x[i]));
+        const double size = fabs(s->x[i] = s->x_new[i]);
+        const double peak = s->peak[i] = larger(s->peak[i], size);
+        s->amplitude[i] = larger(larger(FADING * s->amplitude[i], size), LEAST_AMPLITUDE * peak);
     }
     for (int i = 0; i < m->integral_count; i++) s->v[m->integrals[i]] += s->gain[i];
 }
@@ -167,6 +180,7 @@ static inline Verdict try_step(Instance *s, Progress *p, double *t1) {
     const double h = *t1 - p->t;
     s->unsolved = NULL;
     const double error = attempt(s, p->t, *t1);
+    if (*t1 == p->target && !s->model.indicators.count && bears_out(s, error, h)) return ACCEPTED;
     double proposal = h * step_factor(s, error);
     Verdict verdict = ACCEPTED;
     if (error > 1) verdict = isinf(error) ? BROKEN : judge_inaccurate(s, p, *t1, &proposal);

@@ -22,7 +22,7 @@ static inline double *states(const Instance *s) { return s->v + s->model.states.
 /* The error allowed in state i. It follows the state's own size, so no unit needs tuning. */
 static inline double allowance(const Instance *s, int i, double x_new, double span) {
     /* The last term lets a state leave zero, where no relative error can be met. */
-    const double size = larger(larger(fabs(s->x[i]), fabs(x_new)), 1e-3 * s->peak[i]) + 1e-25;
+    const double size = larger(larger(fabs(s->x[i]), fabs(x_new)), s->amplitude[i]) + 1e-25;
     return s->memory->tolerance * size + span * s->noise[i];
 }
 

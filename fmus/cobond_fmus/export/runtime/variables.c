@@ -85,15 +85,26 @@ RARE static int set_any_values(Instance *s, const unsigned *references, size_t c
     return 1;
 }
 
+/* Returns 0, with nothing set, unless all are inputs. */
+static inline int set_inputs(Instance *s, const unsigned *references, size_t count,
+                             const double *values) {
+    const CbRange inputs = s->model.inputs;
+    double *v = s->v;
+    if (count == 1 && within(inputs, *references)) {
+        v[*references] = *values;
+    } else {
+        for (size_t i = 0; i < count; i++)
+            if (!within(inputs, references[i])) return 0;
+        for (size_t i = 0; i < count; i++) v[references[i]] = values[i];
+    }
+    s->memory->calculated = 0;
+    return 1;
+}
+
 /* Either all values are set, or none. */
 static inline int set_values(Instance *s, const unsigned *references, size_t count,
                              const double *values) {
-    for (size_t i = 0; i < count; i++)
-        if (!within(s->model.inputs, references[i]))
-            return set_any_values(s, references, count, values);
-    for (size_t i = 0; i < count; i++) s->v[references[i]] = values[i];
-    s->memory->calculated = 0;
-    return 1;
+    return set_inputs(s, references, count, values) || set_any_values(s, references, count, values);
 }
 
 static int check_derivative(const Instance *s, const unsigned *unknowns, size_t unknown_count,
