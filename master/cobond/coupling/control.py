@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import math
 
-from cobond.coupling.parts import Attempt, Run, Verdict
+from cobond.coupling.parts import Attempt, Band, Run, Verdict
 
-_SAFETY = 0.8
-_GENTLE = _SAFETY**0.3
+_AIM = 0.8
+"""The load that steps are steered to. A step's load is its share of the longest that would pass."""
+_LIGHTEST, _HEAVIEST = 0.7, 0.95
+"""Between these loads the step is left as it is."""
+_AGEING = 1.5
+"""Until the run is this many times as old."""
+_WIDENING, _WIDEST = 0.85, 0.45
+"""The lower bound falls by this factor whenever a longer step proved premature, as far as this."""
 MOST_SHRINKING = 0.2
 _MOST_GROWTH = 2.5
 _TINY = 1e-10
-_new = tuple.__new__
 
 _CONSTANTS = 30
 """The errors of this many time constants may add up."""
@@ -28,35 +33,63 @@ class PredictionControl:
     A step's error is made again in each of the system's time constants, and where damping is
     light the errors add up. A step that just meets the tolerance shows how long that time constant
     is, so each step gets the share of the tolerance that its time constant has of the run.
+
+    Each verdict has a band, within which the step stays as it is. Following an error that only
+    swings with the signals would gain nothing, so the band widens until such swings fit in it.
     """
 
     def __init__(self, tolerance: float) -> None:
         self._tolerance = tolerance
-        self._last_ratio = self._order = 1.0
-        self._stretch = 1 / tolerance
+        self._last_load, self._last_end = 1.0, math.inf
+        self._lightest, self._least_error = _LIGHTEST, 0.0
+        self._was_light = False
+        """The band was last left downwards."""
 
     def begin(self, run: Run) -> float | None:
         self._start, self._rate = run.start_time, _CONSTANTS / (run.stop_time - run.start_time)
         return None
 
+    def _allowance(self, age: float, step: float, order: float) -> float:
+        share = step * self._tolerance ** (-1 / order) * (self._rate + _EARLY / age)
+        if order == 1:
+            # Error and share would shrink alike with the step, so none would ever be enough.
+            share = math.sqrt(_HELD * share)
+        return self._tolerance * (1.0 if share > 1 else max(share, _LEAST_SHARE))
+
     def judge(self, attempt: Attempt) -> Verdict:
         time, step, error, order = attempt
-        if order != self._order:
-            self._order, self._stretch = order, self._tolerance ** (-1 / order)
-        time_constant = step * self._stretch
-        if order == 1:
-            # Here error and share would shrink alike with the step, so none would ever be enough.
-            time_constant = _HELD * step / (error + _TINY * self._tolerance)
-        share = time_constant * (self._rate + _EARLY / (time + step - self._start))
-        share = 1.0 if share > 1 else share if share > _LEAST_SHARE else _LEAST_SHARE
-        ratio = error / (share * self._tolerance) + _TINY
-        if ratio > 1:
-            return Verdict(False, step * max(MOST_SHRINKING, _SAFETY * ratio ** (-1 / order)))
-        growth = _GENTLE * ratio ** (-0.7 / order) * self._last_ratio ** (0.4 / order)
-        self._last_ratio = ratio if ratio > 1e-2 else 1e-2
-        step *= growth if growth < _MOST_GROWTH else _MOST_GROWTH
-        # The plain constructor of a tuple takes half the time of Verdict's own.
-        return _new(Verdict, (True, step))
+        age = time + step - self._start
+        # At order 1 the allowance grows with the root of the step, which is too much to ignore.
+        power = 0.5 if order == 1 else order
+        load = (error / self._allowance(age, step, order) + _TINY) ** (1 / power)
+        has_coasted, self._last_end = time > self._last_end + step / 2, time + step
+        if load > 1:
+            self._was_light, self._last_end = False, time
+            return Verdict(False, step * max(MOST_SHRINKING, _AIM / load))
+        if has_coasted and self._is_falling(error, load):
+            growth = (_AIM / load) ** 0.8
+        else:
+            growth = (_AIM / load) ** 0.3 * (self._last_load / load) ** 0.4
+        self._last_load = max(load * growth if has_coasted else load, 1e-2 ** (1 / order))
+        step *= min(growth, _MOST_GROWTH)
+        allowance = self._allowance(_AGEING * age, step, order)
+        self._least_error = allowance * self._lightest**power
+        until = self._start + _AGEING * age
+        return Verdict(True, step, Band(self._least_error, allowance * _HEAVIEST**power, until))
+
+    def _is_falling(self, error: float, load: float) -> bool:
+        """Learn from how the band was left. Twice downwards is a trend, down and up a swing."""
+        was_light = self._was_light
+        if error < self._least_error:
+            self._was_light = True
+            if was_light:
+                self._lightest = min(self._lightest / math.sqrt(_WIDENING), _LIGHTEST)
+            return was_light
+        if load > _HEAVIEST**2:
+            self._was_light = False
+            if was_light:
+                self._lightest = max(self._lightest * _WIDENING, _WIDEST)
+        return False
 
 
 class Ecco:
@@ -86,6 +119,6 @@ class Ecco:
             squares.append((residual * step / (self._tolerance * scale)) ** 2 if scale else 0.0)
         error = math.sqrt(sum(squares) / max(len(squares), 1)) + _TINY
         order = attempt.order + 1
-        growth = _SAFETY * error ** (-0.7 / order) * self._last_error ** (0.4 / order)
+        growth = _AIM * error ** (-0.7 / order) * self._last_error ** (0.4 / order)
         self._last_error = error
         return Verdict(True, step * min(max(growth, MOST_SHRINKING), 1.5))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from time import perf_counter
 
 from cobond.coupling.arrivals import Cut
 from cobond.coupling.memory import Register
@@ -14,6 +15,8 @@ from cobond.errors import SimulationError
 R = Register
 
 _KEPT_STEPS = 4000
+_SLICE = 0.05
+"""Python looks in about this often, in seconds, so that Ctrl-C is answered."""
 _MOST_REACH = 30
 """How many times longer than the last step the next may be, and still go on from its history."""
 
@@ -37,8 +40,9 @@ class Driver(ABC):
         self.settings, self.labels = stepper.planner.settings, stepper.wiring.labels
         self.rejected = 0
         self.step_sizes: list[tuple[float, float]] = []
-        self.next_checkpoint = 1.0
         self._stride = 1
+        self.next_checkpoint = 1.0
+        self._last_checkpoint = (0.0, perf_counter())
         self._last_cut = -1.0
         """The number of the last step that was cut short."""
         self._next_timing = 1.0
@@ -100,24 +104,33 @@ class Driver(ABC):
         self.arrivals.is_foreseen = True
         self.attempt_crossing(end)
         self.stepper.accept()
-        self.checkpoint()
+        self.after_steps()
 
-    def checkpoint(self) -> None:
-        """The chores due after some of the accepted steps."""
-        r, crew = self.r, self.stepper.crew
-        for observer in self.observers:
-            observer.observe(self.view)
-        steps = r[R.STEPS]
-        if steps >= len(self.step_sizes) * self._stride:
+    def after_steps(self) -> None:
+        if self.r[R.STEPS] >= self.next_checkpoint:
+            self.checkpoint()
+
+    def note_step(self) -> None:
+        """For the report: few enough, and spread over the run."""
+        r = self.r
+        if r[R.STEPS] >= len(self.step_sizes) * self._stride:
             self.step_sizes.append((r[R.TIME], r[R.STEP]))
             if len(self.step_sizes) >= _KEPT_STEPS:
                 self.step_sizes, self._stride = self.step_sizes[::2], 2 * self._stride
+
+    def checkpoint(self) -> None:
+        """The chores due when the steps reach `next_checkpoint`. None of them changes a result."""
+        r, crew = self.r, self.stepper.crew
+        for observer in self.observers:
+            observer.observe(self.view)
+        steps, now = r[R.STEPS], perf_counter()
         # Time the members at three early steps, and then ever more rarely.
         crew.is_timing = steps >= self._next_timing
-        self._next_timing = (
-            (steps + 1 if steps < 3 else 8 * steps) if crew.is_timing else self._next_timing
-        )
+        if crew.is_timing:
+            self._next_timing = steps + 1 if steps < 3 else 8 * steps
         r[R.FORK] = float(crew.is_needed)
         self.stepper.rows.flush_if_stale()
-        is_urgent = self.observers or crew.is_timing or steps < 32
-        self.next_checkpoint = steps + (1 if is_urgent else max(self._stride, 16))
+        taken, seconds = steps - self._last_checkpoint[0], now - self._last_checkpoint[1]
+        self._last_checkpoint = (steps, now)
+        count = min(self._next_timing - steps, int(_SLICE * taken / (seconds + 1e-9)))
+        self.next_checkpoint = steps + (1 if self.observers or crew.is_timing else max(count, 1))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from time import perf_counter
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from cobond.coupling.roles import is_multiple
 R = Register
 
 _SHORTEST_BATCH, _LONGEST_BATCH = 8, 8192
-_SLICE = 0.05
-"""Python looks in about this often, in seconds, so that Ctrl-C is answered."""
 _ROUGH = 0.05
 """A prediction error, as a share of the range, at which a signal is no longer resolved."""
 _DIVERGED = 1e4
@@ -26,11 +23,10 @@ _DIVERGED = 1e4
 class FixedDriver(Driver):
     def begin(self, step: float, is_rigid: bool) -> None:
         self.step, self.is_rigid = step, is_rigid
-        self.r[R.FIXED_STEP] = step
+        self.r[R.BATCH_STEP] = step
         self.depth = 4 if self.stepper.planner.keeps_history else 1
         self.batch, self.left = _SHORTEST_BATCH, _SHORTEST_BATCH
         """The degree is chosen, and stability checked, after each batch."""
-        self._slice = 1
         signals = self.stepper.wiring.signals
         self.ranges, self.growth = np.zeros(signals), np.ones(signals)
         self.spurts = np.zeros(signals, int)
@@ -71,7 +67,8 @@ class FixedDriver(Driver):
             self.left -= int(r[R.STEPS] - steps)
             if self.left <= 0 or self.arrivals.needs_attention or r[R.TIME] >= limit - snap:
                 self._review()
-            self.checkpoint()
+            self.note_step()
+            self.after_steps()
 
     def _accept(self, is_telling: bool) -> None:
         r = self.r
@@ -81,14 +78,9 @@ class FixedDriver(Driver):
             r[R.WORST0 + degree] = max(r[R.WORST0 + degree], r[R.ERROR0 + degree])
 
     def _run_batch(self, grid: int, count: int) -> None:
-        r, stepper, (first, last) = self.r, self.stepper, self.stepper.plan.fixed
+        r, stepper, (first, last) = self.r, self.stepper, self.stepper.plan.batch
         r[R.GRID] = float(grid)
-        count = 1 if r[R.FORK] else min(count, self._slice)
-        began = perf_counter()
-        index = stepper.engine_run(first, last, count)
-        self._slice = max(
-            1, min(4 * self._slice, int(_SLICE * count / (perf_counter() - began + 1e-9)))
-        )
+        index = stepper.engine_run(first, last, min(count, int(self.next_checkpoint - r[R.STEPS])))
         stepper.is_dirty = True
         try:
             stepper.resume(index, last)
@@ -102,7 +94,7 @@ class FixedDriver(Driver):
         if self.depth == 1 and len(self.ranges):
             swings = planes[Plane.SWING, : len(self.ranges)]
             shares = swings / np.maximum(self.stepper.memory.scales(slice(len(swings))), 1e-300)
-            r[R.WORST0], r[R.CULPRIT0], swings[:] = shares.max(), float(shares.argmax()), 0.0
+            r[R.WORST0], planes[Plane.MISS, : len(shares)], swings[:] = shares.max(), shares, 0.0
         errors = r[R.WORST0 : R.WORST0 + self.depth].tolist()
         if not any(errors) or self.arrivals.has_jumped:
             errors = [0.0] * self.depth
@@ -111,8 +103,8 @@ class FixedDriver(Driver):
         self.stepper.memory.cells[R.WORST0 : R.WORST3 + 1] = 0.0
         r[R.DEGREE] = float(self.predictor.choose(errors))
         # At first every change is all the range that a signal has had.
-        if r[R.TIME] - self.timing.start > self.timing.duration / 2:
-            self.worst = max(self.worst, (error, int(r[R.CULPRIT0 + used]), r[R.TIME]))
+        if error > self.worst[0] and r[R.TIME] - self.timing.start > self.timing.duration / 2:
+            self.worst = (error, self.stepper.culprit(), r[R.TIME])
         if r[R.DEGREE] < used:
             self.batch = _SHORTEST_BATCH
             self.left = min(self.left, self.batch)

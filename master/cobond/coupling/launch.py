@@ -66,7 +66,8 @@ class Launch:
         self.strategy = strategy.choose(wiring, settings, self.stuck, self._parts)
         iterates = self.strategy.scheme.iterates
         saves = not self.stuck and (may_reject or iterates)
-        planner = Planner(wiring, settings, self.strategy.stages, iterates, saves)
+        is_watched = self._parts != Parts() or settings.control == "ecco"
+        planner = Planner(wiring, settings, self.strategy.stages, iterates, saves, is_watched)
         plan = planner.plan()
         memory = self._memory(plan)
         if settings.engine == "fmpy":

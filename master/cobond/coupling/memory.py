@@ -6,14 +6,16 @@ input has a slot, which is its index in every plane. `engine/kernel.h` repeats t
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-class Register(IntEnum):
+class Register:
+    """Plain numbers, which Python 3.11 looks up five times faster than an enumeration's."""
+
     TIME = 0
     """The last accepted point."""
     END = 1
@@ -25,49 +27,55 @@ class Register(IntEnum):
     AGE1 = 5
     """How long before TIME the earlier points lie."""
     AGE2 = 6
-    ERROR0 = 7
+    STEPS = 7
+    ERROR0 = 8
     """The largest scaled gap between a signal and its prediction, for each degree."""
-    ERROR1 = 8
-    ERROR2 = 9
-    ERROR3 = 10
-    CULPRIT0 = 11
-    """The slot that had it."""
-    CULPRIT1 = 12
-    CULPRIT2 = 13
-    CULPRIT3 = 14
-    WORST0 = 15
+    ERROR1 = 9
+    ERROR2 = 10
+    ERROR3 = 11
+    WORST0 = 12
     """The largest of each error since Python last cleared it."""
-    WORST1 = 16
-    WORST2 = 17
-    WORST3 = 18
-    MEAN_SPREAD = 19
+    WORST1 = 13
+    WORST2 = 14
+    WORST3 = 15
+    SPREAD = 16
     """The largest scaled change of a signal that some FMU takes as its mean over the step."""
-    STEPS = 20
-    START = 21
-    FIXED_STEP = 22
-    GRID = 23
-    """TIME is START + GRID * FIXED_STEP, whenever it lies on that grid."""
-    RESTART = 24
+    BATCH_STEP = 17
+    """The length of the steps in a batch."""
+    BATCH_UNTIL = 18
+    """Under a tolerance, a batch leaves room for one more step before this."""
+    LEAST_ERROR = 19
+    """It goes on while the error of DEGREE, and SPREAD, are within these bounds."""
+    MOST_ERROR = 20
+    LEAST_SPREAD = 21
+    MOST_SPREAD = 22
+    START = 23
+    GRID = 24
+    """With a fixed step, TIME is START + GRID * BATCH_STEP, whenever it lies on that grid."""
+    RESTART = 25
     """When the history began."""
-    GRACE = 25
+    GRACE = 26
     """For this long after RESTART, steps are too short to matter, and show nothing."""
-    YOUTH = 26
+    YOUTH = 27
     """For this long after RESTART, a signal that is taking off is expected to grow further."""
-    SOURCE_FROM = 27
+    SOURCE_FROM = 28
     """Formulas and tables are read within this span, in which none of them jumps."""
-    SOURCE_TO = 28
-    INTERVAL = 29
-    ROW = 30
+    SOURCE_TO = 29
+    INTERVAL = 30
+    ROW = 31
     """The number of the next row."""
-    ROWS_UNTIL = 31
-    SNAP = 32
+    ROWS_UNTIL = 32
+    SNAP = 33
     """Times closer than this are one instant."""
-    PENDING = 33
+    PENDING = 34
     """How many rows wait in the buffer."""
-    FORK = 34
+    FORK = 35
     """Not zero: Python runs each stage's members, to time them or to use threads."""
-    CALL = 35
+    CALL = 36
     """The index of the operation that last called an FMU, or -1 outside the plan."""
+
+
+REGISTERS = Register.CALL + 1
 
 
 class Report(IntEnum):
@@ -82,39 +90,43 @@ class Report(IntEnum):
 class Plane(IntEnum):
     VALUE = 0
     """At END."""
-    CURVE0 = 1
+    CURVE0 = auto()
     """Over the step, as a polynomial in the time since TIME."""
-    CURVE1 = 2
-    CURVE2 = 3
-    CURVE3 = 4
-    HISTORY0 = 5
+    CURVE1 = auto()
+    CURVE2 = auto()
+    CURVE3 = auto()
+    HISTORY0 = auto()
     """Newton's divided differences over the accepted points, newest first."""
-    HISTORY1 = 6
-    HISTORY2 = 7
-    HISTORY3 = 8
-    PREVIOUS = 9
+    HISTORY1 = auto()
+    HISTORY2 = auto()
+    HISTORY3 = auto()
+    PREVIOUS = auto()
     """A discrete signal's value at the point before TIME."""
-    LOW = 10
-    HIGH = 11
-    FLOOR = 12
+    LOW = auto()
+    HIGH = auto()
+    FLOOR = auto()
     """A range that the signal is known to reach."""
-    NOISE = 13
+    NOISE = auto()
     """Gaps up to this size do not shrink with the step, and are ignored."""
-    GROWN = 14
+    GROWN = auto()
     """1 once the signal has stopped taking off."""
-    TAKEN = 15
+    TAKEN = auto()
     """The value that an input had inside its FMU at END."""
-    RAW = 16
+    RAW = auto()
     """An output for those inputs, before its feed-through is corrected; or an input's value
     over the first part of a split step."""
-    PINNED = 17
+    PINNED = auto()
     """1 where a source follows its line instead of its formula or table."""
-    LINE_VALUE = 18
-    LINE_SLOPE = 19
-    LINE_TIME = 20
-    SWING = 21
+    LINE_VALUE = auto()
+    LINE_SLOPE = auto()
+    LINE_TIME = auto()
+    SWING = auto()
     """The largest change in one step since Python last cleared it."""
-    INTEGRAL = 22
+    MEAN = auto()
+    """The mean of a signal's curve over the step."""
+    MISS = auto()
+    """The signal's own error, for DEGREE or the highest degree that the history allows."""
+    INTEGRAL = auto()
 
 
 LEAST_RANGE = 1e-3
@@ -123,20 +135,29 @@ ROUNDING = 2e-14
 """The share of a signal's magnitude that prediction can make of its rounding errors."""
 
 
+TINY_SCALE = 1e-300
+"""The scale of a signal that has always been zero."""
+BLOCK = 4
+"""The kernel works on up to this many slots at once."""
+
+
+def padded(count: int) -> int:
+    return count + -count % BLOCK
+
+
 def cells_needed(members: int, slots: int) -> int:
-    return len(Register) + members * len(Report) + slots * len(Plane)
+    return padded(REGISTERS + members * len(Report)) + padded(slots) * len(Plane)
 
 
 class Memory:
     def __init__(
         self, cells: NDArray[np.float64], rows: NDArray[np.float64], members: int, slots: int
     ) -> None:
-        first_plane = len(Register) + members * len(Report)
         self.cells, self.rows = cells, rows
-        self.reports = cells[len(Register) : first_plane].reshape(members, len(Report))
-        self.planes = cells[first_plane:].reshape(len(Plane), slots)
+        self.reports = cells[REGISTERS:][: members * len(Report)].reshape(-1, len(Report))
+        self.planes = cells[cells_needed(members, 0) :].reshape(len(Plane), padded(slots))
         # A memoryview reads one number four times faster than an array does.
-        self.registers: Any = cells[: len(Register)].data
+        self.registers: Any = cells[:REGISTERS].data
 
     def scales(self, slots: NDArray[np.intp] | slice | int) -> NDArray[np.float64]:
         """What errors in these signals are measured against, counting their newest values."""

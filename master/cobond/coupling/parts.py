@@ -44,7 +44,7 @@ class Step(Protocol):
 class Scheme(Protocol):
     name: str
     iterates: bool
-    """It calls `Step.repeat`. Otherwise fixed steps run in the kernel, without `attempt`."""
+    """It calls `Step.repeat`. Otherwise most steps run in the kernel, without `attempt`."""
 
     def stages(self, graph: Graph) -> Sequence[Sequence[str]]:
         """Who steps when. A stage's inputs follow the new outputs of the earlier stages."""
@@ -78,9 +78,20 @@ class Attempt(NamedTuple):
     """The power of the step with which the error grows."""
 
 
+class Band(NamedTuple):
+    """Errors, of the order just judged, that need no judging."""
+
+    least: float
+    most: float
+    until: float
+    """The time up to which that holds."""
+
+
 class Verdict(NamedTuple):
     accepted: bool
     next_step: float
+    band: Band | None = None
+    """While their errors lie in it, steps of that length are accepted unasked, in the kernel."""
 
 
 class BondPower(NamedTuple):

@@ -115,7 +115,13 @@ class Copy(NamedTuple):
 
 
 class Predict(NamedTuple):
-    """Curves that continue the history."""
+    """Curves that continue the history, for the first so many slots."""
+
+    continuous: int
+
+
+class Hold(NamedTuple):
+    """Curves that keep the last accepted value."""
 
     slots: Indices
 
@@ -127,17 +133,9 @@ class Interpolate(NamedTuple):
     slots: Indices
 
 
-class Mean(NamedTuple):
-    """Each curve's mean over the step."""
-
-    plane: int
-    slots: Indices
-
-
 class Final(NamedTuple):
-    """Each curve's value at END."""
+    """TAKEN = each curve's value at END."""
 
-    plane: int
     slots: Indices
 
 
@@ -161,7 +159,10 @@ class Source(NamedTuple):
 
 
 class SourceCurve(NamedTuple):
-    """The polynomial through a formula or table, at the step's Lobatto points."""
+    """The polynomial through a formula or table, at the step's Lobatto points.
+
+    From degree 1 on, it sets VALUE too.
+    """
 
     source: int
     slot: int
@@ -175,7 +176,7 @@ class Line(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """The error of each degree. Stops if a signal is not finite."""
+    """The error of each degree, and MISS. Stops if a signal is not finite."""
 
     signals: int
 
@@ -187,7 +188,7 @@ class Track(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """MEAN_SPREAD, from these signals."""
+    """SPREAD, from these signals."""
 
     slots: Indices
 
@@ -234,6 +235,17 @@ class Next(NamedTuple):
     """Put END on the next point of the fixed grid."""
 
 
+class Ahead(NamedTuple):
+    """Put END one BATCH_STEP on. Stops instead if that comes too near BATCH_UNTIL."""
+
+
+class Guard(NamedTuple):
+    """Stops if the error or SPREAD is out of its bounds, so that Python judges the step."""
+
+    compares: int
+    """Also stop if another degree did better."""
+
+
 class Watch(NamedTuple):
     """Gather WORST."""
 
@@ -277,8 +289,8 @@ Operation: TypeAlias = (
     | Linear
     | Copy
     | Predict
+    | Hold
     | Interpolate
-    | Mean
     | Final
     | Head
     | Accumulate
@@ -293,6 +305,8 @@ Operation: TypeAlias = (
     | Rows
     | Condition
     | Next
+    | Ahead
+    | Guard
     | Watch
     | Alarm
     | Fork
@@ -348,5 +362,5 @@ class Plan:
     """Try a step with inputs that end on VALUE."""
     commit: Program
     rows: Program
-    fixed: Program
-    """A whole step on the fixed grid, from Next to Watch."""
+    batch: Program
+    """A whole step that can be repeated: from Next to Watch, or from Ahead through Guard."""

@@ -38,9 +38,11 @@ class Planner:
         stages: Sequence[Sequence[int]],
         iterates: bool,
         saves: bool,
+        is_watched: bool,
     ) -> None:
+        """If `is_watched`, even the inputs that are taken as means get their curves."""
         self.wiring, self.settings, self.stages = wiring, settings, stages
-        self.iterates, self.saves = iterates, saves
+        self.iterates, self.saves, self._is_watched = iterates, saves, is_watched
         self.degree = highest_degree(settings)
         self.deliveries = deliveries(wiring, self.degree)
         self.stepping = sorted(member for stage in stages for member in stage)
@@ -78,9 +80,11 @@ class Planner:
         start, settle = self._start(), self._settle_event()
         read = add(self._read(list(wiring.all_readings())))
 
-        first = add([ops.Next()]).first
+        is_fixed, compares = self.settings.step is not None, self.settings.degree is None
+        first = add([ops.Next() if is_fixed else ops.Ahead()]).first
         saves = add(ops.Save(member) for member in self.stepping if self.saves)
         attempt = self._sweep(is_iteration=False)
+        add([] if is_fixed else [ops.Guard(compares)])
         commit = add(self._commit())
         if stop_when:
             slots = tuple(map(wiring.slot, stop_when.signals))
@@ -88,8 +92,8 @@ class Planner:
         columns = tuple(wiring.slot(column.signal) for column in wiring.system.columns)
         add([ops.Rows(wiring.continuous, columns)])
         commit = self.assembler.since(commit.first)
-        add([ops.Watch(self.settings.degree is None)] * self.keeps_history)
-        fixed = self.assembler.since(first)
+        add([ops.Watch(compares)] if is_fixed and self.keeps_history else [])
+        batch = self.assembler.since(first)
 
         iterate = self._sweep(is_iteration=True) if self.iterates else add()
         restore = add(ops.Restore(member) for member in self.stepping)
@@ -107,7 +111,7 @@ class Planner:
             iterate=iterate,
             commit=commit,
             rows=ops.Program(commit.last - 1 - bool(stop_when), commit.last),
-            fixed=fixed,
+            batch=batch,
         )
 
     def _settles(self, reading: Reading) -> bool:
@@ -125,9 +129,13 @@ class Planner:
     def _corrected(self, members: Iterable[int]) -> list[int]:
         return [m for m in members if self.wiring.roles[m].settling is Settling.DERIVATIVE]
 
-    def _sources(self) -> Operations:
+    def _sources(self, after_curves: bool = False) -> Operations:
         for number, slot in enumerate(self.wiring.sources):
-            yield ops.Source(number, slot)
+            if not (after_curves and self._source_degree(slot)):
+                yield ops.Source(number, slot)
+
+    def _source_degree(self, slot: int) -> int:
+        return self.degree if slot < self.wiring.continuous else 0
 
     def _read(self, readings: list[Reading]) -> Operations:
         yield from self.assembler.get(readings)
@@ -170,13 +178,10 @@ class Planner:
             self.assembler.echo(),
         )
 
-    def _curves(self, readings: list[Reading], through_value: bool) -> Operations:
+    def _interpolate(self, readings: list[Reading]) -> Operations:
+        # From degree 1 on, a curve starts where the last one ended, as the standard wants.
         smooth = slots_of(r for r in readings if r.variable.is_continuous)
-        if through_value:
-            # From degree 1 on, a curve starts where the last one ended, as the standard wants.
-            yield ops.Interpolate(min(self.degree, 1), smooth)
-        else:
-            yield ops.Predict(smooth)
+        yield ops.Interpolate(min(self.degree, 1), smooth)
 
     def _sweep(self, is_iteration: bool) -> ops.Program:
         add = self.assembler.add
@@ -184,28 +189,32 @@ class Planner:
         # Held inputs of a single stage are sums of the last accepted values, and need no curves.
         is_direct = self.degree == 0 and len(self.stages) == 1 and not is_iteration
         origin = Plane.HISTORY0 if is_direct else Plane.CURVE0
+        if is_iteration:
+            add(self._interpolate(self.coupled))
+        elif self.coupled and not is_direct:
+            add([ops.Predict(self.wiring.continuous)])
         add([ops.Line(slots_of(self._readings(self.alone)))], self._relay())
         if not is_direct:
-            add(self._curves(self.coupled, is_iteration), self._held_and_known())
+            add(self._held_and_known())
         stepped: set[int] = set()
         for stage in self.stages:
             stepped.update(stage)
             passed_on = [r for r in self._readings(stage) if self._is_passed_on(r, stepped)]
-            add(self._inputs(stage, origin), [ops.Fork(len(self.forks))])
+            add(self._inputs(stage, origin), *map(self._set, stage), [ops.Fork(len(self.forks))])
             wanted = {*passed_on, *self.settler.in_loops}
             self.forks.append(tuple((m, add(self._step(m, wanted))) for m in stage))
-            add(self._curves(passed_on, through_value=True))
+            add(self._interpolate(passed_on))
         add(self.assembler.sum(self._feeds(self.alone), origin, Plane.CURVE0, self.degree + 1))
-        add(self._sources(), map(ops.EnterEventMode, self.pausing), self.settler.operations)
+        add(self._sources(after_curves=True))
+        add(map(ops.EnterEventMode, self.pausing), self.settler.operations)
         add(self._finish(self.settler, self.pausing), self.assembler.echo(), self._estimate())
         return self.assembler.since(first)
 
     def _held_and_known(self) -> Operations:
         wiring = self.wiring
-        held = slots_of(r for r in self.coupled if not r.variable.is_continuous)
-        yield ops.Copy(Plane.HISTORY0, Plane.CURVE0, held)
+        yield ops.Hold(slots_of(r for r in self.coupled if not r.variable.is_continuous))
         for number, slot in enumerate(wiring.sources):
-            yield ops.SourceCurve(number, slot, self.degree if slot < wiring.continuous else 0)
+            yield ops.SourceCurve(number, slot, self._source_degree(slot))
 
     def _is_passed_on(self, reading: Reading, stepped: set[int]) -> bool:
         """Whether a later stage should see its new value."""
@@ -217,20 +226,22 @@ class Planner:
         return is_wanted and not is_off
 
     def _inputs(self, stage: Sequence[int], origin: Plane) -> Operations:
-        yield from self.assembler.sum(self._feeds(stage), origin, Plane.CURVE0, self.degree + 1)
+        means = self._feeds(stage, Delivery.MEAN)
+        feeds = self._feeds(stage)
+        if not self._is_watched:
+            feeds = [feed for feed in feeds if self.deliveries[feed] is not Delivery.MEAN]
+        yield from self.assembler.sum(feeds, origin, Plane.CURVE0, self.degree + 1)
+        yield from self.assembler.sum(means, Plane.MEAN, Plane.TAKEN)
         corrected = self._corrected(stage)
         curved = self._feeds(corrected, Delivery.CALLBACK, Delivery.DERIVATIVES, Delivery.SLOPES)
-        yield ops.Mean(Plane.TAKEN, slots_of(self._feeds(stage, Delivery.MEAN)))
         split = self._feeds(stage, Delivery.SPLIT)
-        yield ops.Final(Plane.TAKEN, slots_of(self._feeds(stage, Delivery.FINAL) + split + curved))
+        yield ops.Final(slots_of(self._feeds(stage, Delivery.FINAL) + split + curved))
         yield ops.Head(slots_of(split))
         yield ops.Copy(Plane.CURVE0, Plane.TAKEN, slots_of(self._feeds(corrected, Delivery.HELD)))
 
-    def _step(self, member: int, wanted: set[Reading]) -> Operations:
-        wiring, assembler = self.wiring, self.assembler
-        fmu = wiring.roles[member].member.fmu
+    def _set(self, member: int) -> Operations:
+        assembler, fmu = self.assembler, self.wiring.roles[member].member.fmu
         constant = self._feeds([member], Delivery.MEAN, Delivery.FINAL)
-        split = self._feeds([member], Delivery.SPLIT)
         starting = [
             feed
             for feed in self._feeds([member])
@@ -247,7 +258,11 @@ class Planner:
             names = (name for feed in feeds for name in fmu.extensions.slopes[feed.variable.name])
             references = tuple(fmu.variables[name].reference for name in names)
             yield ops.SetSlopes(member, True, references, slots_of(feeds), ())
-        if split:
+
+    def _step(self, member: int, wanted: set[Reading]) -> Operations:
+        wiring, assembler = self.wiring, self.assembler
+        fmu = wiring.roles[member].member.fmu
+        if split := self._feeds([member], Delivery.SPLIT):
             yield from assembler.set(split, Plane.RAW)
             yield ops.DoStep(member, ops.FIRST_PART)
             yield from assembler.set(split, Plane.TAKEN)

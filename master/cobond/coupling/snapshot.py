@@ -46,7 +46,7 @@ class Snapshots:
             *(driver, driver.scheme, driver.predictor, stepper.arrivals, *stepper.loops),
             *(events, events.timetable, *events.tickers),
             *(
-                (driver.control, driver.jumps, driver.rounding)
+                (driver.control, driver.coast, driver.jumps, driver.rounding)
                 if isinstance(driver, AdaptiveDriver)
                 else ()
             ),

@@ -97,6 +97,10 @@ class Stepper:
         scales = self.memory.scales(self._coupled)
         return np.where(scales > 0, scales, 1.0)
 
+    def culprit(self) -> int:
+        """The slot of the signal that missed its prediction most."""
+        return int(self.memory.planes[P.MISS, : self.wiring.signals].argmax())
+
     def accept(self) -> None:
         self.is_dirty = False
         first, last = self.plan.commit

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -13,31 +14,31 @@ class Timing:
     fineness: float = 1e-11
     """The shortest step, as a share of the run."""
 
-    @property
+    @cached_property
     def duration(self) -> float:
         return self.stop - self.start
 
-    @property
+    @cached_property
     def snap(self) -> float:
         """Times closer than this differ only by rounding."""
         return 8 * math.ulp(max(abs(self.start), abs(self.stop)))
 
-    @property
+    @cached_property
     def instant(self) -> float:
         """The step that crosses an event, and the first step of a cold start."""
         return max(self.fineness * self.duration, 8 * self.snap)
 
-    @property
+    @cached_property
     def resolution(self) -> float:
         """A change that no longer step than this resolves is taken for a jump."""
         return 100 * self.instant
 
-    @property
+    @cached_property
     def grace(self) -> float:
         """A cold start's steps go unjudged for this long: its first predictions mean nothing."""
         return 1000 * self.instant
 
-    @property
+    @cached_property
     def youth(self) -> float:
         """A signal that leaves zero like a high power of time is expected to for this long.
 

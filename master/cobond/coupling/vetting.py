@@ -26,7 +26,9 @@ def solver_tolerance(role: Role, settings: Settings) -> float | None:
     is_known = role.is_ours or role.is_exchange
     if settings.tolerance is None:
         return 1e-10 if is_known else role.member.fmu.experiment.tolerance
-    return min(max(1e-4 * settings.tolerance, 1e-12 if is_known else 1e-10), 1e-6)
+    # Ours keep a solution of a higher order than the one that they estimate the error of.
+    share = 1e-3 if role.is_ours and role.period is None and not role.is_exchange else 1e-4
+    return min(max(share * settings.tolerance, 1e-12 if is_known else 1e-10), 1e-6)
 
 
 class Vetting:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from cobond.coupling.memory import padded
 from cobond.coupling.roles import Role, Settling
 from cobond.coupling.sources import Formula, Table
 from cobond.importer.description import Port, Variable
@@ -66,7 +67,7 @@ def _kept_values(member: Member, variable: Variable) -> list[float]:
 
 
 class Wiring:
-    """Slots hold the continuous signals, then the discrete ones, then the inputs, then scratch."""
+    """Slots hold the continuous signals, the discrete ones, padding, the inputs, then scratch."""
 
     def __init__(self, system: System, roles: tuple[Role, ...]) -> None:
         self.system, self.roles = system, roles
@@ -82,6 +83,7 @@ class Wiring:
         self._signals: dict[Signal, int] = {}
         self._place_signals(links)
         self.signals = len(self.labels)
+        self.labels += [""] * (padded(self.signals) - self.signals)
         self._place_feeds(links)
 
     def variable(self, signal: Signal) -> Variable:
@@ -147,6 +149,10 @@ class Wiring:
         return self.feeds[number][target.variable]
 
     def _place_feeds(self, links: list[Link]) -> None:
+        # Side by side, a member's inputs can be set without being copied.
+        targets = [drive.target for drive in self.system.drives] + [link.target for link in links]
+        for target in sorted(targets, key=lambda signal: self.index[signal.member]):
+            self._feed(target)
         for drive in self.system.drives:
             terms = ((self.slot(drive.target), 1.0),)
             self._feed(drive.target).sums[drive.target.element] = (0.0, terms)

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from cobond.coupling import plan as ops
-from cobond.coupling.memory import LEAST_RANGE, ROUNDING, Memory, Plane, Register
+from cobond.coupling.memory import LEAST_RANGE, ROUNDING, TINY_SCALE, Memory, Plane, Register
 from cobond.coupling.sources import Formula
 
 R, P = Register, Plane
@@ -24,6 +24,12 @@ class Arithmetic:
     def _set_curve(self, j: int, *coefficients: float) -> None:
         for degree, coefficient in enumerate(coefficients):
             self.p[P.CURVE0 + degree][j] = coefficient
+        self.p[P.MEAN][j] = self._mean(j)
+
+    def _mean(self, j: int) -> Any:
+        c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
+        h = self.r[R.STEP]
+        return (c0 + c1 * (h * 0.5)) + (c2 * (h * h * (1 / 3)) + c3 * (h * h * h * 0.25))
 
     def Linear(self, op: ops.Linear) -> None:
         for n in range(op.planes):
@@ -40,9 +46,13 @@ class Arithmetic:
 
     def Predict(self, op: ops.Predict) -> None:
         degree, a1, a2 = self.r[R.DEGREE], self.r[R.AGE1], self.r[R.AGE2]
-        for j in op.slots:
+        for j in range(op.continuous):
             d0, d1, d2, d3 = (self.p[P.HISTORY0 + n][j] if degree >= n else 0.0 for n in range(4))
             self._set_curve(j, d0, d1 + a1 * (d2 + a2 * d3), d2 + (a1 + a2) * d3, d3)
+
+    def Hold(self, op: ops.Hold) -> None:
+        for j in op.slots:
+            self._set_curve(j, self.p[P.HISTORY0][j], 0.0, 0.0, 0.0)
 
     def Interpolate(self, op: ops.Interpolate) -> None:
         r, p = self.r, self.p
@@ -60,29 +70,20 @@ class Arithmetic:
             else:
                 self._set_curve(j, d0, e1 - h * (e2 + a1 * e3), e2 + (a1 - h) * e3, e3)
 
-    def _mean(self, j: int, h: float) -> Any:
-        c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
-        return c0 + h * (c1 / 2 + h * (c2 / 3 + h * c3 / 4))
-
-    def Mean(self, op: ops.Mean) -> None:
-        for j in op.slots:
-            self.p[op.plane][j] = self._mean(j, self.r[R.STEP])
-
     def Final(self, op: ops.Final) -> None:
         h = self.r[R.STEP]
         for j in op.slots:
             c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
-            self.p[op.plane][j] = c0 + h * (c1 + h * (c2 + h * c3))
+            self.p[P.TAKEN][j] = c0 + h * (c1 + h * (c2 + h * c3))
 
     def Head(self, op: ops.Head) -> None:
         for j in op.slots:
-            mean = self._mean(j, self.r[R.STEP])
-            self.p[P.RAW][j] = (mean - ops.TAIL * self.p[P.TAKEN][j]) / (1 - ops.TAIL)
+            self.p[P.RAW][j] = (self._mean(j) - ops.TAIL * self.p[P.TAKEN][j]) / (1 - ops.TAIL)
 
     def Accumulate(self, op: ops.Accumulate) -> None:
         h = self.r[R.STEP]
         for j in op.slots:
-            self.p[P.INTEGRAL][j] += h * self._mean(j, h)
+            self.p[P.INTEGRAL][j] += h * self._mean(j)
 
     def _on_line(self, j: int, time: float) -> Any:
         p = self.p
@@ -107,13 +108,14 @@ class Arithmetic:
         s1, s2 = (0.5 if op.degree == 2 else 0.27639320225002106) * h, 0.7236067977499789 * h
         e1 = e2 = e3 = 0.0
         if op.degree >= 1:
-            e1 = (self._source_at(op, self.r[R.END]) - y0) / h
+            self.p[P.VALUE][op.slot] = y1 = self._source_at(op, self.r[R.END])
+            e1 = (y1 - y0) / h
         if op.degree >= 2:
             e2 = ((self._source_at(op, time + s1) - y0) / s1 - e1) / (s1 - h)
         if op.degree >= 3:
             e3 = (((self._source_at(op, time + s2) - y0) / s2 - e1) / (s2 - h) - e2) / (s2 - s1)
         self._set_curve(op.slot, y0, e1 - h * (e2 - s1 * e3), e2 - (h + s1) * e3, e3)
-        return math.isnan(e1 + e2 + e3)
+        return not math.isfinite(e1 + e2 + e3)
 
     def Condition(self, op: ops.Condition) -> bool:
         formula = self.sources[op.source]
@@ -131,8 +133,11 @@ class Arithmetic:
         return ratio * ratio * math.sqrt(ratio)
 
     def _youth(self) -> tuple[float, float]:
-        ratio = self.r[R.YOUTH] / (self.r[R.END] - self.r[R.RESTART])
-        return (self._take_off_pace(), ratio * ratio * ratio) if ratio > 1 else (0.0, 0.0)
+        age = self.r[R.END] - self.r[R.RESTART]
+        if age >= self.r[R.YOUTH]:
+            return 0.0, 0.0
+        ratio = self.r[R.YOUTH] / age
+        return self._take_off_pace(), ratio * ratio * ratio
 
     def _scale(self, j: int, pace: float, boost: float) -> tuple[float, float]:
         """A signal's scale, and the gap that it is allowed for nothing."""
@@ -142,7 +147,7 @@ class Arithmetic:
         magnitude, extent = max(-low, high), high - low
         if boost > 0 and not p[P.GROWN][j] and extent > (old_high - old_low) * pace:
             extent *= boost
-        scale = max(extent, LEAST_RANGE * magnitude, p[P.FLOOR][j])
+        scale = max(extent, LEAST_RANGE * magnitude, p[P.FLOOR][j], TINY_SCALE)
         return scale, p[P.NOISE][j] + ROUNDING * magnitude
 
     def Estimate(self, op: ops.Estimate) -> bool:
@@ -151,6 +156,7 @@ class Arithmetic:
         w1, w2 = w0 + r[R.AGE1], w0 + r[R.AGE2]
         r0, r1, r2 = 1 / w0, 1 / w1, 1 / w2
         youth, errors = self._youth(), [0.0] * 4
+        used = int(min(r[R.DEGREE], r[R.POINTS] - 1))
         for j in range(op.signals):
             change = p[P.VALUE][j] - p[P.HISTORY0][j]
             if not math.isfinite(change):
@@ -160,10 +166,8 @@ class Arithmetic:
             g2 = g1 * r1 - p[P.HISTORY2][j]
             g3 = g2 * r2 - p[P.HISTORY3][j]
             gaps = (abs(change), abs(g1) * w0, abs(g2) * (w0 * w1), abs(g3) * (w0 * w1 * w2))
-            for degree in range(4):
-                excess = gaps[degree] - allowance
-                if excess > errors[degree] * scale:
-                    errors[degree], r[R.CULPRIT0 + degree] = excess / scale, j
+            misses = [(gap - allowance) * (1 / scale) for gap in gaps]
+            errors, p[P.MISS][j] = list(map(max, errors, misses)), misses[used]
         for degree, error in enumerate(errors):
             r[R.ERROR0 + degree] = error
         return False
@@ -180,10 +184,9 @@ class Arithmetic:
         youth, largest = self._youth(), 0.0
         for j in op.slots:
             scale, allowance = self._scale(j, *youth)
-            excess = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j]) - allowance
-            if excess > largest * scale:
-                largest = excess / scale
-        self.r[R.MEAN_SPREAD] = largest
+            change = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j])
+            largest = max(largest, (change - allowance) * (1 / scale))
+        self.r[R.SPREAD] = largest
 
     def Commit(self, op: ops.Commit) -> None:
         r, p = self.r, self.p
@@ -238,8 +241,26 @@ class Arithmetic:
     def Next(self, op: ops.Next) -> None:
         r = self.r
         r[R.GRID] += 1
-        r[R.END] = r[R.START] + r[R.GRID] * r[R.FIXED_STEP]
-        r[R.STEP] = r[R.FIXED_STEP]
+        r[R.END] = r[R.START] + r[R.GRID] * r[R.BATCH_STEP]
+        r[R.STEP] = r[R.BATCH_STEP]
+
+    def Ahead(self, op: ops.Ahead) -> bool:
+        r = self.r
+        if r[R.TIME] + 2 * r[R.BATCH_STEP] >= r[R.BATCH_UNTIL]:
+            return True
+        r[R.END] = r[R.TIME] + r[R.BATCH_STEP]
+        r[R.STEP] = r[R.END] - r[R.TIME]
+        return False
+
+    def Guard(self, op: ops.Guard) -> bool:
+        r = self.r
+        error = r[R.ERROR0 + int(r[R.DEGREE])]
+        if op.compares and min(r[R.ERROR0 : R.ERROR3 + 1]) < error:
+            return True
+        return not (
+            r[R.LEAST_ERROR] <= error <= r[R.MOST_ERROR]
+            and r[R.LEAST_SPREAD] <= r[R.SPREAD] <= r[R.MOST_SPREAD]
+        )
 
     def Watch(self, op: ops.Watch) -> bool:
         r, used = self.r, int(self.r[R.DEGREE])

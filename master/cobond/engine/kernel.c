@@ -10,78 +10,65 @@ enum { GO, STOP };
 /* The loop at the end stays in registers only if the rarer operations are kept out of it. */
 #define OUT_OF_LINE __attribute__((noinline))
 
+#include "kernel_lanes.h"
+
 #include "kernel_calls.h"
 #include "kernel_curves.h"
 #include "kernel_history.h"
 #include "kernel_sources.h"
 
-static OUT_OF_LINE int execute(const Kernel *k, const Operation *op)
+/* To be called once the members have their instances. */
+EXPORT void cobond_link(const Kernel *k)
 {
-    double *r = k->registers;
-    switch ((enum Kind)op->kind) {
-    case Linear: return linear(k, op);
-    case Copy: return copy(k, op);
-    case Predict: return predict(k, op);
-    case Interpolate: return interpolate(k, op);
-    case Mean: return mean(k, op);
-    case Final: return final(k, op);
-    case Head: return head(k, op);
-    case Accumulate: return accumulate(k, op);
-    case Source: return source(k, op);
-    case SourceCurve: return source_curve(k, op);
-    case Line: return line(k, op);
-    case Estimate: return estimate(k, op);
-    case Track: return track(k, op);
-    case Spread: return spread(k, op);
-    case Commit: return commit(k, op);
-    case Power: return power(k, op);
-    case Rows: return rows(k, op);
-    case Condition: return condition(k, op);
-    case Watch: return watch(k, op);
-    case Next:
-        r[GRID] += 1;
-        r[END] = r[START] + r[GRID] * r[FIXED_STEP];
-        r[STEP] = r[FIXED_STEP];
-        return GO;
-    case Alarm: return k->plane[VALUE][op->number[1]] > NO_EVENT;
-    case Fork: return r[FORK] != 0;
-    default: return STOP;
-    }
+    for (size_t i = 0; i < k->operation_count; i++) k->shortcuts[i] = shortcut(k, i);
 }
+
+#define DO(operation) if (operation) return (int)c->index; continue
 
 /* Returns the index of the operation that stopped, or -1 after all the repeats. */
 EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
 {
-    const Operation *const operations = k->operations;
-    Member *const members = k->members;
-    volatile double *current = k->registers + CALL;
+    double *const r = k->registers;
+    const Shortcut *const end = k->shortcuts + last;
     for (; repeats > 0; repeats--) {
-        for (int index = first; index < last; index++) {
-            const Operation *op = operations + index;
-            if (op->kind > Correct) {
-                if (execute(k, op)) return index;
-                continue;
+        for (const Shortcut *c = k->shortcuts + first; c < end; c++) {
+            if (c->way >= ACCESS2) {
+                c = take_shortcuts(k, c, end);
+                if (c == end) break;
+                if (c->way >= ACCESS2) return (int)c->index;
             }
-            Member *member = members + op->number[0];
-            *current = index;
-            if (!member->instance) return index;
-            /* A member's Set, DoStep and Get mostly come in a row, and are taken in one go. */
-            if (op->kind == Set && op->direct) {
-                if (access_directly(member, member->set[Float64], op)) return index;
-                if (index + 1 == last || op[1].kind != DoStep || op[1].number[0] != op->number[0])
-                    continue;
-                op++, *current = ++index;
+            const Operation *op = c->operation;
+            switch (c->way) {
+            case Linear: DO(linear(k, op));
+            case Copy: DO(copy(k, op));
+            case Predict: DO(predict(k, op));
+            case Hold: DO(hold(k, op));
+            case Interpolate: DO(interpolate(k, op));
+            case Final: DO(final(k, op));
+            case Head: DO(head(k, op));
+            case Accumulate: DO(accumulate(k, op));
+            case Source: DO(source(k, op));
+            case SourceCurve: DO(source_curve(k, op));
+            case Line: DO(line(k, op));
+            case Estimate: DO(estimate(k, op));
+            case Track: DO(track(k, op));
+            case Spread: DO(spread(k, op));
+            case Commit: DO(commit(k, op));
+            case Power: DO(power(k, op));
+            case Rows: DO(rows(k, op));
+            case Condition: DO(condition(k, op));
+            case Next: DO(next(r));
+            case Ahead: DO(ahead(r));
+            case Guard: DO(guard(r, op));
+            case Watch: DO(watch(r, op));
+            case Alarm: DO(k->plane[VALUE][op->number[1]] > NO_EVENT);
+            case Fork: DO(r[FORK] != 0);
+            case Solve:
+            case Relay: DO(STOP);
+            default: *(volatile double *)(r + CALL) = c->index; DO(call(k, op));
             }
-            if (op->kind == DoStep) {
-                if (do_step(k, member, op->number[1])) return index;
-                if (index + 1 == last || op[1].kind != Get || op[1].number[0] != op->number[0])
-                    continue;
-                op++, *current = ++index;
-            }
-            if (op->direct ? access_directly(member, member->get[Float64], op) : call(k, member, op))
-                return index;
         }
     }
-    *current = -1;
+    r[CALL] = -1;
     return -1;
 }

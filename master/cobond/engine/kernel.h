@@ -13,9 +13,9 @@
 #endif
 
 enum Register {
-    TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, ERROR0, ERROR1, ERROR2, ERROR3, CULPRIT0,
-    CULPRIT1, CULPRIT2, CULPRIT3, WORST0, WORST1, WORST2, WORST3, MEAN_SPREAD, STEPS,
-    START, FIXED_STEP, GRID, RESTART, GRACE, YOUTH, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
+    TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, STEPS, ERROR0, ERROR1, ERROR2, ERROR3, WORST0,
+    WORST1, WORST2, WORST3, SPREAD, BATCH_STEP, BATCH_UNTIL, LEAST_ERROR, MOST_ERROR, LEAST_SPREAD,
+    MOST_SPREAD, START, GRID, RESTART, GRACE, YOUTH, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
     ROWS_UNTIL, SNAP, PENDING, FORK, CALL
 };
 
@@ -23,8 +23,8 @@ enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
 
 enum Plane {
     VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
-    HIGH, FLOOR, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, SWING,
-    INTEGRAL
+    HIGH, FLOOR, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, SWING, MEAN,
+    MISS, INTEGRAL
 };
 
 enum Type {
@@ -35,8 +35,9 @@ enum Part { WHOLE, FIRST_PART, LAST_PART };
 
 enum Kind {
     Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, Correct, Linear,
-    Copy, Predict, Interpolate, Mean, Final, Head, Accumulate, Source, SourceCurve, Line, Estimate,
-    Track, Spread, Commit, Power, Rows, Condition, Next, Watch, Alarm, Fork, Solve, Relay
+    Copy, Predict, Hold, Interpolate, Final, Head, Accumulate, Source, SourceCurve, Line, Estimate,
+    Track, Spread, Commit, Power, Rows, Condition, Next, Ahead, Guard, Watch, Alarm, Fork, Solve,
+    Relay
 };
 
 enum Instruction {
@@ -48,6 +49,8 @@ enum Instruction {
 
 #define LEAST_RANGE 1e-3
 #define ROUNDING 2e-14
+#define TINY_SCALE 1e-300
+#define BLOCK 4
 #define NO_EVENT -1e307
 #define LOOKS 16
 #define TAIL 0.0625
@@ -66,8 +69,19 @@ typedef struct {
     int32_t number[3];
     List list[4];
     const double *weights;
-    double *direct; /* Where a Get or Set finds its doubles side by side, if it does. */
 } Operation;
+
+/* An operation as the loop reads it. The common FMI calls have here all that they need. */
+typedef struct {
+    int32_t way;
+    uint32_t count; /* Of the references, and of the values. */
+    double index;
+    const Operation *operation;
+    void *instance;
+    Function function;
+    const int32_t *references;
+    double *values; /* Side by side in their plane; for a DoStep, the member's report. */
+} Shortcut;
 
 /* A formula has code and arguments; a table has times and values. */
 typedef struct {
@@ -94,7 +108,9 @@ typedef struct {
 typedef struct Kernel {
     double *registers, *plane[INTEGRAL + 1], *rows;
     size_t row_capacity;
+    size_t operation_count;
     const Operation *operations;
+    Shortcut *shortcuts;
     const Course *sources;
     Member *members;
 } Kernel;

@@ -44,7 +44,18 @@ class _Operation(Structure):
         ("number", c_int32 * 3),
         ("list", _List * 4),
         ("weights", c_void_p),
-        ("direct", c_void_p),
+    )
+
+
+class _Shortcut(Structure):
+    _fields_ = (
+        ("way", c_int32),
+        ("count", c_int32),
+        ("index", ctypes.c_double),
+        *(
+            (name, c_void_p)
+            for name in ("operation", "instance", "function", "references", "values")
+        ),
     )
 
 
@@ -81,18 +92,24 @@ class _Kernel(Structure):
         ("plane", c_void_p * len(Plane)),
         ("rows", c_void_p),
         ("row_capacity", c_size_t),
+        ("operation_count", c_size_t),
         ("operations", c_void_p),
+        ("shortcuts", c_void_p),
         ("sources", c_void_p),
         ("members", c_void_p),
     )
 
 
+def _has_avx2() -> bool:
+    """As NumPy found. It is a flag of the build, so machines that share a cache each get theirs."""
+    found = np.show_config(mode="dicts")["SIMD Extensions"]
+    return not {"AVX2", "X86_V3"}.isdisjoint([*found.get("baseline", ()), *found.get("found", ())])
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
-    source = Path(__file__).with_name("kernel.c")
-    return ctypes.CDLL(
-        str(cached_library("kernel", [source], ["-fno-strict-aliasing", "-ftree-vectorize"]))
-    )
+    flags = ["-fno-strict-aliasing", *["-mavx2"] * _has_avx2()]
+    return ctypes.CDLL(str(cached_library("kernel", [Path(__file__).with_name("kernel.c")], flags)))
 
 
 class Kernel(Interpreter):
@@ -112,13 +129,16 @@ class Kernel(Interpreter):
         for op, target in zip(plan.operations, encoded, strict=True):
             self._encode(op, target)
         sources = (_Course * len(plan.sources))(*map(self._course, plan.sources))
-        self._kept += [encoded, sources]
+        shortcuts = (_Shortcut * len(encoded))()
+        self._kept += [encoded, shortcuts, sources]
         self._kernel = _Kernel(
             memory.cells.ctypes.data,
             tuple(plane.ctypes.data for plane in memory.planes),
             memory.rows.ctypes.data,
             len(memory.rows),
+            len(encoded),
             ctypes.addressof(encoded),
+            ctypes.addressof(shortcuts),
             ctypes.addressof(sources),
             ctypes.addressof(self._members),
         )
@@ -141,10 +161,6 @@ class Kernel(Interpreter):
             block[:] = items
             entry.items, entry.count = block.ctypes.data, len(items)
             self._used += len(items)
-        if isinstance(op, ops.Get | ops.Set) and ops.TYPES[op.type] == "Float64":
-            first = op.slots[0]
-            if op.slots == tuple(range(first, first + len(op.slots))):
-                target.direct = self.memory.planes[op.plane, first:].ctypes.data
         if "member" in fields:
             member = fields["member"]
             self._scratch_sizes[member] = max(self._scratch_sizes[member], sum(map(len, lists)))
@@ -177,6 +193,7 @@ class Kernel(Interpreter):
                 self._bind(instance, target)
                 target.report, target.scratch = self.memory.reports[index].ctypes.data, scratch
             scratch += 8 * self._scratch_sizes[index]
+        library().cobond_link(ctypes.byref(self._kernel))
         if all(instance.in_kernel for instance in instances):
             self.run = self._run  # type: ignore[method-assign]
 

@@ -121,38 +121,60 @@ EXPORT void cobond_set_curves(void *environment, double time, bool is_asked, boo
     Member *member = environment;
     const Kernel *k = member->kernel;
     const List slots = member->curved_slots, references = member->curved_references;
-    const double s = time - k->registers[TIME];
+    const double s = time - k->registers[TIME], *c0 = k->plane[CURVE0], *c1 = k->plane[CURVE1];
+    const double *c2 = k->plane[CURVE2], *c3 = k->plane[CURVE3];
+    double *values = member->scratch;
     for (size_t i = 0; i < slots.count; i++) {
         const int32_t j = slots.items[i];
-        member->scratch[i] = k->plane[CURVE0][j]
-            + s * (k->plane[CURVE1][j] + s * (k->plane[CURVE2][j] + s * k->plane[CURVE3][j]));
+        values[i] = c0[j] + s * (c1[j] + s * (c2[j] + s * c3[j]));
     }
     checked(member, ((Access3 *)member->set[Float64])(
-        member->instance, references.items, references.count, member->scratch, slots.count));
+        member->instance, references.items, references.count, values, slots.count));
 }
 
-static inline int do_step(const Kernel *k, Member *member, int part)
+typedef struct {
+    bool event, terminate, early;
+    double reached;
+} Arrival;
+
+static OUT_OF_LINE int report_step(double *report, int status, double time, double step,
+                                   const Arrival *arrival)
 {
-    double time = k->registers[TIME], step = k->registers[STEP];
-    if (part != WHOLE) {
-        const double head = step - TAIL * step;
-        if (part == FIRST_PART) step = head;
-        else time += head, step -= head;
-    }
-    double *report = member->report, reached = time;
-    bool event = false, terminate = false, early = false;
-    const int status = member->fmi == 3
-        ? (int)((fmi3DoStepTYPE *)member->do_step)(
-              member->instance, time, step, true, &event, &terminate, &early, &reached)
-        : (int)((fmi2DoStepTYPE *)member->do_step)(member->instance, time, step, fmi2True);
+    if (status > WARNING) report[STATUS] = status;
+    report[EVENT] = status <= WARNING && arrival->event;
+    report[TERMINATE] = arrival->terminate;
+    report[REACHED] = status > WARNING ? time : arrival->early ? arrival->reached : time + step;
+    return STOP;
+}
+
+static inline int step2(const Shortcut *call, const double *time, const double *step)
+{
+    static const Arrival nothing;
+    const int status = (int)((fmi2DoStepTYPE *)call->function)(call->instance, *time, *step, true);
+    call->values[DO_STEPS] += 1;
+    return status > WARNING && report_step(call->values, status, *time, *step, &nothing);
+}
+
+static inline int step3(const Shortcut *call, const double *time, const double *step)
+{
+    Arrival a = {false, false, false, *time};
+    const int status = (int)((fmi3DoStepTYPE *)call->function)(
+        call->instance, *time, *step, true, &a.event, &a.terminate, &a.early, &a.reached);
+    double *report = call->values;
     report[DO_STEPS] += 1;
     /* The callback leaves its own failure in STATUS. */
-    if (status <= WARNING && !(event | terminate | early) && report[STATUS] == 0) return GO;
-    checked(member, status);
-    report[EVENT] = status <= WARNING && event;
-    report[TERMINATE] = terminate;
-    report[REACHED] = status > WARNING ? time : early ? reached : time + step;
-    return STOP;
+    if (status <= WARNING && !(a.event | a.terminate | a.early) && report[STATUS] == 0) return GO;
+    return report_step(report, status, *time, *step, &a);
+}
+
+static int step_in_part(const Kernel *k, const Member *member, int part)
+{
+    const Shortcut call = {
+        .instance = member->instance, .function = member->do_step, .values = member->report};
+    const double whole = k->registers[STEP], head = whole - TAIL * whole;
+    const double time = k->registers[TIME] + (part == LAST_PART ? head : 0);
+    const double step = part == LAST_PART ? whole - head : head;
+    return member->fmi == 3 ? step3(&call, &time, &step) : step2(&call, &time, &step);
 }
 
 static int save(Member *member)
@@ -201,22 +223,15 @@ static int correct(const Kernel *k, Member *member, const Operation *op)
     return GO;
 }
 
-static inline int access_directly(Member *member, Function function, const Operation *op)
+static OUT_OF_LINE int call(const Kernel *k, const Operation *op)
 {
-    const List references = op->list[0];
-    void *instance = member->instance;
-    return checked(member, member->fmi == 3
-        ? ((Access3 *)function)(instance, references.items, references.count, op->direct,
-                                op->list[1].count)
-        : ((Access2 *)function)(instance, references.items, references.count, op->direct));
-}
-
-static OUT_OF_LINE int call(const Kernel *k, Member *member, const Operation *op)
-{
+    Member *member = k->members + op->number[0];
+    if (!member->instance) return STOP;
     switch (op->kind) {
     case Get: return get(k, member, op);
     case Set: return set(k, member, op);
     case SetSlopes: return set_slopes(k, member, op);
+    case DoStep: return step_in_part(k, member, op->number[1]);
     case Save: return save(member);
     case Restore:
         return checked(member, ((WithState *)member->set_state)(member->instance, *member->saved));
@@ -225,4 +240,59 @@ static OUT_OF_LINE int call(const Kernel *k, Member *member, const Operation *op
     case LeaveEventMode: return leave_event_mode(member);
     default: return correct(k, member, op);
     }
+}
+
+/* A shortcut's way is its operation's kind, or one of these. */
+enum { ACCESS2 = Relay + 1, ACCESS3, STEP2, STEP3 };
+
+static int is_side_by_side(List slots)
+{
+    for (size_t i = 1; i < slots.count; i++)
+        if (slots.items[i] != slots.items[i - 1] + 1) return 0;
+    return 1;
+}
+
+static Shortcut shortcut(const Kernel *k, size_t index)
+{
+    const Operation *op = k->operations + index;
+    Shortcut c = {.way = op->kind, .index = (double)index, .operation = op};
+    if (op->kind > Correct || !k->members[op->number[0]].instance) return c;
+    const Member *member = k->members + op->number[0];
+    const List references = op->list[0], slots = op->list[1];
+    c.instance = member->instance;
+    if (op->kind == DoStep && op->number[1] == WHOLE) {
+        c.way = member->fmi == 3 ? STEP3 : STEP2;
+        c.function = member->do_step, c.values = member->report;
+    } else if (op->kind <= Set && op->number[1] == Float64 && references.count == slots.count
+               && is_side_by_side(slots)) {
+        c.way = member->fmi == 3 ? ACCESS3 : ACCESS2;
+        c.function = (op->kind == Get ? member->get : member->set)[Float64];
+        c.references = references.items, c.count = (uint32_t)slots.count;
+        c.values = k->plane[op->number[2]] + slots.items[0];
+    }
+    return c;
+}
+
+/* Take the shortcuts from `c` on, as far as they go. Returns the first that it has not finished,
+ * which is one of another kind unless a call stopped. */
+static OUT_OF_LINE const Shortcut *take_shortcuts(const Kernel *k, const Shortcut *c,
+                                                  const Shortcut *end)
+{
+    double *const r = k->registers;
+    do {
+        *(volatile double *)(r + CALL) = c->index;
+        int status = 0;
+        if (c->way == ACCESS2)
+            status = ((Access2 *)c->function)(c->instance, c->references, c->count, c->values);
+        else if (c->way == ACCESS3)
+            status = ((Access3 *)c->function)(c->instance, c->references, c->count, c->values,
+                                              c->count);
+        else if (c->way == STEP2 ? step2(c, r + TIME, r + STEP) : step3(c, r + TIME, r + STEP))
+            break;
+        if (status > WARNING) {
+            checked(k->members + c->operation->number[0], status);
+            break;
+        }
+    } while (++c < end && c->way >= ACCESS2);
+    return c;
 }

@@ -3,41 +3,51 @@
 #define EACH_SLOT(j, list) \
     for (const int32_t *at = (list).items, *end = at + (list).count; at < end && ((j) = *at, 1); at++)
 
-static inline double lesser(double a, double b) { return b < a ? b : a; }
-static inline double greater(double a, double b) { return b > a ? b : a; }
+/* For doubles and for lanes. Its two halves can be worked out at once. */
+#define MEAN_OF(c0, c1, c2, c3, h) \
+    ((c0 + c1 * (h * 0.5)) + (c2 * (h * h * (1.0 / 3)) + c3 * (h * h * h * 0.25)))
 
 static inline void set_curve(const Kernel *k, int j, double c0, double c1, double c2, double c3)
 {
+    const double h = k->registers[STEP];
     k->plane[CURVE0][j] = c0;
     k->plane[CURVE1][j] = c1;
     k->plane[CURVE2][j] = c2;
     k->plane[CURVE3][j] = c3;
+    k->plane[MEAN][j] = MEAN_OF(c0, c1, c2, c3, h);
 }
 
 static inline int linear(const Kernel *k, const Operation *op)
 {
-    const List targets = op->list[0];
-    const int32_t *ends = op->list[1].items, *sources = op->list[2].items;
+    const int32_t *targets = op->list[0].items, *ends = op->list[1].items;
+    const int32_t *sources = op->list[2].items;
+    const size_t count = op->list[0].count;
     const double *gains = op->weights, *offsets = gains + op->list[2].count;
+    if (op->list[1].count == 0 && op->number[2] == 1) {
+        const double *from = k->plane[op->number[0]];
+        double *to = k->plane[op->number[1]];
+        for (size_t i = 0; i < count; i++) to[targets[i]] = offsets[i] + gains[i] * from[sources[i]];
+        return GO;
+    }
     for (int p = 0; p < op->number[2]; p++) {
         const double *from = k->plane[op->number[0] + p];
         double *to = k->plane[op->number[1] + p];
         if (op->list[1].count == 0) {
-            for (size_t i = 0; i < targets.count; i++)
-                to[targets.items[i]] = (p == 0 ? offsets[i] : 0) + gains[i] * from[sources[i]];
+            for (size_t i = 0; i < count; i++)
+                to[targets[i]] = (p == 0 ? offsets[i] : 0) + gains[i] * from[sources[i]];
             continue;
         }
         int32_t term = 0;
-        for (size_t i = 0; i < targets.count; i++) {
+        for (size_t i = 0; i < count; i++) {
             double sum = p == 0 ? offsets[i] : 0;
             for (; term < ends[i]; term++) sum += gains[term] * from[sources[term]];
-            to[targets.items[i]] = sum;
+            to[targets[i]] = sum;
         }
     }
     return GO;
 }
 
-static inline int copy(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int copy(const Kernel *k, const Operation *op)
 {
     const double *from = k->plane[op->number[0]];
     double *to = k->plane[op->number[1]];
@@ -46,20 +56,30 @@ static inline int copy(const Kernel *k, const Operation *op)
     return GO;
 }
 
+/* It runs on to the end of a block. Whatever needs those slots' curves sets them afterwards. */
 static inline int predict(const Kernel *k, const Operation *op)
 {
-    const double *r = k->registers, degree = r[DEGREE], a1 = r[AGE1], a2 = r[AGE2];
-    int j;
-    EACH_SLOT(j, op->list[0]) {
-        const double d1 = degree >= 1 ? k->plane[HISTORY1][j] : 0;
-        const double d2 = degree >= 2 ? k->plane[HISTORY2][j] : 0;
-        const double d3 = degree >= 3 ? k->plane[HISTORY3][j] : 0;
-        set_curve(k, j, k->plane[HISTORY0][j], d1 + a1 * (d2 + a2 * d3), d2 + (a1 + a2) * d3, d3);
+    const double *r = k->registers, degree = r[DEGREE], h = r[STEP], a1 = r[AGE1], a2 = r[AGE2];
+    const Planes p = planes(k);
+    EACH_BLOCK(j, op->number[0]) {
+        const Lanes c0 = AT(p, HISTORY0, j), d1 = degree >= 1 ? AT(p, HISTORY1, j) : all(0);
+        const Lanes d2 = degree >= 2 ? AT(p, HISTORY2, j) : all(0);
+        const Lanes c3 = degree >= 3 ? AT(p, HISTORY3, j) : all(0);
+        const Lanes c1 = d1 + a1 * (d2 + a2 * c3), c2 = d2 + (a1 + a2) * c3;
+        AT(p, CURVE0, j) = c0, AT(p, CURVE1, j) = c1, AT(p, CURVE2, j) = c2, AT(p, CURVE3, j) = c3;
+        AT(p, MEAN, j) = MEAN_OF(c0, c1, c2, c3, h);
     }
     return GO;
 }
 
-static inline int interpolate(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int hold(const Kernel *k, const Operation *op)
+{
+    int j;
+    EACH_SLOT(j, op->list[0]) set_curve(k, j, k->plane[HISTORY0][j], 0, 0, 0);
+    return GO;
+}
+
+static OUT_OF_LINE int interpolate(const Kernel *k, const Operation *op)
 {
     const double *r = k->registers, h = r[STEP], a1 = r[AGE1];
     const double degree = lesser(greater(r[DEGREE], op->number[0]), r[POINTS]);
@@ -77,27 +97,20 @@ static inline int interpolate(const Kernel *k, const Operation *op)
 
 static inline double curve_mean(const Kernel *k, int j, double h)
 {
-    return k->plane[CURVE0][j] + h * (k->plane[CURVE1][j] / 2
-        + h * (k->plane[CURVE2][j] / 3 + h * k->plane[CURVE3][j] / 4));
+    return MEAN_OF(k->plane[CURVE0][j], k->plane[CURVE1][j], k->plane[CURVE2][j],
+                   k->plane[CURVE3][j], h);
 }
 
-static inline int mean(const Kernel *k, const Operation *op)
-{
-    int j;
-    EACH_SLOT(j, op->list[0]) k->plane[op->number[0]][j] = curve_mean(k, j, k->registers[STEP]);
-    return GO;
-}
-
-static inline int final(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int final(const Kernel *k, const Operation *op)
 {
     const double h = k->registers[STEP];
     int j;
-    EACH_SLOT(j, op->list[0]) k->plane[op->number[0]][j] = k->plane[CURVE0][j]
+    EACH_SLOT(j, op->list[0]) k->plane[TAKEN][j] = k->plane[CURVE0][j]
         + h * (k->plane[CURVE1][j] + h * (k->plane[CURVE2][j] + h * k->plane[CURVE3][j]));
     return GO;
 }
 
-static inline int head(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int head(const Kernel *k, const Operation *op)
 {
     int j;
     EACH_SLOT(j, op->list[0]) k->plane[RAW][j] =
@@ -105,7 +118,7 @@ static inline int head(const Kernel *k, const Operation *op)
     return GO;
 }
 
-static inline int accumulate(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int accumulate(const Kernel *k, const Operation *op)
 {
     const double h = k->registers[STEP];
     int j;
@@ -118,7 +131,7 @@ static inline double on_line(const Kernel *k, int j, double time)
     return k->plane[LINE_VALUE][j] + k->plane[LINE_SLOPE][j] * (time - k->plane[LINE_TIME][j]);
 }
 
-static inline int line(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int line(const Kernel *k, const Operation *op)
 {
     int j;
     EACH_SLOT(j, op->list[0]) {

@@ -15,115 +15,129 @@ typedef struct {
 
 static inline Youth youth(const double *r)
 {
-    const double ratio = r[YOUTH] / (r[END] - r[RESTART]);
-    return ratio > 1 ? (Youth){take_off_pace(r), ratio * ratio * ratio} : (Youth){0, 0};
+    const double age = r[END] - r[RESTART];
+    if (age >= r[YOUTH]) return (Youth){0, 0};
+    const double ratio = r[YOUTH] / age;
+    return (Youth){take_off_pace(r), ratio * ratio * ratio};
 }
 
-static inline double scale_of(const Kernel *k, int j, Youth young, double *allowance)
+/* A gap counts as (gap - allowance) * weight. */
+typedef struct {
+    Lanes allowance, weight;
+} Measure;
+
+static inline Measure measure(Planes p, ptrdiff_t j, Youth young)
 {
-    const double y = k->plane[VALUE][j], old_low = k->plane[LOW][j], old_high = k->plane[HIGH][j];
-    const double low = lesser(old_low, y), high = greater(old_high, y);
-    const double magnitude = greater(-low, high);
-    double range = high - low;
-    if (young.boost > 0 && k->plane[GROWN][j] == 0 && range > (old_high - old_low) * young.pace)
-        range *= young.boost;
-    *allowance = k->plane[NOISE][j] + ROUNDING * magnitude;
-    return greater(range, greater(LEAST_RANGE * magnitude, k->plane[FLOOR][j]));
+    const Lanes y = AT(p, VALUE, j), old_low = AT(p, LOW, j), old_high = AT(p, HIGH, j);
+    const Lanes low = least(old_low, y), high = most(old_high, y), magnitude = most(-low, high);
+    Lanes range = high - low;
+    if (young.boost > 0) {
+        const Mask outgrows = (Mask)(range > (old_high - old_low) * young.pace);
+        range = either(outgrows & (Mask)(AT(p, GROWN, j) == 0), range * young.boost, range);
+    }
+    const Lanes floor = most(AT(p, FLOOR, j), all(TINY_SCALE));
+    return (Measure){AT(p, NOISE, j) + ROUNDING * magnitude,
+                     1 / most(range, most(LEAST_RANGE * magnitude, floor))};
 }
-
-/* Dividing only when the record is broken keeps the common path short. */
-#define CONSIDER(degree, gap) do { \
-        const double excess = (gap) - allowance; \
-        if (excess > error##degree * scale) error##degree = excess / scale, r[CULPRIT##degree] = j; \
-    } while (0)
 
 static inline int estimate(const Kernel *k, const Operation *op)
 {
-    double *r = k->registers, error0 = 0, error1 = 0, error2 = 0, error3 = 0, allowance;
-    const int signals = op->number[0];
+    double *r = k->registers;
+    const Planes p = planes(k);
     const double w0 = r[STEP], w1 = w0 + r[AGE1], w2 = w0 + r[AGE2];
     const double r0 = 1 / w0, r1 = 1 / w1, r2 = 1 / w2;
+    const int used = (int)lesser(r[DEGREE], r[POINTS] - 1);
     const Youth young = youth(r);
-    for (int j = 0; j < signals; j++) {
-        const double change = k->plane[VALUE][j] - k->plane[HISTORY0][j];
-        if (!isfinite(change)) return STOP;
-        const double scale = scale_of(k, j, young, &allowance);
-        CONSIDER(0, fabs(change));
-        const double g1 = change * r0 - k->plane[HISTORY1][j];
-        const double g2 = g1 * r1 - k->plane[HISTORY2][j], g3 = g2 * r2 - k->plane[HISTORY3][j];
-        CONSIDER(1, fabs(g1) * w0);
-        CONSIDER(2, fabs(g2) * (w0 * w1));
-        CONSIDER(3, fabs(g3) * (w0 * w1 * w2));
+    Lanes error0 = all(0), error1 = all(0), error2 = all(0), error3 = all(0);
+    Mask faults = {0};
+    EACH_BLOCK(j, op->number[0]) {
+        const Measure m = measure(p, j, young);
+        const Lanes g0 = AT(p, VALUE, j) - AT(p, HISTORY0, j), g1 = g0 * r0 - AT(p, HISTORY1, j);
+        const Lanes g2 = g1 * r1 - AT(p, HISTORY2, j), g3 = g2 * r2 - AT(p, HISTORY3, j);
+        const Lanes miss0 = (size_of(g0) - m.allowance) * m.weight;
+        const Lanes miss1 = (size_of(g1) * w0 - m.allowance) * m.weight;
+        const Lanes miss2 = (size_of(g2) * (w0 * w1) - m.allowance) * m.weight;
+        const Lanes miss3 = (size_of(g3) * (w0 * w1 * w2) - m.allowance) * m.weight;
+        error0 = most(error0, miss0), error1 = most(error1, miss1);
+        error2 = most(error2, miss2), error3 = most(error3, miss3);
+        AT(p, MISS, j) = used == 3 ? miss3 : used == 2 ? miss2 : used == 1 ? miss1 : miss0;
+        faults |= not_finite(g0);
     }
-    r[ERROR0] = error0, r[ERROR1] = error1, r[ERROR2] = error2, r[ERROR3] = error3;
+    if (any(faults)) return STOP;
+    r[ERROR0] = greatest_lane(error0), r[ERROR1] = greatest_lane(error1);
+    r[ERROR2] = greatest_lane(error2), r[ERROR3] = greatest_lane(error3);
     return GO;
 }
 
 static inline int track(const Kernel *k, const Operation *op)
 {
-    const double *value = k->plane[VALUE], *last = k->plane[HISTORY0];
-    double *swing = k->plane[SWING];
-    for (int j = 0, signals = op->number[0]; j < signals; j++) {
-        const double change = fabs(value[j] - last[j]);
-        if (change <= swing[j]) continue;
-        if (!isfinite(change)) return STOP;
-        swing[j] = change;
+    const Planes p = planes(k);
+    Mask faults = {0};
+    EACH_BLOCK(j, op->number[0]) {
+        const Lanes change = size_of(AT(p, VALUE, j) - AT(p, HISTORY0, j));
+        faults |= not_finite(change);
+        AT(p, SWING, j) = most(AT(p, SWING, j), either((Mask)(change < INFINITY), change, all(0)));
     }
+    return any(faults);
+}
+
+static OUT_OF_LINE int spread(const Kernel *k, const Operation *op)
+{
+    const Planes p = planes(k);
+    const Youth young = youth(k->registers);
+    double largest = 0;
+    int j;
+    EACH_SLOT(j, op->list[0]) {
+        const int lane = j % LANES, block = j - lane;
+        const Measure m = measure(p, block, young);
+        const Lanes change = size_of(AT(p, VALUE, block) - AT(p, HISTORY0, block));
+        largest = greater(largest, ((change - m.allowance) * m.weight)[lane]);
+    }
+    k->registers[SPREAD] = largest;
     return GO;
 }
 
-static inline int spread(const Kernel *k, const Operation *op)
+static OUT_OF_LINE void note_growth(const Kernel *k, int signals)
 {
-    const Youth young = youth(k->registers);
-    double largest = 0, allowance;
-    int j;
-    EACH_SLOT(j, op->list[0]) {
-        const double scale = scale_of(k, j, young, &allowance);
-        const double excess = fabs(k->plane[VALUE][j] - k->plane[HISTORY0][j]) - allowance;
-        if (excess > largest * scale) largest = excess / scale;
+    const double pace = take_off_pace(k->registers), *value = k->plane[VALUE];
+    const double *low = k->plane[LOW], *high = k->plane[HIGH];
+    for (int j = 0; j < signals; j++) {
+        const double old = high[j] - low[j];
+        if (old > 0 && greater(high[j], value[j]) - lesser(low[j], value[j]) <= old * pace)
+            k->plane[GROWN][j] = 1;
     }
-    k->registers[MEAN_SPREAD] = largest;
-    return GO;
 }
 
 static inline int commit(const Kernel *k, const Operation *op)
 {
-    double *r = k->registers, *restrict d0 = k->plane[HISTORY0];
-    double *restrict low = k->plane[LOW], *restrict high = k->plane[HIGH];
-    const double *restrict value = k->plane[VALUE], h = r[STEP];
+    double *r = k->registers;
+    const Planes p = planes(k);
+    const double h = r[STEP], a1 = r[AGE1], points = r[POINTS], age = r[TIME] - r[RESTART];
     const int signals = op->number[0];
-    for (int j = op->number[1]; j < signals; j++) k->plane[PREVIOUS][j] = d0[j];
+    if (age < r[YOUTH] && age > r[GRACE]) note_growth(k, signals);
+    for (int j = op->number[1]; j < signals; j++) k->plane[PREVIOUS][j] = k->plane[HISTORY0][j];
     if (op->number[2]) {
-        double *restrict d1 = k->plane[HISTORY1], *restrict d2 = k->plane[HISTORY2];
-        double *restrict d3 = k->plane[HISTORY3];
-        const double r0 = 1 / h, r1 = r[POINTS] >= 2 ? 1 / (h + r[AGE1]) : 0;
-        const double r2 = r[POINTS] >= 3 ? 1 / (h + r[AGE2]) : 0;
-        for (int j = 0; j < signals; j++) {
-            const double e1 = (value[j] - d0[j]) * r0, e2 = (e1 - d1[j]) * r1;
-            d3[j] = (e2 - d2[j]) * r2, d2[j] = e2, d1[j] = e1;
+        const double r0 = 1 / h, r1 = points >= 2 ? 1 / (h + a1) : 0;
+        const double r2 = points >= 3 ? 1 / (h + r[AGE2]) : 0;
+        EACH_BLOCK(j, signals) {
+            const Lanes e1 = (AT(p, VALUE, j) - AT(p, HISTORY0, j)) * r0;
+            const Lanes e2 = (e1 - AT(p, HISTORY1, j)) * r1, e3 = (e2 - AT(p, HISTORY2, j)) * r2;
+            AT(p, HISTORY1, j) = e1, AT(p, HISTORY2, j) = e2, AT(p, HISTORY3, j) = e3;
         }
     }
-    const double age = r[TIME] - r[RESTART];
-    if (age > r[GRACE] && age < r[YOUTH]) {
-        const double pace = take_off_pace(r);
-        for (int j = 0; j < signals; j++) {
-            const double old = high[j] - low[j];
-            if (old > 0 && greater(high[j], value[j]) - lesser(low[j], value[j]) <= old * pace)
-                k->plane[GROWN][j] = 1;
-        }
+    EACH_BLOCK(j, signals) {
+        const Lanes y = AT(p, VALUE, j);
+        AT(p, HISTORY0, j) = y;
+        AT(p, LOW, j) = least(AT(p, LOW, j), y), AT(p, HIGH, j) = most(AT(p, HIGH, j), y);
     }
-    for (int j = 0; j < signals; j++) {
-        const double y = value[j];
-        d0[j] = y, low[j] = lesser(low[j], y), high[j] = greater(high[j], y);
-    }
-    r[AGE2] = h + r[AGE1], r[AGE1] = h;
-    r[POINTS] = lesser(r[POINTS] + 1, 4);
+    r[AGE2] = h + a1, r[AGE1] = h;
+    if (points < 4) r[POINTS] = points + 1;
     r[TIME] = r[END];
     r[STEPS] += 1;
     return GO;
 }
 
-static int power(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int power(const Kernel *k, const Operation *op)
 {
     const double *r = k->registers, h = r[AGE1];
     const int i = op->number[0], j = op->number[2];
@@ -171,12 +185,40 @@ static inline int rows(const Kernel *k, const Operation *op)
     }
 }
 
-static inline int watch(const Kernel *k, const Operation *op)
+static inline int next(double *r)
 {
-    double *r = k->registers;
-    for (int d = 0; d < 4; d++) r[WORST0 + d] = greater(r[WORST0 + d], r[ERROR0 + d]);
-    if (op->number[0])
-        for (int d = 0; d < (int)r[DEGREE]; d++)
-            if (2 * r[ERROR0 + d] < r[ERROR0 + (int)r[DEGREE]]) return STOP;
+    r[GRID] += 1;
+    r[END] = r[START] + r[GRID] * r[BATCH_STEP];
+    r[STEP] = r[BATCH_STEP];
     return GO;
+}
+
+static inline int ahead(double *r)
+{
+    if (r[TIME] + 2 * r[BATCH_STEP] >= r[BATCH_UNTIL]) return STOP;
+    r[END] = r[TIME] + r[BATCH_STEP];
+    r[STEP] = r[END] - r[TIME];
+    return GO;
+}
+
+static inline int guard(const double *r, const Operation *op)
+{
+    const double error = r[ERROR0 + (int)r[DEGREE]];
+    for (int d = 0; d < 4 && op->number[0]; d++)
+        if (r[ERROR0 + d] < error) return STOP;
+    return !(r[LEAST_ERROR] <= error && error <= r[MOST_ERROR] && r[LEAST_SPREAD] <= r[SPREAD]
+             && r[SPREAD] <= r[MOST_SPREAD]);
+}
+
+static inline int watch(double *r, const Operation *op)
+{
+    const int used = (int)r[DEGREE];
+    const double error = r[ERROR0 + used];
+    int is_beaten = 0;
+#pragma GCC unroll 4
+    for (int d = 0; d < 4; d++) {
+        if (r[ERROR0 + d] > r[WORST0 + d]) r[WORST0 + d] = r[ERROR0 + d];
+        if (2 * r[ERROR0 + d] < error && d < used) is_beaten = 1;
+    }
+    return op->number[0] && is_beaten;
 }

@@ -92,14 +92,14 @@ static double source_at(const Kernel *k, const Operation *op, double time)
     return course->code ? formula(course, time, NULL, NULL) : table(course, time);
 }
 
-static inline int source(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int source(const Kernel *k, const Operation *op)
 {
     const double value = source_at(k, op, k->registers[END]);
     k->plane[VALUE][op->number[1]] = value;
     return !isfinite(value);
 }
 
-static int source_curve(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int source_curve(const Kernel *k, const Operation *op)
 {
     const double time = k->registers[TIME], h = k->registers[STEP];
     const int j = op->number[1], degree = op->number[2];
@@ -107,15 +107,15 @@ static int source_curve(const Kernel *k, const Operation *op)
     const double s1 = (degree == 2 ? 0.5 : 0.27639320225002106) * h, s2 = 0.7236067977499789 * h;
     const double y0 = k->plane[HISTORY0][j];
     double e1 = 0, e2 = 0, e3 = 0;
-    if (degree >= 1) e1 = (source_at(k, op, k->registers[END]) - y0) / h;
+    if (degree >= 1) e1 = ((k->plane[VALUE][j] = source_at(k, op, k->registers[END])) - y0) / h;
     if (degree >= 2) e2 = ((source_at(k, op, time + s1) - y0) / s1 - e1) / (s1 - h);
     if (degree >= 3)
         e3 = (((source_at(k, op, time + s2) - y0) / s2 - e1) / (s2 - h) - e2) / (s2 - s1);
     set_curve(k, j, y0, e1 - h * (e2 - s1 * e3), e2 - (h + s1) * e3, e3);
-    return isnan(e1 + e2 + e3) != 0;
+    return !isfinite(e1 + e2 + e3);
 }
 
-static inline int condition(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int condition(const Kernel *k, const Operation *op)
 {
     const Course *course = k->sources + op->number[0];
     const double *r = k->registers, span = r[POINTS] > 1 ? r[AGE1] : 0;

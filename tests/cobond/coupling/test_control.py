@@ -51,8 +51,8 @@ def power_error(name, **options):
     [
         ("a", 2.8e-6, 0.39, 1e-7, 1000),
         ("b", 9.1e-7, 1.08, 1e-7, 1000),
-        ("a_root", 7.5e-6, 0.58, 3e-3, 30),
-        ("b_root", 2.4e-5, 4.43, 3e-3, 30),
+        ("a_root", 7.5e-6, 0.58, 2.5e-3, 30),
+        ("b_root", 2.4e-5, 4.43, 2.5e-3, 30),
     ],
 )
 def test_prediction_beats_ecco_in_no_more_steps(name, ecco_tolerance, expected, tolerance, gain):

@@ -1,6 +1,7 @@
 """The C kernel against the interpreter, which is its oracle."""
 
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -44,7 +45,8 @@ def test_the_header_repeats_what_python_defines():
         return re.findall(r"\w+", re.search(rf"enum {name} {{(.*?)}}", HEADER, re.S)[1])
 
     for names in (memory.Register, memory.Report, memory.Plane):
-        assert list(enumerate(listed(names.__name__))) == [(n.value, n.name) for n in names]
+        numbered = [(getattr(names, name), name) for name in dir(names) if name.isupper()]
+        assert list(enumerate(listed(names.__name__))) == sorted(numbered)
     assert listed("Kind") == [kind.__name__ for kind in plan.KINDS]
     assert listed("Type") == list(plan.TYPES)
     assert listed("Instruction") == [f"F_{name}" for name in kernel.INSTRUCTIONS]
@@ -133,10 +135,12 @@ def test_the_kernel_passes_these_tests_under_sanitizers(compiler, tmp_path):
     asked = subprocess.run([*compiler.command, "-print-file-name=libasan.so"], capture_output=True)
     runtime = asked.stdout.decode().strip()
     need(Path(runtime).is_absolute(), "needs gcc's AddressSanitizer")
+    # The other tests run the kernel with as many lanes as the processor has, and this with two.
+    narrow = " -mno-avx" if platform.machine() == "x86_64" else ""
     environment = {
         **os.environ,
         "COBOND_CACHE": str(tmp_path),
-        "COBOND_CFLAGS": "-fsanitize=address,undefined -fno-sanitize-recover=all -O1",
+        "COBOND_CFLAGS": "-fsanitize=address,undefined -fno-sanitize-recover=all -O1" + narrow,
         "LD_PRELOAD": runtime,
         "ASAN_OPTIONS": "detect_leaks=0",
         "PYTHONMALLOC": "malloc",

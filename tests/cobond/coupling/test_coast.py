@@ -1,0 +1,92 @@
+"""Steps that a verdict's band covers are those that asking after each would have given."""
+
+import math
+
+import numpy as np
+import pytest
+
+import cobond
+from cobond.coupling.control import PredictionControl
+from cobond.coupling.parts import Band, Verdict
+from support import stickler
+
+SCENARIOS = {
+    "curves": lambda: "motor_cart",
+    "events": lambda: "bouncing_ball",
+    "loop": lambda: "split_mass",
+    "means": lambda: stickler.two_masses(3, "vrd"),
+}
+
+
+class Holding:
+    """Keeps the step while the error is within a decade, with or without saying so."""
+
+    def __init__(self, tells):
+        self.tells, self.asked = tells, 0
+
+    def begin(self, run):
+        return None
+
+    def judge(self, attempt):
+        self.asked += 1
+        factor = 0.5 if attempt.error > 1e-6 else 1.25 if attempt.error < 1e-7 else 1.0
+        # On a coarse grid, rounding in END - TIME cannot make the two kinds of run drift apart.
+        mantissa, exponent = math.frexp(attempt.step * factor)
+        step = math.ldexp(round(64 * mantissa) / 64, exponent)
+        return Verdict(factor >= 1, step, Band(1e-7, 1e-6, math.inf) if self.tells else None)
+
+
+class Counting(PredictionControl):
+    asked = 0
+
+    def judge(self, attempt):
+        self.asked += 1
+        return super().judge(attempt)
+
+
+class Times:
+    def __init__(self):
+        self.seen = []
+
+    def observe(self, run):
+        self.seen.append(run.time)
+
+
+@pytest.mark.parametrize("name", ["curves", "loop", "means"])
+def test_a_band_changes_no_step_and_spares_most_questions(name):
+    told, untold = Holding(True), Holding(False)
+    options = {"stop_time": 1.0, "degree": 3, "tolerance": 1e-6}
+    coasted, asked = (cobond.run(SCENARIOS[name](), control=c, **options) for c in (told, untold))
+    assert np.array_equal(coasted.rows, asked.rows)
+    assert coasted.steps == asked.steps
+    assert told.asked < untold.asked / 2
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_observers_and_threads_change_no_step(name):
+    times, options = Times(), {"stop_time": 1.0, "tolerance": 1e-6}
+    plain = cobond.run(SCENARIOS[name](), **options)
+    watched = cobond.run(SCENARIOS[name](), observers=[times], **options)
+    threaded = cobond.run(SCENARIOS[name](), set={"master.threads": 2}, **options)
+    assert np.array_equal(plain.rows, watched.rows)
+    assert np.array_equal(plain.rows, threaded.rows)
+    assert len(times.seen) == plain.steps + 1
+
+
+def test_an_error_that_swings_with_the_signals_is_not_chased():
+    control = Counting(1e-7)
+    result = cobond.run("two_masses", control=control, tolerance=1e-7, stop_time=50)
+    assert control.asked < result.steps / 100
+
+
+def test_a_predictor_of_ones_own_is_asked_after_every_step():
+    class Cubic:
+        asked = 0
+
+        def choose(self, errors):
+            self.asked += 1
+            return 3
+
+    predictor = Cubic()
+    result = cobond.run("two_masses", predictor=predictor, tolerance=1e-7)
+    assert predictor.asked >= result.steps
