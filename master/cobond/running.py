@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
 from cobond.analysis.checks import Check, judge, resolve_checks
-from cobond.engine import kernel
 from cobond.engine.run import simulate
 from cobond.errors import InputError
 from cobond.results.recorder import Format, Recorder
@@ -25,6 +24,7 @@ from cobond_fmus.errors import BuildError
 if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
 
+_CACHED_BUILD_SECONDS = 0.05
 _NAMED = ("scheme", "control")
 _PARTS = (*_NAMED, "predictor", "acceleration", "observers")
 
@@ -67,21 +67,24 @@ class Job:
         return result
 
 
+def _load_kernel() -> None:
+    from cobond.engine import kernel
+
+    # The run meets any fault again, and reports it in its place.
+    with contextlib.suppress(BuildError, OSError):
+        kernel.library()
+
+
 @contextlib.contextmanager
 def _compiling_kernel() -> Iterator[None]:
-    """With an empty cache, the kernel compiles while the models are translated."""
-
-    def load() -> None:
-        # The run meets any fault again, and reports it in its place.
-        with contextlib.suppress(BuildError, OSError):
-            kernel.library()
-
-    thread = threading.Thread(target=load)
-    thread.start()
+    """A build that takes long has missed the cache, so the kernel compiles beside it."""
+    timer = threading.Timer(_CACHED_BUILD_SECONDS, _load_kernel)
+    timer.start()
     try:
         yield
     finally:
-        thread.join()
+        timer.cancel()
+        timer.join()
 
 
 def _take_parts(settings: dict[str, Any]) -> Parts | None:
@@ -111,6 +114,8 @@ def prepare(
     backend, engine = options.get("backend"), options.get("engine")
     with _compiling_kernel() if engine != "fmpy" else contextlib.nullcontext():
         system = build_system(scenario, backend=backend, engine=engine)
+    if timeout is not None and system.settings.engine == "kernel":
+        _load_kernel()  # Compiling it must not count against the timeout.
     checks = resolve_checks(scenario, system)
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cobond.coupling.outcome import Outcome
-from cobond.coupling.rows import Sink
-from cobond.engine.board import Board
 from cobond.engine.interrupts import insisting_on_interrupts
 from cobond.errors import SimulationError
 from cobond.scenario.system import System
 
 if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
+    from cobond.coupling.rows import Sink
 
 
 def simulate(
@@ -32,14 +32,18 @@ def simulate(
         from cobond.engine.worker import run_in_worker
 
         return run_in_worker(system, sink, parts, timeout)
-    return run_here(system, sink, parts, Board())
+    return run_here(system, sink, parts)
 
 
-def run_here(system: System, sink: Sink, parts: Parts | None, board: Board) -> Outcome:
+def run_here(
+    system: System, sink: Sink, parts: Parts | None, folder: Path | None = None
+) -> Outcome:
+    """With a `folder`, the board lies there, for another process to read."""
     # Not at the top: the parent of a worker has no use for the master.
     from cobond.coupling.master import Master
+    from cobond.engine.board import Board
 
-    master = Master(system, sink, parts, board)
+    master = Master(system, sink, parts, Board(folder))
     try:
         with insisting_on_interrupts(), master:
             master.advance(system.settings.stop_time)

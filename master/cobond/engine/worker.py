@@ -24,8 +24,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobond.coupling.outcome import Outcome
-from cobond.coupling.rows import Sink
-from cobond.engine.board import Board
 from cobond.engine.interrupts import noting_interrupts
 from cobond.engine.run import run_here
 from cobond.errors import Error
@@ -34,6 +32,7 @@ from cobond.scenario.system import System
 
 if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
+    from cobond.coupling.rows import Sink
 
 _Task: TypeAlias = "tuple[System, Parts | None, Path]"
 
@@ -115,7 +114,7 @@ def _work(task: _Task | None, pipe: Connection) -> None:
         system, parts, folder = task or pipe.recv()
         tempfile.tempdir = str(folder)
         with needing_room():
-            pipe.send(run_here(system, pipe.send, parts, Board(folder)))
+            pipe.send(run_here(system, pipe.send, parts, folder))
     except Error as error:
         pipe.send(error)
     except Exception as error:
@@ -156,7 +155,6 @@ def run_in_worker(
     scratch = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="cobond-")
     # An exception in the middle of a block of rows could lose or tear it.
     with scratch as name, noting_interrupts() as interrupts:
-        board = Board(Path(name))
         worker = _worker_for(system, parts, Path(name))
         began, cause = monotonic(), None
         try:
@@ -174,14 +172,17 @@ def run_in_worker(
                     worker.process.kill()
         finally:
             worker.end(patience=_POLL * 10)
-        outcome = _post_mortem(board, relay, system, cause, worker.process.exitcode, timeout)
+        outcome = _post_mortem(Path(name), relay, system, cause, worker.process.exitcode, timeout)
         outcome.seconds = monotonic() - began
         return outcome
 
 
 def _post_mortem(
-    board: Board, sink: Sink, system: System, cause: str | None, code: int, timeout: float | None
+    folder: Path, sink: Sink, system: System, cause: str | None, code: int, timeout: float | None
 ) -> Outcome:
+    from cobond.engine.board import Board
+
+    board = Board(folder)
     member, call, time, steps, rows = board.remains()
     if rows is not None:
         sink(rows)
