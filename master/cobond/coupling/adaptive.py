@@ -66,12 +66,12 @@ class AdaptiveDriver(Driver):
     def _coast_to_attempt(self, limit: float) -> bool:
         """Take the steps that need no judging. True if they end on an attempt that does."""
         try:
-            while self.coast.run(limit, int(self.next_checkpoint - self.r[R.STEPS])):
-                self.after_steps()
+            while self.coast.run(limit, self.steps_to_checkpoint):
+                self.checkpoint()
         except Cut as cut:
             self.retry(cut)
         if not self.stepper.is_dirty:
-            self.after_steps()
+            self.checkpoint()
         return self.stepper.is_dirty
 
     def _decide(self, limit: float) -> bool:
@@ -125,7 +125,7 @@ class AdaptiveDriver(Driver):
                 self.rounding.review()
         self.stepper.accept()
         self.note_step()
-        self.after_steps()
+        self.checkpoint()
 
     def _restart(self) -> None:
         if self.given_step is None:

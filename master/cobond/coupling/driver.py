@@ -41,7 +41,7 @@ class Driver(ABC):
         self.rejected = 0
         self.step_sizes: list[tuple[float, float]] = []
         self._stride = 1
-        self.next_checkpoint = 1.0
+        self._next_checkpoint = 1.0
         self._last_checkpoint = (0.0, perf_counter())
         self._last_cut = -1.0
         """The number of the last step that was cut short."""
@@ -69,12 +69,12 @@ class Driver(ABC):
         try:
             if self.scheme.attempt(self.stepper):
                 return
-            cut = self.unconverged()
+            cut = self._unconverged()
         except Cut as raised:
             cut = raised
         self.retry(cut)
 
-    def unconverged(self) -> Cut:
+    def _unconverged(self) -> Cut:
         time, step = self.r[R.TIME], self.r[R.STEP]
         if step < self.timing.resolution or not self.arrivals.may_cut:
             raise SimulationError(
@@ -104,11 +104,7 @@ class Driver(ABC):
         self.arrivals.is_foreseen = True
         self.attempt_crossing(end)
         self.stepper.accept()
-        self.after_steps()
-
-    def after_steps(self) -> None:
-        if self.r[R.STEPS] >= self.next_checkpoint:
-            self.checkpoint()
+        self.checkpoint()
 
     def note_step(self) -> None:
         """For the report: few enough, and spread over the run."""
@@ -118,9 +114,15 @@ class Driver(ABC):
             if len(self.step_sizes) >= _KEPT_STEPS:
                 self.step_sizes, self._stride = self.step_sizes[::2], 2 * self._stride
 
+    @property
+    def steps_to_checkpoint(self) -> int:
+        return int(self._next_checkpoint - self.r[R.STEPS])
+
     def checkpoint(self) -> None:
-        """The chores due when the steps reach `next_checkpoint`. None of them changes a result."""
+        """Do the chores, if they are due. None of them changes a result."""
         r, crew = self.r, self.stepper.crew
+        if r[R.STEPS] < self._next_checkpoint:
+            return
         for observer in self.observers:
             observer.observe(self.view)
         steps, now = r[R.STEPS], perf_counter()
@@ -133,4 +135,4 @@ class Driver(ABC):
         taken, seconds = steps - self._last_checkpoint[0], now - self._last_checkpoint[1]
         self._last_checkpoint = (steps, now)
         count = min(self._next_timing - steps, int(_SLICE * taken / (seconds + 1e-9)))
-        self.next_checkpoint = steps + (1 if self.observers or crew.is_timing else max(count, 1))
+        self._next_checkpoint = steps + (1 if self.observers or crew.is_timing else max(count, 1))

@@ -68,7 +68,7 @@ class FixedDriver(Driver):
             if self.left <= 0 or self.arrivals.needs_attention or r[R.TIME] >= limit - snap:
                 self._review()
             self.note_step()
-            self.after_steps()
+            self.checkpoint()
 
     def _accept(self, is_telling: bool) -> None:
         r = self.r
@@ -80,7 +80,7 @@ class FixedDriver(Driver):
     def _run_batch(self, grid: int, count: int) -> None:
         r, stepper, (first, last) = self.r, self.stepper, self.stepper.plan.batch
         r[R.GRID] = float(grid)
-        index = stepper.engine_run(first, last, min(count, int(self.next_checkpoint - r[R.STEPS])))
+        index = stepper.engine_run(first, last, min(count, self.steps_to_checkpoint))
         stepper.is_dirty = True
         try:
             stepper.resume(index, last)
