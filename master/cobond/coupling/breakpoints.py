@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.coupling.intervals import enclose, grain
+from cobond.coupling.branches import SHORTEST, Branches, is_instant
+from cobond.coupling.intervals import Enclosure, Interval, enclose, grain_and_slope
 from cobond.coupling.sources import OPERATIONS, Breakpoint, Formula, Table
 
 _BRANCHING = frozenset(
@@ -19,22 +21,38 @@ _BRANCHING = frozenset(
 
 _MAX_BLUR = 1e-11
 """How far rounding may be taken to have moved a breakpoint, as a share of its time or of 1 s."""
-_SHORTEST = 1e-30
-"""Floats crowd around zero; a span this short counts as an instant."""
 _PATIENCE = 1000
 """Spans tried in vain before the search coarsens."""
+_GUESSES = 8
+"""Branches that change to no effect before the search turns to bounds on all that is left."""
 
 
-def next_breakpoint(source: Formula | Table, after: float, until: float) -> Breakpoint | None:
-    """The first breakpoint with `after < time <= until`, both being finite."""
+def next_breakpoint(
+    source: Formula | Table, after: float | Breakpoint, until: float, jumps_only: bool = False
+) -> Breakpoint | None:
+    """The first breakpoint with `after < time <= until`, both being finite.
+
+    Going on from the last breakpoint, rather than from its time, spares finding it again.
+    """
+    time = after.time if isinstance(after, Breakpoint) else after
     if isinstance(source, Table):
-        found = _of_table(source, after)
+        found = _of_table(source, time, jumps_only)
+    elif search := _search_of(source):
+        # A change just outside the range may have its round time inside.
+        start = after.until if isinstance(after, Breakpoint) else time - 2 * _most_blur(time)
+        found = search.breakpoints(start, until + 2 * _most_blur(until))
     else:
-        found = _of_formula(source, after, until)
+        return None
     for point in found:
-        if point.time > after:
-            return point if point.time <= until else None
+        if point.time > until:
+            break
+        if point.time > time and (point.jumps or not jumps_only):
+            return point
     return None
+
+
+def _most_blur(time: float) -> float:
+    return _MAX_BLUR * max(abs(time), 1.0)
 
 
 def _roundest(time: float, blur: float) -> float:
@@ -49,119 +67,92 @@ def _roundest(time: float, blur: float) -> float:
 
 
 @lru_cache(maxsize=256)
-def _searchable(formula: Formula) -> Formula | None:
-    """The formula with `sqrt(x ** 2)` as `abs(x)`, or None if nothing in it can branch."""
+def _search_of(formula: Formula) -> _Search | None:
+    """With constants folded, and `sqrt(x ** 2)` as `abs(x)`. None if nothing in it can branch."""
     code: list[tuple[str, float]] = []
     for instruction in formula.code:
         code.append(instruction)
+        count = OPERATIONS[instruction[0]][0] if instruction[0] in OPERATIONS else 0
         if code[-3:] == [("number", 2), ("power", 0), ("sqrt", 0)]:
             code[-3:] = [("abs", 0)]
+        elif count and all(name == "number" for name, _ in code[-1 - count : -1]):
+            value = Formula("", tuple(code[-1 - count :]))(0.0)
+            if math.isfinite(value):
+                code[-1 - count :] = [("number", value)]
     names = {name for name, _ in code}
-    return Formula(formula.text, tuple(code)) if "time" in names and names & _BRANCHING else None
+    is_searched = "time" in names and names & _BRANCHING
+    return _Search(Formula(formula.text, tuple(code))) if is_searched else None
 
 
-def _of_formula(source: Formula, after: float, until: float) -> Iterator[Breakpoint]:
-    formula = _searchable(source)
-    if formula is None:
-        return
-    # A change just outside the range may have its round time inside.
-    margin = 2 * _MAX_BLUR * max(abs(after), 1.0)
-    end = until + 2 * _MAX_BLUR * max(abs(until), 1.0)
-    resume = -math.inf
-    for before, later in _changes(
-        formula, [(after + margin, end), (after - margin, after + margin)]
-    ):
-        if later <= resume:
-            continue
-        blur = max(min(4 * grain(formula, before), _MAX_BLUR * max(abs(before), 1.0)), _SHORTEST)
-        time = _roundest(later, blur)
-        resume = max(later, time) + blur
-        before, later = min(before, time), max(later, time)
-        # `sign` passes through zero, and rounding flickers: such changes are one breakpoint.
-        if not enclose(formula, later, resume, ends_only=True).smooth:
-            later = resume
-        across = enclose(formula, before, later, ends_only=True)
-        if across.smooth:
-            continue
-        slopes = [abs(enclose(formula, side, side).slope[0]) for side in (before, later)]
-        drift = 4 * sum(filter(math.isfinite, slopes)) * (later - before + blur)
-        jumps = not abs(across.last - across.first) <= drift + 4 * math.ulp(across.first)
-        yield Breakpoint(time, before, later, jumps)
+class _Search:
+    """Plain values propose where a formula breaks. Only bounds rule that it does not."""
+
+    def __init__(self, formula: Formula) -> None:
+        self._formula, self._branches = formula, Branches(formula)
+
+    def breakpoints(self, start: float, end: float) -> Iterator[Breakpoint]:
+        formula, until = self._formula, -math.inf
+        for before, later, across in self._changes(start, end):
+            if later <= until:
+                continue
+            grain, slope = grain_and_slope(formula, before)
+            blur = max(min(4 * grain, _most_blur(before)), SHORTEST)
+            time = _roundest(later, blur)
+            instant, until = (before, later), max(later, time) + blur
+            before, later = min(before, time), max(later, time)
+            # `sign` passes through zero, and rounding flickers: such changes are one breakpoint.
+            if not (beyond := enclose(formula, later, until, True)).smooth:
+                later, beyond = until, enclose(formula, until, until)
+            if (before, later) != instant:
+                across = enclose(formula, before, later, True)
+            if across.smooth:
+                continue
+            slopes = (abs(slope), max(map(abs, beyond.slope)))
+            drift = 4 * sum(filter(math.isfinite, slopes)) * (later - before + blur)
+            jumps = not abs(across.last - across.first) <= drift + 4 * math.ulp(across.first)
+            yield Breakpoint(time, before, later, jumps, until)
+
+    def _changes(self, first: float, last: float) -> Iterator[tuple[float, float, Enclosure]]:
+        """Neighbouring times between which the formula is not smooth, in order."""
+        spans, reach = [(first, last)] if first < last else [], last - first
+        coarse, tried, cleared, guesses = 0.0, 0, 0.0, _GUESSES
+        while spans:
+            start, end = spans.pop()
+            if guesses and not spans:
+                cut = self._branches.first_change(start, end)
+                guesses = guesses - 1 if cut else 0
+                spans = _parts(start, cut, end) if cut else [(start, end)]
+                start, end = spans.pop()
+            tried += 1
+            if tried % _PATIENCE == 0:
+                # No bounds settle `sin(t)**2 + cos(t)**2 > 2 - 1`. Judging ever longer spans by
+                # their ends bounds the work, and happens to no formula whose sides cross or keep
+                # apart.
+                coarse = max(16 * coarse, 1e-12 * reach) if coarse < 1e-4 * reach else reach
+            instant, is_narrow = is_instant(start, end), end - start <= 4 * max(cleared, _MAX_BLUR)
+            bounds = enclose(self._formula, start, end, instant or end - start <= coarse)
+            if bounds.smooth:
+                cleared = end - start
+            elif instant:
+                yield start, end, bounds
+            elif is_narrow and (cut := self._branches.some_change(start, end)):
+                spans += _parts(start, cut, end)
+            else:
+                middle = start + (end - start) / 2
+                spans += [(middle, end), (start, middle)]
 
 
-def _is_instant(start: float, end: float) -> bool:
-    return end - start <= _SHORTEST or math.nextafter(start, end) == end
+def _parts(start: float, cut: Interval, end: float) -> list[Interval]:
+    """The first is last."""
+    return [part for part in ((cut[1], end), cut, (start, cut[0])) if part[0] < part[1]]
 
 
-def _changes(formula: Formula, spans: list[tuple[float, float]]) -> Iterator[tuple[float, float]]:
-    """Neighbouring times between which a branch changes, in order. `spans` has the first last."""
-    reach = spans[0][1] - spans[-1][0]
-    coarse, tried, cleared = 0.0, 0, 0.0
-    while spans:
-        start, end = spans.pop()
-        tried += 1
-        if tried % _PATIENCE == 0:
-            # No bounds settle `sin(t)**2 + cos(t)**2 > 2 - 1`. Judging ever longer spans by their
-            # ends bounds the work, and happens to no formula whose sides cross or keep apart.
-            coarse = max(16 * coarse, 1e-12 * reach) if coarse < 1e-4 * reach else reach
-        instant = _is_instant(start, end)
-        if enclose(formula, start, end, instant or end - start <= coarse).smooth:
-            cleared = end - start
-        elif instant:
-            yield start, end
-        elif end - start <= 4 * max(cleared, _MAX_BLUR) and (cut := _cut(formula, start, end)):
-            parts = ((cut[1], end), cut, (start, cut[0]))
-            spans += [part for part in parts if part[0] < part[1]]
-        else:
-            middle = start + (end - start) / 2
-            spans += [(middle, end), (start, middle)]
+_Knots: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]]
+_KNOTS: WeakKeyDictionary[Table, dict[bool, _Knots]] = WeakKeyDictionary()
 
 
-def _cut(formula: Formula, start: float, end: float) -> tuple[float, float] | None:
-    """An instant at which some branch changes. Plain values find it far sooner than bounds do."""
-    branches = _branches(formula, start)
-    if branches == _branches(formula, end):
-        return None
-    while not _is_instant(start, end):
-        middle = start + (end - start) / 2
-        if _branches(formula, middle) == branches:
-            start = middle
-        else:
-            end = middle
-    return start, end
-
-
-def _branches(formula: Formula, time: float) -> list[float]:
-    stack: list[float] = []
-    branches: list[float] = []
-    for name, argument in formula.code:
-        if name in ("number", "time"):
-            stack.append(time if name == "time" else argument)
-            continue
-        count, function = OPERATIONS[name]
-        try:
-            result = function(*stack[-count:])
-            if name in ("less", "less_equal", "floor", "sign"):
-                branches.append(result)
-            elif name in ("min", "max"):
-                branches.append(stack[-2] < stack[-1])
-            elif name == "abs":
-                branches.append(stack[-1] < 0)
-            elif name == "modulo":
-                branches.append(math.floor(stack[-2] / stack[-1]))
-        except (ArithmeticError, ValueError):
-            result = math.nan
-        stack[-count:] = [result]
-    return branches
-
-
-_KNOTS: WeakKeyDictionary[Table, tuple[NDArray[np.float64], NDArray[np.bool_]]] = (
-    WeakKeyDictionary()
-)
-
-
-def _knots(table: Table) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The times at which a table changes course, and whether it jumps at each."""
+def _knots(table: Table) -> dict[bool, _Knots]:
+    """The times at which a table changes course, and whether it jumps at each. By `jumps_only`."""
     is_new = np.diff(table.times) > 0
     times = table.times[np.append(True, is_new)]
     leaving = table.values[np.append(is_new, True)]
@@ -183,13 +174,13 @@ def _knots(table: Table) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         slopes, doubts = np.pad(slopes, 1), np.pad(doubts, 1)
         bends = abs(np.diff(slopes)) > doubts[1:] + doubts[:-1]
     jumps = leaving != arriving
-    return times[jumps | bends], jumps[jumps | bends]
+    return {False: (times[jumps | bends], jumps[jumps | bends]), True: (times[jumps], jumps[jumps])}
 
 
-def _of_table(table: Table, after: float) -> Iterator[Breakpoint]:
-    if table not in _KNOTS:
-        _KNOTS[table] = _knots(table)
-    times, jumps = _KNOTS[table]
+def _of_table(table: Table, after: float, jumps_only: bool) -> Iterator[Breakpoint]:
+    if (knots := _KNOTS.get(table)) is None:
+        knots = _KNOTS[table] = _knots(table)
+    times, jumps = knots[jumps_only]
     if not table.repeats:
         row = int(times.searchsorted(after, side="right"))
         if row < len(times):

@@ -12,6 +12,7 @@ from cobond.coupling import faults
 from cobond.coupling.arrivals import MOST_ROUNDS
 from cobond.coupling.memory import Plane, Register, Report
 from cobond.coupling.multirate import Ticker
+from cobond.coupling.parts import Vector
 from cobond.coupling.stepper import Stepper
 from cobond.coupling.strategy import unsettled
 from cobond.coupling.timetable import Timetable
@@ -34,10 +35,15 @@ def _references(stepper: Stepper, name_in: Callable[[Extensions], str | None]) -
     }
 
 
+def _is_same(values: Vector, before: Vector) -> bool:
+    return values.tobytes() == before.tobytes() or np.array_equal(values, before, equal_nan=True)
+
+
 class Events:
     def __init__(self, stepper: Stepper, is_rigid: bool) -> None:
         planner, wiring, memory = stepper.planner, stepper.wiring, stepper.memory
         self._stepper, self._arrivals, self._timing = stepper, stepper.arrivals, stepper.timing
+        self._snap, self._instant = self._timing.snap, self._timing.instant
         self._r, self._instances = memory.registers, stepper.instances
         memory.reports[:, Report.NEXT_EVENT] = math.inf
         self._next_events: Any = memory.reports[:, Report.NEXT_EVENT].data
@@ -61,11 +67,11 @@ class Events:
 
     def next_stop(self) -> tuple[float, bool]:
         """The next time that a step must end on, and whether that step crosses an event."""
-        time, instant = self._r[R.TIME], self._timing.instant
+        time, instant = self._r[R.TIME], self._instant
         if self._echoes:
             self._echoes -= 1
             return time + instant, True
-        known, hidden = self.timetable.next_time(), math.inf
+        known, hidden = self.timetable.next_time, math.inf
         for member in self._modal:
             known = min(known, self._next_events[member])
         for ticker in self.tickers:
@@ -88,7 +94,7 @@ class Events:
 
     def handle(self, is_last: bool = False) -> None:
         """Deal with whatever is due at the point just accepted."""
-        time, arrivals, snap = self._r[R.TIME], self._arrivals, self._timing.snap
+        time, arrivals, snap = self._r[R.TIME], self._arrivals, self._snap
         culprit, has_jumped = arrivals.culprit, arrivals.has_jumped
         arrivals.culprit, arrivals.has_jumped, arrivals.needs_attention = None, False, False
         if arrivals.ending:
@@ -105,7 +111,8 @@ class Events:
                 self._update(member)
         passed = self.timetable.pass_by(time)
         for slot, point in passed:
-            arrivals.note_lag(self._stepper.wiring.labels[slot], time - point.time)
+            if time > point.time:
+                arrivals.note_lag(self._stepper.wiring.labels[slot], time - point.time)
         due = [ticker for ticker in self.tickers if ticker.next_time <= time + snap]
         late = [t for t in self.tickers if is_last and t not in due and t.has_remainder()]
         for ticker in due + late:
@@ -162,7 +169,7 @@ class Events:
             restless += [member for member in self._alarms if self._prompt(member)]
             if arrivals.ending or not (self._modal or due or restless):
                 break
-            if before is not None and np.array_equal(self._values, before, True) and not restless:
+            if before is not None and not restless and _is_same(self._values, before):
                 break
             changed = before is not None and (self._values != before)
             before = self._values.copy()
@@ -178,7 +185,7 @@ class Events:
 
     def _update(self, member: int) -> bool:
         update = self._instances[member].update_discrete_states()
-        is_ahead = update.next_time > self._r[R.TIME] + self._timing.snap
+        is_ahead = update.next_time > self._r[R.TIME] + self._snap
         self._next_events[member] = update.next_time if is_ahead else math.inf
         if update.terminate:
             self._arrivals.terminated(self._instances[member])

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from cobond.coupling.sources import OPERATIONS, Formula
 
@@ -20,7 +21,8 @@ ZERO: Interval = (0.0, 0.0)
 ONE: Interval = (1.0, 1.0)
 
 
-class Enclosure(NamedTuple):
+@dataclass(slots=True)
+class Enclosure:
     first: float
     last: float
     """The values at the span's ends."""
@@ -36,8 +38,13 @@ def _hull(*values: float) -> Interval:
     return ANYTHING if any(map(math.isnan, values)) else (min(values), max(values))
 
 
+def _between(a: float, b: float) -> Interval:
+    """`_hull` for two values, at a fifth of its cost."""
+    return (a, b) if a <= b else (b, a) if b < a else ANYTHING
+
+
 def _add(a: Interval, b: Interval) -> Interval:
-    return _hull(a[0] + b[0], a[1] + b[1])
+    return _between(a[0] + b[0], a[1] + b[1])
 
 
 def _negate(a: Interval) -> Interval:
@@ -47,6 +54,8 @@ def _negate(a: Interval) -> Interval:
 def _multiply(a: Interval, b: Interval) -> Interval:
     if ZERO in (a, b):
         return ZERO
+    if a[0] == a[1] or b[0] == b[1]:
+        return _between(a[0] * b[0], a[1] * b[1])
     return _hull(a[0] * b[0], a[0] * b[1], a[1] * b[0], a[1] * b[1])
 
 
@@ -72,7 +81,7 @@ def _monotone(function: Callable[[float], float], a: Interval) -> Interval:
     low, high = _at(function, a[0]), _at(function, a[1])
     if math.isnan(low) and math.isnan(high) and a[0] * a[1] > 0:
         return UNDEFINED
-    return _hull(low, high)
+    return _between(low, high)
 
 
 def _passes(a: Interval, phase: float, period: float) -> bool:
@@ -124,6 +133,9 @@ _SLOPES: dict[str, Callable[[Interval], Interval]] = {
     "cosh": lambda a: _monotone(math.sinh, a),
     "tanh": lambda a: _add(ONE, _negate(_raise(_monotone(math.tanh, a), 2))),
 }
+
+_LINEAR = frozenset(("add", "subtract", "multiply", "divide"))
+_ARITHMETIC = _LINEAR | {"power", "atan2"}
 
 _Bounds: TypeAlias = tuple[Interval, Interval, bool]
 """Value, slope and smoothness."""
@@ -186,21 +198,44 @@ def _truth(a: Interval) -> Interval:
     return ZERO if a == ZERO else (0.0, 1.0) if a[0] <= 0 <= a[1] else ONE
 
 
-def _either(a: Enclosure, b: Enclosure) -> _Bounds:
-    return _hull(*a.value, *b.value), ANYTHING, False
-
-
 def _floor(a: Interval) -> Interval:
     if math.isfinite(a[0] + a[1]):
         return float(math.floor(a[0])), float(math.floor(a[1]))
     return ANYTHING
 
 
+def _linear(name: str, a: Enclosure, b: Enclosure) -> Enclosure | None:
+    """The short way for the commonest case: arithmetic with a constant, and all of it finite."""
+    if b.slope is ZERO and b.smooth and b.first == b.value[0] == b.value[1]:
+        c, moving = b.first, a
+    elif a.slope is ZERO and a.smooth and a.first == a.value[0] == a.value[1] and name != "divide":
+        c, moving = a.first, b
+    else:
+        return None
+    first, last, (low, high), slope = moving.first, moving.last, moving.value, moving.slope
+    if name == "subtract" and moving is not a:
+        first, last, low, high, slope = c - first, c - last, c - high, c - low, _negate(slope)
+    elif name in ("add", "subtract"):
+        c = c if name == "add" else -c
+        first, last, low, high = first + c, last + c, low + c, high + c
+    elif not c:
+        return None
+    elif name == "multiply":
+        first, last, low, high = first * c, last * c, low * c, high * c
+        slope = slope if slope is ZERO else _between(slope[0] * c, slope[1] * c)
+    else:
+        first, last, low, high = first / c, last / c, low / c, high / c
+        slope = slope if slope is ZERO else _between(slope[0] / c, slope[1] / c)
+    if not math.isfinite(first + last + low + high):
+        return None
+    return Enclosure(first, last, (low, high) if low <= high else (high, low), slope, moving.smooth)
+
+
 class _Span:
     """Applies operations to enclosures."""
 
-    def __init__(self, ends_only: bool) -> None:
-        self.ends_only = ends_only
+    def __init__(self, ends_only: bool, has_grain: bool = False) -> None:
+        self.ends_only, self.has_grain = ends_only, has_grain
         self.grain = 0.0
         """The longest time that any result takes to move by its own rounding error."""
 
@@ -211,54 +246,58 @@ class _Span:
                 stack.append(_constant(argument))
             elif name == "time":
                 stack.append(Enclosure(start, end, (start, end), ONE, True))
+            elif name == "where":
+                stack[-3:] = [self._choose(*stack[-3:])]
             else:
-                count = OPERATIONS[name][0]
-                stack[-count:] = [self.apply(name, *stack[-count:])]
+                b = stack.pop() if OPERATIONS[name][0] == 2 else None
+                stack[-1] = self.apply(name, stack[-1], b)
         return stack[0]
 
-    def apply(self, name: str, *operands: Enclosure) -> Enclosure:
+    def apply(self, name: str, a: Enclosure, b: Enclosure | None) -> Enclosure:
+        result = (b and name in _LINEAR and _linear(name, a, b)) or self._general(name, a, b)
+        if self.has_grain and abs(result.slope[0]) > 0:
+            size = max(abs(result.first), abs(a.first) if name in ("add", "subtract") else 0.0)
+            self.grain = max(self.grain, math.ulp(size) / abs(result.slope[0]))
+        return result
+
+    def _general(self, name: str, a: Enclosure, b: Enclosure | None) -> Enclosure:
         function = OPERATIONS[name][1]
-        first = _at(function, *[operand.first for operand in operands])
-        last = _at(function, *[operand.last for operand in operands])
-        if name == "where":
-            bounds = self._where(*operands)
-        elif any(math.isnan(operand.value[0]) for operand in operands):
-            bounds = self._undefined(name, first, operands)
-        elif self.ends_only and name in ("equal", "not", "and", "or"):
-            bounds = _level(*_hull(first, last))
-        elif name in _SLOPES:
-            bounds = _function(name, *operands)
-        elif name in ("add", "subtract", "multiply", "divide", "power", "atan2"):
-            bounds = _arithmetic(name, *operands)
+        if b is None:
+            first, last, b = _at(function, a.first), _at(function, a.last), a
         else:
-            bounds = self._branching(name, operands[0], operands[-1])
+            first, last = _at(function, a.first, b.first), _at(function, a.last, b.last)
+        if (math.isnan(a.value[0]) or math.isnan(b.value[0])) and name not in ("and", "or"):
+            # No comparison with what is undefined holds, so `min` and `max` give their first.
+            is_first = name in ("min", "max")
+            bounds = (a.value, a.slope, a.smooth) if is_first else ((first, first), ZERO, True)
+        elif self.ends_only and name in ("equal", "not", "and", "or"):
+            bounds = _level(*_between(first, last))
+        elif name in _SLOPES:
+            bounds = _function(name, a)
+        elif name in _ARITHMETIC:
+            bounds = _arithmetic(name, a, b)
+        else:
+            bounds = self._branching(name, a, b)
+        result = self._narrowed(first, last, bounds)
+        if name in ("sin", "cos"):
+            result.angle = _add(a.value, ZERO if name == "sin" else (math.pi / 2,) * 2)
+        return result
+
+    def _narrowed(self, first: float, last: float, bounds: _Bounds) -> Enclosure:
         value, slope, smooth = bounds
         # Bounds on `t - 0.999 * t` are far too wide, but a monotone value lies between its ends.
         is_monotone = smooth and (slope[0] >= 0 or slope[1] <= 0) and value != ANYTHING
         if (self.ends_only or is_monotone) and not math.isnan(value[0]):
-            value = _hull(first, last)
-        if abs(slope[0]) > 0:
-            size = max(abs(first), abs(operands[0].first) if name in ("add", "subtract") else 0.0)
-            self.grain = max(self.grain, math.ulp(size) / abs(slope[0]))
-        angle = None
-        if name in ("sin", "cos"):
-            angle = _add(operands[0].value, ZERO if name == "sin" else (math.pi / 2,) * 2)
-        return Enclosure(first, last, value, slope, smooth, angle)
+            value = _between(first, last)
+        return Enclosure(first, last, value, slope, smooth)
 
-    @staticmethod
-    def _undefined(name: str, first: float, operands: tuple[Enclosure, ...]) -> _Bounds:
-        if name in ("and", "or", "min", "max"):
-            settled = all(a.smooth and not a.value[0] < a.value[1] for a in operands)
-            return ((first, first), ZERO, True) if settled else (ANYTHING, ANYTHING, False)
-        return (first, first), ZERO, True
-
-    @staticmethod
-    def _where(condition: Enclosure, a: Enclosure, b: Enclosure) -> _Bounds:
+    def _choose(self, condition: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
+        first, last = (a if condition.first else b).first, (a if condition.last else b).last
         truth = _truth(condition.value)
         if truth[0] != truth[1]:
-            return _either(a, b)
+            return self._narrowed(first, last, (_hull(*a.value, *b.value), ANYTHING, False))
         chosen = a if truth == ONE else b
-        return chosen.value, chosen.slope, chosen.smooth
+        return self._narrowed(first, last, (chosen.value, chosen.slope, chosen.smooth))
 
     def _branching(self, name: str, a: Enclosure, b: Enclosure) -> _Bounds:
         low, high = a.value
@@ -299,8 +338,8 @@ def enclose(formula: Formula, start: float, end: float, ends_only: bool = False)
     return _Span(ends_only).run(formula, start, end)
 
 
-def grain(formula: Formula, time: float) -> float:
-    """How finely the formula, with its rounding errors, resolves time around `time`."""
-    span = _Span(ends_only=True)
-    span.run(formula, time, time)
-    return max(span.grain, math.ulp(time))
+def grain_and_slope(formula: Formula, time: float) -> tuple[float, float]:
+    """How finely the formula, with its rounding errors, resolves time here, and its slope."""
+    span = _Span(ends_only=True, has_grain=True)
+    slope = span.run(formula, time, time).slope[0]
+    return max(span.grain, math.ulp(time)), slope

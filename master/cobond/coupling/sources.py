@@ -120,10 +120,11 @@ class Breakpoint:
     """An instant at which a source jumps or bends.
 
     Rounding can put the change a few floats away from `time`: the source still has its old
-    course at `before`, and has its new one at `after`.
+    course at `before`, and has its new one at `after`. Any change up to `until` is a part of it.
     """
 
     time: float
     before: float
     after: float
     jumps: bool
+    until: float = -math.inf

@@ -19,7 +19,7 @@ class Timetable:
         self, sources: dict[int, Formula | Table], memory: Memory, timing: Timing, is_fixed: bool
     ) -> None:
         self._sources, self._memory, self._timing = dict(sources), memory, timing
-        self._skips_kinks = is_fixed
+        self._skips_kinks, self._snap = is_fixed, timing.snap
         self.landmarks: list[float] = []
         """Where a formula stirs after a quiet spell, and could be stepped over. Last first."""
         for slot, source in sources.items():
@@ -28,6 +28,7 @@ class Timetable:
         just_before = math.nextafter(timing.start, -math.inf)
         self.coming = {slot: self._next(slot, just_before) for slot in sources}
         memory.registers[Register.SOURCE_FROM] = -math.inf
+        self._look_ahead()
 
     def _survey(self, slot: int, source: Formula | Table) -> None:
         start, stop = self._timing.start, self._timing.stop
@@ -45,34 +46,35 @@ class Timetable:
             self.landmarks += [] if self._skips_kinks else times[9:][stirs].tolist()
         self._memory.planes[Plane.FLOOR, slot] = np.ptp(values) if len(values) else 0.0
 
-    def _next(self, slot: int, after: float) -> Breakpoint | None:
-        until = self._timing.stop + self._timing.snap
-        while (point := next_breakpoint(self._sources[slot], after, until)) is not None:
-            if point.jumps or not self._skips_kinks:
-                break
-            after = point.time
-        return point
+    def _next(self, slot: int, after: float | Breakpoint) -> Breakpoint | None:
+        until = self._timing.stop + self._snap
+        return next_breakpoint(self._sources[slot], after, until, self._skips_kinks)
 
-    def next_time(self) -> float:
-        times = [point.time for point in self.coming.values() if point]
-        return min(*times, *self.landmarks[-1:], math.inf, math.inf)
+    def _look_ahead(self) -> None:
+        time, end = self.landmarks[-1] if self.landmarks else math.inf, math.inf
+        for point in self.coming.values():
+            if point:
+                time, end = min(time, point.time), min(end, point.before)
+        self.next_time, self._memory.registers[Register.SOURCE_TO] = time, end
 
     def pass_by(self, time: float) -> list[tuple[int, Breakpoint]]:
         """Move the sources on to their courses after `time`, and return what they passed."""
         r, passed = self._memory.registers, []
-        time += self._timing.snap
+        time += self._snap
+        if time < self.next_time:
+            return []
         while self.landmarks and self.landmarks[-1] <= time:
             self.landmarks.pop()
         for slot, point in self.coming.items():
             while point and point.time <= time:
                 passed.append((slot, point))
                 r[Register.SOURCE_FROM] = max(r[Register.SOURCE_FROM], point.after)
-                point = self.coming[slot] = self._next(slot, point.time)
-        ends = [point.before for point in self.coming.values() if point]
-        r[Register.SOURCE_TO] = min(ends, default=math.inf)
+                point = self.coming[slot] = self._next(slot, point)
+        self._look_ahead()
         return passed
 
     def pin(self, slot: int, value: float) -> None:
         """Hold a source at a value from now on."""
         self._memory.planes[Plane.PINNED : Plane.LINE_SLOPE + 1, slot] = (1.0, value, 0.0)
         self.coming[slot] = None
+        self._look_ahead()

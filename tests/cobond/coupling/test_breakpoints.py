@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 from cobond.coupling import breakpoints
 from cobond.coupling.breakpoints import next_breakpoint
@@ -25,11 +26,15 @@ def table(times, values, **options):
 
 
 def all_of(source, after, until):
-    found = []
-    while point := next_breakpoint(source, after, until):
+    """Going on from a breakpoint must find what a fresh search from its time does."""
+    found, last = [], after
+    while point := next_breakpoint(source, last, until):
         assert point.before <= point.time <= point.after
+        fresh = next_breakpoint(source, after, until)
+        assert (fresh.time, fresh.jumps) == (pytest.approx(point.time, abs=1e-14), point.jumps)
         found.append(point)
-        after = point.time
+        last, after = point, point.time
+    assert next_breakpoint(source, after, until) is None
     return found
 
 
@@ -52,6 +57,8 @@ def all_of(source, after, until):
         ("t pi multiply sin asin", [0.5, 1.5], False),
         ("t pi multiply tan atan", [0.5, 1.5], True),
         ("t pi multiply sin t pi multiply cos atan2", [1.0], True),
+        ("t 0.5 subtract abs t 3 subtract sqrt min", [0.5], False),
+        ("t 3 subtract sqrt t 1 add and", [], False),
         ("t 1 equal", [], False),
         ("t t min", [], False),
         ("t sin 2 add abs", [], False),
@@ -76,6 +83,16 @@ def test_every_edge_of_a_late_pulse_train_has_its_two_sides():
     edges = [round(1e5 + k * 1e-3 + shift, 5) for k in range(50) for shift in (0.00025, 0.001)]
     assert [point.time for point in found] == edges
     assert [(train(p.before), train(p.after)) for p in found] == [(1, 0), (0, 1)] * 50
+
+
+def test_every_edge_of_a_modulated_triangle_carrier_is_found():
+    def gap(t):
+        return abs(1000 * t % 1 - 0.5) - 0.25 - 0.24 * math.sin(300 * t)
+
+    carrier = "t 1000 multiply 1 modulo 0.5 subtract abs"
+    found = all_of(postfix(f"{carrier} t 300 multiply sin 0.24 multiply 0.25 add less"), 0.0, 0.03)
+    edges = [brentq(gap, k / 2000, (k + 1) / 2000, xtol=1e-17) for k in range(60)]
+    assert [point.time for point in found] == pytest.approx(edges, abs=1e-15)
 
 
 def test_narrow_crests_of_a_sine_are_all_found():
@@ -116,6 +133,33 @@ def test_the_work_is_bounded(text, limit, monkeypatch):
     monkeypatch.setattr(breakpoints, "enclose", lambda *a: calls.append(a) or enclose(*a))
     assert next_breakpoint(postfix(text), 0.0, 100.0) is None
     assert len(calls) <= limit
+
+
+def test_an_edge_takes_few_bounds_and_edges_that_do_not_act_take_none(monkeypatch):
+    calls = []
+    enclose = breakpoints.enclose
+    monkeypatch.setattr(breakpoints, "enclose", lambda *a: calls.append(a) or enclose(*a))
+    train = postfix("t 0.001 modulo 0.0004 less 50 t less multiply")
+    point = next_breakpoint(train, 0.0, 100.0)
+    assert (point.time, len(calls) < 200) == (50.0, True)
+    calls.clear()
+    for _ in range(100):
+        point = next_breakpoint(train, point, 100.0)
+    assert (point.time, len(calls) <= 400) == (50.05, True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        postfix("t 4 modulo 1 subtract abs"),
+        table([0, 1, 4], [1, 0, 3], repeats=True),
+        table([0, 1, 4, 4, 5], [1, 0, 3, 1, 0]),
+    ],
+)
+def test_kinks_can_be_passed_over(source):
+    assert next_breakpoint(source, 0.5, 9.0).time == 1
+    assert next_breakpoint(source, 0.5, 9.0, jumps_only=True).time == 4
+    assert next_breakpoint(source, 0.5, 3.0, jumps_only=True) is None
 
 
 def test_a_table_breaks_where_it_jumps_or_bends_but_not_along_a_line():

@@ -110,6 +110,17 @@ def test_jumps_of_an_input_are_landed_on_and_rows_hold_the_value_after(master):
     assert result["area.x"][-1] == pytest.approx(0.8, abs=1e-9)
 
 
+def test_setting_a_formula_aside_leaves_the_others_running():
+    scenario = systems.blank(1.0)
+    scenario.add("sum", "Sum")
+    scenario.drive("sum.u1", formula="t > 0.5")
+    scenario.drive("sum.u2", formula="t")
+    with cobond.Simulation(scenario, step=0.1, degree=0) as simulation:
+        simulation.set("sum.u1", 2)
+        simulation.advance(0.9)
+        assert simulation.get("sum.y") == pytest.approx(2.9)
+
+
 @pytest.mark.parametrize("master", [{"tolerance": 1e-5}, {"step": 0.01, "degree": 0}])
 @pytest.mark.parametrize("backend", ["native", "python"])
 def test_a_clock_ticks_on_time(backend, master):

@@ -108,7 +108,7 @@ def test_a_loop_through_several_limits_is_solved_from_any_corner(count):
         solution = 1.2 * random.normal(size=count)
         drive = solution + gains @ solution.clip(-1, 1)
         memory = Memory(np.zeros(cells_needed(0, count)), np.zeros((1, 1)), 0, count)
-        values = memory.planes[Plane.VALUE]
+        values = memory.planes[Plane.VALUE, :count]
         values[:] = random.choice([-100.0, 100.0], count)
 
         def evaluate(values=values, drive=drive, gains=gains):
