@@ -169,9 +169,11 @@ def cast(system: System) -> Cast:
                     f"{member.name} cannot vary its step, and {settings.step:g} s does not divide "
                     f"the run's {duration:g} s. Change master.step or experiment.stop_time."
                 )
-        # One that steps alone and handles its own events is better left to do so.
-        is_alone = period is not None and member.fmu.extensions.get_after_set
-        event_mode = is_exchange or (interface.event_mode and not is_alone)
+        # One of ours needs no Event Mode if it has no events, or steps alone and handles its own.
+        extensions = member.fmu.extensions
+        is_calm = period is not None or not (extensions.event_time or interface.early_return)
+        is_spared = extensions.get_after_set and is_calm
+        event_mode = is_exchange or (interface.event_mode and not is_spared)
         roles.append(Role(member, interface, _settling(member, interface), event_mode, period))
     is_fed = system.links or system.drives or system.stop_when
     if settings.step and not is_fed and is_multiple(settings.output_interval, settings.step):
