@@ -14,7 +14,7 @@ from cobond.coupling.roles import is_multiple
 
 R = Register
 
-_SHORTEST_BATCH, _LONGEST_BATCH = 8, 8192
+_SHORTEST_BATCH, _LONGEST_BATCH = 8, 32768
 _ROUGH = 0.05
 """A prediction error, as a share of the range, at which a signal is no longer resolved."""
 _DIVERGED = 1e4
@@ -23,7 +23,6 @@ _DIVERGED = 1e4
 class FixedDriver(Driver):
     def begin(self, step: float, is_rigid: bool) -> None:
         self.step, self.is_rigid = step, is_rigid
-        self.r[R.BATCH_STEP] = step
         self.depth = 4 if self.stepper.planner.keeps_history else 1
         self.batch, self.left = _SHORTEST_BATCH, _SHORTEST_BATCH
         """The degree is chosen, and stability checked, after each batch."""
@@ -79,7 +78,7 @@ class FixedDriver(Driver):
 
     def _run_batch(self, grid: int, count: int) -> None:
         r, stepper, (first, last) = self.r, self.stepper, self.stepper.plan.batch
-        r[R.GRID] = float(grid)
+        r[R.GRID], r[R.STEP] = float(grid), self.step
         index = stepper.engine_run(first, last, min(count, self.steps_to_checkpoint))
         stepper.is_dirty = True
         try:

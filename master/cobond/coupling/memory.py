@@ -41,9 +41,9 @@ class Register:
     SPREAD = 16
     """The largest scaled change of a signal that some FMU takes as its mean over the step."""
     BATCH_STEP = 17
-    """The length of the steps in a batch."""
+    """Under a tolerance, the length of the steps in a batch."""
     BATCH_UNTIL = 18
-    """Under a tolerance, a batch leaves room for one more step before this."""
+    """It leaves room for one more step before this."""
     LEAST_ERROR = 19
     """It goes on while the error of DEGREE, and SPREAD, are within these bounds."""
     MOST_ERROR = 20
@@ -51,7 +51,7 @@ class Register:
     MOST_SPREAD = 22
     START = 23
     GRID = 24
-    """With a fixed step, TIME is START + GRID * BATCH_STEP, whenever it lies on that grid."""
+    """With a fixed step, TIME is START + GRID * STEP, whenever it lies on that grid."""
     RESTART = 25
     """When the history began."""
     GRACE = 26

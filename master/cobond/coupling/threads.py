@@ -19,7 +19,7 @@ _SINGLY = 10e-6
 Stage = Sequence[tuple[int, Program]]
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -41,7 +41,7 @@ class Crew:
         self._busy: set[str] = set()
         self._lock = Lock()
         self._is_forced = threads is not None and threads > 1
-        self._most = threads or _cores()
+        self._most = threads or usable_cores()
         self._pool: ThreadPoolExecutor | None = None
         self._samples: list[list[float]] = [[] for _ in instances]
         self._shares: dict[int, list[list[tuple[int, Program]]]] = {}

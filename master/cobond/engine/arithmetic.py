@@ -241,8 +241,7 @@ class Arithmetic:
     def Next(self, op: ops.Next) -> None:
         r = self.r
         r[R.GRID] += 1
-        r[R.END] = r[R.START] + r[R.GRID] * r[R.BATCH_STEP]
-        r[R.STEP] = r[R.BATCH_STEP]
+        r[R.END] = r[R.START] + r[R.GRID] * r[R.STEP]
 
     def Ahead(self, op: ops.Ahead) -> bool:
         r = self.r

@@ -62,7 +62,6 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             case Guard: DO(guard(r, op));
             case Watch: DO(watch(r, op));
             case Alarm: DO(k->plane[VALUE][op->number[1]] > NO_EVENT);
-            case Fork: DO(r[FORK] != 0);
             case Solve:
             case Relay: DO(STOP);
             default: *(volatile double *)(r + CALL) = c->index; DO(call(k, op));

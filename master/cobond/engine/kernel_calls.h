@@ -243,7 +243,7 @@ static OUT_OF_LINE int call(const Kernel *k, const Operation *op)
 }
 
 /* A shortcut's way is its operation's kind, or one of these. */
-enum { ACCESS2 = Relay + 1, ACCESS3, STEP2, STEP3 };
+enum { ACCESS2 = Relay + 1, ACCESS3, STEP2, STEP3, FORKING };
 
 static int is_side_by_side(List slots)
 {
@@ -256,6 +256,7 @@ static Shortcut shortcut(const Kernel *k, size_t index)
 {
     const Operation *op = k->operations + index;
     Shortcut c = {.way = op->kind, .index = (double)index, .operation = op};
+    if (op->kind == Fork) c.way = FORKING;
     if (op->kind > Correct || !k->members[op->number[0]].instance) return c;
     const Member *member = k->members + op->number[0];
     const List references = op->list[0], slots = op->list[1];
@@ -287,7 +288,9 @@ static OUT_OF_LINE const Shortcut *take_shortcuts(const Kernel *k, const Shortcu
         else if (c->way == ACCESS3)
             status = ((Access3 *)c->function)(c->instance, c->references, c->count, c->values,
                                               c->count);
-        else if (c->way == STEP2 ? step2(c, r + TIME, r + STEP) : step3(c, r + TIME, r + STEP))
+        else if (c->way == STEP2   ? step2(c, r + TIME, r + STEP)
+                 : c->way == STEP3 ? step3(c, r + TIME, r + STEP)
+                                   : r[FORK] != 0)
             break;
         if (status > WARNING) {
             checked(k->members + c->operation->number[0], status);

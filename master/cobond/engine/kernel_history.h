@@ -188,8 +188,7 @@ static inline int rows(const Kernel *k, const Operation *op)
 static inline int next(double *r)
 {
     r[GRID] += 1;
-    r[END] = r[START] + r[GRID] * r[BATCH_STEP];
-    r[STEP] = r[BATCH_STEP];
+    r[END] = r[START] + r[GRID] * r[STEP];
     return GO;
 }
 
@@ -214,11 +213,10 @@ static inline int watch(double *r, const Operation *op)
 {
     const int used = (int)r[DEGREE];
     const double error = r[ERROR0 + used];
-    int is_beaten = 0;
 #pragma GCC unroll 4
-    for (int d = 0; d < 4; d++) {
-        if (r[ERROR0 + d] > r[WORST0 + d]) r[WORST0 + d] = r[ERROR0 + d];
-        if (2 * r[ERROR0 + d] < error && d < used) is_beaten = 1;
-    }
-    return op->number[0] && is_beaten;
+    for (int d = 0; d < 4; d++) r[WORST0 + d] = greater(r[WORST0 + d], r[ERROR0 + d]);
+    if (!op->number[0] || 2 * lesser(lesser(r[ERROR0], r[ERROR1]), r[ERROR2]) >= error) return GO;
+    for (int d = 0; d < used; d++)
+        if (2 * r[ERROR0 + d] < error) return STOP;
+    return GO;
 }

@@ -157,10 +157,6 @@ class Runners:
                 runner.close()
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_locally(
     plan: Plan, cases: Iterator[tuple[int, Values]], workers: int
 ) -> Iterator[tuple[int, Record]]:

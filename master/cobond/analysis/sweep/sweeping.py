@@ -16,9 +16,10 @@ from cobond.analysis.measured import Reference, Wanted, wanted_reference
 from cobond.analysis.sweep.case import Plan, Record
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
-from cobond.analysis.sweep.runners import run_locally, usable_cores
+from cobond.analysis.sweep.runners import run_locally
 from cobond.analysis.sweep.table import Sweep, csv_lines
 from cobond.analysis.yardsticks import MEANINGS, choose
+from cobond.coupling.threads import usable_cores
 from cobond.errors import InputError, SimulationError
 from cobond.results.folder import partial, write_whole, writing
 from cobond.running import Job
