@@ -118,8 +118,8 @@ class Body:
             for other in others:
                 code = f"cb_{kind.lower()}({code}, {other})"
             return code
-        if kind in ("lookup", "lookup_slope"):
-            return f"cb_{kind}(&table_{int(e.args[0])}, {self.value(e.args[1])})"
+        if kind == "lookup":
+            return f"cb_lookup(&table_{int(e.args[0])}, {self.value(e.args[1])})"
         if kind == "Piecewise":
             return "".join(f"{self._test(c)} ? {self.value(a)} : " for a, c in e.args) + "NAN"
         raise BuildError(f"{e} cannot be written in C. Use the functions of cobond_fmus only.")

@@ -24,7 +24,7 @@ from cobond_fmus.language.calculus import reads, targets
 from cobond_fmus.language.model import TIME, Assignment, Expr, Implicit, Model, Symbol
 
 _RENAMED = {"Abs": "fabs", "Min": "min", "Max": "max"}
-_CALLABLE = {*FUNCTIONS, "lookup", "lookup_slope"} - {"plain"}
+_CALLABLE = {*FUNCTIONS, "lookup"} - {"plain"}
 
 
 def python_source(model: Model) -> str:

@@ -1,7 +1,7 @@
-"""Building, substituting in and differentiating the expressions in a Model.
+"""Building the expressions in a Model, and substituting in them.
 
-SymPy's own `diff` and `xreplace` reason about complex values. That is slow, and brings in
-functions, such as `re` and `DiracDelta`, that no back end can evaluate.
+SymPy's own `xreplace` reasons about complex values. That is slow, and brings in
+functions, such as `re`, that no back end can evaluate.
 """
 
 from __future__ import annotations
@@ -11,21 +11,14 @@ from typing import Any
 
 import sympy
 
-from cobond_fmus.language.model import (
-    Assignment,
-    Expr,
-    Implicit,
-    Symbol,
-    lookup,
-    lookup_slope,
-)
+from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol, lookup
 
 ZERO, ONE, HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
 
 FUNCTIONS = (
     *(sympy.sin, sympy.cos, sympy.tan, sympy.asin, sympy.acos, sympy.atan, sympy.atan2),
     *(sympy.sinh, sympy.cosh, sympy.tanh, sympy.exp, sympy.log),
-    *(sympy.Abs, sympy.sign, sympy.Min, sympy.Max, sympy.Piecewise, lookup, lookup_slope),
+    *(sympy.Abs, sympy.sign, sympy.Min, sympy.Max, sympy.Piecewise, lookup),
 )
 """All that occurs in a Model beside sums, products, powers, numbers and symbols.
 
@@ -72,40 +65,6 @@ def substitute(expression: Expr, values: Mapping[Expr, Expr]) -> Expr:
     if all(new is old for new, old in zip(arguments, expression.args, strict=True)):
         return expression
     return apply(expression.func, *arguments)
-
-
-def partial(expression: Expr, variable: Symbol) -> Expr:
-    """The partial derivative. At a kink it is the mean of both sides."""
-    if expression.is_Atom:
-        return ONE if expression == variable else ZERO
-    arguments = expression.args
-    if isinstance(expression, sympy.Piecewise):
-        (then, condition), (otherwise, _) = arguments
-        return choose(condition, partial(then, variable), partial(otherwise, variable))
-    inner = [partial(argument, variable) for argument in arguments]
-    return sympy.Add(*(_slope(expression, n) * rate for n, rate in enumerate(inner) if rate != 0))
-
-
-def _slope(expression: Expr, index: int) -> Expr:
-    """The derivative of an operation by one of its arguments."""
-    arguments = expression.args
-    argument, others = arguments[index], arguments[:index] + arguments[index + 1 :]
-    if expression.is_Add:
-        return ONE
-    if expression.is_Mul:
-        return sympy.Mul(*others)
-    if expression.is_Pow:
-        base, exponent = arguments
-        return exponent * base ** (exponent - 1) if index == 0 else expression * sympy.log(base)
-    if isinstance(expression, sympy.sign):
-        return ZERO
-    if isinstance(expression, sympy.Abs):
-        return apply(sympy.sign, argument)
-    if isinstance(expression, sympy.Min | sympy.Max):
-        rival = others[0] if len(others) == 1 else apply(expression.func, *others)
-        lead = argument - rival if isinstance(expression, sympy.Max) else rival - argument
-        return (1 + apply(sympy.sign, lead)) / 2
-    return expression.fdiff(index + 1)
 
 
 def targets(block: Assignment | Implicit) -> tuple[Symbol, ...]:

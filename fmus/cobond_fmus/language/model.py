@@ -20,22 +20,10 @@ Symbol: TypeAlias = Any
 TIME: Symbol = sympy.Symbol("time", real=True)
 
 
-class lookup_slope(sympy.Function):  # type: ignore[misc]
-    """`lookup_slope(k, x)`: the slope of `Model.tables[k]` at x; zero beyond its ends."""
-
-    is_real = True
-
-    def fdiff(self, argindex: int = 2) -> Expr:
-        return sympy.S.Zero
-
-
 class lookup(sympy.Function):  # type: ignore[misc]
     """`lookup(k, x)`: `Model.tables[k]` interpolated linearly at x, and held beyond its ends."""
 
     is_real = True
-
-    def fdiff(self, argindex: int = 2) -> Expr:
-        return lookup_slope(*self.args) if argindex == 2 else sympy.S.Zero
 
 
 @dataclass(frozen=True)

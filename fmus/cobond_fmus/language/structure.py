@@ -6,9 +6,10 @@ recurses, since an assembly may chain thousands of equations.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from cobond_fmus.errors import ModelError
+from cobond_fmus.graphs import cycles_in_order
 
 
 def match(
@@ -70,35 +71,5 @@ def _undetermined(count: int, uses: Sequence[Sequence[int]], giver: dict[int, in
 
 
 def sort_blocks(needs: Sequence[Sequence[int]]) -> list[list[int]]:
-    """Groups of nodes that need each other, each after all that it needs (Tarjan's algorithm)."""
-    blocks: list[list[int]] = []
-    position: dict[int, int] = {}
-    lowest: dict[int, int] = {}
-    done: set[int] = set()
-    open_nodes: list[int] = []
-    path: list[tuple[int, Iterator[int]]] = []
-
-    def enter(node: int) -> None:
-        position[node] = lowest[node] = len(open_nodes)
-        open_nodes.append(node)
-        path.append((node, iter(needs[node])))
-
-    for root in range(len(needs)):
-        if root not in position:
-            enter(root)
-        while path:
-            node, rest = path[-1]
-            needed = next(rest, None)
-            if needed is None:
-                path.pop()
-                if lowest[node] == position[node]:
-                    blocks.append(sorted(open_nodes[position[node] :]))
-                    done.update(blocks[-1])
-                    del open_nodes[position[node] :]
-                else:
-                    lowest[path[-1][0]] = min(lowest[path[-1][0]], lowest[node])
-            elif needed not in position:
-                enter(needed)
-            elif needed not in done:
-                lowest[node] = min(lowest[node], position[needed])
-    return blocks
+    """Groups of nodes that need each other, each after all that it needs."""
+    return [sorted(group) for group in cycles_in_order(dict(enumerate(needs)))]

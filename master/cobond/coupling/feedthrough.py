@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from cobond.coupling import plan as ops
 from cobond.coupling.assembler import Assembler, Operations, references_of
-from cobond.coupling.graphs import cycles_in_order, post_order
 from cobond.coupling.memory import Plane
 from cobond.coupling.roles import Settling
 from cobond.coupling.wiring import Feed, Reading, slots_of
+from cobond_fmus.graphs import cycles_in_order, post_order
 
 Needs = Mapping[Reading, Sequence[Feed]]
 

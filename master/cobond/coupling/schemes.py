@@ -9,8 +9,8 @@ from itertools import count
 import numpy as np
 
 from cobond.coupling.acceleration import IqnIls
-from cobond.coupling.graphs import cycles_in_order, post_order
 from cobond.coupling.parts import Acceleration, Graph, Step
+from cobond_fmus.graphs import cycles_in_order, post_order
 
 _LOOSEST = 1e-6
 

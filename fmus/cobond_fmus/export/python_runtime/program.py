@@ -28,7 +28,7 @@ class Program:
         # Tracebacks then show the equation that failed, with or without a file.
         linecache.cache[file_name] = (len(source), None, source.splitlines(True), file_name)
         code = compile(source, file_name, "exec")
-        shared = {"inf": math.inf, "nan": math.nan, "lookup_slope": self._lookup_slope}
+        shared = {"inf": math.inf, "nan": math.nan}
         self.fast = {**_ON_FLOATS, **shared, "lookup": self._lookup, "solve": self._solve}
         self.dual: dict[str, Any] = {
             **duals.FUNCTIONS,

@@ -13,7 +13,8 @@ import sympy
 
 from cobond.coupling.sources import OPERATIONS, Formula, Table
 from cobond_fmus.language import model
-from cobond_fmus.language.calculus import HALF, ONE, ZERO, apply, choose, number, partial, symbol
+from cobond_fmus.language.calculus import HALF, ONE, ZERO, apply, choose, number, symbol
+from cobond_fmus.language.linear import linear_form
 from cobond_fmus.language.model import TIME, Assignment, Event, Expr, Model, Switch, Variable
 
 _NEVER = 1e300
@@ -78,7 +79,8 @@ def _rate(x: Expr) -> float | None:
     """The slope of `x` where it is a straight line in time between events."""
     if any(TIME in part.free_symbols for part in x.atoms(sympy.Piecewise)):
         return None
-    rate = partial(x, TIME)
+    line = linear_form(x, [TIME])
+    rate = line.coefficients.get(TIME, ZERO) if line else ZERO
     return float(rate) if rate.is_Number and rate != 0 and rate.is_finite else None
 
 
