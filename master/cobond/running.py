@@ -24,7 +24,7 @@ from cobond_fmus.errors import BuildError
 if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
 
-_CACHED_BUILD_SECONDS = 0.05
+_CACHED_BUILD_SECONDS = 0.1
 _NAMED = ("scheme", "control")
 _PARTS = (*_NAMED, "predictor", "acceleration", "observers")
 

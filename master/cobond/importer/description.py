@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Scalar: TypeAlias = float | int | bool | str | bytes
 Value: TypeAlias = Scalar | tuple[Scalar, ...]
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(NamedTuple):
     """`value in SI = factor * value + offset`."""
 
     name: str
@@ -77,8 +76,7 @@ class Variable:
         return number != 0 if self.type == "Boolean" else round(number)
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(NamedTuple):
     name: str
     domain: str
     """Electrical, Translational, Rotational, Hydraulic or Thermal."""
@@ -90,8 +88,7 @@ class Port:
     """1 where `summed` is positive into the component, -1 where it is positive out of it."""
 
 
-@dataclass(frozen=True)
-class Meter:
+class Meter(NamedTuple):
     """A variable in which an FMU keeps an entry of its energy ledger."""
 
     variable: str
@@ -99,8 +96,7 @@ class Meter:
     owner: str
 
 
-@dataclass(frozen=True)
-class Interface:
+class Interface(NamedTuple):
     """What an FMU offers for co-simulation, or for model exchange."""
 
     identifier: str
@@ -115,8 +111,7 @@ class Interface:
     once_per_process: bool = False
 
 
-@dataclass(frozen=True)
-class Requirement:
+class Requirement(NamedTuple):
     """A relation between parameters. In `formula`, x0, x1 and so on stand for `variables`."""
 
     text: str
@@ -142,8 +137,7 @@ class Extensions:
     requirements: tuple[Requirement, ...] = ()
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(NamedTuple):
     start_time: float | None = None
     stop_time: float | None = None
     tolerance: float | None = None

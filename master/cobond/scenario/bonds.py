@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cobond.errors import InputError
 from cobond.importer.description import Description, Port, Variable
@@ -14,8 +14,7 @@ from cobond.scenario.system import Bond, Link, Member, Signal
 from cobond.scenario.units import to_si
 
 
-@dataclass(frozen=True)
-class _Domain:
+class _Domain(NamedTuple):
     shared: str
     summed: str
     shares_effort: bool
@@ -54,8 +53,7 @@ def declared_port(name: str, port: schema.Port, fmu: Description) -> Port:
     return Port(name, port.domain, shared, summed, 1.0 if port.positive == "inward" else -1.0)
 
 
-@dataclass(frozen=True)
-class _End:
+class _End(NamedTuple):
     member: Member
     port: Port
 

@@ -47,8 +47,7 @@ def _merged(name: str, parts: list[Member], recipe: Assembly, fmu: Description) 
     values = {key: value for key, value in values.items() if fmu.variables[key].settable}
     rests = {wire.target: wire.rest for wire in recipe.wires if wire.rest}
     ports = {
-        part.label(key): dataclasses.replace(
-            port,
+        part.label(key): port._replace(
             name=part.label(key),
             shared=part.label(port.shared),
             summed=rests.get(part.label(port.summed), part.label(port.summed)),
@@ -104,7 +103,7 @@ def grouped(system: System, groups: Mapping[str, list[str]], backend: Backend) -
         members=tuple(merged.get(name) or members[name] for name in order),
         links=tuple(links),
         bonds=tuple(bonds),
-        drives=tuple(dataclasses.replace(d, target=moved(d.target)) for d in system.drives),
-        columns=tuple(dataclasses.replace(c, signal=moved(c.signal)) for c in system.columns),
+        drives=tuple(d._replace(target=moved(d.target)) for d in system.drives),
+        columns=tuple(c._replace(signal=moved(c.signal)) for c in system.columns),
         stop_when=Condition(stop.formula, tuple(map(moved, stop.signals))) if stop else None,
     )

@@ -6,8 +6,8 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from cobond.errors import InputError
 from cobond.importer.description import Variable
@@ -17,8 +17,7 @@ from cobond.scenario.values import shape_of
 from cobond_fmus.recipe import Assembly
 
 
-@dataclass(frozen=True)
-class Named:
+class Named(NamedTuple):
     """A scalar variable, or one element of an array."""
 
     name: str

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from cobond.coupling.sources import Formula, Table
 from cobond.importer.description import Description, Port, Value
 from cobond_fmus.recipe import Assembly, Recipe
 
 
-@dataclass(frozen=True, order=True)
-class Signal:
+class Signal(NamedTuple):
     """A variable of one member."""
 
     member: str
@@ -47,8 +46,7 @@ class Member:
         return variable if isinstance(self.recipe, Assembly) else f"{self.name}.{variable}"
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     """`target = offset + sum(gain * output)`: a signal connection, or one equation of a bond."""
 
     target: Signal
@@ -56,16 +54,14 @@ class Link:
     offset: float = 0.0
 
 
-@dataclass(frozen=True)
-class Drive:
+class Drive(NamedTuple):
     """An input that follows a function of time, in the input's own unit."""
 
     target: Signal
     source: Formula | Table
 
 
-@dataclass(frozen=True)
-class Bond:
+class Bond(NamedTuple):
     """Ports that exchange power. Their equations are among the links."""
 
     domain: str
@@ -73,8 +69,7 @@ class Bond:
     """As (member, port). The first gives the shared quantity."""
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """A recorded signal."""
 
     name: str
@@ -83,8 +78,7 @@ class Column:
     description: str = ""
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     formula: Formula
     signals: tuple[Signal, ...]
 
