@@ -36,11 +36,31 @@ def _head_start(words: list[str]) -> AbstractContextManager[None]:
     return worker_ahead()
 
 
+def _leave(status: list[int]) -> None:
+    """Exit, if the command has ended. Python would first free every module, and in vain."""
+    if status:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(status[0])
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command. 0: done, 1: a check failed, 2: bad input, 3: the simulation failed."""
-    if arguments is None:
-        _set_up_process()
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    """Run one command. 0: done, 1: a check failed, 2: bad input, 3: the simulation failed.
+
+    Without `arguments` it is the whole process, which must exit with the status returned.
+    """
+    if arguments is not None:
+        return _command(list(arguments))
+    _set_up_process()
+    status: list[int] = []
+    # Other commands may load FMUs into this process, whose libraries expect a proper exit.
+    if sys.argv[1:2] == ["run"]:
+        atexit.register(_leave, status)  # Registered first, it is called last.
+    status.append(_command(sys.argv[1:]))
+    return status[0]
+
+
+def _command(words: list[str]) -> int:
     try:
         with needing_room(), _head_start(words):
             from cobond.cli.app import application
