@@ -58,8 +58,9 @@ class LoopSolver:
                 try:
                     solution = self._newton(residual, guess)
                 except Unsolved:
-                    if (solution := self._follow(residual, guess)) is None:
+                    if (followed := self._follow(residual, guess)) is None:
                         raise
+                    solution = followed
             self._solved = (solution, values[self._smooth])
             if np.array_equal(values[self._discrete], assumed):
                 return

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from cobond.importer.fmi2 import Fmi2Instance, OldInstance
 from cobond.importer.fmi3 import Fmi3Instance
@@ -18,13 +20,33 @@ class Equations(Loaded):
     states = 0
     indicators = 0
     """Both are known once it has left initialisation."""
-    _rates_function = "getDerivatives"
+    _rates_function = "GetDerivatives"
 
-    def _read(self, function: str, count: int) -> list[float]:
-        values = (ctypes.c_double * count)()
-        if count:
-            getattr(self.handle, function)(values, count)
-        return values[:]
+    def _bound(self, function: str) -> Callable[..., Any]:
+        """A solver makes these calls dozens of times a step, so they skip FMPy's wrappers."""
+        return partial(self.handle._call, f"fmi{self.fmu.fmi}{function}", self.handle.component)
+
+    def _reader(self, function: str, count: int) -> Callable[[], list[float]]:
+        call, values = self._bound(function), (ctypes.c_double * count)()
+
+        def read() -> list[float]:
+            if count:
+                call(values, count)
+            return values[:]
+
+        return read
+
+    def writer(self, references: Sequence[int], count: int) -> Callable[[Sequence[float]], None]:
+        """A quick `set` for these Float64 variables, which have `count` elements."""
+        is_sized, values = self.fmu.fmi == 3, (ctypes.c_double * count)()
+        arguments = (*self.addressed(references)[1:], values, *[count] * is_sized)
+        call = partial(self._bound("SetFloat64" if is_sized else "SetReal"), *arguments)
+
+        def write(given: Sequence[float]) -> None:
+            values[:] = list(given)
+            call()
+
+        return write
 
     def _counts(self) -> tuple[int, int]:
         return self.fmu.state_count, self.fmu.indicator_count
@@ -33,29 +55,30 @@ class Equations(Loaded):
         """Afterwards it is in Event Mode."""
         self.exit_initialization()
         self.states, self.indicators = self._counts()
+        self.set_time, self._set_states = self._bound("SetTime"), self._bound("SetContinuousStates")
+        self._states = (ctypes.c_double * self.states)()
+        self.read_states = self._reader("GetContinuousStates", self.states)
+        self.read_rates = self._reader(self._rates_function, self.states)
+        self._read_indicators = self._reader("GetEventIndicators", self.indicators)
 
-    def load(self, time: float, states: Iterable[float]) -> None:
-        self.handle.setTime(time)
+    def set_states(self, states: Any) -> None:
         if self.states:
-            self.handle.setContinuousStates((ctypes.c_double * self.states)(*states), self.states)
+            self._states[:] = states
+            self._set_states(self._states, self.states)
 
-    def read_states(self) -> list[float]:
-        return self._read("getContinuousStates", self.states)
-
-    def read_rates(self) -> list[float]:
-        return self._read(self._rates_function, self.states)
+    def load(self, time: float, states: Any) -> None:
+        self.set_time(time)
+        self.set_states(states)
 
     def read_sides(self) -> list[bool]:
         """Which event indicators are above zero."""
-        return [z > 0 for z in self._read("getEventIndicators", self.indicators)]
+        return [z > 0 for z in self._read_indicators()]
 
     def read_margins(self, sides: list[bool]) -> list[float]:
         """How far each indicator is from leaving its side: negative if it has, and never zero."""
         return [
             (abs(z) + 1e-300 if math.isfinite(z) else 1.0) * (1 if (z > 0) == side else -1)
-            for z, side in zip(
-                self._read("getEventIndicators", self.indicators), sides, strict=True
-            )
+            for z, side in zip(self._read_indicators(), sides, strict=True)
         ]
 
     def complete_step(self, is_final: bool) -> tuple[bool, bool]:
@@ -74,7 +97,7 @@ class Equations(Loaded):
 
 
 class Fmi3Equations(Equations, Fmi3Instance):
-    _rates_function = "getContinuousStateDerivatives"
+    _rates_function = "GetContinuousStateDerivatives"
 
     def _instantiate(self) -> int | None:
         address: int | None = self.handle.fmi3InstantiateModelExchange(

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import ctypes
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,8 +16,11 @@ from cobond.importer.instance import DISCARD, CallFailed, Instance, StepResult, 
 from cobond_fmus.export.python_runtime import Failure
 from cobond_fmus.export.python_runtime.integrator import Integrator, Vector, rounding
 
+Part = TypeVar("Part")
+
 _MOST_ROUNDS = 100
 _DEFAULT_TOLERANCE = 1e-8
+_UNKNOWN: tuple[float, list[float] | None] = (math.nan, None)
 
 
 def differenced(rates: Callable[[Vector], list[float]], y: Vector, sizes: Vector) -> Vector:
@@ -27,6 +29,13 @@ def differenced(rates: Callable[[Vector], list[float]], y: Vector, sizes: Vector
     steps = np.diag(1e-7 * np.where(sizes > 0, sizes, 1e-3))
     columns = [(rates(y + step) - here) / step.max() for step in steps]
     return np.reshape(columns, (len(y), len(y))).T
+
+
+def _copy(part: Part) -> Part:
+    """`copy.copy`, at a fifth of its cost."""
+    twin = object.__new__(type(part))
+    twin.__dict__ = part.__dict__.copy()
+    return twin
 
 
 class _Event(Exception):
@@ -39,8 +48,8 @@ class _Flow:
     Its attributes are replaced rather than changed in place, so a shallow copy is a snapshot.
     """
 
-    def __init__(self, model: Equations, time: float) -> None:
-        self._model = model
+    def __init__(self, model: Equations, time: float, set_inputs: Callable[[float], None]) -> None:
+        self._model, self._set_inputs = model, set_inputs
         self.states, self.watches = model.states, model.indicators > 0
         self.culprit = f"an event indicator of {model.name}"
         self.next_time = math.inf
@@ -48,14 +57,21 @@ class _Flow:
         self.completed = time
         """The standard forbids going back before this."""
         self.wants_event = self.wants_end = False
-        self._sizes = np.zeros(model.states)
+        self._sizes = [0.0] * model.states
         self._discarded: CallFailed | None = None
+        self.loaded = _UNKNOWN
+        """The time and the states that the FMU was last given, within this step."""
 
     def _load(self, time: float, y: Vector | list[float]) -> None:
-        model, wishes = self._model, self._model.wishes
-        model.load(max(time, self.completed), y)
-        if wishes.curved and wishes.curves:
-            model.set("Float64", wishes.curved, wishes.curves(time))
+        states = y if isinstance(y, list) else y.tolist()
+        (last_time, last_states), self.loaded = self.loaded, _UNKNOWN
+        if time != last_time:
+            self._model.set_time(max(time, self.completed))
+        if states != last_states:
+            self._model.set_states(states)
+        if time != last_time:
+            self._set_inputs(time)
+        self.loaded = time, states
 
     def rates(self, time: float, y: Vector | list[float]) -> list[float]:
         try:
@@ -69,7 +85,7 @@ class _Flow:
         return [math.nan] * len(y)
 
     def jacobian(self, time: float, y: Vector) -> Vector:
-        return differenced(lambda each: self.rates(time, each), y, self._sizes)
+        return differenced(lambda each: self.rates(time, each), y, np.array(self._sizes))
 
     def bulks(self, time: float, y: Vector) -> list[float]:
         return [0.0] * len(y)
@@ -79,7 +95,7 @@ class _Flow:
         return self._model.read_margins(self.sides)
 
     def accept(self, time: float, y: Vector) -> bool:
-        self._discarded, self._sizes = None, np.maximum(self._sizes, abs(y))
+        self._discarded, self._sizes = None, list(map(max, self._sizes, map(abs, y.tolist())))
         self._load(time, y)
         self.completed = max(time, self.completed)
         is_final = not self._model.interface.rollback
@@ -89,7 +105,7 @@ class _Flow:
     def settle(self, time: float, y: Vector) -> None:
         if time > self.completed:
             self.accept(time, y)
-        is_flipped = min(self.margins(time, y), default=1.0) < 0
+        is_flipped = self.watches and min(self.margins(time, y)) < 0
         is_due = self.next_time <= time + rounding(time)
         if is_flipped or is_due or self.wants_event or self.wants_end:
             raise _Event
@@ -112,6 +128,9 @@ class Solved(Instance):
             (self._stored_as(v.type), v.reference): v
             for v in self.fmu.variables.values()
             if v.causality == "input" or v.variability == "tunable"
+        }
+        self._smooth = {
+            v.reference for v in self._inputs.values() if v.type == "Float64" and v.is_continuous
         }
 
     def _stored_as(self, kind: str) -> str:
@@ -141,15 +160,23 @@ class Solved(Instance):
 
     def exit_initialization(self) -> None:
         self._model.leave_initialization()
-        self._flow = _Flow(self._model, self._start)
+        self._flow = _Flow(self._model, self._start, self._input_setter())
         self._solver = Integrator(self._start, np.zeros(self._model.states), self._tolerance)
+
+    def _input_setter(self) -> Callable[[float], None]:
+        curved, curves = self.wishes.curved, self.wishes.curves
+        if not curved or not curves:
+            return lambda time: None
+        count = sum(self._model.size(self._inputs["Float64", each]) for each in curved)
+        write = self._model.writer(curved, count)
+        return lambda time: write(curves(time))
 
     def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]:
         return self._model.get(kind, references, count)
 
     def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None:
         model = self._model
-        if not self._is_flowing:
+        if not self._is_flowing or (kind == "Float64" and self._smooth.issuperset(references)):
             model.set(kind, references, values)
             return
         jumps, first = [], 0
@@ -184,6 +211,7 @@ class Solved(Instance):
         end, solver, flow = time + step, self._solver, self._flow
         if flow.wants_end:
             return StepResult(False, False, True, time)
+        flow.loaded = _UNKNOWN
         try:
             solver.advance(flow, max(end, solver.time))
         except _Event:
@@ -223,13 +251,13 @@ class Solved(Instance):
 
     def capture(self) -> ctypes.c_void_p:
         state = self._model.capture()
-        self._captured[state.value] = copy.copy(self._solver), copy.copy(self._flow)
+        self._captured[state.value] = _copy(self._solver), _copy(self._flow)
         return state
 
     def resume(self, state: ctypes.c_void_p) -> None:
         self._model.resume(state)
         solver, flow = self._captured[state.value]
-        self._solver, self._flow = copy.copy(solver), copy.copy(flow)
+        self._solver, self._flow = _copy(solver), _copy(flow)
         self._is_flowing = not flow.wants_end
 
     def forget(self, state: ctypes.c_void_p) -> None:

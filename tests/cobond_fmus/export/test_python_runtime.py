@@ -4,12 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sympy
-from scipy.integrate import quad
+from scipy.integrate import RK45, quad
 from scipy.special import lambertw
 
 from cobond_fmus import library
 from cobond_fmus.export.python_runtime import Failure
 from cobond_fmus.export.python_runtime.equations import Equations
+from cobond_fmus.export.python_runtime.hop import course_of, hop
 from cobond_fmus.export.python_runtime.integrator import Integrator
 from cobond_fmus.export.python_runtime.program import Program
 from cobond_fmus.export.python_source import python_source
@@ -107,9 +108,22 @@ def test_a_ball_that_comes_to_rest_fails_rather_than_fall_through(e, floor, high
         solve(hybrid.Ball, 30.0, e=e, floor=floor, high_order=high_order)
 
 
-def test_brief_crossings_within_a_long_step_are_all_seen():
-    _, equations = solve(hybrid.Crests, 10.0)
+@pytest.mark.parametrize("steps", [1, 7, 500])
+def test_brief_crossings_within_a_long_step_are_all_seen(steps):
+    _, equations = solve(hybrid.Crests, 10.0, steps=steps)
     assert equations.knowns[0] == math.ceil((200 - math.pi / 2) / math.tau)
+
+
+def test_a_step_on_lists_has_the_course_of_scipys():
+    def rates(time, y):
+        return [y[1], math.cos(time) - y[0] ** 3]
+
+    solver = RK45(rates, 0.0, [1.0, 0.5], 0.3, first_step=0.3, atol=1.0)
+    solver.step()
+    last, stages, _ = hop(rates, 0.0, [1.0, 0.5], rates(0.0, [1.0, 0.5]), 0.3)
+    course = course_of(np.array([1.0, 0.5]), np.array(last), stages, 0.3)
+    for time in (0.0, 0.07, 0.2, 0.3):
+        assert course(time) == pytest.approx(solver.dense_output()(time), abs=1e-15)
 
 
 def test_a_sliding_switch_ends_in_an_error():

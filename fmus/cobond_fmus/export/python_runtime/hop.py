@@ -7,9 +7,13 @@ costs several times as much as the steps do.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 from scipy.integrate import RK45
+
+Stages: TypeAlias = tuple[list[float], ...]
+"""The rates that a step evaluated. The last are those at its end."""
 
 _TABLEAU: Any = RK45
 _, (_A1, *_), (_B1, _B2, *_), (_C1, _C2, _C3, *_), (_D1, _D2, _D3, _D4, _), _LAST = (
@@ -27,8 +31,8 @@ def hop(
     y: list[float],
     k1: list[float],
     h: float,
-) -> tuple[list[float], list[float], list[float]]:
-    """From the states and their rates to the new states, their rates and their errors."""
+) -> tuple[list[float], Stages, list[float]]:
+    """From the states and their rates to the new states, the stages and the states' errors."""
     each = range(len(y))
     k2 = rates(time + _T2 * h, [y[i] + h * _A1 * k1[i] for i in each])
     k3 = rates(time + _T3 * h, [y[i] + h * (_B1 * k1[i] + _B2 * k2[i]) for i in each])
@@ -53,4 +57,17 @@ def hop(
         h * (_E1 * k1[i] + _E3 * k3[i] + _E4 * k4[i] + _E5 * k5[i] + _E6 * k6[i] + _E7 * k7[i])
         for i in each
     ]
-    return new, k7, errors
+    return new, (k1, k2, k3, k4, k5, k6, k7), errors
+
+
+def course_of(first: Any, last: Any, stages: Stages, h: float) -> Callable[[float], Any]:
+    """The states, by the time since the step began, on RK45's own interpolant."""
+    terms = h * np.dot(_TABLEAU.P.T, stages)
+
+    def states(time: float) -> Any:
+        if not 0 < time < h:
+            return first if time <= 0 else last
+        s = time / h
+        return first + np.dot((s, s * s, s**3, s**4), terms)
+
+    return states

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.integrate import DOP853, RK45, Radau
 
 from . import Failure
-from .crossing import first_crossing
-from .hop import hop
+from .crossing import Scan, first_crossing
+from .hop import course_of, hop
 
 Vector: TypeAlias = NDArray[np.float64]
 Observer: TypeAlias = Callable[[float, float, Callable[[float], Vector]], None]
@@ -143,16 +143,17 @@ class Integrator:
         self.time = stop
 
     def _hop(self, model: Hybrid, stop: float) -> bool:
-        """Reach `stop` in a few equal steps if that is easy. Otherwise change nothing."""
-        length = stop - self.time
-        if model.watches or self.stiff or self.high_order or length > _HOPS * self._step:
+        """Reach `stop` in a few equal steps, or a flip in one, if that is easy. Else do nothing."""
+        length, most = stop - self.time, 1 if model.watches else _HOPS
+        if self.stiff or self.high_order or length > most * self._step:
             return False
         count = math.ceil(length / self._step)
         y, peaks = self.y.tolist(), self._peaks[: model.states].tolist()
         rates, step, worst = model.rates(self.time, y), length / count, 1e-10
         for number in range(count):
             peaks = list(map(max, peaks, map(abs, y)))
-            y, rates, errors = hop(model.rates, self.time + number * step, y, rates, step)
+            y, stages, errors = hop(model.rates, self.time + number * step, y, rates, step)
+            rates = stages[-1]
             for peak, value, error in zip(peaks, y, errors, strict=False):
                 if not peak and value:
                     return False
@@ -161,12 +162,34 @@ class Integrator:
                 )
             if worst > 1 or not math.isfinite(sum(errors)):
                 return False
+        states = np.array(y)
+        if model.watches:
+            course = course_of(self.y, states, stages, length)
+            reached, flips = self._scan(model, course, self.time, 0.0, length)
+            if reached < length:
+                if not flips:
+                    return False
+                stop, states = min(self.time + reached, stop), course(reached)
         self._step = max(0.9 * step * worst**-0.2, step) if worst > 1e-5 else max(self._step, step)
         self._peaks = np.array(peaks + [0.0] * (len(y) - len(peaks)))
-        self.time, self.y = stop, np.array(y)
+        self.time, self.y = stop, states
         self.steps += count
         model.accept(stop, self.y)
         return True
+
+    def _scan(
+        self,
+        model: Hybrid,
+        course: Callable[[float], Vector],
+        origin: float,
+        start: float,
+        end: float,
+    ) -> Scan:
+        """The times of `course`, `start`, `end` and the result count from `origin`."""
+        resolution = max(math.ulp(abs(origin) + end), _EPSILON * 1e-3 * self._span)
+        return first_crossing(
+            lambda time: model.margins(origin + time, course(time)), start, end, resolution
+        )
 
     def _relative(self, model: Hybrid) -> float:
         # Radau estimates its error to order 3 but has order 5, hence Hairer and Wanner's power.
@@ -218,12 +241,7 @@ class Integrator:
             if model.watches or observe:
                 course = _Course(solver, origin, self.y)
                 if model.watches:
-                    reached, flips = first_crossing(
-                        lambda time: model.margins(origin + time, course.local(time)),  # noqa: B023
-                        before,
-                        float(solver.t),
-                        max(math.ulp(abs(origin) + solver.t), _EPSILON * 1e-3 * self._span),
-                    )
+                    reached, flips = self._scan(model, course.local, origin, before, float(reached))
                     y = course.local(reached)
             is_cut = reached < solver.t
             time = stop if arrived and not is_cut else min(origin + float(reached), stop)
