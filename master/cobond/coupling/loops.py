@@ -35,7 +35,7 @@ class LoopSolver:
     """
 
     def __init__(self, slots: tuple[int, ...], continuous: int, memory: Memory) -> None:
-        self._slots, self._memory = slots, memory
+        self._memory = memory
         self._smooth = np.array([slot for slot in slots if slot < continuous], np.intp)
         self._discrete = [slot for slot in slots if slot >= continuous]
         self._values = memory.planes[Plane.VALUE]

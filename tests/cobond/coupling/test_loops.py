@@ -98,6 +98,14 @@ def test_a_jump_throws_a_loop_off_its_limit(gain):
     assert result["limiter.y"] == pytest.approx([-1, inside, inside], abs=1e-6)
 
 
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_so_it_does_within_one_fmu_and_in_the_reference(backend):
+    scenario = saturating(30, -60, 10).data | {"groups": {"loop": ["sum", "limiter"]}}
+    comparison = cobond.compare(scenario, backend=backend)
+    assert comparison.result["sum.y"] == pytest.approx([-30, 10 / 31, 10 / 31])
+    assert comparison.error < 1e-9
+
+
 @pytest.mark.parametrize("count", [2, 3, 6])
 def test_a_loop_through_several_limits_is_solved_from_any_corner(count):
     random = np.random.default_rng(count)

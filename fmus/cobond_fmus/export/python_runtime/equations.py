@@ -15,6 +15,7 @@ from .program import Program
 
 _FAULTS = (ArithmeticError, ValueError, Failure)
 _ROUNDS = 100
+_DRAWS = 1000
 _TINY = 1e-300
 
 
@@ -132,9 +133,13 @@ class Equations:
         return False
 
     def followed(self, time: float, y: Vector, knowns: list[float]) -> list[float]:
-        """`knowns` with each switch following its indicator. No event fires."""
-        now = time + rounding(time)
-        for _ in range(len(self._switches) + _ROUNDS if self._switches else 0):
+        """`knowns` with each switch following its indicator. No event fires.
+
+        Within a loop, flipping all at once can leap from limit to limit for ever. So once any chain
+        has had the rounds that it needs, a repeatable draw decides which may flip.
+        """
+        now, count, draw = time + rounding(time), len(self._switches), 0
+        for round_ in range(count + _DRAWS if count else 0):
             indicators = self.call("indicators", time, y, knowns)
             wanted = [
                 float(value <= now if timed else value > 0 or (value == 0 and inclusive))
@@ -143,8 +148,12 @@ class Equations:
             present = knowns[self.first_switch :]
             if wanted == present:
                 return knowns
-            flipped = next(n for n, value in enumerate(wanted) if value != present[n])
-            self.culprit = self._switches[flipped][0]
+            flipped = [n for n, value in enumerate(wanted) if value != present[n]]
+            self.culprit = self._switches[flipped[0]][0]
+            for n in flipped:
+                draw = (1664525 * draw + 1013904223) % 2**32
+                if round_ > count and not draw >> 31:
+                    wanted[n] = present[n]
             knowns = knowns[: self.first_switch] + wanted
         if self._switches:
             raise self._endless(time)

@@ -2,6 +2,7 @@
 #include "instance.h"
 
 #define MOST_ROUNDS 100
+#define MOST_DRAWS 1000
 #define BURST_EVENTS 100
 #define BURST_SPAN 1e-6 /* Of the time simulated so far. */
 
@@ -19,17 +20,23 @@ static inline int must_flip(const Instance *s, int i, const double *z) {
     return wanted(s, i, z) != on && !(on && s->model.switch_table[i].kind == CB_TRIGGER);
 }
 
-/* Let the switches follow their indicators, which may read other switches. Nothing fires. */
+/* Let the switches follow their indicators, which may read other switches. Nothing fires.
+ *
+ * Within a loop, flipping all at once can leap from limit to limit for ever. So once any chain has
+ * had the rounds that it needs, a repeatable draw decides which may flip. */
 static int follow(Instance *s) {
     const CbModel *m = &s->model;
     int flipped = 0;
-    for (int round = 0; round < m->switches.count + MOST_ROUNDS; round++) {
+    uint32_t draw = 0;
+    for (int round = 0; round < m->switches.count + MOST_DRAWS; round++) {
         if (!m->watch(s, s->v, s->z_probe)) return fail_unsolved(s);
         flipped = -1;
         for (int i = 0; i < m->switches.count; i++) {
             const double on = wanted(s, i, s->z_probe);
-            if (on != switches(s)[i]) flipped = i;
-            switches(s)[i] = on;
+            if (on == switches(s)[i]) continue;
+            flipped = i;
+            draw = 1664525u * draw + 1013904223u;
+            if (round <= m->switches.count || draw >> 31) switches(s)[i] = on;
         }
         if (flipped < 0) return 1;
     }
