@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from cobond.coupling import faults
-from cobond.coupling.memory import Memory, Register, Report
+from cobond.coupling.memory import Memory, Plane, Register, Report
+from cobond.coupling.parts import Vector
 from cobond.coupling.planner import Planner
 from cobond.coupling.timing import Timing
 from cobond.errors import SimulationError
@@ -51,10 +52,21 @@ class Arrivals:
         """The event came with a step's very start, from the inputs that had just been set."""
         self.ending: tuple[float, str] | None = None
         self.lags: dict[str, float] = {}
+        self._ranges: Vector | None = None
+        """The signals' lows and highs before a step in which something jumped."""
 
     def forget(self) -> None:
         """The step has been undone."""
-        self.culprit, self.has_jumped, self.ending = None, False, None
+        self.culprit, self.has_jumped, self.ending, self._ranges = None, False, None, None
+
+    def take(self) -> tuple[str | None, bool]:
+        """The culprit of the step just accepted, and whether something jumped in it."""
+        taken = self.culprit, self.has_jumped
+        # Until the event is settled, a limiter may pass on a jump that it is about to cut off.
+        if self._ranges is not None and not self.ending:
+            self._memory.planes[[Plane.LOW, Plane.HIGH]] = self._ranges
+        self.culprit, self.has_jumped, self.needs_attention, self._ranges = None, False, False, None
+        return taken
 
     def end(self, time: float, reason: str) -> None:
         self.ending, self.needs_attention = self.ending or (time, reason), True
@@ -76,6 +88,7 @@ class Arrivals:
     def jump(self, culprit: str | None) -> None:
         """Something has jumped within this step."""
         self.culprit, self.needs_attention, self.has_jumped = culprit or self.culprit, True, True
+        self._ranges = self._memory.planes[[Plane.LOW, Plane.HIGH]]
         self._memory.forget_history()
 
     def _jump(self, member: int, event: float) -> None:

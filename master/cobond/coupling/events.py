@@ -43,7 +43,6 @@ class Events:
     def __init__(self, stepper: Stepper, is_rigid: bool) -> None:
         planner, wiring, memory = stepper.planner, stepper.wiring, stepper.memory
         self._stepper, self._arrivals, self._timing = stepper, stepper.arrivals, stepper.timing
-        self._snap, self._instant = self._timing.snap, self._timing.instant
         self._r, self._instances = memory.registers, stepper.instances
         memory.reports[:, Report.NEXT_EVENT] = math.inf
         self._next_events: Any = memory.reports[:, Report.NEXT_EVENT].data
@@ -67,7 +66,7 @@ class Events:
 
     def next_stop(self) -> tuple[float, bool]:
         """The next time that a step must end on, and whether that step crosses an event."""
-        time, instant = self._r[R.TIME], self._instant
+        time, instant = self._r[R.TIME], self._timing.instant
         if self._echoes:
             self._echoes -= 1
             return time + instant, True
@@ -94,9 +93,8 @@ class Events:
 
     def handle(self, is_last: bool = False) -> None:
         """Deal with whatever is due at the point just accepted."""
-        time, arrivals, snap = self._r[R.TIME], self._arrivals, self._snap
-        culprit, has_jumped = arrivals.culprit, arrivals.has_jumped
-        arrivals.culprit, arrivals.has_jumped, arrivals.needs_attention = None, False, False
+        time, arrivals, snap = self._r[R.TIME], self._arrivals, self._timing.snap
+        culprit, has_jumped = arrivals.take()
         if arrivals.ending:
             return
         for member in self._modal:
@@ -185,7 +183,7 @@ class Events:
 
     def _update(self, member: int) -> bool:
         update = self._instances[member].update_discrete_states()
-        is_ahead = update.next_time > self._r[R.TIME] + self._snap
+        is_ahead = update.next_time > self._r[R.TIME] + self._timing.snap
         self._next_events[member] = update.next_time if is_ahead else math.inf
         if update.terminate:
             self._arrivals.terminated(self._instances[member])

@@ -19,7 +19,7 @@ class Timetable:
         self, sources: dict[int, Formula | Table], memory: Memory, timing: Timing, is_fixed: bool
     ) -> None:
         self._sources, self._memory, self._timing = dict(sources), memory, timing
-        self._skips_kinks, self._snap = is_fixed, timing.snap
+        self._skips_kinks = is_fixed
         self.landmarks: list[float] = []
         """Where a formula stirs after a quiet spell, and could be stepped over. Last first."""
         for slot, source in sources.items():
@@ -47,7 +47,7 @@ class Timetable:
         self._memory.planes[Plane.FLOOR, slot] = np.ptp(values) if len(values) else 0.0
 
     def _next(self, slot: int, after: float | Breakpoint) -> Breakpoint | None:
-        until = self._timing.stop + self._snap
+        until = self._timing.stop + self._timing.snap
         return next_breakpoint(self._sources[slot], after, until, self._skips_kinks)
 
     def _look_ahead(self) -> None:
@@ -60,7 +60,7 @@ class Timetable:
     def pass_by(self, time: float) -> list[tuple[int, Breakpoint]]:
         """Move the sources on to their courses after `time`, and return what they passed."""
         r, passed = self._memory.registers, []
-        time += self._snap
+        time += self._timing.snap
         if time < self.next_time:
             return []
         while self.landmarks and self.landmarks[-1] <= time:

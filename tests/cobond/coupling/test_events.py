@@ -70,6 +70,17 @@ def test_what_a_jump_sets_off_happens_in_that_instant(backend, fmi, tmp_path):
     assert counts == [(1, 0), (1, 0), (2, 1), (2, 1)]
 
 
+@pytest.mark.parametrize("master", [{}, {"step": 0.1, "degree": 0}])
+def test_what_an_event_has_yet_to_settle_is_no_extreme(master, tmp_path):
+    scenario = systems.blank(1.0, rows=10)
+    source = cobond.build("Step", tmp_path, backend="python")
+    scenario.add("source", fmu=source, parameters={"t0": 0.45, "height": 70})
+    scenario.add("limiter", "Limiter")
+    scenario.connect("source.y", "limiter.u")
+    extremes = cobond.run(scenario, **master).outcome.extremes
+    assert (extremes["source.y"], extremes["limiter.y"]) == ((0, 70), (0, 1))
+
+
 def test_without_rollback_the_lag_is_reported():
     scenario = cobond.load("bouncing_ball")
     scenario.add("box", fmu=stickler.fmu(2, "vi"), parameters={"b1": 1.0})
