@@ -143,6 +143,19 @@ def _called(name: str, operands: list[_Code]) -> _Code:
     return [*itertools.chain(*operands), (name, 0)]
 
 
+def _simplified(code: _Code) -> _Code:
+    """Work out now what is made of numbers alone, such as 2 * pi * 50."""
+    kept: _Code = []
+    for instruction in code:
+        kept.append(instruction)
+        if instruction[0] in OPERATIONS:
+            first = len(kept) - 1 - OPERATIONS[instruction[0]][0]
+            if all(name == "number" for name, _ in kept[first:-1]):
+                value = Formula("", tuple(kept[first:]))(0.0)
+                kept[first:] = [("number", value)] if math.isfinite(value) else kept[first:]
+    return kept
+
+
 def parse_formula(
     text: str,
     parameters: Mapping[str, Any] | None = None,
@@ -170,4 +183,4 @@ def parse_formula(
     # Two places stay free for a conversion of units.
     if max(itertools.accumulate(growth)) > MAX_STACK - 2:
         raise InputError(f"the formula holds more than {MAX_STACK - 2} open terms. Use a table.")
-    return Formula(text, tuple(code))
+    return Formula(text, tuple(_simplified(code)))
