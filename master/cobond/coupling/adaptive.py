@@ -10,7 +10,7 @@ from cobond.coupling.control import MOST_SHRINKING
 from cobond.coupling.driver import Driver
 from cobond.coupling.jumps import Jumps
 from cobond.coupling.memory import Register
-from cobond.coupling.parts import Attempt, StepControl, Verdict
+from cobond.coupling.parts import Attempt, Band, StepControl, Verdict
 from cobond.coupling.planner import MAX_DEGREE
 from cobond.coupling.predictors import BestDegree, FixedDegree
 from cobond.coupling.rounding import Rounding
@@ -96,7 +96,10 @@ class AdaptiveDriver(Driver):
                     self.step = step
                 return True
             if band and self.may_coast and r[R.DEGREE] == degree:
-                self.coast.open(band, step, self._is_spread_judged, can_grow=step < self.longest)
+                if step < wanted:
+                    # It cannot grow, and the band was meant for longer steps, which may err more.
+                    band = Band(0.0, band.most * step / wanted, band.until)
+                self.coast.open(band, step, self._is_spread_judged)
         self.step = step
         return False
 

@@ -23,21 +23,17 @@ class Coast:
         self._until = 0.0
         self.is_open = False
 
-    def open(self, band: Band, step: float, is_of_spread: bool, can_grow: bool) -> None:
+    def open(self, band: Band, step: float, is_of_spread: bool) -> None:
         """The band is of the prediction's error, or else of SPREAD ** 2 / 3, which has order 2."""
-        r, tolerance = self._r, self._tolerance
-        least, half_order = band.least if can_grow else 0.0, (r[R.DEGREE] + 1) / 2
+        r, tolerance, half_order = self._r, self._tolerance, (self._r[R.DEGREE] + 1) / 2
         # The other of the two must stay too small to be the one that counts.
+        rival = (band.least or band.most) / tolerance
         if is_of_spread:
-            r[R.LEAST_SPREAD], r[R.MOST_SPREAD] = math.sqrt(3 * least), math.sqrt(3 * band.most)
-            r[R.LEAST_ERROR] = 0.0
-            r[R.MOST_ERROR] = tolerance * (band.least / tolerance) ** half_order
+            errors, squares = (0.0, tolerance * rival**half_order), band[:2]
         else:
-            r[R.LEAST_ERROR], r[R.MOST_ERROR] = least, band.most
-            r[R.LEAST_SPREAD] = 0.0
-            r[R.MOST_SPREAD] = math.sqrt(
-                3 * tolerance * (band.least / tolerance) ** (1 / half_order)
-            )
+            errors, squares = band[:2], (0.0, tolerance * rival ** (1 / half_order))
+        r[R.LEAST_ERROR], r[R.MOST_ERROR] = errors
+        r[R.LEAST_SPREAD], r[R.MOST_SPREAD] = math.sqrt(3 * squares[0]), math.sqrt(3 * squares[1])
         r[R.BATCH_STEP], self._until, self.is_open = step, band.until, True
         if r[R.DEGREE] < MAX_DEGREE and self._stepper.planner.settings.degree is None:
             self._until = min(band.until, r[R.TIME] + (SEARCHED + 1) * step)

@@ -1,5 +1,6 @@
 """Steps that a verdict's band covers are those that asking after each would have given."""
 
+import copy
 import math
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 
 import cobond
 from cobond.coupling.control import PredictionControl
-from cobond.coupling.parts import Band, Verdict
-from support import stickler
+from cobond.coupling.memory import Register
+from cobond.coupling.parts import Attempt, Band, Verdict
+from cobond.engine.arithmetic import Arithmetic
+from support import stickler, systems
 
 SCENARIOS = {
     "curves": lambda: "motor_cart",
@@ -90,3 +93,26 @@ def test_a_predictor_of_ones_own_is_asked_after_every_step():
     predictor = Cubic()
     result = cobond.run("two_masses", predictor=predictor, tolerance=1e-7)
     assert predictor.asked >= result.steps
+
+
+@pytest.mark.parametrize("max_step", [0.2, 1e-3])
+def test_no_step_is_accepted_unasked_that_the_control_would_have_rejected(max_step, monkeypatch):
+    """A pulse makes the error rise steeply, whether or not the step is held at its longest."""
+    control, verdicts = PredictionControl(1e-5), []
+
+    def commit(engine, op, commit=Arithmetic.Commit):
+        r = engine.r
+        if r[Register.TIME] > 1:
+            attempt = Attempt(r[Register.TIME], r[Register.STEP], r[Register.ERROR3], 4)
+            verdicts.append(copy.copy(control).judge(attempt).accepted)
+        commit(engine, op)
+
+    monkeypatch.setattr(Arithmetic, "Commit", commit)
+    scenario = systems.blank(10.0)
+    scenario.add("area", systems.model("Integrator"))
+    scenario.drive("area.u", formula="exp(-((t - 7) / 0.03) ** 2) + sin(t)")
+    cobond.run(
+        scenario, control=control, tolerance=1e-5, degree=3, max_step=max_step, engine="fmpy"
+    )
+    assert len(verdicts) > 100
+    assert all(verdicts)
