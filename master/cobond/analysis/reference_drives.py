@@ -51,7 +51,7 @@ class Drives:
         self.next_time = -math.inf
         self.pass_to(start)
 
-    def _find(self, source: Formula | Table, after: float) -> Breakpoint:
+    def _find(self, source: Formula | Table, after: float | Breakpoint) -> Breakpoint:
         return next_breakpoint(source, after, self._stop) or _NEVER
 
     def pass_to(self, time: float) -> bool:
@@ -61,7 +61,7 @@ class Drives:
             return False
         for n, source in enumerate(self._sources):
             while (passed := self._next[n]).time <= now:
-                self._next[n] = self._find(source, passed.time)
+                self._next[n] = self._find(source, passed)
                 self.pieces[n] = _piece(source, passed.after, self._next[n].before)
         self.next_time = min((point.time for point in self._next), default=math.inf)
         return True

@@ -109,6 +109,9 @@ class Transfers:
             return bool((abs(residuals(values)) <= share * sizes).all())
 
         values = np.array([self._written.get(link.target, 0.0) for link in links])
+        # Trying other values would make every box due again, and the event endless.
+        if self._at_event and is_solved(values, 1e-10):
+            return
         # An FMU that lists no dependencies only seems to close a loop, and sweeps settle that.
         swept = values
         for _ in range(len(links) + 1):

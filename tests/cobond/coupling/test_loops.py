@@ -92,10 +92,22 @@ def saturating(gain, before, after, **limiter):
 
 
 @pytest.mark.parametrize("gain", [30, 1e6, 1e9])
-def test_a_jump_throws_a_loop_off_its_limit(gain):
-    result = cobond.run(saturating(gain, -2 * gain, gain / 3), backend="python")
+@pytest.mark.parametrize(
+    ("backend", "interface"),
+    [("python", "co-simulation"), ("native", "co-simulation"), ("native", "model-exchange")],
+)
+def test_a_jump_throws_a_loop_off_its_limit(backend, interface, gain):
+    scenario = saturating(gain, -2 * gain, gain / 3, interface=interface)
+    # No value that is tried on the way may set off an event.
+    scenario.add("shift", "Sum")
+    scenario.drive("shift.u2", value=-0.9)
+    scenario.connect("limiter.y", "shift.u1")
+    scenario.add("counter", systems.model("Counter"))
+    scenario.connect("shift.y", "counter.u")
+    result = cobond.run(scenario, backend=backend)
     inside = gain / 3 / (1 + gain)
     assert result["limiter.y"] == pytest.approx([-1, inside, inside], abs=1e-6)
+    assert result["counter.n"][-1] == 0
 
 
 @pytest.mark.parametrize("backend", ["native", "python"])
@@ -104,6 +116,10 @@ def test_so_it_does_within_one_fmu_and_in_the_reference(backend):
     comparison = cobond.compare(scenario, backend=backend)
     assert comparison.result["sum.y"] == pytest.approx([-30, 10 / 31, 10 / 31])
     assert comparison.error < 1e-9
+
+
+def test_so_it_does_in_a_reference_by_model_exchange():
+    assert cobond.compare(saturating(30, -60, 10), reference="model-exchange").error < 1e-9
 
 
 @pytest.mark.parametrize("count", [2, 3, 6])

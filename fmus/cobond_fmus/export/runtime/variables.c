@@ -10,13 +10,22 @@ RARE static int other_type(const Instance *s, size_t count, const char *call) {
     return s && (count == 0 || refuse(s, "%s: all variables are 64-bit floats.", call));
 }
 
-/* Where the importer does not handle events, the switches follow whatever it sets. That is only
- * a preview: events fire when the next step starts. */
+/* The switches follow whatever the importer sets, or it could not solve a loop through them. That
+ * is only a preview, and fires nothing. An importer that handles events sees no switch move
+ * between them, nor before it has handled the one that a step ended on. */
+static int previews(const Instance *s) {
+    const int mode = s->memory->mode;
+    if (mode == STEP) return !s->hands_over_events;
+    if (mode != EVENT) return mode == INITIALIZATION || mode == INSTANTIATED;
+    for (int i = 0; i < s->model.switches.count; i++)
+        if (must_flip(s, i, s->z)) return 0;
+    return 1;
+}
+
 static int evaluate_for_importer(Instance *s, CbEvaluate *evaluate, double *out) {
     const CbModel *m = &s->model;
     const int mode = s->memory->mode;
-    const int preview = m->switches.count && (mode == INITIALIZATION || mode == INSTANTIATED ||
-                                              (mode == STEP && !s->hands_over_events));
+    const int preview = m->switches.count && previews(s);
     int done = 1;
     if (preview) {
         copy(s->switches_before, switches(s), m->switches.count);
