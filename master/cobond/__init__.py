@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from cobond.analysis.comparison import Comparison, compare
     from cobond.analysis.convergence import Study, study
     from cobond.analysis.inspection import Inspection, inspect
-    from cobond.analysis.linear import linearise
-    from cobond.analysis.regression import verify
+    from cobond.analysis.linear import Linearisation, linearise
+    from cobond.analysis.regression import Trial, verify
     from cobond.analysis.sweep.sweeping import sweep
     from cobond.analysis.sweep.table import Sweep
     from cobond.building import build
@@ -31,6 +31,7 @@ __all__ = [
     "Error",
     "InputError",
     "Inspection",
+    "Linearisation",
     "Replay",
     "Result",
     "RunFailed",
@@ -39,6 +40,7 @@ __all__ = [
     "SimulationError",
     "Study",
     "Sweep",
+    "Trial",
     "build",
     "compare",
     "examples",
@@ -57,6 +59,7 @@ __all__ = [
 _HOMES = {
     "Comparison": "analysis.comparison",
     "Inspection": "analysis.inspection",
+    "Linearisation": "analysis.linear",
     "Replay": "isolating",
     "Result": "results.result",
     "RunFailed": "results.result",
@@ -64,6 +67,7 @@ _HOMES = {
     "Simulation": "simulation",
     "Study": "analysis.convergence",
     "Sweep": "analysis.sweep.table",
+    "Trial": "analysis.regression",
     "build": "building",
     "compare": "analysis.comparison",
     "examples": "scenario.files",

@@ -68,3 +68,4 @@ def command(
     if at == "steady":
         printing.say("\nSteady state")
         printing.table(["state", "value"], [[k, f"{v:.9g}"] for k, v in found.point.items()], "<>")
+    printing.warn(found.warnings)

@@ -7,7 +7,7 @@ from typing import Any
 
 from cobond.importer.description import Scalar, Unit, Value, Variable
 
-_BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
+BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
 _FMI3_TYPES = {"Real": "Float64", "Integer": "Int32"}
 _INTEGERS = tuple(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
 _TYPES = ("Float64", "Float32", *_INTEGERS, "Boolean", "Enumeration", "String", "Binary")
@@ -29,7 +29,7 @@ def _units(root: Any) -> dict[str, Unit]:
     for element in root.iterfind("UnitDefinitions/Unit"):
         name, base = element.get("name"), element.find("BaseUnit")
         if base is not None:
-            exponents = tuple(int(base.get(key, 0)) for key in _BASE_UNITS)
+            exponents = tuple(int(base.get(key, 0)) for key in BASE_UNITS)
             factor, offset = float(base.get("factor", 1)), float(base.get("offset", 0))
             units[name] = Unit(name, exponents, factor, offset)
     return units

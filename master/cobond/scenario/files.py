@@ -137,7 +137,10 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
 def load(source: str | os.PathLike[str]) -> Scenario:
     """Read a scenario file, an SSP, a lone FMU, or a shipped example by its name."""
     path = find(os.fspath(source), Path.cwd())
-    scenario = Scenario(_read(path, ()), name=path.stem, folder=path.parent)
+    # Every project has a file of such a name, and their results must not replace each other.
+    is_generic = path.name in ("scenario.toml", "SystemStructure.ssd")
+    name = (path.resolve().parent.name if is_generic else "") or path.stem
+    scenario = Scenario(_read(path, ()), name=name, folder=path.parent)
     scenario.path = path
     scenario.document()
     return scenario

@@ -141,9 +141,15 @@ def test_build_writes_the_fmu_that_was_asked_for():
 def test_new_gives_a_project_that_passes_and_overwrites_nothing():
     assert main(["new", "kettle"]) == 0
     assert main(["compare", "kettle/scenario.toml", "--max-error", "1e-4"]) == 0
+    assert Path("results/kettle/result.csv").is_file()
     Path("kettle/models.py").write_text("mine")
     assert main(["new", "kettle"]) == 2
     assert Path("kettle/models.py").read_text() == "mine"
+
+
+def test_modes_says_how_it_treats_a_sampled_loop(capfd):
+    assert main(["modes", "cart_balance"]) == 0
+    assert "shows as a lower one" in capfd.readouterr().err
 
 
 def test_modes_prints_the_time_constant(capfd):

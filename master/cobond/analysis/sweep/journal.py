@@ -14,7 +14,7 @@ from cobond import __version__
 from cobond.analysis.sweep.case import Record
 from cobond.analysis.sweep.cases import Values
 from cobond.errors import InputError
-from cobond.results.folder import is_taken, partial, write_whole, writing
+from cobond.results.folder import check_writable, is_taken, partial, write_whole, writing
 
 FORMAT = 1
 SUMMARY, JOURNAL, TABLE, PAGE = "sweep.json", "sweep.jsonl", "sweep.csv", "sweep.html"
@@ -39,9 +39,7 @@ class Journal:
             raise InputError(f"cannot write to {folder}: {error}. Choose another folder.") from None
 
     def _check(self) -> None:
-        nearest = next(p for p in (self.folder, *self.folder.absolute().parents) if p.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(f"{nearest} is no folder that can be written. Choose another.")
+        check_writable(self.folder)
         try:
             summary = json.loads((self.folder / SUMMARY).read_bytes())
             found = summary["format"] if "cobond" in summary else None

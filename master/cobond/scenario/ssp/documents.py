@@ -14,13 +14,13 @@ from urllib.parse import unquote, urlsplit
 from cobond.errors import InputError
 from cobond.importer.archive import parse_xml, unpack
 from cobond.importer.description import Unit
+from cobond.importer.variables import BASE_UNITS
 from cobond.scenario.messages import at, shown
 from cobond_fmus.export.store import cached, file_digest
 
 Element: TypeAlias = Any
 
 DEFAULT_SSD = "SystemStructure.ssd"
-_BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
 
 
 def tag(element: Element) -> str:
@@ -77,7 +77,7 @@ def units_of(root: Element) -> dict[str, Unit]:
     for element in every(root, "Units/Unit"):
         name, base = required(element, "name"), first(element, "BaseUnit")
         if base is not None:
-            exponents = tuple(whole(base.get(key, "0")) for key in _BASE_UNITS)
+            exponents = tuple(whole(base.get(key, "0")) for key in BASE_UNITS)
             factor, offset = real(base.get("factor", "1")), real(base.get("offset", "0"))
             if factor == 0:
                 raise InputError(f"the unit {name} has the factor 0. Correct it.")

@@ -102,7 +102,9 @@ def test_extremes_between_rows_match_the_closed_form(spring, scratch):
     np.testing.assert_allclose(table["mass.x:error"], true_error, atol=1e-10)
     assert table["passed"].tolist() == table["check1"].tolist() == [True, True, False, True]
     assert not table.passed
-    assert table.to_pandas().loc[3, "message"].startswith("mass.x <= 0.15 m: it reaches 0.2")
+    claim, _, finding = table.to_pandas().loc[3, "message"].partition(": it reaches ")
+    assert claim == "mass.x <= 0.15 m"
+    assert float(finding.split()[0]) == pytest.approx(0.2, rel=1e-5)
     assert table.units["mass.x:max"] == "m"
     assert [list(trace.x) for trace in table.plot("mass.x:max").data] == [[1, 1, 4], [4]]
     assert list(scratch.iterdir()) == []
