@@ -41,6 +41,9 @@ class AdaptiveDriver(Driver):
         self.worst = (0.0, 0, 0.0)
         """The largest error that had to stand, with its slot and time."""
         self.rounding = Rounding(self.stepper.wiring, self.stepper.memory)
+        planner = self.stepper.planner
+        self._is_low_order = bool(planner.means) or planner.degree < MAX_DEGREE
+        self._is_spread_judged = False
         self.coast = Coast(self.stepper, self.tolerance)
         # Anyone else's predictor must be asked after every step.
         is_known = type(self.predictor) in (BestDegree, FixedDegree)
@@ -104,7 +107,7 @@ class AdaptiveDriver(Driver):
         return False
 
     def _bounded(self, step: float) -> float:
-        return min(max(step, self.shortest), self.longest)
+        return self.longest if step > self.longest else max(step, self.shortest)
 
     def _try(self, time: float, limit: float) -> None:
         """Attempt the next step, shortened so that no sliver is left before `limit`."""
@@ -143,6 +146,14 @@ class AdaptiveDriver(Driver):
             return Verdict(True, self.step)
         if self.given_step is None and r[R.END] <= r[R.RESTART] + self.timing.grace:
             return Verdict(True, _COLD_GROWTH * step)
+        if len(errors) == 4 and not self._is_low_order:
+            return self.control.judge(Attempt(time, step, errors[wanted], wanted + 1))
+        return self._judge_low_order(errors, wanted)
+
+    def _judge_low_order(self, errors: list[float], wanted: int) -> Verdict:
+        """The history is still short, the degree is limited, or an input is taken as its mean."""
+        r = self.r
+        time, step = r[R.TIME], r[R.STEP]
         degree = min(wanted, len(errors) - 1)
         error, order = errors[degree], degree + 1.0
         full = self.stepper.planner.degree + 1
@@ -162,6 +173,7 @@ class AdaptiveDriver(Driver):
         if self._is_spread_judged:
             error, order = missed, 2.0
         verdict = self.control.judge(Attempt(time, step, error, order))
+        # A band is of errors as the engine finds them, and holds only once they count in full.
         is_plain = len(errors) == 4 and (earliness == 1 or (full >= MAX_DEGREE and not missed))
         return verdict if is_plain else Verdict(verdict.accepted, verdict.next_step)
 

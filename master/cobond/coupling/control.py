@@ -14,6 +14,8 @@ _AGEING = 1.5
 """Until the run is this many times as old."""
 _WIDENING, _WIDEST = 0.85, 0.45
 """The lower bound falls by this factor whenever a longer step proved premature, as far as this."""
+_WARY = 4
+"""After a rejection, this many steps are each judged."""
 MOST_SHRINKING = 0.2
 _MOST_GROWTH = 2.5
 _TINY = 1e-10
@@ -42,6 +44,7 @@ class PredictionControl:
         self._tolerance = tolerance
         self._last_load, self._last_end = 1.0, math.inf
         self._lightest, self._least_error = _LIGHTEST, 0.0
+        self._wariness = 0
         self._was_light = False
         """The band was last left downwards."""
 
@@ -54,7 +57,9 @@ class PredictionControl:
         if order == 1:
             # Error and share would shrink alike with the step, so none would ever be enough.
             share = math.sqrt(_HELD * share)
-        return self._tolerance * (1.0 if share > 1 else max(share, _LEAST_SHARE))
+        return self._tolerance * (
+            1.0 if share > 1 else share if share > _LEAST_SHARE else _LEAST_SHARE
+        )
 
     def judge(self, attempt: Attempt) -> Verdict:
         time, step, error, order = attempt
@@ -64,7 +69,7 @@ class PredictionControl:
         load = (error / self._allowance(age, step, order) + _TINY) ** (1 / power)
         has_coasted, self._last_end = time > self._last_end + step / 2, time + step
         if load > 1:
-            self._was_light, self._last_end = False, time
+            self._was_light, self._last_end, self._wariness = False, time, _WARY
             return Verdict(False, step * max(MOST_SHRINKING, _AIM / load))
         if has_coasted and self._is_falling(error, load):
             growth = (_AIM / load) ** 0.8
@@ -72,6 +77,9 @@ class PredictionControl:
             growth = (_AIM / load) ** 0.3 * (self._last_load / load) ** 0.4
         self._last_load = max(load * growth if has_coasted else load, 1e-2 ** (1 / order))
         step *= min(growth, _MOST_GROWTH)
+        if self._wariness:
+            self._wariness -= 1
+            return Verdict(True, step)
         allowance = self._allowance(_AGEING * age, step, order)
         self._least_error = allowance * self._lightest**power
         until = self._start + _AGEING * age
