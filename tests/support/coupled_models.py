@@ -50,3 +50,12 @@ class Counter(Component):
     n = Discrete(0.0, "1", "How often it has turned positive")
 
     events = (When(u > 0, after(n) == n + 1),)
+
+
+class Sawtooth(Component):
+    u = Input(0.0, "m/s", "Velocity")
+    top = Parameter(0.3, "m", "Distance between resets")
+    x = State(0.0, "m", "Distance since the last reset")
+
+    equations = (der(x) == u,)
+    events = (When(x > top, after(x) == 0),)

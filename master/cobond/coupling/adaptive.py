@@ -14,6 +14,7 @@ from cobond.coupling.parts import Attempt, Band, StepControl, Verdict
 from cobond.coupling.planner import MAX_DEGREE
 from cobond.coupling.predictors import BestDegree, FixedDegree
 from cobond.coupling.rounding import Rounding
+from cobond.errors import SimulationError
 
 R = Register
 
@@ -107,6 +108,11 @@ class AdaptiveDriver(Driver):
         return False
 
     def _bounded(self, step: float) -> float:
+        if math.isnan(step):
+            raise SimulationError(
+                f"{type(self.control).__name__} asked for a step of NaN at "
+                f"t = {self.r[R.TIME]:.9g} s. A step control must give a number."
+            )
         return self.longest if step > self.longest else max(step, self.shortest)
 
     def _try(self, time: float, limit: float) -> None:

@@ -26,12 +26,15 @@ class Coast:
     def open(self, band: Band, step: float, is_of_spread: bool) -> None:
         """The band is of the prediction's error, or else of SPREAD ** 2 / 3, which has order 2."""
         r, tolerance, half_order = self._r, self._tolerance, (self._r[R.DEGREE] + 1) / 2
+        least, most = max(band.least, 0.0), band.most
+        if not (least <= most and band.until > r[R.TIME]):
+            return
         # The other of the two must stay too small to be the one that counts.
-        rival = (band.least or band.most) / tolerance
+        rival = min(least or most, 1.0) / tolerance
         if is_of_spread:
-            errors, squares = (0.0, tolerance * rival**half_order), band[:2]
+            errors, squares = (0.0, tolerance * rival**half_order), (least, most)
         else:
-            errors, squares = band[:2], (0.0, tolerance * rival ** (1 / half_order))
+            errors, squares = (least, most), (0.0, tolerance * rival ** (1 / half_order))
         r[R.LEAST_ERROR], r[R.MOST_ERROR] = errors
         r[R.LEAST_SPREAD], r[R.MOST_SPREAD] = math.sqrt(3 * squares[0]), math.sqrt(3 * squares[1])
         r[R.BATCH_STEP], self._until, self.is_open = step, band.until, True
@@ -48,6 +51,7 @@ class Coast:
         self._r[R.BATCH_UNTIL] = min(self._until, limit)
         index = stepper.engine_run(first, last, count)
         if index <= first:
+            self._r[R.CALL] = -1.0
             return index < 0
         stepper.is_dirty = True
         if index < guard:
@@ -56,6 +60,7 @@ class Coast:
                 return False
             index = stepper.engine_run(guard, last, 1)
         if index == guard:
+            self._r[R.CALL] = -1.0
             return False
         stepper.is_dirty = False
         stepper.resume(index, last)

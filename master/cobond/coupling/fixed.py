@@ -9,7 +9,7 @@ import numpy as np
 from cobond.coupling import faults
 from cobond.coupling.arrivals import Cut
 from cobond.coupling.driver import Driver
-from cobond.coupling.memory import Plane, Register
+from cobond.coupling.memory import TINY_SCALE, Plane, Register
 from cobond.coupling.roles import is_multiple
 
 R = Register
@@ -53,7 +53,7 @@ class FixedDriver(Driver):
                 continue
             count = self.grid_before(limit - 2 * snap) - grid
             is_plain = is_on_grid and not is_cold and not self.scheme.iterates
-            if is_plain and count > 0 and not self.observers:
+            if is_plain and count > 0:
                 self._run_batch(grid, min(count, self.left))
             else:
                 end = self.grid_time(grid + 1)
@@ -63,10 +63,10 @@ class FixedDriver(Driver):
                 end = limit if end >= limit - snap else end
                 self.attempt(end, self.step if is_whole else end - time)
                 self._accept(is_telling=not is_cold)
+                self.note_step()
             self.left -= int(r[R.STEPS] - steps)
             if self.left <= 0 or self.arrivals.needs_attention or r[R.TIME] >= limit - snap:
                 self._review()
-            self.note_step()
             self.checkpoint()
 
     def _accept(self, is_telling: bool) -> None:
@@ -90,9 +90,10 @@ class FixedDriver(Driver):
 
     def _review(self) -> None:
         r, planes = self.r, self.stepper.memory.planes
+        self.note_step()
         if self.depth == 1 and len(self.ranges):
             swings = planes[Plane.SWING, : len(self.ranges)]
-            shares = swings / np.maximum(self.stepper.memory.scales(slice(len(swings))), 1e-300)
+            shares = swings / np.maximum(self.stepper.memory.scales(slice(len(swings))), TINY_SCALE)
             r[R.WORST0], planes[Plane.MISS, : len(shares)], swings[:] = shares.max(), shares, 0.0
         errors = r[R.WORST0 : R.WORST0 + self.depth].tolist()
         if not any(errors) or self.arrivals.has_jumped:

@@ -152,7 +152,7 @@ class Accumulate(NamedTuple):
 
 
 class Source(NamedTuple):
-    """A formula's or table's value at END."""
+    """A formula's or table's value at END. Stops if it is not finite."""
 
     source: int
     slot: int
@@ -161,7 +161,7 @@ class Source(NamedTuple):
 class SourceCurve(NamedTuple):
     """The polynomial through a formula or table, at the step's Lobatto points.
 
-    From degree 1 on, it sets VALUE too.
+    From degree 1 on, it sets VALUE too, and stops if the source is not finite.
     """
 
     source: int

@@ -205,7 +205,8 @@ class Planner:
             self.forks.append(tuple((m, add(self._step(m, wanted))) for m in stage))
             add(self._interpolate(passed_on))
         add(self.assembler.sum(self._feeds(self.alone), origin, Plane.CURVE0, self.degree + 1))
-        add(self._sources(after_curves=True))
+        # A lone member's early return moves END, which the curves were made for.
+        add(self._sources(after_curves=len(self.wiring.roles) > 1))
         add(map(ops.EnterEventMode, self.pausing), self.settler.operations)
         add(self._finish(self.settler, self.pausing), self.assembler.echo(), self._estimate())
         return self.assembler.since(first)

@@ -99,7 +99,8 @@ class Stepper:
 
     def culprit(self) -> int:
         """The slot of the signal that missed its prediction most."""
-        return int(self.memory.planes[P.MISS, : self.wiring.signals].argmax())
+        misses = self.memory.planes[P.MISS, : self.wiring.signals]
+        return int(misses.argmax()) if len(misses) else 0
 
     def accept(self) -> None:
         self.is_dirty = False

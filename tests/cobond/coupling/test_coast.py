@@ -2,6 +2,7 @@
 
 import copy
 import math
+import time
 
 import numpy as np
 import pytest
@@ -116,3 +117,49 @@ def test_no_step_is_accepted_unasked_that_the_control_would_have_rejected(max_st
     )
     assert len(verdicts) > 100
     assert all(verdicts)
+
+
+class Steady:
+    def __init__(self, step, band=None):
+        self.step, self.band = step, band
+
+    def begin(self, run):
+        return 1e-3
+
+    def judge(self, attempt):
+        return Verdict(True, self.step, self.band)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 3])
+@pytest.mark.parametrize(
+    "band", [(-1, 1, 9), (-math.inf, 1e300, math.inf), (0, 1, math.nan), (1, 0, 9), (0, 1, -1)]
+)
+def test_no_band_however_odd_changes_a_steady_controls_run(band, degree):
+    plain, banded = (
+        cobond.run("two_masses", control=Steady(1e-3, each), degree=degree, stop_time=0.2)
+        for each in (None, Band(*band))
+    )
+    assert np.array_equal(plain.rows, banded.rows)
+
+
+def test_a_step_that_is_no_number_is_refused():
+    with pytest.raises(cobond.RunFailed, match="Steady asked for a step of NaN"):
+        cobond.run("two_masses", control=Steady(math.nan))
+
+
+def test_a_control_that_stalls_after_a_coast_is_not_taken_for_an_fmu():
+    class Stalling(Holding):
+        def judge(self, attempt):
+            time.sleep(60 * (attempt.time > 0.1 and not 1e-7 <= attempt.error <= 1e-6))
+            return super().judge(attempt)
+
+    control = Stalling(tells=True)
+    with pytest.raises(cobond.RunFailed, match=r"^two_masses: the timeout of 2 s ran out at"):
+        cobond.run("two_masses", control=control, degree=3, timeout=2)
+
+
+@pytest.mark.parametrize("master", [{"degree": 1}, {"control": "ecco"}])
+def test_a_system_with_no_signal_to_follow_runs(master):
+    scenario = systems.blank(1.0, record=[])
+    scenario.add("counter", systems.model("Counter"))
+    assert cobond.run(scenario, **master).time[-1] == 1.0

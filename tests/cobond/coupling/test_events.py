@@ -176,3 +176,13 @@ def test_an_fmu_may_end_the_run(fmi):
     result = cobond.run(scenario, step=0.01)
     assert (result.status, result.time[-1]) == ("done", pytest.approx(0.5))
     assert "right ended the run" in result.summary["message"]
+
+
+@pytest.mark.parametrize("master", [{"step": 0.1}, {"tolerance": 1e-4}])
+def test_a_formula_follows_a_step_that_a_lone_fmu_cuts_short(master):
+    scenario = systems.blank(2.0, record=["saw.u", "saw.x"])
+    scenario.add("saw", systems.model("Sawtooth"))
+    scenario.drive("saw.u", formula="t")
+    result = cobond.run(scenario, output_interval=0.005, **master)
+    assert result["saw.u"] == pytest.approx(result.time, abs=1e-12)
+    assert result["saw.x"][-1] == pytest.approx(2.0 % 0.3, abs=1e-8)

@@ -115,3 +115,18 @@ def test_closing_in_on_an_event_keeps_the_history_that_finds_it():
     scenario.connect("limiter.y", "plant.u")
     result = cobond.run(scenario, step=0.01)
     assert result.outcome.event_times == pytest.approx([np.log(2.5)], abs=1e-8)
+
+
+def test_an_observer_changes_nothing_where_the_degree_has_to_drop():
+    class Counting:
+        calls = 0
+
+        def observe(self, run):
+            self.calls += 1
+
+    observer = Counting()
+    plain = cobond.run("quarter_car_b", step=0.02)
+    watched = cobond.run("quarter_car_b", step=0.02, observers=[observer])
+    assert np.array_equal(plain.rows, watched.rows)
+    assert plain.outcome.step_sizes == watched.outcome.step_sizes
+    assert observer.calls == plain.steps + 1
