@@ -62,12 +62,11 @@ class _Tap:
 def _last_rows(tap: _Tap, memory: Memory, feeds: list[Feed], outcome: Outcome) -> Array:
     """What was given in the step that was being tried, or else at the point being settled."""
     time, end = memory.registers[Register.TIME], memory.registers[Register.END]
-    sums = [each for feed in feeds for each in feed.sums]
-    rows = tap.step(memory, time, end) if end > time else np.empty((0, 1 + len(sums)))
+    width = 1 + len(slots_of(feeds))
+    rows = tap.step(memory, time, end) if end > time else np.empty((0, width))
     if "DoStep" in outcome.message.partition("\n")[0]:
         return rows
-    values = memory.planes[Plane.VALUE]
-    due = (sum((gain * values[j] for j, gain in terms), offset) for offset, terms in sums)
+    due = (value for feed in feeds for value in feed.due(memory.planes[Plane.VALUE]))
     return np.vstack([rows, [max(time, end), *due]])
 
 

@@ -58,11 +58,11 @@ class AdaptiveDriver(Driver):
             self._restart()
         while True:
             if not self.coast.is_open:
-                self._try(r[R.TIME], limit)
+                self._try(limit)
             elif not self._coast_to_attempt(limit):
                 if arrivals.needs_attention:
                     return
-                self._try(r[R.TIME], limit)
+                self._try(limit)
             self.coast.is_open = False
             if self._decide(limit):
                 return
@@ -115,8 +115,9 @@ class AdaptiveDriver(Driver):
             )
         return self.longest if step > self.longest else max(step, self.shortest)
 
-    def _try(self, time: float, limit: float) -> None:
+    def _try(self, limit: float) -> None:
         """Attempt the next step, shortened so that no sliver is left before `limit`."""
+        time = self.r[R.TIME]
         remaining = limit - time
         if 2 * self.step < remaining:
             end = time + self.step

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cobond.coupling.branches import SHORTEST, Branches, is_instant
 from cobond.coupling.intervals import Enclosure, Interval, enclose, grain_and_slope
-from cobond.coupling.sources import OPERATIONS, Breakpoint, Formula, Table
+from cobond.coupling.sources import Breakpoint, Formula, Table
 
 _BRANCHING = frozenset(
     ("less", "less_equal", "equal", "and", "or", "not", "where", "min", "max", "abs", "sign")
@@ -68,17 +68,12 @@ def _roundest(time: float, blur: float) -> float:
 
 @lru_cache(maxsize=256)
 def _search_of(formula: Formula) -> _Search | None:
-    """With constants folded, and `sqrt(x ** 2)` as `abs(x)`. None if nothing in it can branch."""
+    """With `sqrt(x ** 2)` as `abs(x)`. None if nothing in it can branch."""
     code: list[tuple[str, float]] = []
     for instruction in formula.code:
         code.append(instruction)
-        count = OPERATIONS[instruction[0]][0] if instruction[0] in OPERATIONS else 0
         if code[-3:] == [("number", 2), ("power", 0), ("sqrt", 0)]:
             code[-3:] = [("abs", 0)]
-        elif count and all(name == "number" for name, _ in code[-1 - count : -1]):
-            value = Formula("", tuple(code[-1 - count :]))(0.0)
-            if math.isfinite(value):
-                code[-1 - count :] = [("number", value)]
     names = {name for name, _ in code}
     is_searched = "time" in names and names & _BRANCHING
     return _Search(Formula(formula.text, tuple(code))) if is_searched else None

@@ -51,7 +51,6 @@ class Coast:
         self._r[R.BATCH_UNTIL] = min(self._until, limit)
         index = stepper.engine_run(first, last, count)
         if index <= first:
-            self._r[R.CALL] = -1.0
             return index < 0
         stepper.is_dirty = True
         if index < guard:
@@ -60,7 +59,6 @@ class Coast:
                 return False
             index = stepper.engine_run(guard, last, 1)
         if index == guard:
-            self._r[R.CALL] = -1.0
             return False
         stepper.is_dirty = False
         stepper.resume(index, last)

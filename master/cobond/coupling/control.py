@@ -19,6 +19,7 @@ _WARY = 4
 MOST_SHRINKING = 0.2
 _MOST_GROWTH = 2.5
 _TINY = 1e-10
+_ECCO_SAFETY = 0.8
 
 _CONSTANTS = 30
 """The errors of this many time constants may add up."""
@@ -127,6 +128,6 @@ class Ecco:
             squares.append((residual * step / (self._tolerance * scale)) ** 2 if scale else 0.0)
         error = math.sqrt(sum(squares) / max(len(squares), 1)) + _TINY
         order = attempt.order + 1
-        growth = _AIM * error ** (-0.7 / order) * self._last_error ** (0.4 / order)
+        growth = _ECCO_SAFETY * error ** (-0.7 / order) * self._last_error ** (0.4 / order)
         self._last_error = error
         return Verdict(True, step * min(max(growth, MOST_SHRINKING), 1.5))

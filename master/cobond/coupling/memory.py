@@ -72,7 +72,7 @@ class Register:
     FORK = 35
     """Not zero: Python runs each stage's members, to time them or to use threads."""
     CALL = 36
-    """The index of the operation that last called an FMU, or -1 outside the plan."""
+    """The index of the operation that last called an FMU or stopped, or -1 outside the plan."""
 
 
 REGISTERS = Register.CALL + 1

@@ -161,7 +161,7 @@ class Source(NamedTuple):
 class SourceCurve(NamedTuple):
     """The polynomial through a formula or table, at the step's Lobatto points.
 
-    From degree 1 on, it sets VALUE too, and stops if the source is not finite.
+    Stops if it is not finite.
     """
 
     source: int

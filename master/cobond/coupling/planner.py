@@ -129,13 +129,9 @@ class Planner:
     def _corrected(self, members: Iterable[int]) -> list[int]:
         return [m for m in members if self.wiring.roles[m].settling is Settling.DERIVATIVE]
 
-    def _sources(self, after_curves: bool = False) -> Operations:
+    def _sources(self) -> Operations:
         for number, slot in enumerate(self.wiring.sources):
-            if not (after_curves and self._source_degree(slot)):
-                yield ops.Source(number, slot)
-
-    def _source_degree(self, slot: int) -> int:
-        return self.degree if slot < self.wiring.continuous else 0
+            yield ops.Source(number, slot)
 
     def _read(self, readings: list[Reading]) -> Operations:
         yield from self.assembler.get(readings)
@@ -205,9 +201,7 @@ class Planner:
             self.forks.append(tuple((m, add(self._step(m, wanted))) for m in stage))
             add(self._interpolate(passed_on))
         add(self.assembler.sum(self._feeds(self.alone), origin, Plane.CURVE0, self.degree + 1))
-        # A lone member's early return moves END, which the curves were made for.
-        add(self._sources(after_curves=len(self.wiring.roles) > 1))
-        add(map(ops.EnterEventMode, self.pausing), self.settler.operations)
+        add(self._sources(), map(ops.EnterEventMode, self.pausing), self.settler.operations)
         add(self._finish(self.settler, self.pausing), self.assembler.echo(), self._estimate())
         return self.assembler.since(first)
 
@@ -215,7 +209,7 @@ class Planner:
         wiring = self.wiring
         yield ops.Hold(slots_of(r for r in self.coupled if not r.variable.is_continuous))
         for number, slot in enumerate(wiring.sources):
-            yield ops.SourceCurve(number, slot, self._source_degree(slot))
+            yield ops.SourceCurve(number, slot, self.degree if slot < wiring.continuous else 0)
 
     def _is_passed_on(self, reading: Reading, stepped: set[int]) -> bool:
         """Whether a later stage should see its new value."""

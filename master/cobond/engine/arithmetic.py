@@ -108,8 +108,7 @@ class Arithmetic:
         s1, s2 = (0.5 if op.degree == 2 else 0.27639320225002106) * h, 0.7236067977499789 * h
         e1 = e2 = e3 = 0.0
         if op.degree >= 1:
-            self.p[P.VALUE][op.slot] = y1 = self._source_at(op, self.r[R.END])
-            e1 = (y1 - y0) / h
+            e1 = (self._source_at(op, self.r[R.END]) - y0) / h
         if op.degree >= 2:
             e2 = ((self._source_at(op, time + s1) - y0) / s1 - e1) / (s1 - h)
         if op.degree >= 3:

@@ -23,7 +23,8 @@ EXPORT void cobond_link(const Kernel *k)
     for (size_t i = 0; i < k->operation_count; i++) k->shortcuts[i] = shortcut(k, i);
 }
 
-#define DO(operation) if (operation) return (int)c->index; continue
+/* CALL moves on to whatever stops, so that no earlier FMI call is blamed for what Python does next. */
+#define DO(operation) if (operation) return (int)(r[CALL] = c->index); continue
 
 /* Returns the index of the operation that stopped, or -1 after all the repeats. */
 EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)

@@ -50,7 +50,6 @@ enum Instruction {
 #define LEAST_RANGE 1e-3
 #define ROUNDING 2e-14
 #define TINY_SCALE 1e-300
-#define BLOCK 4
 #define NO_EVENT -1e307
 #define LOOKS 16
 #define TAIL 0.0625

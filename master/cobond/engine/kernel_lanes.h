@@ -1,5 +1,5 @@
 /* Several doubles at once. Each lane rounds as a lone double would, so their number changes no
- * result. The slots are padded to a multiple of BLOCK, so no loop has a remainder. */
+ * result. The slots are padded to a multiple of four, so no loop has a remainder. */
 
 #ifdef __AVX__
 enum { LANES = 4 };

@@ -107,7 +107,7 @@ static OUT_OF_LINE int source_curve(const Kernel *k, const Operation *op)
     const double s1 = (degree == 2 ? 0.5 : 0.27639320225002106) * h, s2 = 0.7236067977499789 * h;
     const double y0 = k->plane[HISTORY0][j];
     double e1 = 0, e2 = 0, e3 = 0;
-    if (degree >= 1) e1 = ((k->plane[VALUE][j] = source_at(k, op, k->registers[END])) - y0) / h;
+    if (degree >= 1) e1 = (source_at(k, op, k->registers[END]) - y0) / h;
     if (degree >= 2) e2 = ((source_at(k, op, time + s1) - y0) / s1 - e1) / (s1 - h);
     if (degree >= 3)
         e3 = (((source_at(k, op, time + s2) - y0) / s2 - e1) / (s2 - h) - e2) / (s2 - s1);

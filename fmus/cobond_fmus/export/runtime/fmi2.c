@@ -71,7 +71,8 @@ fmi2Status fmi2GetReal(fmi2Component s, const fmi2ValueReference references[], s
 
 fmi2Status fmi2SetReal(fmi2Component s, const fmi2ValueReference references[], size_t count,
                        const fmi2Real values[]) {
-    return STATUS(IN(INSTANTIATED | RUNNING) && set_values(s, references, count, values));
+    return STATUS(IN(INSTANTIATED | RUNNING) && (set_inputs(s, references, count, values) ||
+                                                 set_any_values(s, references, count, values)));
 }
 
 fmi2Status fmi2GetFMUstate(fmi2Component s, fmi2FMUstate *state) {

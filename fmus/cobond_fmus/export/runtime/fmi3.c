@@ -112,7 +112,7 @@ APART static fmi3Status set_with_care(Instance *s, const fmi3ValueReference refe
                                       size_t count, const double values[], size_t value_count) {
     return STATUS(allowed(s, SETTABLE, "fmi3SetFloat64") &&
                   one_each(s, count, value_count, "fmi3SetFloat64") &&
-                  set_values(s, references, count, values));
+                  set_any_values(s, references, count, values));
 }
 
 /* It is called at every stage of a step, so sound inputs take the shortest way. */

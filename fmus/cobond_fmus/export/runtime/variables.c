@@ -84,6 +84,7 @@ RARE static int may_set(const Instance *s, unsigned slot, double value) {
     return 1;
 }
 
+/* Either all values are set, or none. */
 RARE static int set_any_values(Instance *s, const unsigned *references, size_t count,
                                const double *values) {
     for (size_t i = 0; i < count; i++)
@@ -108,12 +109,6 @@ static inline int set_inputs(Instance *s, const unsigned *references, size_t cou
     }
     s->memory->calculated = 0;
     return 1;
-}
-
-/* Either all values are set, or none. */
-static inline int set_values(Instance *s, const unsigned *references, size_t count,
-                             const double *values) {
-    return set_inputs(s, references, count, values) || set_any_values(s, references, count, values);
 }
 
 static int check_derivative(const Instance *s, const unsigned *unknowns, size_t unknown_count,

@@ -155,9 +155,6 @@ def warm_up(job: Job, wanted: Wanted | None) -> None:
     """Load here, once, what each case's process would otherwise load for itself."""
 
     def load() -> None:
-        import_module("fmpy")
-        import_module("cobond.importer.fmi3")
-
         if job.system.settings.engine == "kernel":
             from cobond.engine.kernel import library
 
