@@ -254,7 +254,7 @@ class Cobond:
     """`cobond.run`, cut in two so that loading is not timed. Each advance is a new, whole run."""
 
     def __init__(self, folder: Path, ring: Ring, csv: bool = False, **master: Any) -> None:
-        from cobond.running import prepare
+        from cobond.api.running import prepare
 
         self.job = prepare(ring.scenario(1, **master), {})
         self.out = folder / "out" if csv else None

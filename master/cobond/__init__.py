@@ -6,25 +6,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cobond.errors import Error, InputError, SimulationError
+from cobond.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from cobond.analysis.comparison import Comparison, compare
-    from cobond.analysis.convergence import Study, study
-    from cobond.analysis.inspection import Inspection, inspect
-    from cobond.analysis.linear import Linearisation, linearise
-    from cobond.analysis.regression import Trial, verify
+    from cobond.analysis.inspection.system import Inspection, inspect
+    from cobond.analysis.linear.linearisation import Linearisation, linearise
     from cobond.analysis.sweep.sweeping import sweep
     from cobond.analysis.sweep.table import Sweep
-    from cobond.building import build
-    from cobond.exporting import export
-    from cobond.isolating import Replay, isolate
+    from cobond.analysis.verification.comparison import Comparison, compare
+    from cobond.analysis.verification.convergence import Study, study
+    from cobond.analysis.verification.regression import Trial, verify
+    from cobond.api.building import build
+    from cobond.api.exporting import export
+    from cobond.api.isolating import Replay, isolate
+    from cobond.api.running import run
+    from cobond.api.simulation import Simulation
     from cobond.results.result import Result, RunFailed
-    from cobond.running import run
     from cobond.scenario.definition import Scenario
     from cobond.scenario.files import examples, load
-    from cobond.simulation import Simulation
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Comparison",
@@ -57,29 +56,29 @@ __all__ = [
 
 # Imported on first use, so that each command pays only for what it needs.
 _HOMES = {
-    "Comparison": "analysis.comparison",
-    "Inspection": "analysis.inspection",
-    "Linearisation": "analysis.linear",
-    "Replay": "isolating",
+    "Comparison": "analysis.verification.comparison",
+    "Inspection": "analysis.inspection.system",
+    "Linearisation": "analysis.linear.linearisation",
+    "Replay": "api.isolating",
     "Result": "results.result",
     "RunFailed": "results.result",
     "Scenario": "scenario.definition",
-    "Simulation": "simulation",
-    "Study": "analysis.convergence",
+    "Simulation": "api.simulation",
+    "Study": "analysis.verification.convergence",
     "Sweep": "analysis.sweep.table",
-    "Trial": "analysis.regression",
-    "build": "building",
-    "compare": "analysis.comparison",
+    "Trial": "analysis.verification.regression",
+    "build": "api.building",
+    "compare": "analysis.verification.comparison",
     "examples": "scenario.files",
-    "export": "exporting",
-    "inspect": "analysis.inspection",
-    "isolate": "isolating",
-    "linearise": "analysis.linear",
+    "export": "api.exporting",
+    "inspect": "analysis.inspection.system",
+    "isolate": "api.isolating",
+    "linearise": "analysis.linear.linearisation",
     "load": "scenario.files",
-    "run": "running",
-    "study": "analysis.convergence",
+    "run": "api.running",
+    "study": "analysis.verification.convergence",
     "sweep": "analysis.sweep.sweeping",
-    "verify": "analysis.regression",
+    "verify": "analysis.verification.regression",
 }
 
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.linalg import expm
 
 import cobond
-from cobond.analysis.reference import reference_kind
-from cobond.scenario import build_system
+from cobond.analysis.reference.monolithic import reference_kind
+from cobond.scenario.build import build_system
 
 DOCS = Path(__file__).parents[2] / "docs"
 

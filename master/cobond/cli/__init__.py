@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from cobond.cli.printing import printable
 from cobond.errors import Error, InputError
-from cobond.room import needing_room
+from cobond.full_disk import needing_room
 
 
 def _set_up_process() -> None:
@@ -31,7 +31,7 @@ def _head_start(words: list[str]) -> AbstractContextManager[None]:
     """A run's worker imports the master and FMPy while this process imports Typer and Pydantic."""
     if words[:1] != ["run"] or "--help" in words or "-h" in words:
         return nullcontext()
-    from cobond.engine.worker import worker_ahead
+    from cobond.process.worker import worker_ahead
 
     return worker_ahead()
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from cobond import __version__
+from cobond.version import __version__
 
 COMMANDS = (
     "run",
@@ -60,5 +60,5 @@ def application(wanted: Sequence[str] = ()) -> typer.Typer:
     )
     app.callback()(_cobond)
     for name in [name for name in COMMANDS if name in wanted] or COMMANDS:
-        app.command(name)(import_module(f"cobond.cli.{name}").command)
+        app.command(name)(import_module(f"cobond.cli.commands.{name}").command)
     return app

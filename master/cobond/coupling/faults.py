@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cobond.coupling import plan as ops
-from cobond.coupling.loops import Unsolved
+from cobond.coupling.stepping.loops import Unsolved
+from cobond.engine import plan as ops
 from cobond.errors import SimulationError
 
 _STATUSES = {2: "Discard", 3: "Error", 4: "Fatal"}

@@ -9,24 +9,24 @@ from time import perf_counter
 from types import TracebackType
 
 from cobond.coupling import faults
-from cobond.coupling.adaptive import AdaptiveDriver
 from cobond.coupling.control import Ecco, PredictionControl
-from cobond.coupling.events import Events
-from cobond.coupling.fixed import FixedDriver
-from cobond.coupling.launch import Launch
-from cobond.coupling.memory import Plane, Register, Report
+from cobond.coupling.events.iteration import Events
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Parts
 from cobond.coupling.predictors import BestDegree, FixedDegree
-from cobond.coupling.rows import Sink
+from cobond.coupling.setup.startup import Startup
+from cobond.coupling.setup.wiring import size_of
 from cobond.coupling.snapshot import Snapshot, Snapshots
-from cobond.coupling.stepper import Stepper
+from cobond.coupling.stepping.adaptive import AdaptiveDriver
+from cobond.coupling.stepping.fixed import FixedDriver
+from cobond.coupling.stepping.stepper import Stepper
 from cobond.coupling.view import RunView
-from cobond.coupling.wiring import size_of
-from cobond.engine.board import Board
+from cobond.engine.memory import Buffer, Register, Report
+from cobond.engine.rows import Sink
+from cobond.engine.shared_memory import SharedMemory
 from cobond.errors import InputError, SimulationError
-from cobond.importer.instance import CallFailed, Instance, as_signal
-from cobond.scenario.system import Signal, System
+from cobond.importer.instances.base import CallFailed, Instance, as_signal
+from cobond.system import Signal, System
 
 R = Register
 
@@ -35,12 +35,16 @@ class Master:
     """Entering it initialises the system. Leaving it writes the last rows and frees the FMUs."""
 
     def __init__(
-        self, system: System, sink: Sink, parts: Parts | None = None, board: Board | None = None
+        self,
+        system: System,
+        sink: Sink,
+        parts: Parts | None = None,
+        shared: SharedMemory | None = None,
     ) -> None:
         self._system, self._sink, self._parts = system, sink, parts or Parts()
-        self._board = board or Board()
-        self._launch = Launch(system, self._parts, self._board)
-        self._timing, self._wiring = self._launch.timing, self._launch.wiring
+        self._shared = shared or SharedMemory()
+        self._startup = Startup(system, self._parts, self._shared)
+        self._timing, self._wiring = self._startup.timing, self._startup.wiring
         self._cleanup = ExitStack()
         self._outcome = Outcome(time=self._timing.start)
         self._stepper: Stepper | None = None
@@ -82,24 +86,24 @@ class Master:
             yield
         except CallFailed as failure:
             name, self._is_over = failure.instance.name, True
-            log = self._board.last_lines(name)
+            log = self._shared.last_lines(name)
             raise faults.bad_status(
                 name, failure.function, failure.status, self.time, log
             ) from None
         except faults.NotFinite as fault:
             self._is_over, owner = True, str(fault).partition(".")[0]
-            raise SimulationError(f"{fault}{self._board.last_lines(owner)}") from None
+            raise SimulationError(f"{fault}{self._shared.last_lines(owner)}") from None
         except (SimulationError, KeyboardInterrupt):
             self._is_over = True
             raise
 
     def _open(self) -> None:
-        stepper = self._stepper = self._launch.start(self._sink, self._cleanup)
-        launch, settings, outcome = self._launch, self._launch.settings, self._outcome
-        scheme = launch.strategy.scheme
-        outcome.scheme, outcome.scheme_reason = scheme.name, launch.strategy.reason
-        outcome.warnings, outcome.engine = [*launch.notes, *launch.strategy.lags], settings.engine
-        self._events = Events(stepper, launch.cast.is_rigid)
+        stepper = self._stepper = self._startup.start(self._sink, self._cleanup)
+        startup, settings, outcome = self._startup, self._startup.settings, self._outcome
+        scheme = startup.strategy.scheme
+        outcome.scheme, outcome.scheme_reason = scheme.name, startup.strategy.reason
+        outcome.warnings, outcome.engine = [*startup.notes, *startup.strategy.lags], settings.engine
+        self._events = Events(stepper, startup.cast.is_rigid)
         self._initialise(stepper)
 
         view = RunView(self._wiring, stepper.memory, self._timing)
@@ -107,7 +111,7 @@ class Master:
         shared = (stepper, scheme, self._parts.predictor or predictor, self._parts.observers, view)
         if settings.step is not None:
             self._driver = FixedDriver(*shared)
-            self._driver.begin(settings.step, launch.cast.is_rigid)
+            self._driver.begin(settings.step, startup.cast.is_rigid)
         else:
             assert settings.tolerance is not None
             kind = Ecco if settings.control == "ecco" else PredictionControl
@@ -152,7 +156,7 @@ class Master:
                 while self.time < until - timing.snap and not stepper.arrivals.ending:
                     limit, is_crossing = self._events.next_stop()
                     limit = until if limit > until - timing.snap else limit
-                    if is_crossing and not self._launch.cast.is_rigid:
+                    if is_crossing and not self._startup.cast.is_rigid:
                         driver.cross(max(limit, self.time + timing.snap))
                     else:
                         driver.advance(limit)
@@ -163,11 +167,11 @@ class Master:
     def get(self, signal: Signal) -> float:
         stepper, wiring = self._running, self._wiring
         number, variable = wiring.index[signal.member], wiring.variable(signal)
-        values = stepper.memory.planes[Plane.VALUE]
+        values = stepper.memory.buffers[Buffer.VALUE]
         if (slot := wiring.find(signal)) is not None:
             return float(values[slot])
-        if feed := wiring.feeds[number].get(signal.variable):
-            return feed.due(values)[signal.element]
+        if input := wiring.inputs[number].get(signal.variable):
+            return input.due(values)[signal.element]
         count = size_of(wiring.roles[number].member, variable)
         with self._explained():
             read = stepper.instances[number].get(variable.type, [variable.reference], count)
@@ -181,7 +185,7 @@ class Master:
         if slot is not None and slot in wiring.sources:
             self._events.timetable.pin(slot, value)
             change = None
-        elif signal.variable in wiring.feeds[number]:
+        elif signal.variable in wiring.inputs[number]:
             raise InputError(f"{label} is connected, so it cannot be set. Set what feeds it.")
         elif variable.causality == "input" or variable.variability == "tunable":
             change = partial(self._write, stepper.instances[number], signal, value)
@@ -204,10 +208,10 @@ class Master:
         self._running.rows.flush()
 
     def snapshot(self) -> Snapshot:
-        stuck = [role.name for role in self._wiring.roles if not role.interface.rollback]
-        if stuck := stuck or self._launch.stuck:
+        no_rollback = [role.name for role in self._wiring.roles if not role.interface.rollback]
+        if no_rollback := no_rollback or self._startup.no_rollback:
             raise InputError(
-                f"A snapshot needs every FMU to save its state, and {stuck[0]} cannot."
+                f"A snapshot needs every FMU to save its state, and {no_rollback[0]} cannot."
             )
         self.flush()
         with self._explained():
@@ -231,14 +235,14 @@ class Master:
         outcome.time, outcome.message = arrivals.ending or (self.time, "")
         outcome.steps, outcome.rejected_steps = int(memory.registers[R.STEPS]), driver.rejected
         calls = memory.reports[:, Report.DO_STEPS].tolist()
-        outcome.do_steps, outcome.threads = int(sum(calls)), stepper.crew.threads_used
+        outcome.do_steps, outcome.threads = int(sum(calls)), stepper.threads.threads_used
         outcome.events, outcome.event_times = self._events.count, self._events.times
         outcome.step_sizes = driver.step_sizes
         outcome.member_seconds = {
-            role.name: calls[m] * stepper.crew.seconds(m) for m, role in enumerate(wiring.roles)
+            role.name: calls[m] * stepper.threads.seconds(m) for m, role in enumerate(wiring.roles)
         }
         outcome.port_integrals = {
-            port: tuple(memory.planes[Plane.INTEGRAL, op.meters].tolist())
+            port: tuple(memory.buffers[Buffer.INTEGRAL, op.meters].tolist())
             for port, op in stepper.planner.meters.items()
         }
         lags = [
@@ -246,9 +250,9 @@ class Master:
             "because an FMU cannot roll back or vary its step. A shorter step lessens that."
             for name, lag in arrivals.lags.items()
         ]
-        found = (*self._board.warnings, *lags, *driver.warnings())
+        found = (*self._shared.warnings, *lags, *driver.warnings())
         outcome.warnings = list(dict.fromkeys([*outcome.warnings, *found]))
-        low, high = memory.planes[Plane.LOW], memory.planes[Plane.HIGH]
+        low, high = memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH]
         for number, column in enumerate(self._system.columns, 1):
             slot = wiring.slot(column.signal)
             outcome.extremes[column.name] = (

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.coupling.adaptive import AdaptiveDriver
-from cobond.coupling.driver import Driver
-from cobond.coupling.events import Events
-from cobond.coupling.memory import Register
+from cobond.coupling.events.iteration import Events
+from cobond.coupling.stepping.adaptive import AdaptiveDriver
+from cobond.coupling.stepping.driver import Driver
+from cobond.engine.memory import Register
 from cobond.errors import InputError
 
 

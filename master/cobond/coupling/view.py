@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from difflib import get_close_matches
 
-from cobond.coupling.memory import Memory, Plane, Register
 from cobond.coupling.parts import BondPower
+from cobond.coupling.setup.wiring import Wiring
 from cobond.coupling.timing import Timing
-from cobond.coupling.wiring import Wiring
+from cobond.engine.memory import Buffer, Memory, Register
 from cobond.errors import InputError
 
 
@@ -25,7 +25,7 @@ class RunView:
         if name not in self._slots:
             nearest = get_close_matches(name, self._slots, 1, 0.0)
             raise InputError(f"{name}: the run has no such signal. Record it, or try {nearest}.")
-        return float(self._memory.planes[Plane.VALUE, self._slots[name]])
+        return float(self._memory.buffers[Buffer.VALUE, self._slots[name]])
 
     def bond_powers(self) -> list[BondPower]:
         powers = []
@@ -38,14 +38,14 @@ class RunView:
 
     def _port_power(self, name: str, port_name: str) -> BondPower | None:
         wiring, memory = self._wiring, self._memory
-        member, values = wiring.index[name], memory.planes[Plane.VALUE]
-        port, feeds = wiring.roles[member].member.ports[port_name], wiring.feeds[member]
+        member, values = wiring.index[name], memory.buffers[Buffer.VALUE]
+        port, inputs = wiring.roles[member].member.ports[port_name], wiring.inputs[member]
         taken, given = wiring.sides(member, port)
-        if taken not in feeds:
+        if taken not in inputs:
             return None
-        output = port.inward * float(values[wiring.readings[member][given].slots[0]])
-        due = feeds[taken].due(values)[0]
-        assumed = memory.curves(feeds[taken].slots, memory.registers[Register.END])[0]
+        output = port.inward * float(values[wiring.outputs[member][given].slots[0]])
+        due = inputs[taken].due(values)[0]
+        assumed = memory.curves(inputs[taken].slots, memory.registers[Register.END])[0]
         if port.domain != "Thermal":
             return BondPower(due * output, (assumed - due) * output)
         # A thermal port's power is its heat flow alone.

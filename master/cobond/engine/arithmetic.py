@@ -6,11 +6,11 @@ import math
 from itertools import count
 from typing import Any
 
-from cobond.coupling import plan as ops
-from cobond.coupling.memory import LEAST_RANGE, ROUNDING, TINY_SCALE, Memory, Plane, Register
-from cobond.coupling.sources import Formula
+from cobond.engine import plan as ops
+from cobond.engine.memory import LEAST_RANGE, ROUNDING, TINY_SCALE, Buffer, Memory, Register
+from cobond.system.sources import Formula
 
-R, P = Register, Plane
+R, P = Register, Buffer
 
 
 class Arithmetic:
@@ -19,7 +19,7 @@ class Arithmetic:
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         self.sources, self.memory = plan.sources, memory
         self.r = memory.registers
-        self.p: list[Any] = [plane.data for plane in memory.planes]
+        self.p: list[Any] = [buffer.data for buffer in memory.buffers]
 
     def _set_curve(self, j: int, *coefficients: float) -> None:
         for degree, coefficient in enumerate(coefficients):
@@ -27,13 +27,13 @@ class Arithmetic:
         self.p[P.MEAN][j] = self._mean(j)
 
     def _mean(self, j: int) -> Any:
-        c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
+        c0, c1, c2, c3 = (buffer[j] for buffer in self.p[P.CURVE0 : P.CURVE3 + 1])
         h = self.r[R.STEP]
         return (c0 + c1 * (h * 0.5)) + (c2 * (h * h * (1 / 3)) + c3 * (h * h * h * 0.25))
 
     def Linear(self, op: ops.Linear) -> None:
-        for n in range(op.planes):
-            source, target, term = self.p[op.source_plane + n], self.p[op.target_plane + n], 0
+        for n in range(op.buffers):
+            source, target, term = self.p[op.source_buffer + n], self.p[op.target_buffer + n], 0
             for i, (slot, end) in enumerate(zip(op.targets, op.ends or count(1), strict=False)):
                 total = op.weights[len(op.sources) + i] if n == 0 else 0.0
                 for k in range(term, end):
@@ -42,7 +42,7 @@ class Arithmetic:
 
     def Copy(self, op: ops.Copy) -> None:
         for j in op.slots:
-            self.p[op.target_plane][j] = self.p[op.source_plane][j]
+            self.p[op.target_buffer][j] = self.p[op.source_buffer][j]
 
     def Predict(self, op: ops.Predict) -> None:
         degree, a1, a2 = self.r[R.DEGREE], self.r[R.AGE1], self.r[R.AGE2]
@@ -73,7 +73,7 @@ class Arithmetic:
     def Final(self, op: ops.Final) -> None:
         h = self.r[R.STEP]
         for j in op.slots:
-            c0, c1, c2, c3 = (plane[j] for plane in self.p[P.CURVE0 : P.CURVE3 + 1])
+            c0, c1, c2, c3 = (buffer[j] for buffer in self.p[P.CURVE0 : P.CURVE3 + 1])
             self.p[P.TAKEN][j] = c0 + h * (c1 + h * (c2 + h * c3))
 
     def Head(self, op: ops.Head) -> None:
@@ -213,8 +213,8 @@ class Arithmetic:
 
     def Power(self, op: ops.Power) -> None:
         p, h, age = self.p, self.r[R.AGE1], self.r[R.AGE2]
-        c0, c1, c2, c3 = (plane[op.input] for plane in p[P.CURVE0 : P.CURVE3 + 1])
-        d0, d1, d2, d3 = (plane[op.output] for plane in p[P.HISTORY0 : P.HISTORY3 + 1])
+        c0, c1, c2, c3 = (buffer[op.input] for buffer in p[P.CURVE0 : P.CURVE3 + 1])
+        d0, d1, d2, d3 = (buffer[op.output] for buffer in p[P.HISTORY0 : P.HISTORY3 + 1])
         for n, share in enumerate((1, 4, 1)):
             since = h * n / 2
             s, u, y = since - h, c0 + since * (c1 + since * (c2 + since * c3)), 1.0

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cobond.coupling import plan as ops
-from cobond.coupling.memory import Memory, Plane, Register, Report
+from cobond.engine import plan as ops
 from cobond.engine.arithmetic import Arithmetic
-from cobond.importer.instance import DISCARD, INTEGER_LIMIT, CallFailed, Instance
+from cobond.engine.memory import Buffer, Memory, Register, Report
+from cobond.importer.instances.base import DISCARD, INTEGER_LIMIT, CallFailed, Instance
 
 
 def _whole(kind: str, value: float) -> int | None:
@@ -59,11 +59,11 @@ class Interpreter(Arithmetic):
         for slot, value in zip(op.slots, values, strict=True):
             if isinstance(value, int) and abs(value) >= INTEGER_LIMIT:
                 return True
-            self.p[op.plane][slot] = float(value)
+            self.p[op.buffer][slot] = float(value)
         return False
 
     def Set(self, op: ops.Set) -> bool:
-        kind, values = ops.TYPES[op.type], [self.p[op.plane][slot] for slot in op.slots]
+        kind, values = ops.TYPES[op.type], [self.p[op.buffer][slot] for slot in op.slots]
         if kind == "Boolean":
             values = [value != 0 for value in values]
         elif "Int" in kind:
@@ -74,7 +74,7 @@ class Interpreter(Arithmetic):
         return False
 
     def SetSlopes(self, op: ops.SetSlopes) -> None:
-        c1, c2, c3 = self.p[Plane.CURVE1 : Plane.CURVE3 + 1]
+        c1, c2, c3 = self.p[Buffer.CURVE1 : Buffer.CURVE3 + 1]
         orders = len(op.references) // len(op.slots)
         values = [slope for j in op.slots for slope in (c1[j], 2 * c2[j], 6 * c3[j])[:orders]]
         if op.as_parameters:
@@ -114,10 +114,10 @@ class Interpreter(Arithmetic):
         return False
 
     def Correct(self, op: ops.Correct) -> None:
-        value = self.p[Plane.VALUE]
-        seed = [value[j] - self.p[Plane.TAKEN][j] for j in op.inputs]
+        value = self.p[Buffer.VALUE]
+        seed = [value[j] - self.p[Buffer.TAKEN][j] for j in op.inputs]
         changes = self.instances[op.member].directional_derivative(
             op.output_references, op.input_references, seed, len(op.outputs)
         )
         for j, change in zip(op.outputs, changes, strict=True):
-            value[j] = self.p[Plane.RAW][j] + change
+            value[j] = self.p[Buffer.RAW][j] + change

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from cobond.coupling import plan as ops
-from cobond.coupling.memory import Memory, Plane
-from cobond.coupling.sources import MAX_STACK, OPERATIONS, Formula, Table
+from cobond.engine import plan as ops
 from cobond.engine.interpreter import Interpreter
-from cobond.importer.instance import Instance
+from cobond.engine.memory import Buffer, Memory
+from cobond.importer.instances.base import Instance
+from cobond.system.sources import MAX_STACK, OPERATIONS, Formula, Table
 from cobond_fmus.export.compiler import cached_library
 
+SOURCE = Path(__file__).with_name("native") / "kernel.c"
 INSTRUCTIONS = ("number", "time", "signal", *OPERATIONS)
 
 _FUNCTIONS = {
@@ -89,7 +90,7 @@ class _Member(Structure):
 class _Kernel(Structure):
     _fields_ = (
         ("registers", c_void_p),
-        ("plane", c_void_p * len(Plane)),
+        ("buffer", c_void_p * len(Buffer)),
         ("rows", c_void_p),
         ("row_capacity", c_size_t),
         ("operation_count", c_size_t),
@@ -109,7 +110,7 @@ def _has_avx2() -> bool:
 @functools.cache
 def library() -> ctypes.CDLL:
     flags = ["-fno-strict-aliasing", *["-mavx2"] * _has_avx2()]
-    return ctypes.CDLL(str(cached_library("kernel", [Path(__file__).with_name("kernel.c")], flags)))
+    return ctypes.CDLL(str(cached_library("kernel", [SOURCE], flags)))
 
 
 class Kernel(Interpreter):
@@ -133,7 +134,7 @@ class Kernel(Interpreter):
         self._kept += [encoded, shortcuts, sources]
         self._kernel = _Kernel(
             memory.cells.ctypes.data,
-            tuple(plane.ctypes.data for plane in memory.planes),
+            tuple(buffer.ctypes.data for buffer in memory.buffers),
             memory.rows.ctypes.data,
             len(memory.rows),
             len(encoded),

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Literal
 
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
+from cobond.messages import shown
 from cobond.results import summary
 from cobond.results.folder import Folder, partial, writing
 from cobond.results.result import Result, Signals
 from cobond.results.rows import Array, CsvWriter, ParquetWriter, RowStore, Writer, blocks
 from cobond.scenario.definition import Scenario
-from cobond.scenario.messages import shown
-from cobond.scenario.system import System
+from cobond.system import System
 
 if TYPE_CHECKING:
-    from cobond.analysis.comparison import Comparison
+    from cobond.analysis.verification.comparison import Comparison
 
 Format = Literal["csv", "parquet"]
 
@@ -120,7 +120,7 @@ class Recorder:
         self._summary = result.summary
         # Whoever pressed Ctrl-C is not to wait for a page, which takes seconds for a long run.
         if self._has_report and result.summary["status"] != "interrupted":
-            from cobond.results.report.page import render
+            from cobond.report.page import render
 
             page = render(result, comparison)
             with self._folder.adding("report.html", result.summary) as path:

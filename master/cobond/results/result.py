@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
+from cobond.messages import suggest
 from cobond.results.folder import write_whole
 from cobond.results.rows import Array
-from cobond.scenario.messages import suggest
 from cobond.scenario.names import matches
-from cobond.scenario.system import Column, System
+from cobond.system import Column, System
 
 if TYPE_CHECKING:
-    from cobond.analysis.checks import Verdict
+    from cobond.results.checks import Verdict
 
 
 class UnknownSignal(InputError, KeyError):
@@ -80,7 +80,7 @@ class Signals:
 
     def plot(self, *names: str) -> Any:
         """A Plotly figure of these names or globs. Outside a notebook, call its `.show()`."""
-        from cobond.results.figures import signal_figure
+        from cobond.report.figures import signal_figure
 
         return signal_figure(self, self.select(names))
 
@@ -117,7 +117,7 @@ class Result(Signals):
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write the report, as one HTML file."""
-        from cobond.results.report.page import render
+        from cobond.report.page import render
 
         write_whole(Path(path), render(self, None))
         return Path(path)

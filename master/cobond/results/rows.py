@@ -14,7 +14,7 @@ import orjson
 from numpy.typing import NDArray
 
 from cobond.errors import InputError
-from cobond.scenario.system import Column
+from cobond.system import Column
 
 Array = NDArray[np.float64]
 

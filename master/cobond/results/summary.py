@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from cobond import __version__
 from cobond.coupling.outcome import Outcome
 from cobond.scenario.definition import Scenario
-from cobond.scenario.system import Member, System
+from cobond.system import Member, System
+from cobond.version import __version__
 from cobond_fmus.recipe import Assembly
 
 
@@ -47,7 +47,7 @@ def before_run(scenario: Scenario, system: System) -> dict[str, Any]:
 
 
 def after_run(system: System, outcome: Outcome, rows: int) -> dict[str, Any]:
-    from cobond.analysis.energy import ledger
+    from cobond.results.energy import ledger
 
     return {
         "status": outcome.status,

@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from cobond.errors import InputError
+from cobond.messages import at, listed, shown, suggest
+from cobond.scenario.components.connections import Wiring
+from cobond.scenario.components.groups import grouped
+from cobond.scenario.components.members import Backend, make_members
 from cobond.scenario.definition import Scenario
 from cobond.scenario.files import load
 from cobond.scenario.formulas import parse_formula
-from cobond.scenario.groups import grouped
-from cobond.scenario.members import Backend, make_members
-from cobond.scenario.messages import at, listed, shown, suggest
 from cobond.scenario.names import Named, Names, matches
 from cobond.scenario.schema import Document
 from cobond.scenario.settings import make_settings
-from cobond.scenario.system import Column, Condition, Signal, System
 from cobond.scenario.values import is_numeric
-from cobond.scenario.wiring import Wiring
+from cobond.system import Column, Condition, Signal, System
 from cobond_fmus.export.compiler import find_compiler
 
 Source: TypeAlias = "Scenario | Mapping[str, Any] | str | os.PathLike[str]"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.scenario.messages import at, suggest
+from cobond.messages import at, suggest
 from cobond.scenario.schema import Document, Input, validate
 from cobond_fmus.errors import BuildError, ModelError
 

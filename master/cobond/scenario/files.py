@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
+from cobond.messages import at, shown, suggest
 from cobond.scenario.definition import REFERENCE, Scenario, merged, normalised, tables_in
-from cobond.scenario.messages import at, shown, suggest
 from cobond.scenario.text import decode, locate, read_bytes
 
 MAX_BYTES = 16 * 2**20

@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cobond.coupling.sources import MAX_STACK, OPERATIONS, Formula
 from cobond.errors import InputError
+from cobond.messages import shown, suggest
 from cobond.scenario.definition import REFERENCE
-from cobond.scenario.messages import shown, suggest
 from cobond.scenario.units import in_si
+from cobond.system.sources import MAX_STACK, OPERATIONS, Formula
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from cobond.errors import InputError
 from cobond.importer.description import Variable
-from cobond.scenario.messages import suggest
-from cobond.scenario.system import Member, Signal
+from cobond.messages import suggest
 from cobond.scenario.values import shape_of
+from cobond.system import Member, Signal
 from cobond_fmus.recipe import Assembly
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from cobond.errors import InputError
 from cobond.importer.description import Description, Requirement, Value
+from cobond.messages import listed
 from cobond.scenario.formulas import parse_formula
-from cobond.scenario.messages import listed
 
 
 def _check(requirement: Requirement, fmu: Description, values: Mapping[str, Value]) -> None:

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from cobond.errors import InputError
-from cobond.scenario.messages import shown, suggest
+from cobond.messages import shown, suggest
 
 MAX_COMPONENTS = 10_000
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from cobond.errors import InputError
 from cobond.importer.description import Experiment
-from cobond.scenario.messages import at
+from cobond.messages import at
 from cobond.scenario.schema import Document
-from cobond.scenario.system import Member, Settings
 from cobond.scenario.units import magnitude, seconds
+from cobond.system import Member, Settings
 
 DEFAULT_TOLERANCE = 1e-4
 DEFAULT_ROWS = 500

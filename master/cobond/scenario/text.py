@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 
 from cobond.errors import InputError
-from cobond.scenario.messages import shown, suggest
+from cobond.messages import shown, suggest
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "UTF-32"),

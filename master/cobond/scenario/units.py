@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cobond.errors import InputError
 from cobond.importer.description import Unit
-from cobond.scenario.messages import shown
+from cobond.messages import shown
 from cobond_fmus.errors import ModelError
 from cobond_fmus.export.cache import code_digest
 from cobond_fmus.export.store import cached

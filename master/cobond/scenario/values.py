@@ -8,7 +8,7 @@ from typing import Any
 
 from cobond.errors import InputError
 from cobond.importer.description import Description, Scalar, Value, Variable
-from cobond.scenario.messages import shown
+from cobond.messages import shown
 from cobond.scenario.units import magnitude
 
 MAX_ELEMENTS = 10_000_000

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import cobond
-from cobond.analysis.apart import call_apart
-from cobond.analysis.error import deviation
+from cobond.process.apart import call_apart
+from cobond.results.error import deviation
 from support import heating
 
 

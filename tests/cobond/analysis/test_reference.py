@@ -7,12 +7,12 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import cobond
-from cobond.analysis.reference import reference_kind, solve_reference
-from cobond.analysis.reference_drives import Drives
-from cobond.analysis.reference_equations import FlatSystem
-from cobond.coupling.sources import Table
-from cobond.scenario import build_system
-from cobond.scenario.system import Column, Signal
+from cobond.analysis.reference.equations import FlatSystem
+from cobond.analysis.reference.inputs import Drives
+from cobond.analysis.reference.monolithic import reference_kind, solve_reference
+from cobond.scenario.build import build_system
+from cobond.system import Column, Signal
+from cobond.system.sources import Table
 from cobond_fmus.export.compiler import find_compiler
 from support import hybrid
 from support.optional import need

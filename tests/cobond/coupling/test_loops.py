@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import brentq
 
 import cobond
-from cobond.coupling.loops import LoopSolver
-from cobond.coupling.memory import Memory, Plane, cells_needed
+from cobond.coupling.stepping.loops import LoopSolver
+from cobond.engine.memory import Buffer, Memory, cells_needed
 from support import stickler, systems
 
 SPLIT_MASS = 0.57120512
@@ -132,7 +132,7 @@ def test_a_loop_through_several_limits_is_solved_from_any_corner(count):
         solution = 1.2 * random.normal(size=count)
         drive = solution + gains @ solution.clip(-1, 1)
         memory = Memory(np.zeros(cells_needed(0, count)), np.zeros((1, 1)), 0, count)
-        values = memory.planes[Plane.VALUE, :count]
+        values = memory.buffers[Buffer.VALUE, :count]
         values[:] = random.choice([-100.0, 100.0], count)
 
         def evaluate(values=values, drive=drive, gains=gains):

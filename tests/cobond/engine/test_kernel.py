@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import cobond
-from cobond.coupling import memory, plan, sources
-from cobond.engine import kernel
+from cobond.engine import kernel, memory, plan
+from cobond.system import sources
 from cobond_fmus.export.compiler import find_compiler
 from support import stickler, systems
 from support.optional import need
 
-HEADER = Path(kernel.__file__).with_name("kernel.h").read_text()
+HEADER = kernel.SOURCE.with_name("kernel.h").read_text()
 MASTERS = [
     {"tolerance": 1e-3},
     {"tolerance": 1e-3, "scheme": "gauss-seidel"},
@@ -44,7 +44,7 @@ def test_the_header_repeats_what_python_defines():
     def listed(name):
         return re.findall(r"\w+", re.search(rf"enum {name} {{(.*?)}}", HEADER, re.S)[1])
 
-    for names in (memory.Register, memory.Report, memory.Plane):
+    for names in (memory.Register, memory.Report, memory.Buffer):
         numbered = [(getattr(names, name), name) for name in dir(names) if name.isupper()]
         assert list(enumerate(listed(names.__name__))) == sorted(numbered)
     assert listed("Kind") == [kind.__name__ for kind in plan.KINDS]
@@ -126,7 +126,7 @@ def test_a_restored_snapshot_repeats_exactly(name, master):
 
 
 def test_the_kernel_compiles_without_warnings(compiler, tmp_path):
-    source = Path(kernel.__file__).with_name("kernel.c")
+    source = kernel.SOURCE
     compiler.run(["-Wall", "-Wextra", "-Werror", "-c", source, "-o", "kernel.o"], tmp_path)
     assert (tmp_path / "kernel.o").stat().st_size
 

@@ -39,8 +39,8 @@ def test_coupled_fmus_hold_the_tolerance(tmp_path, fmi, options):
 
 @every_version
 def test_the_reference_solves_them_as_one(tmp_path, fmi):
-    from cobond.analysis.reference import solve_reference
-    from cobond.scenario import build_system
+    from cobond.analysis.reference.monolithic import solve_reference
+    from cobond.scenario.build import build_system
 
     system = build_system(two_masses(oscillator(tmp_path, fmi)), record=["b.x"])
     times = np.linspace(0, 2, 5)

@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 
 import cobond
-from cobond.results.figures import thinned
+from cobond.report.figures import thinned
 from cobond.results.rows import RowStore, csv_cell, csv_lines
 from support import heating
 

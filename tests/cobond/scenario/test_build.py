@@ -4,8 +4,8 @@ import pickle
 import pytest
 
 import cobond
-from cobond.scenario import build_system
-from cobond.scenario.system import Signal
+from cobond.scenario.build import build_system
+from cobond.system import Signal
 from support import heating
 
 SUPPLIER = """<?xml version="1.0"?>

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cobond
-from cobond.running import prepare
+from cobond.api.running import prepare
 
 ODD = [0, -1, 1e308, float("nan"), 10**400, True, "", "x", "$x", "1 kg", "cart.x", [], [[]], {}]
 ODD += [["cart.x"], {"a": {"b": 1}}, {"formula": "1/t"}, {"table": "."}, "a\0b", "*"]

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from cobond import InputError
 from cobond.importer.description import Variable
 from cobond.scenario import schema
-from cobond.scenario.system import Settings
 from cobond.scenario.tables.drive import table_for
 from cobond.scenario.units import parse_unit
+from cobond.system import Settings
 
 TIMES, VOLTS = [0, 30, 90], [0.5, -12.25, 1500]
 

@@ -12,22 +12,22 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from cobond import __version__
-from cobond.analysis.checks import judge
-from cobond.analysis.comparison import Comparison
-from cobond.analysis.measured import Wanted
+from cobond.analysis.reference.kinds import choose
+from cobond.analysis.reference.measured import Wanted
 from cobond.analysis.sweep.cases import LABEL, Values
-from cobond.analysis.yardsticks import choose
-from cobond.coupling.sources import Table
+from cobond.analysis.verification.comparison import Comparison
+from cobond.api.running import Job, prepare
 from cobond.errors import Error, InputError
 from cobond.importer import loading
 from cobond.importer.description import Description
+from cobond.results.checks import judge
 from cobond.results.recorder import Recorder
 from cobond.results.result import Result, RunFailed
-from cobond.running import Job, prepare
 from cobond.scenario.build import Options
 from cobond.scenario.definition import Scenario
 from cobond.scenario.reuse import once
+from cobond.system.sources import Table
+from cobond.version import __version__
 from cobond_fmus.export.store import digest, file_digest
 
 Cells = dict[str, Any]
@@ -163,8 +163,8 @@ def warm_up(job: Job, wanted: Wanted | None) -> None:
         if wanted and any(member.recipe for member in job.system.members):
             from cobond_fmus.language.units import registry
 
-            for module in ("reference_equations", "reference_rows"):
-                import_module(f"cobond.analysis.{module}")
+            for module in ("equations", "rows"):
+                import_module(f"cobond.analysis.reference.{module}")
             registry()
 
     def open_library(fmu: Description) -> None:

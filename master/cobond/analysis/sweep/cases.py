@@ -16,8 +16,8 @@ import numpy as np
 
 from cobond.analysis.sweep.case_table import read_cases
 from cobond.errors import InputError
+from cobond.messages import at, listed, shown, suggest
 from cobond.scenario.definition import plain
-from cobond.scenario.messages import at, listed, shown, suggest
 from cobond.scenario.text import locate
 from cobond.scenario.units import magnitude, split_quantity
 

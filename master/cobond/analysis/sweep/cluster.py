@@ -11,12 +11,12 @@ from concurrent.futures import CancelledError
 from importlib.metadata import version
 from typing import Any
 
-from cobond import __version__
 from cobond.analysis.sweep.case import Plan, Record, unfinished
 from cobond.analysis.sweep.cases import Values
 from cobond.analysis.sweep.runners import Runners
 from cobond.analysis.sweep.shipping import pack, run_packed
 from cobond.errors import InputError, SimulationError
+from cobond.version import __version__
 
 _WAIT_SECONDS = 60
 _TASKS_PER_THREAD = 4

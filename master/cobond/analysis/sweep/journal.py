@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from cobond import __version__
 from cobond.analysis.sweep.case import Record
 from cobond.analysis.sweep.cases import Values
 from cobond.errors import InputError
 from cobond.results.folder import check_writable, is_taken, partial, write_whole, writing
+from cobond.version import __version__
 
 FORMAT = 1
 SUMMARY, JOURNAL, TABLE, PAGE = "sweep.json", "sweep.jsonl", "sweep.csv", "sweep.html"

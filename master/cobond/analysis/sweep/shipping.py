@@ -11,15 +11,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cobond.analysis.measured import Wanted
+from cobond.analysis.reference.measured import Wanted
 from cobond.analysis.sweep.case import Record, run_job, table_digest, unfinished, warm_up
-from cobond.coupling.sources import Table
+from cobond.api.running import Job
 from cobond.errors import InputError
 from cobond.importer import open_fmu
 from cobond.importer.description import Description
-from cobond.running import Job
-from cobond.scenario.packing import zipped
+from cobond.importer.packing import zipped
 from cobond.scenario.reuse import once
+from cobond.system.sources import Table
 from cobond_fmus.export.cache import files_read
 from cobond_fmus.export.compiler import find_compiler
 from cobond_fmus.recipe import Recipe

@@ -12,19 +12,19 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from cobond.analysis.measured import Reference, Wanted, wanted_reference
+from cobond.analysis.reference.kinds import MEANINGS, choose
+from cobond.analysis.reference.measured import Reference, Wanted, wanted_reference
 from cobond.analysis.sweep.case import Plan, Record
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
 from cobond.analysis.sweep.runners import run_locally
 from cobond.analysis.sweep.table import Sweep, csv_lines
-from cobond.analysis.yardsticks import MEANINGS, choose
-from cobond.coupling.threads import usable_cores
+from cobond.api.running import Job
+from cobond.coupling.stepping.threads import usable_cores
 from cobond.errors import InputError, SimulationError
+from cobond.messages import shown
 from cobond.results.folder import partial, write_whole, writing
-from cobond.running import Job
 from cobond.scenario.build import Options, Source, configured
-from cobond.scenario.messages import shown
 from cobond.scenario.reuse import reusing
 
 _PROBES = 32
@@ -202,7 +202,7 @@ def _complete(
         "units": table.units,
     }
     if is_kept:
-        from cobond.analysis.sweep.page import render
+        from cobond.report.sweep import render
 
         _write_table(table, partial(path))
         with writing(path):

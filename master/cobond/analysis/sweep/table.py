@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from cobond.analysis.sweep.case import Cells
 from cobond.analysis.sweep.cases import Values
 from cobond.errors import InputError
+from cobond.messages import suggest
 from cobond.results.result import UnknownSignal
 from cobond.results.rows import csv_cell
-from cobond.scenario.messages import suggest
 
 _FIRST = ("status", "passed", "error")
 _LAST = ("time", "steps", "message", "warnings")
@@ -124,7 +124,7 @@ class Sweep:
 
     def plot(self, y: str | None = None, x: str | None = None) -> Any:
         """A Plotly figure of one column against another; by default a result against a value."""
-        from cobond.analysis.sweep.page import figure
+        from cobond.report.sweep import figure
 
         return figure(self, y, x)
 

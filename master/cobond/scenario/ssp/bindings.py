@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.scenario.messages import at, shown
+from cobond.messages import at, shown
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Base, Element
 from cobond.scenario.ssp.transformations import Setting, hop_of, kind_of

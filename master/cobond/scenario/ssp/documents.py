@@ -15,7 +15,7 @@ from cobond.errors import InputError
 from cobond.importer.archive import parse_xml, unpack
 from cobond.importer.description import Unit
 from cobond.importer.variables import BASE_UNITS
-from cobond.scenario.messages import at, shown
+from cobond.messages import at, shown
 from cobond_fmus.export.store import cached, file_digest
 
 Element: TypeAlias = Any

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import sympy
 
-from cobond.coupling.sources import OPERATIONS, Formula, Table
+from cobond.system.sources import OPERATIONS, Formula, Table
 from cobond_fmus.language import model
 from cobond_fmus.language.calculus import HALF, ONE, ZERO, apply, choose, number, symbol
 from cobond_fmus.language.linear import linear_form

@@ -9,7 +9,7 @@ from typing import Any
 from cobond.errors import InputError
 from cobond.importer.archive import parse_xml
 from cobond.importer.description import Description, Variable
-from cobond.scenario.messages import at, listed, suggest
+from cobond.messages import at, listed, suggest
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp import vendors
 from cobond.scenario.ssp.structure import Leaf, Node, Structure, open_system

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from cobond.errors import InputError
 from cobond.importer import open_fmu
 from cobond.importer.description import Description, Unit, Variable
-from cobond.scenario.messages import at, suggest
+from cobond.messages import at, suggest
 from cobond.scenario.schema import MAX_COMPONENTS
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.bindings import bound_values

@@ -9,15 +9,15 @@ from typing import Any
 
 from lxml import etree
 
-from cobond import __version__
-from cobond.coupling.sources import Formula, Table
 from cobond.errors import InputError
 from cobond.importer.description import Value, Variable
 from cobond.scenario.ssp import generated, vendors
 from cobond.scenario.ssp.documents import DEFAULT_SSD, Element
 from cobond.scenario.ssp.reader import item_numbers
 from cobond.scenario.ssp.transformations import kind_of
-from cobond.scenario.system import Member, Signal, System
+from cobond.system import Member, Signal, System
+from cobond.system.sources import Formula, Table
+from cobond.version import __version__
 from cobond_fmus.language.model import Model
 
 _SSP1 = "http://ssp-standard.org/SSP1/SystemStructure"

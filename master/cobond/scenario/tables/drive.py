@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cobond.coupling.sources import Table
 from cobond.errors import InputError
 from cobond.importer.description import Variable
+from cobond.messages import at, listed
 from cobond.scenario import schema
-from cobond.scenario.messages import at, listed
-from cobond.scenario.system import Settings
 from cobond.scenario.tables.header import named
 from cobond.scenario.tables.sheet import Array, Sheet
 from cobond.scenario.text import locate
 from cobond.scenario.units import magnitude
 from cobond.scenario.values import scalar_for
+from cobond.system import Settings
+from cobond.system.sources import Table
 
 
 def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str | None) -> None:

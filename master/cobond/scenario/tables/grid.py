@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.scenario.messages import listed, suggest
+from cobond.messages import listed, suggest
 from cobond.scenario.tables.numbers import is_number
 from cobond.scenario.tables.stamps import is_stamp
 from cobond.scenario.text import decode, read_bytes

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cobond.errors import InputError
-from cobond.scenario.messages import listed, suggest
+from cobond.messages import listed, suggest
 from cobond.scenario.tables.grid import Row, is_comment, is_value
 from cobond.scenario.tables.numbers import ASCII_FORMS
 from cobond.scenario.tables.stamps import is_stamp

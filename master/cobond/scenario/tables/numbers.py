@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.scenario.messages import shown
+from cobond.messages import shown
 
 _TRUTHS = {
     **dict.fromkeys(("true", "yes", "on", "wahr", "vrai"), "1"),

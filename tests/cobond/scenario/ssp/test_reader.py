@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import cobond
-from cobond.scenario import build_system
+from cobond.scenario.build import build_system
 from cobond_fmus.export.cache import cached_fmus
 from cobond_fmus.export.compiler import find_compiler
 from cobond_fmus.recipe import Recipe

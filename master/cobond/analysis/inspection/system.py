@@ -1,0 +1,182 @@
+"""What an FMU or a system is, and how it would be run. No FMU's code runs to find out."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+from cobond.analysis.inspection.fmu import FmuFacts, facts_of
+from cobond.coupling.parts import Parts
+from cobond.coupling.setup import strategy
+from cobond.coupling.setup.planner import deliveries, highest_degree
+from cobond.coupling.setup.startup import Startup
+from cobond.engine.shared_memory import SharedMemory
+from cobond.errors import InputError
+from cobond.importer import open_fmu
+from cobond.scenario.build import Options, Source, as_scenario, build_system
+from cobond.scenario.names import Names
+from cobond.system import Link, Member, Signal, System
+
+
+@dataclass(frozen=True)
+class ComponentFacts:
+    name: str
+    model: str
+    interface: str
+    step: float | None
+    """Its own communication step, if it has one."""
+    rollback: bool
+    """As its FMU claims. A run tests the claim first."""
+    inputs: tuple[str, ...]
+    """The ways in which its inputs reach it during a step."""
+    feed_through: str
+    """How its outputs follow its inputs at a communication point; empty if none do."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    name: str
+    fmus: tuple[FmuFacts, ...]
+    problems: tuple[str, ...] = ()
+    """What would stop a run on this machine."""
+    components: tuple[ComponentFacts, ...] = ()
+    experiment: dict[str, float | None] = field(default_factory=dict)
+    bonds: tuple[tuple[str, ...], ...] = ()
+    """The ports of each. The first gives the shared quantity."""
+    connections: dict[str, str] = field(default_factory=dict)
+    """What feeds each input, the equations of bonds included."""
+    open_inputs: dict[str, str] = field(default_factory=dict)
+    """Inputs that nothing feeds, with the values that they keep."""
+    loops: tuple[tuple[str, ...], ...] = ()
+    """The outputs in each algebraic loop."""
+    scheme: str = ""
+    scheme_reason: str = ""
+    stages: tuple[tuple[str, ...], ...] = ()
+    """The components in the order of their steps."""
+    lags: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        return dataclasses.asdict(self)
+
+
+def inspect(
+    scenario: Source, *, scheme: str | None = None, **options: Unpack[Options]
+) -> Inspection:
+    """Describe an FMU or a system, and how it would run, without running any FMU's code.
+
+    A scenario's own models are built, which does run their Python files.
+    """
+    source = as_scenario(scenario)
+    try:
+        system = build_system(source, scheme=scheme, **options)
+    except InputError as error:
+        if source.path is not None and _is_fmu(source.path):
+            # A lone FMU is worth describing even if its default experiment cannot be run.
+            facts = facts_of(open_fmu(source.path))
+            return Inspection(source.name, (facts,), (*facts.problems, str(error)))
+        if "experiment.stop_time is missing" not in str(error):
+            raise
+        # Many SSPs leave it to the user, and the wiring does not depend on it.
+        options["start_time"], options["stop_time"] = 0.0, 1.0
+        found = inspect(source, scheme=scheme, **options)
+        return dataclasses.replace(found, experiment={}, problems=(*found.problems, str(error)))
+    users: dict[str, list[Member]] = {}
+    for member in system.members:
+        users.setdefault(member.fmu.sha256, []).append(member)
+    fmus = tuple(facts_of(members[0].fmu, members) for members in users.values())
+    inspection = _wired(system, fmus)
+    try:
+        return _planned(inspection, Startup(system, Parts(), SharedMemory()))
+    except InputError as error:
+        return dataclasses.replace(inspection, problems=(*inspection.problems, str(error)))
+
+
+def _is_fmu(path: Path) -> bool:
+    return path.suffix.lower() == ".fmu" or (path / "modelDescription.xml").is_file()
+
+
+def _sum(link: Link, labels: dict[Signal, str]) -> str:
+    terms = [
+        (gain, labels[signal] if abs(gain) == 1 else f"{abs(gain):.9g} * {labels[signal]}")
+        for signal, gain in link.terms
+    ]
+    terms += [(link.offset, f"{abs(link.offset):.9g}")] if link.offset else []
+    text = " ".join(f"{'-' if sign < 0 else '+'} {term}" for sign, term in terms)
+    return text[2:] if text.startswith("+") else f"-{text[2:]}"
+
+
+def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
+    names = Names(system.members)
+    everything = list(names)
+    labels = {named.signal: named.name for named in everything}
+    connections = {labels[link.target]: _sum(link, labels) for link in system.links}
+    for drive in system.drives:
+        connections[labels[drive.target]] = getattr(drive.source, "text", "a table")
+    open_inputs: dict[str, str] = {}
+    for named in everything:
+        variable, values = named.variable, names.members[named.signal.member].values
+        if variable.causality == "input" and named.name not in connections:
+            value = values.get(variable.name, variable.start)
+            if isinstance(value, tuple) and value:
+                value = value[named.signal.element % len(value)]
+            text = f"{value:.9g}" if isinstance(value, float) else repr(value)
+            unit = f" {variable.unit.name}" if variable.unit else ""
+            (connections if variable.name in values else open_inputs)[named.name] = text + unit
+    findings = {f"{fmu.file}: {finding}" for fmu in fmus for finding in fmu.findings}
+    warnings = (w for w in system.warnings if w not in findings and not w.startswith("Open inputs"))
+    return Inspection(
+        name=system.name,
+        fmus=fmus,
+        problems=tuple(problem for fmu in fmus for problem in fmu.problems),
+        bonds=tuple(
+            tuple(names.members[member].label(port) for member, port in bond.ports)
+            for bond in system.bonds
+        ),
+        connections=connections,
+        open_inputs=open_inputs,
+        warnings=tuple(warnings),
+    )
+
+
+def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))
+
+
+def _planned(inspection: Inspection, startup: Startup) -> Inspection:
+    wiring, settings, chosen = startup.wiring, startup.settings, startup.strategy
+    delivery = deliveries(wiring, highest_degree(settings))
+    components = tuple(
+        ComponentFacts(
+            name=role.name,
+            model=role.member.fmu.name,
+            interface=role.member.interface,
+            step=role.period,
+            rollback=role.interface.rollback,
+            inputs=_distinct(
+                delivery[input].value if input in delivery else "at its own step"
+                for input in wiring.inputs[number].values()
+            ),
+            feed_through=role.settling.value if wiring.feeding_through(number) else "",
+        )
+        for number, role in enumerate(wiring.roles)
+    )
+    keys = ("start_time", "stop_time", "output_interval", "tolerance", "step")
+    return dataclasses.replace(
+        inspection,
+        components=components,
+        experiment={key: getattr(settings, key) for key in keys},
+        loops=tuple(
+            tuple(sorted(wiring.labels[slot] for output in loop for slot in output.slots))
+            for loop in strategy.loops(wiring)
+        ),
+        scheme=chosen.scheme.name,
+        scheme_reason=chosen.reason,
+        stages=tuple(tuple(wiring.roles[m].name for m in stage) for stage in chosen.stages),
+        lags=chosen.lags,
+        warnings=(*inspection.warnings, *startup.notes),
+    )

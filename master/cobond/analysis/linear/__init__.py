@@ -1,0 +1,1 @@
+"""Linearisation, steady states and modes."""

@@ -1,0 +1,75 @@
+"""The state at which a system comes to rest, if its inputs keep their last values."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cobond.analysis.linear.sampled import SampledLoops
+from cobond.analysis.reference.equations import FlatSystem
+from cobond.analysis.reference.integrator import ReferenceIntegrator
+from cobond.system import Settings
+from cobond_fmus.export.python_runtime import Failure
+from cobond_fmus.export.python_runtime.integrator import Vector
+
+_ITERATIONS = 300
+_GROWTH = 1.5
+
+
+def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
+    """Run to the stop time, and go on by ever longer implicit Euler steps with the time frozen.
+
+    These end as Newton's method. Unlike it, they damp a swing towards its stable rest, and keep
+    what the system conserves, such as the heat in an insulated pair of bodies.
+    """
+    begin, time = settings.start_time, settings.stop_time
+    integrator = ReferenceIntegrator(begin, time, flat.start(begin), 1e-8)
+    peaks = abs(integrator.y)
+
+    def observe(start: float, end: float, states: object) -> None:
+        np.maximum(peaks, abs(integrator.y), out=peaks)
+
+    integrator.advance(flat, time, observe)
+    y, step = integrator.y.copy(), 0.0
+    count, first = len(y), len(flat.model.parameters)
+    sizes = np.append(peaks, np.zeros(len(flat.model.discretes)))
+    names = [state.name for state in flat.model.states]
+    for _ in range(_ITERATIONS):
+        flat.knowns = flat.followed(time, y, flat.knowns)
+        loops = SampledLoops(flat, time, y)
+        rates, jacobian = loops.relaxation()
+        jacobian = np.nan_to_num(jacobian, posinf=0.0, neginf=0.0)
+        if not np.isfinite(rates).all():
+            break
+        acting, point = _acting(jacobian), loops.point
+        sizes = np.maximum(sizes, abs(point))
+        restless = acting & (abs(rates) > 1e-13 * (abs(jacobian) @ sizes))
+        if not restless.any():
+            return _checked(flat, y)
+        names = [name for name, moves in zip(loops.names, restless, strict=True) if moves]
+        inner = jacobian[np.ix_(acting, acting)]
+        speed = float(abs(np.linalg.eigvals(inner)).max()) or 1 / (time - begin)
+        step = min(_GROWTH * step or 0.1 / speed, 1e12 / speed)
+        point[acting] += np.linalg.solve(np.eye(len(inner)) / step - inner, rates[acting])
+        y = point[:count]
+        flat.knowns[first : flat.first_switch] = point[count:].tolist()
+    raise Failure(
+        f"no steady state was found: {', '.join(names[:5])} kept changing. Linearise at the start, "
+        "with start values at the point of interest."
+    )
+
+
+def _acting(jacobian: Vector) -> NDArray[np.bool_]:
+    """The states that some rate depends on. The others, like a motor's angle, may run on."""
+    return np.asarray(jacobian.any(axis=0))
+
+
+def _checked(flat: FlatSystem, y: Vector) -> Vector:
+    for state, value in zip(flat.model.states, y, strict=True):
+        lowest = max((x for x in (state.minimum, state.above) if x is not None), default=-np.inf)
+        if value < lowest or (state.maximum is not None and value > state.maximum):
+            raise Failure(
+                f"there is no steady state: the only balance found has {state.name} = {value:.6g}, "
+                "beyond its limits, as in a runaway. Linearise at the start instead."
+            )
+    return y

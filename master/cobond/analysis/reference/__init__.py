@@ -1,0 +1,1 @@
+"""The solutions that a run is compared with."""

@@ -1,0 +1,200 @@
+"""Black boxes' own derivatives and events, and our equations, as one system for one solver."""
+
+from __future__ import annotations
+
+import math
+from contextlib import ExitStack
+from typing import Self
+
+import numpy as np
+
+from cobond.analysis.reference.black_boxes import Box
+from cobond.analysis.reference.equations import FlatSystem
+from cobond.analysis.reference.monolithic import has_equations
+from cobond.analysis.reference.signals import Transfers
+from cobond.errors import SimulationError
+from cobond.importer.instances.base import DISCARD, CallFailed
+from cobond.importer.instances.exchange_solver import differenced
+from cobond.system import System
+from cobond_fmus.export.python_runtime import Failure
+from cobond_fmus.export.python_runtime.integrator import Vector, rounding
+
+_ROUNDS = 100
+
+
+class MixedSystem:
+    """A `Whole`, whose states are the equations' and then each box's."""
+
+    watches = True
+    tolerance = FlatSystem.tolerance
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._flat = FlatSystem(system)
+        self._cleanup = ExitStack()
+        self._boxes = {m.name: Box(m) for m in system.members if not has_equations(m)}
+        for box in self._boxes.values():
+            self._cleanup.callback(box.instance.close)
+        self._signals = Transfers(system, self._flat, self._boxes)
+        self._time = system.settings.start_time
+        self._sizes = np.empty(0)
+        self._discarded: CallFailed | None = None
+        self._last_row: list[float] | None = None
+        """Set once a box has ended the run, after which nothing moves."""
+        self.states, self.next_time, self.culprit = 0, math.inf, ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self._cleanup.close()
+        except CallFailed as failure:
+            error = error or failure
+        if isinstance(error, CallFailed):
+            name = error.instance.name
+            raise SimulationError(
+                f"The reference of {self._system.name}: {name} failed in {error.function} at "
+                f"t = {self._time:.9g} s. Use the refined reference."
+                + "".join(f"\n  {line}" for line in self._boxes[name].lines)
+            ) from None
+
+    def _own(self, y: Vector) -> Vector:
+        return y[: self._flat.states]
+
+    def _load(self, time: float, y: Vector) -> None:
+        self._time, first = time, self._flat.states
+        for box in self._boxes.values():
+            box.load(time, y[first : first + box.states])
+            first += box.states
+        self._signals.propagate(time, self._own(y))
+
+    def start(self, time: float) -> Vector:
+        flat = self._flat
+        for box in self._boxes.values():
+            box.enter_initialization(time, self._system.settings.stop_time, self.tolerance)
+        own = flat.start_values()
+        for _ in range(_ROUNDS):
+            changed = self._signals.propagate(time, own, at_event=True)
+            knowns, flat.knowns = flat.knowns, flat.followed(time, own, flat.knowns)
+            if not changed and knowns is flat.knowns:
+                break
+        else:
+            raise self._endless(time)
+        for box in self._boxes.values():
+            box.exit_initialization()
+        y = self._iterate(time, flat.begin(time, own))
+        self.states, self._sizes = len(y), abs(y)
+        return y
+
+    def _endless(self, time: float) -> Failure:
+        return Failure(
+            f"The components' events keep setting each other off at t = {time:.9g} s. Give a "
+            "switch in the loop some hysteresis, or a delay."
+        )
+
+    def _iterate(self, time: float, own: Vector) -> Vector:
+        """With every box in Event Mode, update until nothing changes."""
+        boxes, signals = self._boxes.values(), self._signals
+        ends = False
+        for _ in range(_ROUNDS):
+            ends = any([box.update() for box in boxes if box.is_due])  # noqa: C419 (all update)
+            if ends:
+                break
+            settled = self._flat.settle(time, own)
+            own = own if settled is None else settled
+            signals.drives.pass_to(time)
+            changed = signals.propagate(time, own, at_event=True)
+            if not changed and not any(box.is_due for box in boxes):
+                break
+        else:
+            raise self._endless(time)
+        y = np.array([*own, *(state for box in boxes for state in box.read_states())])
+        if ends:
+            self._end()
+            return y
+        for box in boxes:
+            box.leave_event_mode()
+        times = [self._flat.next_time, signals.drives.next_time, *(b.next_time for b in boxes)]
+        self.next_time = min((t for t in times if t > time + rounding(time)), default=math.inf)
+        return y
+
+    def _end(self) -> None:
+        self._last_row = [self._signals.get(column.signal) for column in self._system.columns]
+        self.next_time = math.inf
+
+    def settle(self, time: float, y: Vector) -> Vector | None:
+        if self._last_row is not None:
+            return None
+        now = time + rounding(time)
+        # A box recognises its time event only once its own time has been reached.
+        time = max([time, *(b.next_time for b in self._boxes.values() if b.next_time <= now)])
+        self._load(time, y)
+        flipped = min(self._flat.margins(time, self._own(y)), default=1.0) < 0
+        self.culprit = self._flat.culprit
+        for name, box in self._boxes.items():
+            if box.next_time <= now or min(box.margins(), default=1.0) < 0:
+                box.is_due, self.culprit = True, f"an event indicator of {name}"
+        if not (flipped or self.next_time <= now or any(b.is_due for b in self._boxes.values())):
+            return None
+        for box in self._boxes.values():
+            box.enter_event_mode()
+        return self._iterate(time, self._own(y))
+
+    def rates(self, time: float, y: Vector | list[float]) -> list[float]:
+        y = np.asarray(y)
+        if self._last_row is not None:
+            return [0.0] * len(y)
+        if not np.isfinite(y).all():
+            return [math.nan] * len(y)
+        try:
+            self._load(time, y)
+            own = self._flat.rates(time, self._own(y))
+            return own + [rate for box in self._boxes.values() for rate in box.rates()]
+        except CallFailed as failure:
+            if failure.status != DISCARD:
+                raise
+            self._discarded = failure
+            return [math.nan] * len(y)
+
+    def jacobian(self, time: float, y: Vector) -> Vector:
+        return differenced(lambda each: self.rates(time, each), y, self._sizes)
+
+    def bulks(self, time: float, y: Vector) -> list[float]:
+        self.rates(time, y)
+        return self._flat.bulks(time, self._own(y)) + [0.0] * (len(y) - self._flat.states)
+
+    def margins(self, time: float, y: Vector) -> list[float]:
+        if self._last_row is not None:
+            return []
+        self._load(time, y)
+        own = self._flat.margins(time, self._own(y))
+        return own + [margin for box in self._boxes.values() for margin in box.margins()]
+
+    def accept(self, time: float, y: Vector) -> bool:
+        if self._last_row is not None:
+            return False
+        self._discarded, self._sizes = None, np.maximum(self._sizes, abs(y))
+        self._load(time, y)
+        self._flat.accept(time, self._own(y))
+        if any([box.complete_step() for box in self._boxes.values()]):  # noqa: C419 (all complete)
+            self._end()
+            return True
+        return any(box.is_due for box in self._boxes.values())
+
+    def explain(self) -> None:
+        if self._discarded:
+            raise self._discarded
+        self._flat.explain()
+
+    def row(self, time: float, y: Vector) -> list[float]:
+        if self._last_row is not None:
+            return self._last_row
+        self._load(time, y)
+        if self._signals.stale:
+            signal = min(self._signals.stale)
+            raise Failure(
+                f"{signal.member}.{signal.variable} is discrete, but what feeds it changes between "
+                "events, so the system has no monolithic solution. Use the refined reference."
+            )
+        return [self._signals.get(column.signal) for column in self._system.columns]

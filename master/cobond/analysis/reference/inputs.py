@@ -1,0 +1,67 @@
+"""Inputs that follow time, kept smooth from one breakpoint to the next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from cobond.system.breakpoints import next_breakpoint
+from cobond.system.sources import Breakpoint, Formula, Table
+from cobond_fmus.export.python_runtime import Failure
+from cobond_fmus.export.python_runtime.integrator import rounding
+
+_NEVER = Breakpoint(math.inf, math.inf, math.inf, jumps=False)
+
+
+def _piece(source: Formula | Table, start: float, end: float) -> Callable[[float], float]:
+    """The source between two breakpoints, held beyond them."""
+
+    def evaluated(time: float) -> float:
+        value = source(min(max(time, start), end))
+        if math.isnan(value):
+            raise Failure(f"The input {source.text} has no value at t = {time:.9g} s.")
+        return value
+
+    if isinstance(source, Formula) or not 0 < end - start < math.inf:
+        return evaluated
+    first, last = source(start), source(end)
+    slope = (last - first) / (end - start)
+
+    def line(time: float) -> float:
+        return first if time <= start else last if time >= end else first + slope * (time - start)
+
+    # Searching the rows costs more than the equations do. Yet very many rows may bend, each too
+    # little to be a breakpoint.
+    inner = start + 0.3 * (end - start)
+    blur = rounding(max(abs(first), abs(last))) + abs(slope) * rounding(max(abs(start), abs(end)))
+    return line if abs(line(inner) - source(inner)) <= blur else evaluated
+
+
+class Drives:
+    def __init__(self, sources: Sequence[Formula | Table], start: float, stop: float) -> None:
+        self._sources = sources
+        self._stop = stop + rounding(stop)
+        before = math.nextafter(start - rounding(start), -math.inf)
+        self._next = [self._find(source, before) for source in sources]
+        self.pieces = [
+            _piece(source, -math.inf, point.before)
+            for source, point in zip(sources, self._next, strict=True)
+        ]
+        """Each source's present course."""
+        self.next_time = -math.inf
+        self.pass_to(start)
+
+    def _find(self, source: Formula | Table, after: float | Breakpoint) -> Breakpoint:
+        return next_breakpoint(source, after, self._stop) or _NEVER
+
+    def pass_to(self, time: float) -> bool:
+        """Take up the course after each breakpoint up to `time`. True if there was one."""
+        now = time + rounding(time)
+        if self.next_time > now:
+            return False
+        for n, source in enumerate(self._sources):
+            while (passed := self._next[n]).time <= now:
+                self._next[n] = self._find(source, passed)
+                self.pieces[n] = _piece(source, passed.after, self._next[n].before)
+        self.next_time = min((point.time for point in self._next), default=math.inf)
+        return True

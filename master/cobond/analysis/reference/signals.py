@@ -1,0 +1,130 @@
+"""Passing values between black boxes and the flattened equations, in dependency order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.optimize import root
+
+from cobond.analysis.reference.black_boxes import Box
+from cobond.analysis.reference.equations import FlatSystem
+from cobond.analysis.reference.inputs import Drives
+from cobond.system import Link, Signal, System
+from cobond_fmus.export.python_runtime import Failure
+from cobond_fmus.export.python_runtime.integrator import Vector
+from cobond_fmus.language.structure import sort_blocks
+
+
+class Transfers:
+    def __init__(self, system: System, flat: FlatSystem, boxes: Mapping[str, Box]) -> None:
+        self._flat, self._boxes = flat, boxes
+        self._members = {member.name: member for member in system.members}
+        drives = [drive for drive in system.drives if not flat.holds(drive.target)]
+        settings = system.settings
+        self._driven = [drive.target for drive in drives]
+        self.drives = Drives([d.source for d in drives], settings.start_time, settings.stop_time)
+        self._groups = self._ordered(system.links)
+        self._written: dict[Signal, float] = {}
+        self._time, self._y = 0.0, np.empty(0)
+        self._flat_values: list[float] = []
+        self._at_event = False
+        self.stale: set[Signal] = set()
+        """Discrete inputs whose source has moved on since the last event."""
+
+    def _ordered(self, links: Sequence[Link]) -> list[tuple[list[Link], bool]]:
+        """The links that the flattening did not take, in groups, and whether each is a loop."""
+        feeding: dict[str, list[int]] = {name: [] for name in self._members}
+        for n, link in enumerate(links):
+            feeding[link.target.member].append(n)
+        needs = [
+            [
+                n
+                for source, _ in link.terms
+                for n in feeding[source.member]
+                if self._feeds(links[n].target, source)
+            ]
+            for link in links
+        ]
+        inside = set(self._flat.links)
+        groups = [
+            (
+                [links[n] for n in group if links[n] not in inside],
+                len(group) > 1 or group[0] in needs[group[0]],
+            )
+            for group in sort_blocks(needs)
+        ]
+        return [group for group in groups if group[0]]
+
+    def _feeds(self, target: Signal, source: Signal) -> bool:
+        inputs = self._members[source.member].fmu.variables[source.variable].feeds_from
+        return inputs is None or target.variable in (*inputs, source.variable)
+
+    def get(self, signal: Signal) -> float:
+        if signal.member in self._boxes:
+            return self._boxes[signal.member].get(signal)
+        self._flat_values = self._flat_values or self._flat.values(self._time, self._y)
+        return self._flat_values[self._flat.place(signal)]
+
+    def _set(self, signal: Signal, value: float) -> None:
+        if self._written.get(signal) == value:
+            return
+        if box := self._boxes.get(signal.member):
+            if self._at_event:
+                box.is_due = True
+            elif not box.member.fmu.variables[signal.variable].is_continuous:
+                self.stale.add(signal)
+                return
+            box.set(signal, value)
+        else:
+            self._flat.held[self._flat.place(signal)] = value
+            self._flat_values = []
+        self._written[signal] = value
+
+    def _wanted(self, link: Link) -> float:
+        return link.offset + sum(gain * self.get(source) for source, gain in link.terms)
+
+    def propagate(self, time: float, y: Vector, at_event: bool = False) -> bool:
+        """`y` holds the equations' states. True if any input changed."""
+        self._time, self._y, self._at_event = time, y, at_event
+        self._flat_values, self.stale = [], set()
+        before = self._written.copy()
+        for target, piece in zip(self._driven, self.drives.pieces, strict=True):
+            self._set(target, piece(float(time)))
+        for links, is_loop in self._groups:
+            if is_loop:
+                self._solve(links)
+            else:
+                self._set(links[0].target, self._wanted(links[0]))
+        return before != self._written
+
+    def _solve(self, links: list[Link]) -> None:
+        def residuals(values: Vector) -> Vector:
+            for link, value in zip(links, values.tolist(), strict=True):
+                self._set(link.target, value)
+            return np.array([self._wanted(link) for link in links] - values)
+
+        def is_solved(values: Vector, share: float) -> bool:
+            sizes = abs(values) + 1e-3 * abs(values).max()
+            return bool((abs(residuals(values)) <= share * sizes).all())
+
+        values = np.array([self._written.get(link.target, 0.0) for link in links])
+        # Trying other values would make every box due again, and the event endless.
+        if self._at_event and is_solved(values, 1e-10):
+            return
+        # An FMU that lists no dependencies only seems to close a loop, and sweeps settle that.
+        swept = values
+        for _ in range(len(links) + 1):
+            if not (gaps := residuals(swept)).any():
+                return
+            swept = np.array([self._wanted(link) for link in links])
+            if not np.isfinite(gaps).all():
+                break
+        if is_solved(values, 1e-13):
+            return
+        if not is_solved(root(residuals, values, method="hybr", tol=1e-14).x, 1e-10):
+            names = ", ".join(f"{link.target.member}.{link.target.variable}" for link in links)
+            raise Failure(
+                f"No solution was found at t = {self._time:.9g} s for the algebraic loop through "
+                f"{names}. Put a state into the loop."
+            )

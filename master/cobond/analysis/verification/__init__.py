@@ -1,0 +1,1 @@
+"""Comparisons, convergence studies, baselines and regression tests."""

@@ -1,0 +1,118 @@
+"""A run beside its reference."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Unpack
+
+from cobond.analysis.reference.kinds import choose
+from cobond.analysis.reference.measured import Reference, wanted_reference
+from cobond.api.running import MasterOptions, prepare
+from cobond.errors import Error, InputError, SimulationError
+from cobond.results.checks import Check, judge
+from cobond.results.error import deviation
+from cobond.results.folder import write_whole
+from cobond.results.recorder import Format, Recorder
+from cobond.results.result import Result, Signals
+from cobond.scenario.build import Source
+
+
+class Comparison:
+    """A result, its reference, and the error of each signal."""
+
+    def __init__(self, result: Result, reference: str, expected: Signals) -> None:
+        self.result = result
+        self.reference = reference
+        """Its kind: equations, model-exchange, refined or measured."""
+        self.expected = expected
+        """The reference's signals, at the times of the result's rows."""
+        self.deviations = {
+            name: deviation(result.time, result[name], expected[name]) for name in expected
+        }
+        self.errors = {name: found.error for name, found in self.deviations.items()}
+        self.worst = max(self.errors, key=self.errors.__getitem__)
+        """The signal with the greatest error."""
+        self.error = self.errors[self.worst]
+
+    @property
+    def passed(self) -> bool:
+        return self.result.passed
+
+    def plot(self, *names: str) -> Any:
+        """A Plotly figure of these signals over their reference."""
+        from cobond.report.figures import signal_figure
+
+        return signal_figure(self.result, self.expected.select(names), self.expected)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write the report, as one HTML file."""
+        from cobond.report.page import render
+
+        write_whole(Path(path), render(self.result, self))
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return f"<Comparison: error {self.error:.2g} in {self.worst}, against {self.reference}>"
+
+
+def compare(
+    scenario: Source,
+    *,
+    reference: Reference | None = None,
+    max_error: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    format: Format = "csv",
+    protected: bool = False,
+    timeout: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    **options: Unpack[MasterOptions],
+) -> Comparison:
+    """Run as `run` does, and hold the result against a reference.
+
+    `reference` is a kind, a file of measurements, or a dict with `table` and the keys that say how
+    to read it; by default the best kind that the system allows.
+    `max_error` adds a check on the worst error, which `passed` then reflects.
+    """
+    if max_error is not None and not (isinstance(max_error, int | float) and max_error >= 0):
+        raise InputError(f"the greatest error must be a number, 0 or more, not {max_error!r}.")
+    job = prepare(scenario, options, protected, timeout)
+    yardstick = choose(job, wanted_reference(reference))
+    with Recorder(
+        job.scenario,
+        job.system,
+        out,
+        format,
+        reference=True,
+        report=out is not None,
+        progress=progress,
+    ) as files:
+        result = job.execute(files)
+        try:
+            comparison = Comparison(result, yardstick.kind, yardstick.solve(result.time))
+        except KeyboardInterrupt:
+            message = "The run finished, and its reference was interrupted."
+            result.summary.update(status="interrupted", message=message)
+            files.publish(result)
+            raise
+        except Error as error:
+            message = f"the run finished, but has no reference: {error}"
+            result.summary["warnings"].append(f"T{message[1:]}")
+            files.publish(result)
+            raise SimulationError(message) from error
+        checks = list(job.checks)
+        if max_error is not None:
+            claim = f"worst error ({comparison.worst}) <= {max_error:g}"
+            checks.append(Check(comparison.worst, claim, max_error=max_error))
+        judge(checks, result, comparison.expected)
+        result.summary["warnings"] += yardstick.warnings
+        result.summary["notes"] += yardstick.notes
+        result.summary.update(
+            reference=comparison.reference,
+            error=comparison.error,
+            errors=comparison.errors,
+            absolute_errors={name: found.absolute for name, found in comparison.deviations.items()},
+        )
+        files.publish(result, comparison)
+    return comparison

@@ -1,0 +1,183 @@
+"""Error against step size, tolerance and cost, scheme by scheme."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from cobond.analysis.reference.kinds import choose, rerun
+from cobond.analysis.reference.measured import Reference, wanted_reference
+from cobond.api.running import Job, prepare
+from cobond.errors import InputError, SimulationError
+from cobond.results import summary
+from cobond.results.error import deviation
+from cobond.results.folder import Folder
+from cobond.results.result import Signals
+from cobond.results.rows import csv_cell
+from cobond.scenario.build import Options, Source, configured
+from cobond.scenario.settings import make_settings
+from cobond.system import Settings
+
+SCHEMES = ("jacobi", "gauss-seidel", "implicit")
+DEGREES = (0, 1, 2)
+TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
+_HALVINGS = 5
+_IMPLICIT_HALVINGS = 3
+"""Fewer, as Python iterates each of its steps."""
+_PILOT_TOLERANCE = 1e-4
+_NOISE = 1e-10
+"""Below this, the solvers inside the FMUs and the reference make the error, not the coupling."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """One run of a study."""
+
+    scheme: str
+    degree: int | None
+    step: float | None
+    tolerance: float | None
+    error: float
+    """Infinite for a run that failed."""
+    steps: int
+    do_steps: int
+    seconds: float
+    order: float | None = None
+    """Observed between this step and the next larger one."""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    reference: str
+    points: tuple[Point, ...]
+
+    @property
+    def orders(self) -> dict[tuple[str, int | None], float]:
+        """By scheme and degree, the order observed at the smallest steps that show one."""
+        return {(p.scheme, p.degree): p.order for p in self.points if p.order is not None}
+
+    def plot(self) -> Any:
+        """A Plotly figure of the error against step, tolerance and cost."""
+        from cobond.report.study import study_figure
+
+        return study_figure(self)
+
+
+def _csv(points: Sequence[Point]) -> bytes:
+    rows = [[field.name for field in dataclasses.fields(Point)]]
+    for values in map(dataclasses.astuple, points):
+        cells = ("" if v is None else csv_cell(v) if isinstance(v, str) else v for v in values)
+        rows.append(list(map(str, cells)))
+    return "".join(",".join(row) + "\n" for row in rows).encode()
+
+
+def _with(job: Job, **master: Any) -> Settings:
+    """The job's settings with these changed, and checked as a scenario's would be."""
+    document = configured(job.scenario, master).document()
+    return make_settings(document, job.system.members, job.system.settings.engine)
+
+
+def _ladder(settings: Settings, pilot_steps: int) -> list[float]:
+    """Halvings from about the step that the system asks for, in tune with the output rows."""
+    mean = (settings.stop_time - settings.start_time) / max(pilot_steps, 1)
+    power = min(0, math.floor(math.log2(mean / settings.output_interval)))
+    return [settings.output_interval * 2.0 ** (power - k) for k in range(_HALVINGS)]
+
+
+def _with_orders(points: list[Point]) -> list[Point]:
+    found = points[:1]
+    for coarse, fine in itertools.pairwise(points):
+        order = None
+        is_series = (coarse.scheme, coarse.degree) == (fine.scheme, fine.degree)
+        errors = (coarse.error, fine.error)
+        if is_series and coarse.step and fine.step and all(_NOISE < e < 1 for e in errors):
+            order = math.log(coarse.error / fine.error) / math.log(coarse.step / fine.step)
+        found.append(dataclasses.replace(fine, order=order))
+    return found
+
+
+def _point(job: Job, settings: Settings, expected: Signals) -> Point:
+    outcome, signals = rerun(job, settings)
+    error = math.inf
+    if outcome.status == "done" and len(signals.time) == len(expected.time):
+        error = max(deviation(signals.time, signals[n], expected[n]).error for n in expected)
+    choices = (settings.scheme, settings.degree, settings.step, settings.tolerance)
+    cost = (outcome.steps, outcome.do_steps, outcome.seconds)
+    return Point(*choices, error, *cost, message=outcome.message)
+
+
+def study(
+    scenario: Source,
+    *,
+    schemes: Sequence[str] = SCHEMES,
+    degrees: Sequence[int] = DEGREES,
+    steps: Sequence[float | str] | None = None,
+    tolerances: Sequence[float] = TOLERANCES,
+    reference: Reference | None = None,
+    out: str | os.PathLike[str] | None = None,
+    protected: bool = False,
+    timeout: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    **options: Unpack[Options],
+) -> Study:
+    """Run each scheme at fixed steps for each degree, and at each tolerance.
+
+    `steps` defaults to a few halvings from about the step that the system asks for. With `out`,
+    that folder gets `study.csv` and `study.html`.
+    """
+    job = prepare(scenario, options, protected, timeout)
+    folder = None if out is None else Folder(out, ["study.csv", "study.html"])
+    adaptive = [_with(job, scheme=s, tolerance=t) for s in schemes for t in tolerances]
+    pilot_settings = _with(job, tolerance=_PILOT_TOLERANCE, scheme="auto", degree="auto")
+    # A refined reference has to be finer than the best run of the study.
+    tight = dataclasses.replace(
+        job.system, settings=dataclasses.replace(pilot_settings, tolerance=1e-8)
+    )
+    yardstick = choose(dataclasses.replace(job, system=tight), wanted_reference(reference))
+    outcome, pilot = rerun(job, pilot_settings)
+    if outcome.status != "done":
+        raise SimulationError(outcome.message)
+    ladder = _ladder(pilot_settings, outcome.steps)
+    plans = []
+    for scheme, degree in itertools.product(schemes, degrees):
+        usual = ladder[:_IMPLICIT_HALVINGS] if scheme == "implicit" else ladder
+        chosen = usual if steps is None else steps
+        series = {_with(job, scheme=scheme, degree=degree, step=step) for step in chosen}
+        plans += sorted(series, key=lambda settings: -(settings.step or 0))
+    plans += adaptive
+    if not plans:
+        raise InputError("there is nothing to study. Give a scheme, and steps or tolerances.")
+    expected = yardstick.solve(np.array(pilot.time))
+    points = []
+    for settings in plans:
+        points.append(_point(job, settings, expected))
+        if progress:
+            progress(len(points) / len(plans))
+    found = Study(job.system.name, yardstick.kind, tuple(_with_orders(points)))
+    if folder is not None:
+        _save(found, folder, summary.before_run(job.scenario, job.system))
+    return found
+
+
+def _save(found: Study, folder: Folder, about: dict[str, Any]) -> None:
+    from cobond.report.study import render_study
+
+    files = {"study.csv": _csv(found.points), "study.html": render_study(found)}
+    try:
+        folder.begin(about)
+        for name, content in files.items():
+            with folder.adding(name, about) as path:
+                path.write_bytes(content)
+        orders = [{"scheme": s, "degree": d, "order": o} for (s, d), o in found.orders.items()]
+        folder.describe({**about, "status": "done", "reference": found.reference, "orders": orders})
+    finally:
+        folder.close()

@@ -1,0 +1,155 @@
+"""Scenarios as tests: their checks, and their stored baselines."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+from xml.etree import ElementTree
+
+from cobond.analysis.verification.baseline import against_baseline
+from cobond.api.running import MasterOptions, run
+from cobond.errors import Error, InputError
+from cobond.messages import at
+from cobond.results.checks import Verdict
+from cobond.results.folder import partial, writing
+from cobond.results.result import Result
+from cobond.results.rows import CsvWriter
+from cobond.scenario.definition import Scenario
+from cobond.scenario.files import find, load
+from cobond.scenario.units import magnitude, seconds
+
+_FIXED_STEP_TOLERANCE = 1e-6
+_NOT_SCENARIOS = ("pyproject.toml", "ruff.toml", "Cargo.toml", "uv.toml", "pixi.toml")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one scenario fared."""
+
+    path: Path
+    verdicts: tuple[Verdict, ...]
+    seconds: float
+    error: str = ""
+    """Why it could not be run to its end."""
+    accepted: bool = False
+
+    @property
+    def failures(self) -> list[str]:
+        failed = [str(verdict) for verdict in self.verdicts if not verdict.passed]
+        return [self.error] if self.error else failed
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+def scenario_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The named scenarios, and all those in the named folders."""
+    found = []
+    for path in map(Path, paths):
+        if not path.is_dir():
+            found.append(find(str(path), Path.cwd()))
+            continue
+        inside = [
+            file
+            for file in sorted(path.rglob("*.toml"))
+            if file.name not in _NOT_SCENARIOS
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        ]
+        if not inside:
+            raise InputError(f"{path} holds no scenarios. Name a folder with .toml files.")
+        found += [file.resolve() for file in inside]
+    return list(dict.fromkeys(found))
+
+
+def _baseline_verdict(scenario: Scenario, result: Result, path: Path) -> Verdict:
+    keys, promised = scenario.document().baseline, result.system.settings.tolerance
+    with at(f"{scenario.place}: baseline"):
+        default = 10 * promised if promised else _FIXED_STEP_TOLERANCE
+        tolerance = default if keys.tolerance is None else magnitude(keys.tolerance, None)
+        reach = seconds(keys.time_tolerance)
+        if min(tolerance, reach) < 0:
+            raise InputError("a tolerance is negative. Give its size.")
+    return against_baseline(result, path, tolerance, reach)
+
+
+def _store(result: Result, path: Path) -> None:
+    with writing(path):
+        with contextlib.closing(CsvWriter(partial(path), result.columns)) as writer:
+            writer.write(result.rows)
+        partial(path).replace(path)
+
+
+def verify(
+    source: str | os.PathLike[str],
+    *,
+    accept: bool = False,
+    protected: bool = False,
+    timeout: float | None = None,
+    **options: Unpack[MasterOptions],
+) -> Trial:
+    """Run a scenario file against its checks and its baseline, as `cobond test` does.
+
+    `accept` stores the result as the new baseline, provided that the checks pass.
+    """
+    path, started = find(os.fspath(source), Path.cwd()), time.perf_counter()
+    baseline = path.with_name(f"{path.stem}.baseline.csv")
+    try:
+        scenario = load(path)
+        document = scenario.document()
+        if any(check.max_error is not None for check in document.checks):
+            from cobond.analysis.verification.comparison import compare
+
+            result = compare(scenario, protected=protected, timeout=timeout, **options).result
+        else:
+            result = run(scenario, protected=protected, timeout=timeout, **options)
+        verdicts = result.checks
+        if accept and result.passed:
+            _store(result, baseline)
+        elif baseline.exists():
+            verdicts += (_baseline_verdict(scenario, result, baseline),)
+        elif "baseline" in document.model_fields_set:
+            finding = "it is missing; store it with --accept"
+            verdicts += (Verdict("", f"matches {baseline.name}", False, finding),)
+    except Error as error:
+        return Trial(path, (), time.perf_counter() - started, str(error))
+    return Trial(path, verdicts, time.perf_counter() - started, accepted=accept and result.passed)
+
+
+def _xml_text(text: str) -> str:
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
+
+
+def junit(trials: Sequence[Trial]) -> bytes:
+    """JUnit XML, with one test case a scenario."""
+    root = ElementTree.Element("testsuites")
+    errors = sum(bool(trial.error) for trial in trials)
+    suite = ElementTree.SubElement(
+        root,
+        "testsuite",
+        name="cobond",
+        tests=str(len(trials)),
+        failures=str(sum(not trial.passed for trial in trials) - errors),
+        errors=str(errors),
+        time=f"{sum(trial.seconds for trial in trials):.3f}",
+    )
+    for trial in trials:
+        case = ElementTree.SubElement(
+            suite,
+            "testcase",
+            classname=_xml_text(trial.path.parent.name),
+            name=_xml_text(trial.path.stem),
+            time=f"{trial.seconds:.3f}",
+        )
+        if not trial.passed:
+            tag, message = "error" if trial.error else "failure", _xml_text(trial.failures[0])
+            fault = ElementTree.SubElement(case, tag, message=message)
+            fault.text = _xml_text("\n".join(trial.failures))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))

@@ -1,0 +1,167 @@
+"""A whole system as one file for another tool: an SSP, or a single FMU."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from lxml import etree
+
+from cobond.analysis.reference.monolithic import has_equations
+from cobond.api.running import MasterOptions, prepare
+from cobond.errors import InputError
+from cobond.full_disk import needing_room
+from cobond.importer.packing import zipped
+from cobond.messages import at, listed
+from cobond.scenario.build import Source
+from cobond.scenario.ssp.generated import source_model
+from cobond.scenario.ssp.writer import description_file
+from cobond.system import Member, Settings, Signal, System
+from cobond_fmus.errors import BuildError, ModelError
+from cobond_fmus.export import packaging
+from cobond_fmus.export.archive import write_archive
+from cobond_fmus.language import resolve
+from cobond_fmus.language.flattening import flatten
+from cobond_fmus.language.model import Model
+from cobond_fmus.recipe import Assembly, Wire
+
+
+class _Resources:
+    """The FMUs of an SSP. Equal ones are packed once, and all compile side by side."""
+
+    def __init__(self, pool: ThreadPoolExecutor, scratch: Path, fmi: int, platforms: Sequence[str]):
+        self._pool, self._scratch, self._fmi, self._platforms = pool, scratch, fmi, platforms
+        self._names: dict[object, str] = {}
+        self.files: dict[str, Future[bytes]] = {}
+
+    def pack(self, content: Member | Model) -> str:
+        key: object = id(content)
+        if isinstance(content, Member):
+            key = (content.fmu.sha256, content.recipe and repr(sorted(content.values.items())))
+        if key not in self._names:
+            stem = re.sub(r"[^\w-]", "_", content.name, flags=re.ASCII)
+            # Numbered, since some file systems cannot tell names apart by their case.
+            name = self._names[key] = f"resources/{len(self._names) + 1}_{stem}.fmu"
+            self.files[name] = self._start(content, self._scratch / name)
+        return self._names[key]
+
+    def _start(self, content: Member | Model, path: Path) -> Future[bytes]:
+        if isinstance(content, Member):
+            if content.recipe is None:
+                return self._pool.submit(zipped, content.fmu.origin)
+            # The values are in the FMU too, for the tools that apply no binding unless asked.
+            content = resolve(content.recipe).with_starts(content.values)
+        write = packaging.prepare(content, "native", self._fmi, self._platforms)
+        return self._pool.submit(lambda: write(path).read_bytes())
+
+
+def _ssp(
+    system: System, description: str, scratch: Path, fmi: int, platforms: Sequence[str]
+) -> Mapping[str, bytes]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        resources = _Resources(pool, scratch, fmi, platforms)
+        files = description_file(system, description, resources.pack)
+        return {**files, **{name: job.result() for name, job in resources.files.items()}}
+
+
+def _one_model(system: System, description: str) -> Model:
+    if closed := [member.name for member in system.members if not has_equations(member)]:
+        raise InputError(
+            f"one FMU is made from equations, and there are none for {listed(closed)}. "
+            "Export the system as an .ssp."
+        )
+    members = {member.name: member for member in system.members}
+
+    def label(signal: Signal) -> str:
+        return members[signal.member].label(signal.variable)
+
+    parts = [
+        ("" if isinstance(m.recipe, Assembly) else m.name, resolve(m.recipe).with_starts(m.values))
+        for m in system.members
+        if m.recipe is not None
+    ]
+    wires = [
+        Wire(label(link.target), tuple((label(s), gain) for s, gain in link.terms), link.offset)
+        for link in system.links
+    ]
+    for drive in system.drives:
+        name = f"{label(drive.target)}.source"
+        parts.append((name, source_model(name, drive.source, system.settings.start_time)))
+        wires.append(Wire(label(drive.target), ((f"{name}.y", 1.0),)))
+    model = flatten(system.name, parts, wires)
+    inputs = {variable.name for variable in model.inputs}
+    ports = tuple(port for port in model.ports if {port.shared, port.summed} & inputs)
+    return replace(model, description=description or model.description, ports=ports)
+
+
+def _with_experiment(description: bytes, settings: Settings) -> bytes:
+    root = etree.fromstring(description)
+    experiment = etree.Element(
+        "DefaultExperiment",
+        startTime=repr(settings.start_time),
+        stopTime=repr(settings.stop_time),
+        stepSize=repr(settings.output_interval),
+    )
+    root.find("LogCategories").addnext(experiment)
+    etree.indent(root)
+    text: bytes = etree.tostring(root, encoding="UTF-8", xml_declaration=True)
+    return text
+
+
+def _fmu(
+    system: System, description: str, scratch: Path, fmi: int, platforms: Sequence[str]
+) -> Mapping[str, bytes]:
+    built = packaging.prepare(_one_model(system, description), "native", fmi, platforms)(scratch)
+    with zipfile.ZipFile(io.BytesIO(built.read_bytes())) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    name = "modelDescription.xml"
+    return {**files, name: _with_experiment(files[name], system.settings)}
+
+
+def export(
+    scenario: Source,
+    out: str | os.PathLike[str],
+    *,
+    fmi: int | None = None,
+    platforms: Sequence[str] = (),
+    **options: Unpack[MasterOptions],
+) -> Path:
+    """Write a system as SSP 1.0, or as one native FMU, by the ending of `out`; return its path.
+
+    `fmi` is the version of the FMUs that are built: by default 2 inside an SSP, as more tools read
+    that, and 3 for a single FMU. The other options override the scenario, as for `run`.
+    """
+    path, kind = Path(out), Path(out).suffix.lower()
+    if kind not in (".ssp", ".fmu"):
+        raise InputError(f"{out}: the ending says what to write. End it in .ssp or .fmu.")
+    if fmi not in (None, 2, 3):
+        raise InputError(f"there is no export to FMI {fmi!r}. Choose 3 or 2.")
+    job = prepare(scenario, options)
+    system, description = job.system, job.scenario.document().description
+    sources = [job.scenario.path, *(member.fmu.origin for member in system.members)]
+    if any(source and source.resolve() == path.resolve() for source in sources):
+        raise InputError(f"{out} is what the system is read from. Choose another name.")
+    make, version = (_ssp, fmi or 2) if kind == ".ssp" else (_fmu, fmi or 3)
+    try:
+        with (
+            needing_room(f"{out} or a temporary file"),
+            at(job.scenario.place),
+            tempfile.TemporaryDirectory(prefix="cobond-") as scratch,
+        ):
+            write_archive(path, make(system, description, Path(scratch), version, platforms))
+    except (ModelError, BuildError) as error:
+        raise InputError(f"{job.scenario.place}: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}. Choose another place.") from None
+    if system.stop_when:
+        warnings.warn(f"{path.name} has no stop_when, and runs to the stop time.", stacklevel=2)
+    return path

@@ -1,0 +1,146 @@
+"""One run of a scenario, from start to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Unpack
+
+from cobond.errors import InputError
+from cobond.full_disk import needing_room
+from cobond.process.run import simulate
+from cobond.results.checks import Check, judge, resolve_checks
+from cobond.results.recorder import Format, Recorder
+from cobond.results.result import Result, RunFailed
+from cobond.scenario.build import Options, Source, build_system, configured
+from cobond.scenario.definition import Scenario
+from cobond.system import System
+from cobond_fmus.errors import BuildError
+
+if TYPE_CHECKING:
+    from cobond.coupling.parts import Parts
+
+_CACHED_BUILD_SECONDS = 0.1
+_NAMED = ("scheme", "control")
+_PARTS = (*_NAMED, "predictor", "acceleration", "observers")
+
+
+class MasterOptions(Options, total=False):
+    """`scheme` and `control` take a name or your own object; the other parts only an object."""
+
+    scheme: Any
+    control: Any
+    predictor: Any
+    acceleration: Any
+    observers: Sequence[Any] | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A scenario that has passed every check, and is ready to run."""
+
+    scenario: Scenario
+    system: System
+    checks: tuple[Check, ...]
+    parts: Parts | None = None
+    protected: bool = False
+    timeout: float | None = None
+
+    def execute(self, recorder: Recorder) -> Result:
+        """Run it. A run that does not finish is published as it stands, and then raises."""
+        outcome = simulate(
+            self.system,
+            recorder.add,
+            protected=self.protected,
+            timeout=self.timeout,
+            parts=self.parts,
+        )
+        result = recorder.finish(outcome)
+        judge(self.checks, result)
+        if outcome.status != "done":
+            recorder.publish(result)
+            raise KeyboardInterrupt if outcome.status == "interrupted" else RunFailed(result)
+        return result
+
+
+def _load_kernel() -> None:
+    from cobond.engine import kernel
+
+    # The run meets any fault again, and reports it in its place.
+    with contextlib.suppress(BuildError, OSError):
+        kernel.library()
+
+
+@contextlib.contextmanager
+def _compiling_kernel() -> Iterator[None]:
+    """A build that takes long has missed the cache, so the kernel compiles beside it."""
+    timer = threading.Timer(_CACHED_BUILD_SECONDS, _load_kernel)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def _take_parts(settings: dict[str, Any]) -> Parts | None:
+    """Remove the user's own objects. The names of a scheme and a control stay."""
+    given = {
+        name: settings.pop(name)
+        for name in _PARTS
+        if name in settings and not (name in _NAMED and isinstance(settings[name], str))
+    }
+    own = {name: part for name, part in given.items() if part is not None}
+    if not own:
+        return None
+    from cobond.coupling.parts import Parts
+
+    return Parts(observers=tuple(own.pop("observers", ())), **own)
+
+
+@needing_room()
+def prepare(
+    source: Source, options: Options, protected: bool = False, timeout: float | None = None
+) -> Job:
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+        raise InputError(f"the timeout must be a number of seconds above 0, not {timeout!r}.")
+    settings: dict[str, Any] = dict(options)
+    parts = _take_parts(settings)
+    scenario = configured(source, settings)
+    backend, engine = options.get("backend"), options.get("engine")
+    with _compiling_kernel() if engine != "fmpy" else contextlib.nullcontext():
+        system = build_system(scenario, backend=backend, engine=engine)
+    if timeout is not None and system.settings.engine == "kernel":
+        _load_kernel()  # Compiling it must not count against the timeout.
+    checks = resolve_checks(scenario, system)
+    return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
+
+
+def run(
+    scenario: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    format: Format = "csv",
+    report: bool = False,
+    protected: bool = False,
+    timeout: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    **options: Unpack[MasterOptions],
+) -> Result:
+    """Co-simulate a Scenario, a dict of its keys, a file, or a shipped example.
+
+    With `out`, results stream to that folder. `protected` runs the FMUs in a process of their
+    own, so that a crash is an exception; `timeout`, in seconds, implies it. `progress` is told the
+    share done. The other options override the scenario, as the command line's flags do.
+
+    Raises InputError before anything is written, or RunFailed, whose `result` has the rows so far.
+    """
+    job = prepare(scenario, options, protected, timeout)
+    with Recorder(job.scenario, job.system, out, format, report=report, progress=progress) as files:
+        result = job.execute(files)
+        files.publish(result)
+    return result

@@ -1,0 +1,193 @@
+"""A system stepped by the caller, with a controller or an agent in the loop."""
+
+from __future__ import annotations
+
+import copy
+from contextlib import nullcontext
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from cobond.api.running import MasterOptions, prepare
+from cobond.coupling.master import Master
+from cobond.errors import InputError, SimulationError
+from cobond.messages import at
+from cobond.process.interrupts import insisting_on_interrupts
+from cobond.results import summary
+from cobond.results.checks import judge
+from cobond.results.result import Result
+from cobond.results.rows import Array
+from cobond.scenario.build import Source
+from cobond.scenario.definition import plain
+from cobond.scenario.names import Named, Names
+from cobond.scenario.requirements import check_requirements
+from cobond.scenario.units import seconds
+from cobond.scenario.values import is_numeric, shape_of, value_for
+from cobond.system import Signal
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Rows:
+    """A block of rows and all those before it. Snapshots share what they have in common."""
+
+    block: Array
+    earlier: _Rows | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshot:
+    """A simulation at one instant. It can be restored any number of times."""
+
+    time: float
+    _owner: Simulation
+    _state: Any
+    _clock: Fraction
+    _rows: _Rows | None
+
+
+class Simulation:
+    """Use it in a `with` block, which frees the FMUs. The options are those of `run`."""
+
+    def __init__(self, scenario: Source, **options: Unpack[MasterOptions]) -> None:
+        self._job = prepare(scenario, options)
+        system = self._job.system
+        self._names = Names(system.members)
+        self._linked = {link.target for link in system.links}
+        self._has_python = any(member.fmu.is_python for member in system.members)
+        self._rows: _Rows | None = None
+        # Counted in decimals, so that ten steps of 0.1 end at 1.
+        self._clock = Fraction(repr(system.settings.start_time))
+        self._master = Master(system, self._keep, self._job.parts).__enter__()
+        self._is_open = True
+        self._failure: tuple[Literal["failed", "interrupted"], str] | None = None
+
+    def _keep(self, rows: Array) -> None:
+        # A snapshot is taken before the newest row is delivered, so no row ever comes twice.
+        self._rows = _Rows(rows.copy(), self._rows)
+
+    def _running(self) -> Master:
+        if not self._is_open:
+            raise InputError("this simulation is closed. Use it inside its `with` block.")
+        return self._master
+
+    def _find(self, name: str) -> list[Named]:
+        found = self._names.find(name)
+        if not found or not is_numeric(found[0].variable):
+            raise InputError(f"{name} holds no number, and only numbers pass during a run.")
+        return found
+
+    def __enter__(self) -> Simulation:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._master.__exit__(None, None, None)
+
+    @property
+    def time(self) -> float:
+        return self._master.time
+
+    @property
+    def finished(self) -> bool:
+        """It has reached the stop time, been ended by `stop_when` or an FMU, or failed."""
+        is_at_stop = self.time >= self._job.system.settings.stop_time
+        return is_at_stop or self._master.has_ended or self._failure is not None
+
+    def advance(self, duration: float | str) -> float:
+        """Go on by `duration`, in seconds or with a unit. Returns the time reached."""
+        master, stop = self._running(), self._job.system.settings.stop_time
+        with at("advance"):
+            length = seconds(plain(duration))
+            if length < 0:
+                raise InputError(f"cannot go back by {-length:g} s. Restore a snapshot instead.")
+            clock = self._clock + Fraction(repr(length))
+            until = stop if abs(float(clock) - stop) <= 1e-9 * length else float(clock)
+            if until > stop:
+                raise InputError(
+                    f"{until:g} s is past the stop time, {stop:g} s. Pass a later stop_time."
+                )
+        try:
+            with insisting_on_interrupts() if self._has_python else nullcontext():
+                master.advance(until)
+        except SimulationError as error:
+            self._failure = ("failed", str(error))
+            self.close()
+            raise
+        except KeyboardInterrupt:
+            self._failure = ("interrupted", f"Interrupted at t = {self.time:.9g} s.")
+            self.close()
+            raise
+        self._clock = clock
+        return self.time
+
+    def get(self, name: str) -> Any:
+        """A variable's value now, in its own unit. An array comes as a NumPy array."""
+        found = self._find(name)
+        values = [self._running().get(named.signal) for named in found]
+        if not found[0].variable.shape or name.endswith("]"):
+            return values[0]
+        member, rest = self._names.split(name)
+        return np.reshape(values, shape_of(member.fmu.variables[rest], member.fmu, member.values))
+
+    def set(self, name: str, value: Any) -> None:
+        """Change an input or a tunable parameter from now on. It displaces a formula or table."""
+        with at(f"set {name}"):
+            found = self._find(name)
+            for named in found:
+                variable = named.variable
+                is_tunable = variable.causality == "parameter" and variable.variability == "tunable"
+                if named.signal in self._linked:
+                    raise InputError("this input is connected, so a value cannot take effect.")
+                if variable.causality != "input" and not is_tunable:
+                    raise InputError(
+                        "only inputs and tunable parameters change during a run. "
+                        "Give a start value with Simulation(..., set={...})."
+                    )
+            member = self._names.members[found[0].signal.member]
+            shape = shape_of(variable, member.fmu, member.values) if len(found) > 1 else (1,)
+            values: Any = value_for(variable, shape, plain(value))
+            rules = member.fmu.extensions.requirements
+            related = {name for rule in rules for name in rule.variables}
+            if variable.name in related:
+                now = {name: self._running().get(Signal(member.name, name)) for name in related}
+                check_requirements(member.fmu, {**now, variable.name: values[0]})
+        for named, item in zip(found, values, strict=True):
+            self._running().set(named.signal, item)
+
+    def snapshot(self) -> Snapshot:
+        state = self._running().snapshot()
+        return Snapshot(self.time, self, state, self._clock, self._rows)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Return to a snapshot. The rows of `result` return with it."""
+        if not isinstance(snapshot, Snapshot) or snapshot._owner is not self:
+            raise InputError("restore takes a snapshot of this same simulation.")
+        self._running().restore(snapshot._state)
+        self._clock, self._rows = snapshot._clock, snapshot._rows
+
+    @property
+    def result(self) -> Result:
+        """The rows so far. The newest comes only on closing, as `set` could still change it."""
+        if self._is_open:
+            self._master.flush()
+        system, outcome = self._job.system, copy.deepcopy(self._master.outcome)
+        if self._failure:
+            outcome.status, outcome.message = self._failure
+        blocks, link = [], self._rows
+        while link is not None:
+            blocks.append(link.block)
+            link = link.earlier
+        rows = np.concatenate([np.empty((0, 1 + len(system.columns))), *reversed(blocks)])
+        whole = summary.before_run(self._job.scenario, system)
+        result = Result(
+            system, rows, outcome, whole | summary.after_run(system, outcome, len(rows))
+        )
+        if self.finished and not self._is_open:
+            judge(self._job.checks, result)
+        return result

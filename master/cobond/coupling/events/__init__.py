@@ -1,0 +1,1 @@
+"""Finding the next event, and iterating it across all FMUs."""

@@ -1,0 +1,80 @@
+"""What is known of the formulas and tables before the run: their ranges, and where to land."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from cobond.coupling.timing import Timing
+from cobond.engine.memory import Buffer, Memory, Register
+from cobond.system.breakpoints import next_breakpoint
+from cobond.system.sources import Breakpoint, Formula, Table
+
+_SAMPLES = 500
+
+
+class Timetable:
+    def __init__(
+        self, sources: dict[int, Formula | Table], memory: Memory, timing: Timing, is_fixed: bool
+    ) -> None:
+        self._sources, self._memory, self._timing = dict(sources), memory, timing
+        self._skips_kinks = is_fixed
+        self.landmarks: list[float] = []
+        """Where a formula stirs after a quiet spell, and could be stepped over. Last first."""
+        for slot, source in sources.items():
+            self._survey(slot, source)
+        self.landmarks.sort(reverse=True)
+        just_before = math.nextafter(timing.start, -math.inf)
+        self.coming = {slot: self._next(slot, just_before) for slot in sources}
+        memory.registers[Register.SOURCE_FROM] = -math.inf
+        self._look_ahead()
+
+    def _survey(self, slot: int, source: Formula | Table) -> None:
+        start, stop = self._timing.start, self._timing.stop
+        if isinstance(source, Table):
+            first, last = source.times.searchsorted([start, stop])
+            values = source.values if source.repeats else source.values[first:last]
+        else:
+            # Uneven spacing keeps a periodic formula from looking constant.
+            shares = (np.arange(_SAMPLES) + np.arange(_SAMPLES) * 0.618034 % 0.5) / _SAMPLES
+            times = start + shares * (stop - start)
+            values = np.nan_to_num([source(time) for time in times.tolist()])
+            changes = np.abs(np.diff(values))
+            before = np.maximum.reduce([changes[k : k - 8] for k in range(4)])
+            stirs = (changes[8:] > 100 * before) & (changes[8:] > 1e-9 * np.ptp(values))
+            self.landmarks += [] if self._skips_kinks else times[9:][stirs].tolist()
+        self._memory.buffers[Buffer.FLOOR, slot] = np.ptp(values) if len(values) else 0.0
+
+    def _next(self, slot: int, after: float | Breakpoint) -> Breakpoint | None:
+        until = self._timing.stop + self._timing.snap
+        return next_breakpoint(self._sources[slot], after, until, self._skips_kinks)
+
+    def _look_ahead(self) -> None:
+        time, end = self.landmarks[-1] if self.landmarks else math.inf, math.inf
+        for point in self.coming.values():
+            if point:
+                time, end = min(time, point.time), min(end, point.before)
+        self.next_time, self._memory.registers[Register.SOURCE_TO] = time, end
+
+    def pass_by(self, time: float) -> list[tuple[int, Breakpoint]]:
+        """Move the sources on to their courses after `time`, and return what they passed."""
+        r, passed = self._memory.registers, []
+        time += self._timing.snap
+        if time < self.next_time:
+            return []
+        while self.landmarks and self.landmarks[-1] <= time:
+            self.landmarks.pop()
+        for slot, point in self.coming.items():
+            while point and point.time <= time:
+                passed.append((slot, point))
+                r[Register.SOURCE_FROM] = max(r[Register.SOURCE_FROM], point.after)
+                point = self.coming[slot] = self._next(slot, point)
+        self._look_ahead()
+        return passed
+
+    def pin(self, slot: int, value: float) -> None:
+        """Hold a source at a value from now on."""
+        self._memory.buffers[Buffer.PINNED : Buffer.LINE_SLOPE + 1, slot] = (1.0, value, 0.0)
+        self.coming[slot] = None
+        self._look_ahead()

@@ -1,0 +1,1 @@
+"""From a system to a plan and instances, before the first step."""

@@ -1,0 +1,184 @@
+"""How the master treats each member, decided from its description alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from cobond.errors import InputError
+from cobond.importer.description import Interface, Variable
+from cobond.system import Member, Settings, System
+
+
+class Settling(Enum):
+    """How its outputs follow a change of its inputs at a communication point."""
+
+    DIRECT = "by setting and reading"
+    EVENT_MODE = "in Event Mode"
+    DERIVATIVE = "by directional derivatives"
+    NONE = "not before the next step"
+
+
+class Delivery(Enum):
+    """How an input reaches it during a step."""
+
+    CALLBACK = "by intermediate update"
+    DERIVATIVES = "with input derivatives"
+    SLOPES = "with slope parameters"
+    MEAN = "as its mean over the step"
+    SPLIT = "as its mean, then as its final value for a short second step"
+    FINAL = "as its value at the step's end"
+    HELD = "held"
+
+
+@dataclass(frozen=True)
+class Role:
+    member: Member
+    interface: Interface
+    settling: Settling
+    event_mode: bool
+    period: float | None
+    """Its own communication step, at which it steps alone."""
+    is_divisible: bool = True
+    """It gives the same however time is cut into steps. A probe finds out."""
+
+    @property
+    def name(self) -> str:
+        return self.member.name
+
+    @property
+    def is_exchange(self) -> bool:
+        return self.interface is self.member.fmu.model_exchange
+
+    @property
+    def is_ours(self) -> bool:
+        """It carries cobond's annotation, and so keeps the promises that go with it."""
+        return self.member.fmu.extensions.get_after_set
+
+    @property
+    def stops_for_events(self) -> bool:
+        fmu = self.member.fmu
+        return self.is_exchange or self.interface.early_return or bool(fmu.extensions.event_time)
+
+    def delivery(self, variable: Variable, feeds_through: bool, degree: int) -> Delivery:
+        if degree == 0 or not variable.is_continuous:
+            return Delivery.HELD
+        if variable.type == "Float64":
+            if self.is_exchange or (
+                self.interface.intermediate_update and variable.intermediate_update
+            ):
+                return Delivery.CALLBACK
+            if self.interface.input_derivatives:
+                return Delivery.DERIVATIVES
+            if variable.name in self.member.fmu.extensions.slopes:
+                return Delivery.SLOPES
+        if not feeds_through or self.settling is not Settling.NONE:
+            return Delivery.MEAN
+        # The mean is the better input for states, but an output made from it lags by half a step.
+        can_split = self.interface.variable_step and not self.interface.internal_step
+        return Delivery.SPLIT if can_split and self.is_divisible else Delivery.FINAL
+
+
+def _interface(member: Member) -> Interface:
+    fmu = member.fmu
+    interface = fmu.co_simulation if member.interface == "co-simulation" else fmu.model_exchange
+    if interface is None:
+        raise InputError(
+            f"{member.name}: {fmu.origin.name} does not offer {member.interface}. "
+            "Choose its other interface."
+        )
+    return interface
+
+
+def _settling(member: Member, interface: Interface) -> Settling:
+    fmu = member.fmu
+    if fmu.extensions.get_after_set or member.get_after_set or interface is fmu.model_exchange:
+        return Settling.DIRECT
+    if interface.event_mode:
+        return Settling.EVENT_MODE
+    return Settling.DERIVATIVE if interface.directional_derivatives else Settling.NONE
+
+
+def _needed_step(member: Member, settings: Settings) -> float | None:
+    """The one step size that suits a member that cannot take just any."""
+    interface = _interface(member)
+    if member.interface == "model-exchange":
+        return None
+    if interface.variable_step:
+        return None if settings.step else interface.internal_step
+    own = interface.internal_step or member.fmu.experiment.step
+    return settings.step or own or settings.output_interval
+
+
+def is_multiple(length: float, step: float) -> bool:
+    return length >= step / 2 and math.isclose(length / step, round(length / step), rel_tol=1e-9)
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    roles: tuple[Role, ...]
+    settings: Settings
+    """The system's, unless its members leave no choice of step."""
+    is_rigid: bool
+    """Every step has the same size, whatever happens."""
+    notes: tuple[str, ...]
+
+
+def _notes_on_period(member: Member, period: float, settings: Settings) -> Iterator[str]:
+    duration = settings.stop_time - settings.start_time
+    if not member.step and not settings.step:
+        yield (
+            f"{member.name} works in fixed steps, so it communicates every {period:g} s, "
+            "and the tolerance does not cover the error of that. "
+            f"Set components.{member.name}.step to change it."
+        )
+    if period > duration and not is_multiple(duration, period):
+        fate = "steps only at the stop time" if _interface(member).variable_step else "never steps"
+        yield (
+            f"{member.name} has a step of {period:g} s, which is longer than the run's "
+            f"{duration:g} s, so it {fate}. "
+            f"Give a shorter components.{member.name}.step, or a later stop_time."
+        )
+
+
+def cast(system: System) -> Capabilities:
+    settings = system.settings
+    periods = [m.step or _needed_step(m, settings) for m in system.members]
+    notes = [
+        note
+        for member, period in zip(system.members, periods, strict=True)
+        for note in (_notes_on_period(member, period, settings) if period else ())
+    ]
+    duration = settings.stop_time - settings.start_time
+    if len(set(periods)) == 1 and periods[0] and is_multiple(duration, periods[0]):
+        held = settings.degree if settings.step else 0
+        settings = replace(settings, step=periods[0], tolerance=None, degree=held)
+        periods = [None] * len(periods)
+    roles, is_rigid = [], False
+    for member, period in zip(system.members, periods, strict=True):
+        interface = _interface(member)
+        is_exchange = interface is member.fmu.model_exchange
+        if not member.step and period == settings.step:
+            period = None
+        if not period and not is_exchange and not interface.variable_step:
+            is_rigid = True
+            if settings.step and not is_multiple(duration, settings.step):
+                raise InputError(
+                    f"{member.name} cannot vary its step, and {settings.step:g} s does not divide "
+                    f"the run's {duration:g} s. Change master.step or experiment.stop_time."
+                )
+        # One of ours needs no Event Mode if it has no events, or steps alone and handles its own.
+        extensions = member.fmu.extensions
+        is_calm = period is not None or not (extensions.event_time or interface.early_return)
+        is_spared = extensions.get_after_set and is_calm
+        event_mode = is_exchange or (interface.event_mode and not is_spared)
+        roles.append(Role(member, interface, _settling(member, interface), event_mode, period))
+    is_fed = system.links or system.drives or system.stop_when
+    if settings.step and not is_fed and is_multiple(settings.output_interval, settings.step):
+        # Nothing is predicted or interpolated, so FMUs are spared the short steps of a cold start.
+        settings = replace(settings, degree=settings.degree or 0)
+    if settings.control == "ecco" and settings.degree is None and settings.tolerance:
+        settings = replace(settings, degree=0)
+    return Capabilities(tuple(roles), settings, is_rigid, tuple(notes))

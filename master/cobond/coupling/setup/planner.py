@@ -1,0 +1,317 @@
+"""From a wired system and its stages to a Plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from cobond.coupling.setup.assembler import Assembler, Operations, references_of
+from cobond.coupling.setup.capabilities import Delivery, Settling, is_multiple
+from cobond.coupling.setup.feedthrough import FeedthroughOrder
+from cobond.coupling.setup.wiring import WiredInput, WiredOutput, Wiring, slots_of
+from cobond.engine import plan as ops
+from cobond.engine.memory import Buffer
+from cobond.system import Settings
+
+MAX_DEGREE = 3
+
+
+def highest_degree(settings: Settings) -> int:
+    return MAX_DEGREE if settings.degree is None else settings.degree
+
+
+def deliveries(wiring: Wiring, degree: int) -> dict[WiredInput, Delivery]:
+    """For the inputs of every member that steps with the others."""
+    found = {}
+    for number, role in enumerate(wiring.roles):
+        if role.period is None:
+            through = wiring.feeding_through(number)
+            for input in wiring.inputs[number].values():
+                found[input] = role.delivery(input.variable, input in through, degree)
+    return found
+
+
+class Planner:
+    def __init__(
+        self,
+        wiring: Wiring,
+        settings: Settings,
+        stages: Sequence[Sequence[int]],
+        iterates: bool,
+        saves: bool,
+        is_watched: bool,
+    ) -> None:
+        """If `is_watched`, even the inputs that are taken as means get their curves."""
+        self.wiring, self.settings, self.stages = wiring, settings, stages
+        self.iterates, self.saves, self._is_watched = iterates, saves, is_watched
+        self.degree = highest_degree(settings)
+        self.deliveries = deliveries(wiring, self.degree)
+        self.stepping = sorted(member for stage in stages for member in stage)
+        self.assembler = Assembler(wiring)
+        self.loops: list[ops.Loop] = []
+        self.forks: list[tuple[tuple[int, ops.Program], ...]] = []
+        roles = wiring.roles
+        self.alone = [number for number, role in enumerate(roles) if role.period is not None]
+        self.pausing = [
+            m
+            for m in self.stepping
+            if roles[m].settling is Settling.EVENT_MODE and wiring.inputs[m]
+        ]
+        """Members that enter Event Mode at every point, because their inputs jump there."""
+        self.alarms = {
+            m: wiring.new_slot(f"{roles[m].name} (event time)")
+            for m in self.stepping
+            if roles[m].member.fmu.extensions.event_time and not roles[m].event_mode
+        }
+        self.coupled = [r for r in self._outputs_of(self.stepping) if r.users]
+        self.means = self._inputs_of(self.stepping, Delivery.MEAN, Delivery.SPLIT)
+        self.meters = dict(self._meters())
+        """For the ports of FMUs that keep no ledger of their own."""
+        step = settings.step
+        is_plain = self.degree == 0 and step and is_multiple(settings.output_interval, step)
+        self.keeps_history = not is_plain or bool(wiring.system.stop_when or self.meters)
+        """With held inputs and every row on the grid, nothing needs a history."""
+
+    def plan(self) -> ops.Plan:
+        add, wiring, stop_when = self.assembler.add, self.wiring, self.wiring.system.stop_when
+        needs = {
+            output: inputs
+            for output in self._outputs_of(self.stepping)
+            if (inputs := wiring.needs(output)) and self._settles(output)
+        }
+        self.order = FeedthroughOrder(self.assembler, needs, self.loops)
+        start, settle = self._start(), self._settle_event()
+        read = add(self._read(list(wiring.all_outputs())))
+
+        is_fixed, compares = self.settings.step is not None, self.settings.degree is None
+        first = add([ops.Next() if is_fixed else ops.Ahead()]).first
+        saves = add(ops.Save(member) for member in self.stepping if self.saves)
+        attempt = self._sweep(is_iteration=False)
+        add([] if is_fixed else [ops.Guard(compares)])
+        commit = add(self._commit())
+        if stop_when:
+            slots = tuple(map(wiring.slot, stop_when.signals))
+            add([ops.Condition(len(wiring.sources), wiring.continuous, slots)])
+        columns = tuple(wiring.slot(column.signal) for column in wiring.system.columns)
+        add([ops.Rows(wiring.continuous, columns)])
+        commit = self.assembler.since(commit.first)
+        add([ops.Watch(compares)] if is_fixed and self.keeps_history else [])
+        batch = self.assembler.since(first)
+
+        iterate = self._sweep(is_iteration=True) if self.iterates else add()
+        restore = add(ops.Restore(member) for member in self.stepping)
+        return ops.Plan(
+            operations=tuple(self.assembler.operations),
+            sources=(*wiring.sources.values(), *([stop_when.formula] if stop_when else ())),
+            loops=tuple(self.loops),
+            stages=tuple(self.forks),
+            start=start,
+            read=read,
+            settle=settle,
+            restore=restore,
+            attempt=attempt,
+            saved_attempt=ops.Program(saves.first, attempt.last),
+            iterate=iterate,
+            commit=commit,
+            rows=ops.Program(commit.last - 1 - bool(stop_when), commit.last),
+            batch=batch,
+        )
+
+    def _settles(self, output: WiredOutput) -> bool:
+        """After a step. ECCO is run classically: held inputs, and outputs as they come."""
+        is_ecco = self.settings.control == "ecco" and self.degree == 0
+        return self.wiring.can_settle(output) and not is_ecco
+
+    def _outputs_of(self, members: Iterable[int]) -> list[WiredOutput]:
+        return [output for member in members for output in self.wiring.outputs[member].values()]
+
+    def _inputs_of(self, members: Iterable[int], *ways: Delivery) -> list[WiredInput]:
+        inputs = (input for member in members for input in self.wiring.inputs[member].values())
+        return [input for input in inputs if not ways or self.deliveries[input] in ways]
+
+    def _corrected(self, members: Iterable[int]) -> list[int]:
+        return [m for m in members if self.wiring.roles[m].settling is Settling.DERIVATIVE]
+
+    def _sources(self) -> Operations:
+        for number, slot in enumerate(self.wiring.sources):
+            yield ops.Source(number, slot)
+
+    def _read(self, outputs: list[WiredOutput]) -> Operations:
+        yield from self.assembler.get(outputs)
+        corrected = self._corrected(self.stepping)
+        yield ops.Copy(Buffer.VALUE, Buffer.RAW, slots_of(self._outputs_of(corrected)))
+        yield ops.Copy(Buffer.VALUE, Buffer.TAKEN, slots_of(self._inputs_of(corrected)))
+
+    def _finish(self, order: FeedthroughOrder, members: Iterable[int]) -> Operations:
+        """Give these members the rest of their inputs."""
+        rest = [input for input in self._inputs_of(members) if input not in order.already_set]
+        yield from self.assembler.sum(rest, Buffer.VALUE, Buffer.VALUE)
+        yield from self.assembler.set(rest, Buffer.VALUE)
+
+    def _relay(self) -> Operations:
+        if self.wiring.relays:
+            yield ops.Relay()
+
+    def _start(self) -> ops.Program:
+        # In Initialization Mode only outputs may be read, and only the linked ones are needed.
+        wiring = self.wiring
+        needs = {r: wiring.needs(r, at_start=True) for r in wiring.all_outputs() if r.users}
+        order = FeedthroughOrder(self.assembler, needs, self.loops, at_start=True)
+        everyone = range(len(wiring.roles))
+        return self.assembler.add(
+            self._sources(), self._relay(), order.operations, self._finish(order, everyone)
+        )
+
+    def _settle_event(self) -> ops.Program:
+        wiring = self.wiring
+        direct = (Settling.DIRECT, Settling.EVENT_MODE)
+        members = [m for m in self.stepping if wiring.roles[m].settling in direct]
+        needs = {
+            r: wiring.needs(r) for r in self._outputs_of(self.stepping) if wiring.can_settle(r)
+        }
+        order = FeedthroughOrder(self.assembler, needs, self.loops)
+        return self.assembler.add(
+            self._sources(),
+            [ops.Line(slots_of(self._outputs_of(self.alone)))],
+            order.operations,
+            self._finish(order, members),
+            self.assembler.sum(self._inputs_of(self.alone), Buffer.VALUE, Buffer.VALUE),
+            self.assembler.echo(),
+        )
+
+    def _interpolate(self, outputs: list[WiredOutput]) -> Operations:
+        # From degree 1 on, a curve starts where the last one ended, as the standard wants.
+        smooth = slots_of(r for r in outputs if r.variable.is_continuous)
+        yield ops.Interpolate(min(self.degree, 1), smooth)
+
+    def _sweep(self, is_iteration: bool) -> ops.Program:
+        add = self.assembler.add
+        first = len(self.assembler.operations)
+        # Held inputs of a single stage are sums of the last accepted values, and need no curves.
+        is_direct = self.degree == 0 and len(self.stages) == 1 and not is_iteration
+        origin = Buffer.HISTORY0 if is_direct else Buffer.CURVE0
+        if is_iteration:
+            add(self._interpolate(self.coupled))
+        elif self.coupled and not is_direct:
+            add([ops.Predict(self.wiring.continuous)])
+        add([ops.Line(slots_of(self._outputs_of(self.alone)))], self._relay())
+        if not is_direct:
+            add(self._held_and_known())
+        stepped: set[int] = set()
+        for stage in self.stages:
+            stepped.update(stage)
+            passed_on = [r for r in self._outputs_of(stage) if self._is_passed_on(r, stepped)]
+            add(self._inputs(stage, origin), *map(self._set, stage), [ops.Fork(len(self.forks))])
+            wanted = {*passed_on, *self.order.in_loops}
+            self.forks.append(tuple((m, add(self._step(m, wanted))) for m in stage))
+            add(self._interpolate(passed_on))
+        add(self.assembler.sum(self._inputs_of(self.alone), origin, Buffer.CURVE0, self.degree + 1))
+        add(self._sources(), map(ops.EnterEventMode, self.pausing), self.order.operations)
+        add(self._finish(self.order, self.pausing), self.assembler.echo(), self._estimate())
+        return self.assembler.since(first)
+
+    def _held_and_known(self) -> Operations:
+        wiring = self.wiring
+        yield ops.Hold(slots_of(r for r in self.coupled if not r.variable.is_continuous))
+        for number, slot in enumerate(wiring.sources):
+            yield ops.SourceCurve(number, slot, self.degree if slot < wiring.continuous else 0)
+
+    def _is_passed_on(self, output: WiredOutput, stepped: set[int]) -> bool:
+        """Whether a later stage should see its new value."""
+        is_wanted = any(f.member not in stepped and f in self.deliveries for f in output.users)
+        # Until it is corrected, an output made from mean inputs is worse than its prediction.
+        is_off = self.wiring.can_settle(output) and any(
+            self.deliveries[input] is Delivery.MEAN for input in self.wiring.needs(output)
+        )
+        return is_wanted and not is_off
+
+    def _inputs(self, stage: Sequence[int], origin: Buffer) -> Operations:
+        means = self._inputs_of(stage, Delivery.MEAN)
+        inputs = self._inputs_of(stage)
+        if not self._is_watched:
+            inputs = [input for input in inputs if self.deliveries[input] is not Delivery.MEAN]
+        yield from self.assembler.sum(inputs, origin, Buffer.CURVE0, self.degree + 1)
+        yield from self.assembler.sum(means, Buffer.MEAN, Buffer.TAKEN)
+        corrected = self._corrected(stage)
+        curved = self._inputs_of(
+            corrected, Delivery.CALLBACK, Delivery.DERIVATIVES, Delivery.SLOPES
+        )
+        split = self._inputs_of(stage, Delivery.SPLIT)
+        yield ops.Final(slots_of(self._inputs_of(stage, Delivery.FINAL) + split + curved))
+        yield ops.Head(slots_of(split))
+        yield ops.Copy(
+            Buffer.CURVE0, Buffer.TAKEN, slots_of(self._inputs_of(corrected, Delivery.HELD))
+        )
+
+    def _set(self, member: int) -> Operations:
+        assembler, fmu = self.assembler, self.wiring.roles[member].member.fmu
+        constant = self._inputs_of([member], Delivery.MEAN, Delivery.FINAL)
+        starting = [
+            input
+            for input in self._inputs_of([member])
+            if self.deliveries[input] not in (Delivery.MEAN, Delivery.FINAL, Delivery.SPLIT)
+            and (member not in self.pausing or input.variable.is_continuous)
+        ]
+        yield from assembler.set(starting, Buffer.CURVE0)
+        yield from assembler.set(constant, Buffer.TAKEN)
+        if inputs := self._inputs_of([member], Delivery.DERIVATIVES):
+            orders = (1, 2, 3)[: self.degree]
+            references = tuple(each for each in references_of(inputs) for _ in orders)
+            yield ops.SetSlopes(member, False, references, slots_of(inputs), orders * len(inputs))
+        if inputs := self._inputs_of([member], Delivery.SLOPES):
+            names = (
+                name for input in inputs for name in fmu.extensions.slopes[input.variable.name]
+            )
+            references = tuple(fmu.variables[name].reference for name in names)
+            yield ops.SetSlopes(member, True, references, slots_of(inputs), ())
+
+    def _step(self, member: int, wanted: set[WiredOutput]) -> Operations:
+        wiring, assembler = self.wiring, self.assembler
+        fmu = wiring.roles[member].member.fmu
+        if split := self._inputs_of([member], Delivery.SPLIT):
+            yield from assembler.set(split, Buffer.RAW)
+            yield ops.DoStep(member, ops.FIRST_PART)
+            yield from assembler.set(split, Buffer.TAKEN)
+        yield ops.DoStep(member, ops.LAST_PART if split else ops.WHOLE)
+        if member in self.alarms and fmu.extensions.event_time:
+            reference = fmu.variables[fmu.extensions.event_time].reference
+            yield ops.Get(member, 0, Buffer.VALUE, (reference,), (self.alarms[member],))
+            yield ops.Alarm(member, self.alarms[member])
+        outputs = self._outputs_of([member])
+        if self._corrected([member]):
+            yield from assembler.get(outputs)
+            yield ops.Copy(Buffer.VALUE, Buffer.RAW, slots_of(outputs))
+        else:
+            yield from assembler.get(
+                r for r in outputs if r in wanted or not (wiring.needs(r) and self._settles(r))
+            )
+
+    def _estimate(self) -> Operations:
+        yield (ops.Estimate if self.keeps_history else ops.Track)(self.wiring.signals)
+        if self.settings.step is None:
+            sums = (each for input in self.means for each in input.sums)
+            slots = {slot for _, terms in sums for slot, _ in terms}
+            yield ops.Spread(tuple(sorted(slots)))
+
+    def _meters(self) -> Iterator[tuple[tuple[str, str], ops.Power]]:
+        wiring = self.wiring
+        for name, port_name in (end for bond in wiring.system.bonds for end in bond.ports):
+            member = wiring.index[name]
+            role, inputs = wiring.roles[member], wiring.inputs[member]
+            if role.period is None and not role.member.fmu.extensions.meters:
+                port = role.member.ports[port_name]
+                taken, given = wiring.sides(member, port)
+                slots = {
+                    taken: inputs[taken].slots[0],
+                    given: wiring.outputs[member][given].slots[0],
+                }
+                if port.domain == "Thermal":
+                    slots[port.shared] = -1
+                is_constant = self.deliveries[inputs[taken]] in (Delivery.MEAN, Delivery.FINAL)
+                meters = (wiring.new_slot("inflow"), wiring.new_slot("moved"))
+                yield (name, port_name), ops.Power(slots[taken], is_constant, slots[given], meters)
+
+    def _commit(self) -> Operations:
+        yield ops.Accumulate(slots_of(self._inputs_of(self.alone)))
+        yield ops.Commit(self.wiring.signals, self.wiring.continuous, self.keeps_history)
+        yield from self.meters.values()
+        yield from map(ops.LeaveEventMode, self.pausing)

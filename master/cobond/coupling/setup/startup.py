@@ -1,0 +1,136 @@
+"""From a system to instances and a plan, ready to be initialised."""
+
+from __future__ import annotations
+
+import math
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+from cobond.coupling import faults
+from cobond.coupling.control import Ecco
+from cobond.coupling.parts import Parts
+from cobond.coupling.setup import strategy
+from cobond.coupling.setup.capabilities import Delivery, cast
+from cobond.coupling.setup.mislabelled import relabelled
+from cobond.coupling.setup.planner import Planner
+from cobond.coupling.setup.probing import CapabilityProbes, solver_tolerance
+from cobond.coupling.setup.wiring import Wiring, slots_of
+from cobond.coupling.stepping.stepper import Stepper
+from cobond.coupling.timing import Timing
+from cobond.engine.interpreter import Interpreter
+from cobond.engine.memory import Buffer, Memory, Register
+from cobond.engine.plan import Plan, member_of
+from cobond.engine.rows import RowBuffer, Sink
+from cobond.engine.shared_memory import SharedMemory
+from cobond.importer.instances.base import Instance, InstanceOptions
+from cobond.importer.instances.factory import make_instance, prepare
+from cobond.system import System
+
+R = Register
+
+
+class Startup:
+    """Making one runs no FMU's code, and `start` does."""
+
+    def __init__(self, system: System, parts: Parts, shared: SharedMemory) -> None:
+        self._parts, self._shared = parts, shared
+        system, notes = relabelled(system)
+        if isinstance(parts.control, Ecco):
+            system = replace(system, settings=replace(system.settings, control="ecco"))
+        self.cast = cast(system)
+        self.settings = self.cast.settings
+        self.timing = Timing(self.settings.start_time, self.settings.stop_time)
+        if not all(role.is_ours for role in self.cast.roles):
+            # Some FMUs' solvers never recover from a very short step.
+            share = self.settings.tolerance or (self.settings.step or 0.0) / self.timing.duration
+            fineness = min(max(1e-3 * share, self.timing.fineness), 1e-8)
+            self.timing = replace(self.timing, fineness=fineness)
+        self.wiring = Wiring(system, self.cast.roles)
+        self._stepping = [role for role in self.cast.roles if role.period is None]
+        self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
+        """The members that cannot roll back."""
+        self.strategy = strategy.choose(self.wiring, self.settings, self.no_rollback, parts)
+        self.notes = [*notes, *self.cast.notes]
+
+    def start(self, sink: Sink, cleanup: ExitStack) -> Stepper:
+        probes = CapabilityProbes(self.wiring, self.settings, self.timing, self._shared)
+        probes.limit_degree()
+        probes.find_inexact()
+        wiring, settings = self.wiring, probes.settings
+        has_events = any(role.stops_for_events for role in self._stepping)
+        may_reject = settings.step is None or (has_events and not self.cast.is_rigid)
+        may_reject = may_reject or (not self.no_rollback and probes.expects_discards())
+        if not self.no_rollback and (may_reject or self.strategy.scheme.iterates):
+            self.no_rollback = probes.false_rollbacks()
+        self.settings, self.notes = settings, self.notes + probes.notes
+        self.strategy = strategy.choose(wiring, settings, self.no_rollback, self._parts)
+        iterates = self.strategy.scheme.iterates
+        saves = not self.no_rollback and (may_reject or iterates)
+        is_watched = self._parts != Parts() or settings.control == "ecco"
+        planner = Planner(wiring, settings, self.strategy.stages, iterates, saves, is_watched)
+        plan = planner.plan()
+        memory = self._memory(plan)
+        if settings.engine == "fmpy":
+            engine = Interpreter(plan, memory)
+        else:
+            from cobond.engine.kernel import Kernel
+
+            engine = Kernel(plan, memory)
+        members = range(len(wiring.roles))
+        engine.attach([self._instance(m, planner, engine, cleanup) for m in members])
+        stepper = Stepper(
+            planner, plan, memory, engine, RowBuffer(memory, sink), self.timing, self._shared
+        )
+        stepper.arrivals.may_cut &= not self.cast.is_rigid
+        cleanup.callback(stepper.threads.close)
+        return stepper
+
+    def _memory(self, plan: Plan) -> Memory:
+        wiring, timing, settings = self.wiring, self.timing, self.settings
+        memory = self._shared.memory(
+            len(wiring.roles), len(wiring.labels), len(wiring.system.columns)
+        )
+        for register, value in {
+            R.TIME: timing.start,
+            R.END: timing.start,
+            R.START: timing.start,
+            R.INTERVAL: settings.output_interval,
+            R.ROWS_UNTIL: timing.stop + timing.snap,
+            R.SNAP: timing.snap,
+            R.GRACE: timing.grace,
+            R.YOUTH: max(timing.youth, 3 * (settings.step or 0.0)),
+            R.CALL: -1,
+        }.items():
+            memory.cells[register] = value
+        memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH] = math.inf, -math.inf
+        memory.buffers[Buffer.GROWN, wiring.continuous :] = 1.0
+        calls: list[tuple[str, str] | None] = []
+        for op in plan.operations:
+            role = None if (member := member_of(op)) is None else wiring.roles[member]
+            calls.append((role.name, faults.call_name(op, role.member.fmu.fmi)) if role else None)
+        self._shared.publish(memory, calls)
+        return memory
+
+    def _instance(
+        self, member: int, planner: Planner, engine: Interpreter, cleanup: ExitStack
+    ) -> Instance:
+        role, inputs = self.wiring.roles[member], self.wiring.inputs[member].values()
+        curved = [input for input in inputs if planner.deliveries.get(input) is Delivery.CALLBACK]
+        references, slots = tuple(input.variable.reference for input in curved), slots_of(curved)
+        callback = engine.callback(member, references, slots) if curved else None
+        options = InstanceOptions(
+            role.event_mode, references, partial(engine.memory.curves, slots), callback
+        )
+        instance = make_instance(role.name, role.member.fmu, role.interface, options, self._shared)
+        cleanup.callback(instance.close)
+        # Rounding can put the end of the last step a few floats beyond the stop time.
+        stop = self.timing.stop + self.timing.snap
+        prepare(
+            instance,
+            role.member.values,
+            self.timing.start,
+            stop,
+            solver_tolerance(role, self.settings),
+        )
+        return instance

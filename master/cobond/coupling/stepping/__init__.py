@@ -1,0 +1,1 @@
+"""Taking the steps from one event to the next."""

@@ -1,0 +1,158 @@
+"""Solving an algebraic loop at one instant."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from cobond.coupling.parts import Vector
+from cobond.engine.memory import Buffer, Memory
+
+_PRECISION = 1e-13
+_ACCEPTABLE = 1e-9
+"""Rounding inside an FMU can stall the iteration short of the precision sought."""
+_AMPLIFIED = 1e-6
+_MOST_ITERATIONS = 50
+_NUDGE = 1e-7
+_MOST_BENDS = 100
+_BEND = 0.1
+"""A residual has left its straight line once it is off by this share of its way along it."""
+
+Residual: TypeAlias = Callable[[Vector], Vector]
+
+
+class Unsolved(Exception):
+    def __init__(self, slots: tuple[int, ...], residual: Vector) -> None:
+        self.slots, self.residual = slots, residual
+
+
+class LoopSolver:
+    """Damped Newton iteration on `guess = evaluate(guess)`, keeping its Jacobian while it serves.
+
+    Discrete signals have no Jacobian, and are simply passed round until they stop changing.
+    """
+
+    def __init__(self, slots: tuple[int, ...], continuous: int, memory: Memory) -> None:
+        self._memory = memory
+        self._smooth = np.array([slot for slot in slots if slot < continuous], np.intp)
+        self._discrete = [slot for slot in slots if slot >= continuous]
+        self._values = memory.buffers[Buffer.VALUE]
+        self.inverse: Vector | None = None
+        self._solved: tuple[Vector, Vector] | None = None
+        """The last solution, and the values that it gave."""
+
+    def solve(self, evaluate: Callable[[], None]) -> None:
+        values = self._values
+        for _ in range(_MOST_ITERATIONS):
+            assumed = values[self._discrete]
+
+            def residual(guess: Vector, assumed: Vector = assumed) -> Vector:
+                values[self._smooth], values[self._discrete] = guess, assumed
+                evaluate()
+                return np.asarray(values[self._smooth] - guess)
+
+            with np.errstate(all="ignore"):
+                guess = self._first_guess()
+                try:
+                    solution = self._newton(residual, guess)
+                except Unsolved:
+                    if (followed := self._follow(residual, guess)) is None:
+                        raise
+                    solution = followed
+            self._solved = (solution, values[self._smooth])
+            if np.array_equal(values[self._discrete], assumed):
+                return
+        raise Unsolved(tuple(self._discrete), values[self._discrete] - assumed)
+
+    def _first_guess(self) -> Vector:
+        """Solving again must give the same digits, or an event's iteration would never rest."""
+        values: Vector = self._values[self._smooth]
+        if self._solved and np.array_equal(values, self._solved[1]):
+            return self._solved[0]
+        return values
+
+    def _newton(self, residual: Residual, guess: Vector) -> Vector:
+        missing = residual(guess)
+        if not missing.any():
+            return guess
+        known = np.maximum(self._memory.scales(self._smooth), np.abs(guess))
+        is_fresh = is_nearest = False
+        for _ in range(_MOST_ITERATIONS):
+            scales = _scales(known, guess, missing)
+            size = np.abs(missing / scales).max()
+            if size <= _PRECISION:
+                return guess
+            if not np.isfinite(size):
+                break
+            if self.inverse is None:
+                self.inverse, is_fresh = _invert(residual, guess, missing, scales, _NUDGE), True
+            change = self.inverse @ missing
+            is_nearest = is_fresh and np.abs(change / scales).max() <= _PRECISION
+            for share in 0.5 ** np.arange(20 if is_fresh and not is_nearest else 1):
+                trial = residual(guess - share * change)
+                trial_size = np.abs(trial / scales).max()
+                if trial_size < size:
+                    guess, missing = guess - share * change, trial
+                    break
+            else:
+                if is_fresh or size <= _ACCEPTABLE / 100:
+                    break
+            if not trial_size < 0.01 * size and not trial_size <= _PRECISION:
+                self.inverse = None
+            is_fresh = False
+        missing = residual(guess)
+        # A high gain turns the last digit of the best guess there is into a larger residual.
+        if not np.abs(missing / scales).max() <= (_AMPLIFIED if is_nearest else _ACCEPTABLE):
+            self.inverse = None
+            raise Unsolved(tuple(self._smooth), missing)
+        return guess
+
+    def _follow(self, residual: Residual, guess: Vector) -> Vector | None:
+        """Shrink the residual along a straight line, with a new Jacobian just past each bend.
+
+        Newton's steps overshoot from limit to limit, and their damping can stall at a kink. This
+        is slower, but crosses any number of them (Katzenelson's method).
+        """
+        missing, known, nudge = residual(guess), np.abs(guess), _NUDGE
+        for _ in range(_MOST_BENDS):
+            scales = _scales(known, guess, missing)
+            change = _invert(residual, guess, missing, scales, nudge) @ missing
+            size, length = np.abs(missing / scales).max(), np.abs(change / scales).max()
+            if size <= (_AMPLIFIED if length <= _PRECISION else _PRECISION):
+                residual(guess)
+                return guess
+            if not 0 < length < np.inf:
+                break
+            straight, bent, share = 0.0, 1.0, 1.0
+            while (bent - straight) * length > _PRECISION / 100:
+                miss = residual(guess - share * change) - (1 - share) * missing
+                stray = np.abs(miss / scales).max() / (share * size)
+                straight, bent = (share, bent) if stray <= _BEND else (straight, share)
+                if _BEND < stray <= 2 * _BEND:
+                    break
+                share = (straight + bent) / 2
+            if straight < 1:
+                # The Jacobian's nudges must not reach back across the bend.
+                nudge = min(max(_BEND**2 * (bent - straight) * length, _PRECISION), _NUDGE)
+                bent = min(bent + 4 * nudge / length, 1.0)
+            guess = guess - bent * change
+            missing = residual(guess)
+        return None
+
+
+def _scales(known: Vector, guess: Vector, missing: Vector) -> Vector:
+    scales: Vector = np.maximum(known, np.maximum(np.abs(guess), np.abs(guess + missing)))
+    scales[scales == 0] = 1.0
+    return scales
+
+
+def _invert(
+    residual: Residual, guess: Vector, missing: Vector, scales: Vector, nudge: float
+) -> Vector:
+    nudged = [residual(guess + each) for each in np.diag(nudge * scales)]
+    scaled = (np.array(nudged) - missing).T / (nudge * scales[:, None])
+    # Where the loop does not determine a signal, the pseudo-inverse leaves it alone.
+    inverse: Vector = np.linalg.pinv(np.nan_to_num(scaled, posinf=0, neginf=0), rcond=1e-8)
+    return scales[:, None] * inverse / scales

@@ -1,0 +1,199 @@
+"""The numbers that a plan works on: one array of doubles, shared by Python and the kernel.
+
+It holds the registers, then a report for each member, then the planes. Each signal and each
+input has a slot, which is its index in every plane. `engine/kernel.h` repeats these names.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum, auto
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Register:
+    """Plain numbers, which Python 3.11 looks up five times faster than an enumeration's."""
+
+    TIME = 0
+    """The last accepted point."""
+    END = 1
+    """Where the step being tried ends."""
+    STEP = 2
+    DEGREE = 3
+    POINTS = 4
+    """How many accepted points the history holds, up to four."""
+    AGE1 = 5
+    """How long before TIME the earlier points lie."""
+    AGE2 = 6
+    STEPS = 7
+    ERROR0 = 8
+    """The largest scaled gap between a signal and its prediction, for each degree."""
+    ERROR1 = 9
+    ERROR2 = 10
+    ERROR3 = 11
+    WORST0 = 12
+    """The largest of each error since Python last cleared it."""
+    WORST1 = 13
+    WORST2 = 14
+    WORST3 = 15
+    SPREAD = 16
+    """The largest scaled change of a signal that some FMU takes as its mean over the step."""
+    BATCH_STEP = 17
+    """Under a tolerance, the length of the steps in a batch."""
+    BATCH_UNTIL = 18
+    """It leaves room for one more step before this."""
+    LEAST_ERROR = 19
+    """It goes on while the error of DEGREE, and SPREAD, are within these bounds."""
+    MOST_ERROR = 20
+    LEAST_SPREAD = 21
+    MOST_SPREAD = 22
+    START = 23
+    GRID = 24
+    """With a fixed step, TIME is START + GRID * STEP, whenever it lies on that grid."""
+    RESTART = 25
+    """When the history began."""
+    GRACE = 26
+    """For this long after RESTART, steps are too short to matter, and show nothing."""
+    YOUTH = 27
+    """For this long after RESTART, a signal that is taking off is expected to grow further."""
+    SOURCE_FROM = 28
+    """Formulas and tables are read within this span, in which none of them jumps."""
+    SOURCE_TO = 29
+    INTERVAL = 30
+    ROW = 31
+    """The number of the next row."""
+    ROWS_UNTIL = 32
+    SNAP = 33
+    """Times closer than this are one instant."""
+    PENDING = 34
+    """How many rows wait in the buffer."""
+    FORK = 35
+    """Not zero: Python runs each stage's members, to time them or to use threads."""
+    CALL = 36
+    """The index of the operation that last called an FMU or stopped, or -1 outside the plan."""
+
+
+REGISTERS = Register.CALL + 1
+
+
+class Report(IntEnum):
+    STATUS = 0
+    EVENT = 1
+    TERMINATE = 2
+    REACHED = 3
+    NEXT_EVENT = 4
+    DO_STEPS = 5
+
+
+class Buffer(IntEnum):
+    VALUE = 0
+    """At END."""
+    CURVE0 = auto()
+    """Over the step, as a polynomial in the time since TIME."""
+    CURVE1 = auto()
+    CURVE2 = auto()
+    CURVE3 = auto()
+    HISTORY0 = auto()
+    """Newton's divided differences over the accepted points, newest first."""
+    HISTORY1 = auto()
+    HISTORY2 = auto()
+    HISTORY3 = auto()
+    PREVIOUS = auto()
+    """A discrete signal's value at the point before TIME."""
+    LOW = auto()
+    HIGH = auto()
+    FLOOR = auto()
+    """A range that the signal is known to reach."""
+    NOISE = auto()
+    """Gaps up to this size do not shrink with the step, and are ignored."""
+    GROWN = auto()
+    """1 once the signal has stopped taking off."""
+    TAKEN = auto()
+    """The value that an input had inside its FMU at END."""
+    RAW = auto()
+    """An output for those inputs, before its feed-through is corrected; or an input's value
+    over the first part of a split step."""
+    PINNED = auto()
+    """1 where a source follows its line instead of its formula or table."""
+    LINE_VALUE = auto()
+    LINE_SLOPE = auto()
+    LINE_TIME = auto()
+    SWING = auto()
+    """The largest change in one step since Python last cleared it."""
+    MEAN = auto()
+    """The mean of a signal's curve over the step."""
+    MISS = auto()
+    """The signal's own error, for DEGREE or the highest degree that the history allows."""
+    INTEGRAL = auto()
+
+
+LEAST_RANGE = 1e-3
+"""A signal's scale is its range, but at least this share of its magnitude."""
+ROUNDING = 2e-14
+"""The share of a signal's magnitude that prediction can make of its rounding errors."""
+
+
+TINY_SCALE = 1e-300
+"""The scale of a signal that has always been zero."""
+BLOCK = 4
+"""The kernel works on up to this many slots at once."""
+
+
+def padded(count: int) -> int:
+    return count + -count % BLOCK
+
+
+def cells_needed(members: int, slots: int) -> int:
+    return padded(REGISTERS + members * len(Report)) + padded(slots) * len(Buffer)
+
+
+class Memory:
+    def __init__(
+        self, cells: NDArray[np.float64], rows: NDArray[np.float64], members: int, slots: int
+    ) -> None:
+        self.cells, self.rows = cells, rows
+        self.reports = cells[REGISTERS:][: members * len(Report)].reshape(-1, len(Report))
+        self.buffers = cells[cells_needed(members, 0) :].reshape(len(Buffer), padded(slots))
+        # A memoryview reads one number four times faster than an array does.
+        self.registers: Any = cells[:REGISTERS].data
+
+    def scales(self, slots: NDArray[np.intp] | slice | int) -> NDArray[np.float64]:
+        """What errors in these signals are measured against, counting their newest values."""
+        buffers = self.buffers
+        low = np.minimum(buffers[Buffer.LOW, slots], buffers[Buffer.VALUE, slots])
+        high = np.maximum(buffers[Buffer.HIGH, slots], buffers[Buffer.VALUE, slots])
+        least = np.maximum(LEAST_RANGE * np.maximum(-low, high), buffers[Buffer.FLOOR, slots])
+        scales: NDArray[np.float64] = np.maximum(high - low, least)
+        return scales
+
+    def curves(self, slots: tuple[int, ...], time: float) -> list[float]:
+        """The values of these slots at a time within the step."""
+        s = time - self.registers[Register.TIME]
+        coefficients = self.buffers[Buffer.CURVE0 : Buffer.CURVE3 + 1, slots].T.tolist()
+        return [c0 + s * (c1 + s * (c2 + s * c3)) for c0, c1, c2, c3 in coefficients]
+
+    def between(self, slots: tuple[int, ...], continuous: int, time: float) -> list[float]:
+        """Signals at a time within the last accepted step. Those from `continuous` on are held."""
+        r = self.registers
+        s = time - r[Register.TIME]
+        s1, s2 = s + r[Register.AGE1], s + r[Register.AGE2]
+        history = self.buffers[Buffer.HISTORY0 : Buffer.PREVIOUS + 1, slots].T.tolist()
+        if s >= -r[Register.SNAP]:
+            return [differences[0] for differences in history]
+        return [
+            previous if slot >= continuous else d0 + s * (d1 + s1 * (d2 + s2 * d3))
+            for slot, (d0, d1, d2, d3, previous) in zip(slots, history, strict=True)
+        ]
+
+    def looks(self, count: int) -> list[float]:
+        """The times that divide the last accepted step evenly, with both its ends."""
+        r = self.registers
+        span = r[Register.AGE1] if r[Register.POINTS] > 1 else 0.0
+        return [r[Register.TIME] - span * look / count for look in range(count, -1, -1)]
+
+    def forget_history(self) -> None:
+        """Keep only the last accepted point, so that no polynomial spans a jump."""
+        self.buffers[Buffer.HISTORY1 : Buffer.HISTORY3 + 1] = 0.0
+        self.registers[Register.POINTS] = 1.0

@@ -1,0 +1,117 @@
+/* What Python and the kernel share. The enumerations repeat coupling/memory.py, coupling/plan.py
+ * and coupling/sources.py, which explain them; a test holds the two sides equal. */
+#ifndef COBOND_KERNEL_H
+#define COBOND_KERNEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT __attribute__((visibility("default")))
+#endif
+
+enum Register {
+    TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, STEPS, ERROR0, ERROR1, ERROR2, ERROR3, WORST0,
+    WORST1, WORST2, WORST3, SPREAD, BATCH_STEP, BATCH_UNTIL, LEAST_ERROR, MOST_ERROR, LEAST_SPREAD,
+    MOST_SPREAD, START, GRID, RESTART, GRACE, YOUTH, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
+    ROWS_UNTIL, SNAP, PENDING, FORK, CALL
+};
+
+enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
+
+enum Buffer {
+    VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
+    HIGH, FLOOR, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, SWING, MEAN,
+    MISS, INTEGRAL
+};
+
+enum Type {
+    Float64, Float32, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64, Boolean
+};
+
+enum Part { WHOLE, FIRST_PART, LAST_PART };
+
+enum Kind {
+    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, Correct, Linear,
+    Copy, Predict, Hold, Interpolate, Final, Head, Accumulate, Source, SourceCurve, Line, Estimate,
+    Track, Spread, Commit, Power, Rows, Condition, Next, Ahead, Guard, Watch, Alarm, Fork, Solve,
+    Relay
+};
+
+enum Instruction {
+    F_number, F_time, F_signal, F_add, F_subtract, F_multiply, F_divide, F_power, F_modulo, F_min,
+    F_max, F_atan2, F_less, F_less_equal, F_equal, F_and, F_or, F_not, F_negate, F_abs, F_sign,
+    F_floor, F_sqrt, F_exp, F_log, F_log10, F_sin, F_cos, F_tan, F_asin, F_acos, F_atan, F_sinh,
+    F_cosh, F_tanh, F_where
+};
+
+#define LEAST_RANGE 1e-3
+#define ROUNDING 2e-14
+#define TINY_SCALE 1e-300
+#define NO_EVENT -1e307
+#define LOOKS 16
+#define TAIL 0.0625
+#define MAX_STACK 128
+
+typedef void (*Function)(void);
+
+typedef struct {
+    const int32_t *items;
+    size_t count;
+} List;
+
+/* An operation's fields, sorted by type and otherwise in their order. */
+typedef struct {
+    int32_t kind;
+    int32_t number[3];
+    List list[4];
+    const double *weights;
+} Operation;
+
+/* An operation as the loop reads it. The common FMI calls have here all that they need. */
+typedef struct {
+    int32_t way;
+    uint32_t count; /* Of the references, and of the values. */
+    double index;
+    const Operation *operation;
+    void *instance;
+    Function function;
+    const int32_t *references;
+    double *values; /* Side by side in their buffer; for a DoStep, the member's report. */
+} Shortcut;
+
+/* A formula has code and arguments; a table has times and values. */
+typedef struct {
+    const int32_t *code;
+    const double *arguments, *times, *values;
+    size_t count;
+    int32_t held, repeats;
+} Course;
+
+struct Kernel;
+
+typedef struct {
+    void *instance; /* Null where only Python can call it. */
+    int32_t fmi, reuses_state;
+    double *report, *scratch;
+    Function do_step, get[Boolean + 1], set[Boolean + 1];
+    Function get_state, set_state, free_state, set_input_derivatives, directional_derivative;
+    Function enter_event_mode, update_discrete_states, enter_step_mode;
+    void **saved;
+    List curved_references, curved_slots;
+    const struct Kernel *kernel;
+} Member;
+
+typedef struct Kernel {
+    double *registers, *buffer[INTEGRAL + 1], *rows;
+    size_t row_capacity;
+    size_t operation_count;
+    const Operation *operations;
+    Shortcut *shortcuts;
+    const Course *sources;
+    Member *members;
+} Kernel;
+
+#endif

@@ -1,0 +1,222 @@
+/* The operations on accepted points: the error estimate, the history and the rows. */
+
+/* How much t^2.5 grows over the step. A signal that outgrows it is still taking off. */
+static inline double take_off_pace(const double *r)
+{
+    const double age = r[TIME] - r[RESTART];
+    if (age <= 0) return 0;
+    const double ratio = (r[END] - r[RESTART]) / age;
+    return ratio * ratio * sqrt(ratio);
+}
+
+typedef struct {
+    double pace, boost;
+} Youth;
+
+static inline Youth youth(const double *r)
+{
+    const double age = r[END] - r[RESTART];
+    if (age >= r[YOUTH]) return (Youth){0, 0};
+    const double ratio = r[YOUTH] / age;
+    return (Youth){take_off_pace(r), ratio * ratio * ratio};
+}
+
+/* A gap counts as (gap - allowance) * weight. */
+typedef struct {
+    Lanes allowance, weight;
+} Measure;
+
+static inline Measure measure(Buffers p, ptrdiff_t j, Youth young)
+{
+    const Lanes y = AT(p, VALUE, j), old_low = AT(p, LOW, j), old_high = AT(p, HIGH, j);
+    const Lanes low = least(old_low, y), high = most(old_high, y), magnitude = most(-low, high);
+    Lanes range = high - low;
+    if (young.boost > 0) {
+        const Mask outgrows = (Mask)(range > (old_high - old_low) * young.pace);
+        range = either(outgrows & (Mask)(AT(p, GROWN, j) == 0), range * young.boost, range);
+    }
+    const Lanes floor = most(AT(p, FLOOR, j), all(TINY_SCALE));
+    return (Measure){AT(p, NOISE, j) + ROUNDING * magnitude,
+                     1 / most(range, most(LEAST_RANGE * magnitude, floor))};
+}
+
+static inline int estimate(const Kernel *k, const Operation *op)
+{
+    double *r = k->registers;
+    const Buffers p = buffers(k);
+    const double w0 = r[STEP], w1 = w0 + r[AGE1], w2 = w0 + r[AGE2];
+    const double r0 = 1 / w0, r1 = 1 / w1, r2 = 1 / w2;
+    const int used = (int)lesser(r[DEGREE], r[POINTS] - 1);
+    const Youth young = youth(r);
+    Lanes error0 = all(0), error1 = all(0), error2 = all(0), error3 = all(0);
+    Mask faults = {0};
+    EACH_BLOCK(j, op->number[0]) {
+        const Measure m = measure(p, j, young);
+        const Lanes g0 = AT(p, VALUE, j) - AT(p, HISTORY0, j), g1 = g0 * r0 - AT(p, HISTORY1, j);
+        const Lanes g2 = g1 * r1 - AT(p, HISTORY2, j), g3 = g2 * r2 - AT(p, HISTORY3, j);
+        const Lanes miss0 = (size_of(g0) - m.allowance) * m.weight;
+        const Lanes miss1 = (size_of(g1) * w0 - m.allowance) * m.weight;
+        const Lanes miss2 = (size_of(g2) * (w0 * w1) - m.allowance) * m.weight;
+        const Lanes miss3 = (size_of(g3) * (w0 * w1 * w2) - m.allowance) * m.weight;
+        error0 = most(error0, miss0), error1 = most(error1, miss1);
+        error2 = most(error2, miss2), error3 = most(error3, miss3);
+        AT(p, MISS, j) = used == 3 ? miss3 : used == 2 ? miss2 : used == 1 ? miss1 : miss0;
+        faults |= not_finite(g0);
+    }
+    if (any(faults)) return STOP;
+    r[ERROR0] = greatest_lane(error0), r[ERROR1] = greatest_lane(error1);
+    r[ERROR2] = greatest_lane(error2), r[ERROR3] = greatest_lane(error3);
+    return GO;
+}
+
+static inline int track(const Kernel *k, const Operation *op)
+{
+    const Buffers p = buffers(k);
+    Mask faults = {0};
+    EACH_BLOCK(j, op->number[0]) {
+        const Lanes change = size_of(AT(p, VALUE, j) - AT(p, HISTORY0, j));
+        faults |= not_finite(change);
+        AT(p, SWING, j) = most(AT(p, SWING, j), either((Mask)(change < INFINITY), change, all(0)));
+    }
+    return any(faults);
+}
+
+static OUT_OF_LINE int spread(const Kernel *k, const Operation *op)
+{
+    const Buffers p = buffers(k);
+    const Youth young = youth(k->registers);
+    double largest = 0;
+    int j;
+    EACH_SLOT(j, op->list[0]) {
+        const int lane = j % LANES, block = j - lane;
+        const Measure m = measure(p, block, young);
+        const Lanes change = size_of(AT(p, VALUE, block) - AT(p, HISTORY0, block));
+        largest = greater(largest, ((change - m.allowance) * m.weight)[lane]);
+    }
+    k->registers[SPREAD] = largest;
+    return GO;
+}
+
+static OUT_OF_LINE void note_growth(const Kernel *k, int signals)
+{
+    const double pace = take_off_pace(k->registers), *value = k->buffer[VALUE];
+    const double *low = k->buffer[LOW], *high = k->buffer[HIGH];
+    for (int j = 0; j < signals; j++) {
+        const double old = high[j] - low[j];
+        if (old > 0 && greater(high[j], value[j]) - lesser(low[j], value[j]) <= old * pace)
+            k->buffer[GROWN][j] = 1;
+    }
+}
+
+static inline int commit(const Kernel *k, const Operation *op)
+{
+    double *r = k->registers;
+    const Buffers p = buffers(k);
+    const double h = r[STEP], a1 = r[AGE1], points = r[POINTS], age = r[TIME] - r[RESTART];
+    const int signals = op->number[0];
+    if (age < r[YOUTH] && age > r[GRACE]) note_growth(k, signals);
+    for (int j = op->number[1]; j < signals; j++) k->buffer[PREVIOUS][j] = k->buffer[HISTORY0][j];
+    if (op->number[2]) {
+        const double r0 = 1 / h, r1 = points >= 2 ? 1 / (h + a1) : 0;
+        const double r2 = points >= 3 ? 1 / (h + r[AGE2]) : 0;
+        EACH_BLOCK(j, signals) {
+            const Lanes e1 = (AT(p, VALUE, j) - AT(p, HISTORY0, j)) * r0;
+            const Lanes e2 = (e1 - AT(p, HISTORY1, j)) * r1, e3 = (e2 - AT(p, HISTORY2, j)) * r2;
+            AT(p, HISTORY1, j) = e1, AT(p, HISTORY2, j) = e2, AT(p, HISTORY3, j) = e3;
+        }
+    }
+    EACH_BLOCK(j, signals) {
+        const Lanes y = AT(p, VALUE, j);
+        AT(p, HISTORY0, j) = y;
+        AT(p, LOW, j) = least(AT(p, LOW, j), y), AT(p, HIGH, j) = most(AT(p, HIGH, j), y);
+    }
+    r[AGE2] = h + a1, r[AGE1] = h;
+    if (points < 4) r[POINTS] = points + 1;
+    r[TIME] = r[END];
+    r[STEPS] += 1;
+    return GO;
+}
+
+static OUT_OF_LINE int power(const Kernel *k, const Operation *op)
+{
+    const double *r = k->registers, h = r[AGE1];
+    const int i = op->number[0], j = op->number[2];
+    for (int n = 0; n < 3; n++) { /* Simpson's rule. */
+        const double since = h * n / 2, s = since - h, weight = h * (n == 1 ? 4 : 1) / 6;
+        const double u = i < 0 ? 1 : op->number[1] ? k->buffer[TAKEN][i] : k->buffer[CURVE0][i]
+            + since * (k->buffer[CURVE1][i]
+                + since * (k->buffer[CURVE2][i] + since * k->buffer[CURVE3][i]));
+        const double y = j < 0 ? 1 : k->buffer[HISTORY0][j] + s * (k->buffer[HISTORY1][j]
+            + (s + h) * (k->buffer[HISTORY2][j] + (s + r[AGE2]) * k->buffer[HISTORY3][j]));
+        k->buffer[INTEGRAL][op->list[0].items[0]] += weight * (u * y);
+        k->buffer[INTEGRAL][op->list[0].items[1]] += weight * fabs(u * y);
+    }
+    return GO;
+}
+
+/* A signal at s <= 0 from TIME, within the last step. Those from `continuous` on are held. */
+static inline double between(const Kernel *k, int j, int continuous, double s)
+{
+    const double *r = k->registers;
+    if (s >= -r[SNAP]) return k->buffer[HISTORY0][j];
+    if (j >= continuous) return k->buffer[PREVIOUS][j];
+    return k->buffer[HISTORY0][j] + s * (k->buffer[HISTORY1][j]
+        + (s + r[AGE1]) * (k->buffer[HISTORY2][j] + (s + r[AGE2]) * k->buffer[HISTORY3][j]));
+}
+
+static inline int rows(const Kernel *k, const Operation *op)
+{
+    double *r = k->registers;
+    const List slots = op->list[0];
+    for (;;) {
+        const double time = r[START] + r[ROW] * r[INTERVAL], s = time - r[TIME];
+        if (s > r[SNAP] || time > r[ROWS_UNTIL]) return GO;
+        if (r[PENDING] >= (double)k->row_capacity) return STOP;
+        double *cell = k->rows + (size_t)r[PENDING] * (slots.count + 1);
+        int j;
+        *cell++ = time;
+        if (s >= -r[SNAP]) {
+            EACH_SLOT(j, slots) *cell++ = k->buffer[HISTORY0][j];
+        } else {
+            EACH_SLOT(j, slots) *cell++ = between(k, j, op->number[0], s);
+        }
+        r[ROW] += 1;
+        r[PENDING] += 1;
+    }
+}
+
+static inline int next(double *r)
+{
+    r[GRID] += 1;
+    r[END] = r[START] + r[GRID] * r[STEP];
+    return GO;
+}
+
+static inline int ahead(double *r)
+{
+    if (r[TIME] + 2 * r[BATCH_STEP] >= r[BATCH_UNTIL]) return STOP;
+    r[END] = r[TIME] + r[BATCH_STEP];
+    r[STEP] = r[END] - r[TIME];
+    return GO;
+}
+
+static inline int guard(const double *r, const Operation *op)
+{
+    const double error = r[ERROR0 + (int)r[DEGREE]];
+    for (int d = 0; d < 4 && op->number[0]; d++)
+        if (r[ERROR0 + d] < error) return STOP;
+    return !(r[LEAST_ERROR] <= error && error <= r[MOST_ERROR] && r[LEAST_SPREAD] <= r[SPREAD]
+             && r[SPREAD] <= r[MOST_SPREAD]);
+}
+
+static inline int watch(double *r, const Operation *op)
+{
+    const int used = (int)r[DEGREE];
+    const double error = r[ERROR0 + used];
+#pragma GCC unroll 4
+    for (int d = 0; d < 4; d++) r[WORST0 + d] = greater(r[WORST0 + d], r[ERROR0 + d]);
+    if (!op->number[0] || 2 * lesser(lesser(r[ERROR0], r[ERROR1]), r[ERROR2]) >= error) return GO;
+    for (int d = 0; d < used; d++)
+        if (2 * r[ERROR0 + d] < error) return STOP;
+    return GO;
+}

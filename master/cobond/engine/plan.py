@@ -1,0 +1,366 @@
+"""A run as data: flat operations on a Memory, which the kernel or the interpreter executes.
+
+Operations do arithmetic and call FMUs. They decide nothing: where a decision is due, the
+operation stops, and the engine returns its index. `engine/kernel.h` lists them in this order,
+and reads their fields by position.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias, get_args
+
+from cobond.system.sources import Formula, Table
+
+Indices: TypeAlias = tuple[int, ...]
+
+TYPES = (
+    *("Float64", "Float32", "Int8", "UInt8", "Int16", "UInt16"),
+    *("Int32", "UInt32", "Int64", "UInt64", "Boolean"),
+)
+
+
+WHOLE, FIRST_PART, LAST_PART = range(3)
+LOOKS = 16
+TAIL = 0.0625
+"""The share of a split step that its last part has."""
+
+
+class Get(NamedTuple):
+    member: int
+    type: int
+    buffer: int
+    references: Indices
+    slots: Indices
+
+
+class Set(NamedTuple):
+    member: int
+    type: int
+    buffer: int
+    references: Indices
+    slots: Indices
+
+
+class SetSlopes(NamedTuple):
+    """Pass up to three derivatives of each slot's curve: to parameters, or as FMI 2 offers."""
+
+    member: int
+    as_parameters: int
+    references: Indices
+    slots: Indices
+    orders: Indices
+
+
+class DoStep(NamedTuple):
+    """Stops unless the member simply arrived."""
+
+    member: int
+    part: int = WHOLE
+
+    def span(self, time: float, step: float) -> tuple[float, float]:
+        """The start and the length of this part of a step."""
+        if self.part == WHOLE:
+            return time, step
+        head = step - TAIL * step
+        return (time, head) if self.part == FIRST_PART else (time + head, step - head)
+
+
+class Save(NamedTuple):
+    member: int
+
+
+class Restore(NamedTuple):
+    member: int
+
+
+class EnterEventMode(NamedTuple):
+    member: int
+
+
+class LeaveEventMode(NamedTuple):
+    """Update the discrete states and enter Step Mode. Stops in Event Mode if there is more."""
+
+    member: int
+
+
+class Correct(NamedTuple):
+    """VALUE = RAW + the directional derivative along the inputs' VALUE - TAKEN."""
+
+    member: int
+    output_references: Indices
+    outputs: Indices
+    input_references: Indices
+    inputs: Indices
+
+
+class Linear(NamedTuple):
+    """target = offset + sum(gain * source), in `planes` planes. Only the first has the offset."""
+
+    source_buffer: int
+    target_buffer: int
+    buffers: int
+    targets: Indices
+    ends: Indices
+    """Where each target's terms end among the sources. Empty if each has just one."""
+    sources: Indices
+    weights: tuple[float, ...]
+    """A gain for each source, then an offset for each target."""
+
+
+class Copy(NamedTuple):
+    source_buffer: int
+    target_buffer: int
+    slots: Indices
+
+
+class Predict(NamedTuple):
+    """Curves that continue the history, for the first so many slots."""
+
+    continuous: int
+
+
+class Hold(NamedTuple):
+    """Curves that keep the last accepted value."""
+
+    slots: Indices
+
+
+class Interpolate(NamedTuple):
+    """Curves through VALUE at END and the history."""
+
+    least_degree: int
+    slots: Indices
+
+
+class Final(NamedTuple):
+    """TAKEN = each curve's value at END."""
+
+    slots: Indices
+
+
+class Head(NamedTuple):
+    """RAW = the constant that gives each curve's mean, if TAKEN follows it for the TAIL."""
+
+    slots: Indices
+
+
+class Accumulate(NamedTuple):
+    """Add each curve's integral over the step to INTEGRAL."""
+
+    slots: Indices
+
+
+class Source(NamedTuple):
+    """A formula's or table's value at END. Stops if it is not finite."""
+
+    source: int
+    slot: int
+
+
+class SourceCurve(NamedTuple):
+    """The polynomial through a formula or table, at the step's Lobatto points.
+
+    Stops if it is not finite.
+    """
+
+    source: int
+    slot: int
+    degree: int
+
+
+class Line(NamedTuple):
+    """Value and curve of signals whose members are not stepping."""
+
+    slots: Indices
+
+
+class Estimate(NamedTuple):
+    """The error of each degree, and MISS. Stops if a signal is not finite."""
+
+    signals: int
+
+
+class Track(NamedTuple):
+    """Keep SWING, in place of an estimate that nothing needs at once. Stops likewise."""
+
+    signals: int
+
+
+class Spread(NamedTuple):
+    """SPREAD, from these signals."""
+
+    slots: Indices
+
+
+class Commit(NamedTuple):
+    """Accept the step: add VALUE to the history, and move TIME to END."""
+
+    signals: int
+    continuous: int
+    keeps_history: int
+
+
+class Power(NamedTuple):
+    """Integrate a port's power over the accepted step, and its size, into INTEGRAL.
+
+    The power is the input as it was delivered, times the output. A slot of -1 stands for one.
+    """
+
+    input: int
+    is_constant: int
+    output: int
+    meters: Indices
+
+
+class Rows(NamedTuple):
+    """Write the rows that are due. Stops when the buffer is full, to be run again."""
+
+    continuous: int
+    slots: Indices
+
+
+class Condition(NamedTuple):
+    """Stops if the formula is true of these slots at any of LOOKS points of the accepted step.
+
+    The kernel puts their values in SWING, which a plan with a history has no other use for.
+    """
+
+    source: int
+    continuous: int
+    slots: Indices
+
+
+class Next(NamedTuple):
+    """Put END on the next point of the fixed grid."""
+
+
+class Ahead(NamedTuple):
+    """Put END one BATCH_STEP on. Stops instead if that comes too near BATCH_UNTIL."""
+
+
+class Guard(NamedTuple):
+    """Stops if the error or SPREAD is out of its bounds, so that Python judges the step."""
+
+    compares: int
+    """Also stop if another degree did better."""
+
+
+class Watch(NamedTuple):
+    """Gather WORST."""
+
+    compares: int
+    """Stop if a lower degree did twice as well, as it does when a run turns unstable."""
+
+
+class Alarm(NamedTuple):
+    """Stops if the member has published the time of an event in this slot."""
+
+    member: int
+    slot: int
+
+
+class Fork(NamedTuple):
+    """Stops if FORK is set, so that Python runs the stage that follows."""
+
+    stage: int
+
+
+class Solve(NamedTuple):
+    """Always stops, so that Python solves an algebraic loop."""
+
+    loop: int
+
+
+class Relay(NamedTuple):
+    """Always stops, so that Python passes on strings and binaries, which no slot can hold."""
+
+
+Operation: TypeAlias = (
+    Get
+    | Set
+    | SetSlopes
+    | DoStep
+    | Save
+    | Restore
+    | EnterEventMode
+    | LeaveEventMode
+    | Correct
+    | Linear
+    | Copy
+    | Predict
+    | Hold
+    | Interpolate
+    | Final
+    | Head
+    | Accumulate
+    | Source
+    | SourceCurve
+    | Line
+    | Estimate
+    | Track
+    | Spread
+    | Commit
+    | Power
+    | Rows
+    | Condition
+    | Next
+    | Ahead
+    | Guard
+    | Watch
+    | Alarm
+    | Fork
+    | Solve
+    | Relay
+)
+KINDS: tuple[type, ...] = get_args(Operation)
+
+
+def member_of(op: Operation) -> int | None:
+    """The member that an operation concerns, if any."""
+    return getattr(op, "member", None)
+
+
+NO_EVENT = -1e307
+"""A published event time below this means that there was none."""
+
+
+class Program(NamedTuple):
+    """The operations from `first` up to, but not including, `last`."""
+
+    first: int
+    last: int
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Outputs that depend on each other. `evaluate` computes them anew from their VALUE."""
+
+    slots: Indices
+    evaluate: Program
+
+
+@dataclass(frozen=True)
+class Plan:
+    operations: tuple[Operation, ...]
+    sources: tuple[Formula | Table, ...]
+    loops: tuple[Loop, ...]
+    stages: tuple[tuple[tuple[int, Program], ...], ...]
+    """For each Fork, the members that follow it, each with its own operations."""
+    start: Program
+    """Settle every signal in Initialization Mode."""
+    read: Program
+    """Read every signal after initialisation."""
+    settle: Program
+    """Settle every signal at an event."""
+    restore: Program
+    attempt: Program
+    """Try a step with predicted inputs."""
+    saved_attempt: Program
+    """The same, after saving every member's state."""
+    iterate: Program
+    """Try a step with inputs that end on VALUE."""
+    commit: Program
+    rows: Program
+    batch: Program
+    """A whole step that can be repeated: from Next to Watch, or from Ahead through Guard."""

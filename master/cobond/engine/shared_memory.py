@@ -1,0 +1,105 @@
+"""What a run keeps where a crash cannot take it: its memory, its log, and what it is doing."""
+
+from __future__ import annotations
+
+import json
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cobond.engine.memory import Buffer, Memory, Register, cells_needed
+from cobond.importer.instances.base import WARNING
+
+_BUFFERED_CELLS = 1 << 16
+_LOG_BYTES = 1 << 14
+_NOTE_BYTES = 1 << 10
+_SHOWN_LINES = 12
+_MOST_WARNINGS = 10
+
+
+class Remains(NamedTuple):
+    """What a run left on its board."""
+
+    member: str
+    call: str
+    time: float | None
+    steps: int
+    rows: NDArray[np.float64] | None
+
+
+class SharedMemory:
+    """Given a folder, it lives in mapped files there, which another process can read."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
+        self._text = self._map("text", _NOTE_BYTES + _LOG_BYTES)
+        self.warnings: list[str] = []
+
+    def _map(self, name: str, size: int) -> mmap.mmap:
+        if self._folder is None:
+            return mmap.mmap(-1, size)
+        with (self._folder / name).open("a+b") as file:
+            # Written out, not left sparse, or a full disk would show as a crash.
+            file.write(bytes(size - file.tell()))
+            file.flush()
+            return mmap.mmap(file.fileno(), size)
+
+    def memory(self, members: int, slots: int, columns: int) -> Memory:
+        count, width = cells_needed(members, slots), columns + 1
+        height = max(_BUFFERED_CELLS // width, 16)
+        numbers = np.frombuffer(self._map("numbers", 8 * (count + height * width)))
+        return Memory(numbers[:count], numbers[count:].reshape(height, width), members, slots)
+
+    def reopened(self, members: int) -> Memory | None:
+        """The memory that another board keeps in this folder, once that is published."""
+        if self._folder is None or not (self._folder / "layout").is_file():
+            return None
+        layout = json.loads((self._folder / "layout").read_text())
+        slots = (layout["cells"] - cells_needed(members, 0)) // len(Buffer)
+        return self.memory(members, slots, layout["width"] - 1)
+
+    def publish(self, memory: Memory, calls: Sequence[tuple[str, str] | None]) -> None:
+        """Say how to read the memory, and which member and call each operation stands for."""
+        if self._folder is not None:
+            layout = {"cells": len(memory.cells), "width": memory.rows.shape[1], "calls": calls}
+            (self._folder / "layout.part").write_text(json.dumps(layout))
+            (self._folder / "layout.part").rename(self._folder / "layout")
+
+    def note(self, member: str, call: str) -> None:
+        """Name a call that is made outside the plan."""
+        text = f"{call}\n{member}".encode()[: _NOTE_BYTES - 1] + b"\0"
+        self._text[: len(text)] = text
+
+    def log(self, member: str, status: int, message: str) -> None:
+        line = f"{member}: {message}\n".encode(errors="replace")[-_LOG_BYTES:]
+        self._text.move(_NOTE_BYTES, _NOTE_BYTES + len(line), _LOG_BYTES - len(line))
+        self._text[-len(line) :] = line
+        warning = f"{member} warns: {message}"
+        if status == WARNING and len(self.warnings) < _MOST_WARNINGS:
+            self.warnings += [warning] * (warning not in self.warnings)
+
+    def last_lines(self, member: str) -> str:
+        """The end of the log, from this member's last few messages on, ready to be appended."""
+        lines = self._text[_NOTE_BYTES:].lstrip(b"\0").decode(errors="replace").splitlines()
+        marks = tuple(f"{name}: " for name in member.split(" or "))
+        own = [number for number, line in enumerate(lines) if line.startswith(marks)]
+        shown = lines[own[-_SHOWN_LINES:][0] :][-4 * _SHOWN_LINES :] if own else []
+        return "".join(["\nIts last log lines:"] * bool(shown) + [f"\n  {line}" for line in shown])
+
+    def remains(self) -> Remains:
+        note = self._text[:_NOTE_BYTES].partition(b"\0")[0].decode(errors="replace")
+        call, _, member = note.partition("\n")
+        if self._folder is None or not (self._folder / "layout").is_file():
+            return Remains(member, call, None, 0, None)
+        layout = json.loads((self._folder / "layout").read_text())
+        numbers = np.fromfile(self._folder / "numbers")
+        # A note is the more exact: model exchange makes many calls for one operation.
+        if numbers[Register.CALL] >= 0 and not call:
+            member, call = layout["calls"][int(numbers[Register.CALL])] or ("", "")
+        rows = numbers[layout["cells"] :].reshape(-1, layout["width"])
+        time, steps = float(numbers[Register.TIME]), int(numbers[Register.STEPS])
+        return Remains(member, call, time, steps, rows[: int(numbers[Register.PENDING])])

@@ -1,0 +1,177 @@
+"""One running FMU, behind the same calls whatever its FMI version and interface."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from cobond.errors import SimulationError
+from cobond.importer.description import Description, Interface, Value, Variable
+
+OK, WARNING, DISCARD, ERROR, FATAL = range(5)
+INTEGER_LIMIT = 1 << 53
+
+
+class CallFailed(Exception):
+    """An FMI call returned a bad status."""
+
+    def __init__(self, instance: Instance, function: str, status: int) -> None:
+        super().__init__(instance.name, function, status)
+        self.instance, self.function, self.status = instance, function, status
+        instance.status = max(instance.status, status)
+
+
+def as_signal(name: str, value: float | int) -> float:
+    """Signals are doubles, which would round a larger integer without a word."""
+    if isinstance(value, int) and abs(value) >= INTEGER_LIMIT:
+        raise SimulationError(
+            f"{name} is {value}, and signals carry whole numbers exactly only below 2^53 in size. "
+            "Neither record nor connect it: experiment.record chooses what is recorded."
+        )
+    return float(value)
+
+
+class StepResult(NamedTuple):
+    discarded: bool
+    event: bool
+    terminate: bool
+    reached: float
+
+
+class Update(NamedTuple):
+    """What one round of an event's iteration gave."""
+
+    again: bool
+    terminate: bool
+    changed: bool
+    next_time: float = math.inf
+
+
+@dataclass(frozen=True)
+class InstanceOptions:
+    """What the master asks of an instance when it makes it."""
+
+    event_mode: bool = False
+    curved: tuple[int, ...] = ()
+    """The value references of the inputs that are set during steps."""
+    curves: Callable[[float], Sequence[float]] | None = None
+    """Their values at a time."""
+    callback: tuple[int, int] | None = None
+    """The addresses of a C function that sets them instead, and of its first argument."""
+
+
+class Logger(Protocol):
+    """Is told what an instance does, so that a crash can be explained."""
+
+    def note(self, member: str, call: str) -> None: ...
+
+    def log(self, member: str, status: int, message: str) -> None: ...
+
+
+class Instance(ABC):
+    """Types go by their FMI 3 names, and calls that fail raise CallFailed."""
+
+    in_kernel = False
+    """C code may call it directly."""
+    handle: Any = None
+    """FMPy's object for it."""
+
+    def __init__(
+        self, name: str, fmu: Description, interface: Interface, options: InstanceOptions
+    ) -> None:
+        self.name, self.fmu, self.interface, self.options = name, fmu, interface, options
+        self.status = OK
+        self.has_logged_error = False
+        self.saved = ctypes.c_void_p()
+
+    @property
+    def is_sound(self) -> bool:
+        return self.status < ERROR
+
+    def address(self, function: str) -> int | None:
+        """Where a function lies in memory, for the kernel."""
+        found = self.handle._functions.get(function)
+        return found and ctypes.cast(found, ctypes.c_void_p).value
+
+    def write(self, variable: Variable, value: Value) -> None:
+        values = value if isinstance(value, tuple) else (value,)
+        # ctypes would wrap it round without a word.
+        if misfits := [each for each in values if not variable.holds(each)]:
+            raise SimulationError(
+                f"{self.name}.{variable.name} = {misfits[0]!r} does not fit its type, "
+                f"{variable.type}. Limit or scale what feeds it."
+            )
+        self.set(variable.type, [variable.reference], values)
+
+    def save(self) -> None:
+        """Keep the state for `restore`, in place of the one kept before."""
+        self.forget(self.saved)
+        self.saved.value = self.capture().value
+
+    def restore(self) -> None:
+        self.resume(self.saved)
+
+    @abstractmethod
+    def instantiate(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def configure(self, values: Sequence[tuple[Variable, Value]]) -> None:
+        """Set structural parameters."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None: ...
+
+    @abstractmethod
+    def exit_initialization(self) -> None:
+        """Afterwards it is in Event Mode if that was wished, else ready to step."""
+
+    @abstractmethod
+    def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None: ...
+
+    @abstractmethod
+    def do_step(self, time: float, step: float) -> StepResult: ...
+
+    def ended_at(self) -> float | None:
+        """After a discarded step: the time at which it chose to end the run, if it did."""
+        return None
+
+    # The rest is called only where the description offers it.
+
+    def capture(self) -> ctypes.c_void_p:
+        raise NotImplementedError
+
+    def resume(self, state: ctypes.c_void_p) -> None:
+        raise NotImplementedError
+
+    def forget(self, state: ctypes.c_void_p) -> None:
+        """Free a state, if there is one, and null the pointer."""
+        state.value = None
+
+    def set_input_derivatives(
+        self, references: Sequence[int], orders: Sequence[int], values: Sequence[float]
+    ) -> None:
+        raise NotImplementedError
+
+    def directional_derivative(
+        self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int
+    ) -> Sequence[float]:
+        raise NotImplementedError
+
+    def enter_event_mode(self) -> None:
+        raise NotImplementedError
+
+    def update_discrete_states(self) -> Update:
+        raise NotImplementedError
+
+    def enter_step_mode(self) -> None:
+        raise NotImplementedError

@@ -1,0 +1,60 @@
+"""Making and initialising the instance that suits an FMU."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from cobond.importer.description import Description, Interface, Value
+from cobond.importer.instances.base import Instance, InstanceOptions, Logger
+from cobond.importer.instances.loaded import Loaded
+
+
+def make_instance(
+    name: str,
+    fmu: Description,
+    interface: Interface,
+    options: InstanceOptions,
+    logger: Logger,
+) -> Instance:
+    """Load its library. It is not yet instantiated."""
+    if interface is fmu.model_exchange:
+        from cobond.importer.instances.exchange import EQUATIONS
+        from cobond.importer.instances.exchange_solver import Solved
+
+        return Solved(EQUATIONS[fmu.fmi](name, fmu, interface, options, logger))
+    kind: type[Loaded]
+    if fmu.fmi == 3:
+        from cobond.importer.instances.fmi3 import Fmi3Slave
+
+        kind = Fmi3Slave
+    else:
+        from cobond.importer.instances.fmi2 import Fmi1Slave, Fmi2Slave
+
+        kind = Fmi2Slave if fmu.fmi == 2 else Fmi1Slave
+    return kind(name, fmu, interface, options, logger)
+
+
+def prepare(
+    instance: Instance,
+    values: Mapping[str, Value],
+    start: float,
+    stop: float,
+    tolerance: float | None,
+) -> None:
+    """Instantiate it, give it its values, and bring it into Initialization Mode."""
+    fmu = instance.fmu
+    dropped = ((fmu.extensions.tolerance, tolerance), (fmu.extensions.start_time, start))
+    values = {**values, **{name: value for name, value in dropped if name and value is not None}}
+    given = [(fmu.variables[name], value) for name, value in values.items()]
+    instance.instantiate()
+    if structural := [pair for pair in given if pair[0].causality == "structuralParameter"]:
+        instance.configure(structural)
+    # FMI 2 takes inputs only once it is initialising, and FMI 1 has no such mode.
+    late = "input" if fmu.fmi == 2 else None
+    for variable, value in given:
+        if variable.causality not in ("structuralParameter", late):
+            instance.write(variable, value)
+    instance.enter_initialization(start, stop, tolerance)
+    for variable, value in given:
+        if variable.causality == late:
+            instance.write(variable, value)

@@ -1,0 +1,164 @@
+"""Instances of FMI 2 and of FMI 1, which share their types and their logger."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import fmpy
+from fmpy import fmi1, fmi2
+
+from cobond.importer.instances.base import DISCARD, CallFailed, StepResult
+from cobond.importer.instances.loaded import Loaded, decoded, encoded
+
+_NAMES = {"Float64": "Real", "Int32": "Integer", "Enumeration": "Integer"}
+
+_listening: WeakValueDictionary[bytes, Loaded] = WeakValueDictionary()
+
+
+def _on_log(_: int, name: bytes, status: int, category: bytes, message: bytes) -> None:
+    # Some FMUs give their model's name, or none, in place of the instance's.
+    instance = _listening.get(name) or next(iter(_listening.values()), None)
+    if instance:
+        instance.log(status, message if name in _listening else b"(%r) %s" % (name, message))
+
+
+@functools.cache
+def _python_logger() -> Any:
+    return fmi2.fmi2CallbackLoggerTYPE(_on_log)
+
+
+def callbacks(version: int) -> Any:
+    """ctypes cannot take printf's arguments, so FMPy's proxy formats them: one for the process."""
+    from fmpy.logging import addLoggerProxy
+
+    functions = fmi2.fmi2CallbackFunctions() if version == 2 else fmi1.fmi1CallbackFunctions()
+    types = dict(functions._fields_)
+    functions.logger = ctypes.cast(_python_logger(), types["logger"])
+    functions.allocateMemory = ctypes.cast(fmpy.calloc, types["allocateMemory"])
+    functions.freeMemory = ctypes.cast(fmpy.free, types["freeMemory"])
+    addLoggerProxy(ctypes.byref(functions))
+    return functions
+
+
+class OldInstance(Loaded):
+    def instantiate(self) -> None:
+        _listening[self.name.encode()] = self
+        self._callbacks = callbacks(self.fmu.fmi)
+        super().instantiate()
+
+    def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]:
+        values: Sequence[Any] = getattr(self.handle, f"get{_NAMES.get(kind, kind)}")(references)
+        if kind == "Boolean":
+            return [value not in (0, b"\0") for value in values]
+        if kind == "String":
+            return list(map(decoded, values))
+        return values
+
+    def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None:
+        if kind == "String":
+            setter = getattr(self.handle, f"fmi{self.fmu.fmi}SetString")
+            setter(*self.addressed(references), encoded(values))
+        elif kind == "Boolean" and self.fmu.fmi == 1:
+            # FMPy's own setter takes only one at a time.
+            flags = ctypes.create_string_buffer(bytes(map(bool, values)))
+            self.handle.fmi1SetBoolean(*self.addressed(references), flags)
+        else:
+            getattr(self.handle, f"set{_NAMES.get(kind, kind)}")(references, values)
+
+    def do_step(self, time: float, step: float) -> StepResult:
+        try:
+            self.handle.doStep(time, step)
+        except CallFailed as failure:
+            if failure.status != DISCARD:
+                raise
+            return StepResult(True, False, False, time)
+        return StepResult(False, False, False, time + step)
+
+
+class Fmi2Instance(OldInstance):
+    """What co-simulation and model exchange have in common."""
+
+    def _instantiate(self) -> int | None:
+        resources = self.fmu.folder / "resources"
+        # pythonfmu decodes only the spaces of a URI.
+        is_raw = self.fmu.is_python and os.name == "posix"
+        address: int | None = self.handle.fmi2Instantiate(
+            self.name.encode(),
+            self.interface is self.fmu.co_simulation,
+            self.fmu.token.encode(),
+            os.fsencode(f"file://{resources}" if is_raw else resources.as_uri()),
+            ctypes.byref(self._callbacks),
+            False,
+            self.fmu.is_python,  # pythonfmu logs not even its errors otherwise.
+        )
+        return address
+
+    def _free(self) -> None:
+        self.handle.fmi2FreeInstance(self.handle.component)
+
+    def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
+        self.handle.setupExperiment(tolerance, start, stop)
+        self.handle.enterInitializationMode()
+
+    def exit_initialization(self) -> None:
+        self.handle.exitInitializationMode()
+        self.is_running = True
+
+    def capture(self) -> ctypes.c_void_p:
+        state: ctypes.c_void_p = self.handle.getFMUstate()
+        return state
+
+    def resume(self, state: ctypes.c_void_p) -> None:
+        self.handle.setFMUstate(state)
+
+    def forget(self, state: ctypes.c_void_p) -> None:
+        if state:
+            self.handle.freeFMUstate(state)
+            state.value = None
+
+    def directional_derivative(
+        self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int
+    ) -> Sequence[float]:
+        values: list[float] = self.handle.getDirectionalDerivative(unknowns, knowns, seed)
+        return values
+
+
+class Fmi2Slave(Fmi2Instance):
+    in_kernel = True
+
+    def set_input_derivatives(
+        self, references: Sequence[int], orders: Sequence[int], values: Sequence[float]
+    ) -> None:
+        self.handle.setRealInputDerivatives(references, orders, values)
+
+    def ended_at(self) -> float | None:
+        try:
+            if self.handle.getBooleanStatus(fmi2.fmi2Terminated):
+                return float(self.handle.getRealStatus(fmi2.fmi2LastSuccessfulTime))
+        except CallFailed as failure:
+            if failure.status != DISCARD:
+                raise
+        return None
+
+
+class Fmi1Slave(OldInstance):
+    def _instantiate(self) -> int | None:
+        self.handle.instantiate(functions=self._callbacks)
+        address: int | None = self.handle.component
+        return address
+
+    def _free(self) -> None:
+        self.handle.fmi1FreeSlaveInstance(self.handle.component)
+
+    def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
+        # FMI 1 initialises in one call, and has no outputs before it.
+        self.handle.initialize(start, stop)
+        self.is_running = True
+
+    def exit_initialization(self) -> None:
+        pass

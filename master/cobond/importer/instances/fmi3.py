@@ -1,0 +1,140 @@
+"""Instances of FMI 3."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from fmpy import fmi3
+
+from cobond.importer.description import Value, Variable
+from cobond.importer.instances.base import DISCARD, CallFailed, StepResult, Update
+from cobond.importer.instances.loaded import Loaded, decoded, encoded
+
+_STORED_AS = {"Enumeration": "Int64"}
+
+
+class Fmi3Instance(Loaded):
+    """What co-simulation and model exchange have in common."""
+
+    def _identity(self) -> tuple[bytes, bytes, bytes]:
+        resources = os.fsencode(self.fmu.folder / "resources") + os.sep.encode()
+        return self.name.encode(), self.fmu.token.encode(), resources
+
+    def _logger(self) -> Any:
+        self._on_log = fmi3.fmi3LogMessageCallback(
+            lambda _, status, category, message: self.log(status, message)
+        )
+        return self._on_log
+
+    def _free(self) -> None:
+        self.handle.fmi3FreeInstance(self.handle.component)
+
+    def configure(self, values: Sequence[tuple[Variable, Value]]) -> None:
+        self.handle.enterConfigurationMode()
+        for variable, value in values:
+            self.write(variable, value)
+            self._structure[variable.name] = value
+        self.handle.exitConfigurationMode()
+
+    def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
+        self.handle.enterInitializationMode(tolerance, start, stop)
+
+    def exit_initialization(self) -> None:
+        self.handle.exitInitializationMode()
+        self.is_running = True
+
+    def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]:
+        if kind == "String":
+            texts = (ctypes.c_char_p * count)()
+            self.handle.fmi3GetString(*self.addressed(references), texts, count)
+            return list(map(decoded, texts))
+        getter = getattr(self.handle, f"get{_STORED_AS.get(kind, kind)}")
+        values: Sequence[Any] = getter(references, count)
+        return [value or b"" for value in values] if kind == "Binary" else values
+
+    def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None:
+        if kind == "String":
+            self.handle.fmi3SetString(*self.addressed(references), encoded(values), len(values))
+        else:
+            getattr(self.handle, f"set{_STORED_AS.get(kind, kind)}")(references, values)
+
+    def capture(self) -> ctypes.c_void_p:
+        state: ctypes.c_void_p = self.handle.getFMUState()
+        return state
+
+    def resume(self, state: ctypes.c_void_p) -> None:
+        self.handle.setFMUState(state)
+
+    def forget(self, state: ctypes.c_void_p) -> None:
+        if state:
+            self.handle.freeFMUState(state)
+            state.value = None
+
+    def directional_derivative(
+        self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int
+    ) -> Sequence[float]:
+        values: list[float] = self.handle.getDirectionalDerivative(unknowns, knowns, seed, count)
+        return values
+
+    def enter_event_mode(self) -> None:
+        self.handle.enterEventMode()
+
+    def update_discrete_states(self) -> Update:
+        again, terminate, _, changed, is_timed, next_time = self.handle.updateDiscreteStates()
+        return Update(again, terminate, changed, next_time if is_timed else math.inf)
+
+
+class Fmi3Slave(Fmi3Instance):
+    in_kernel = True
+
+    def _instantiate(self) -> int | None:
+        options = self.options
+        callback, environment = options.callback or (self._set_curves, None)
+        self._on_update = fmi3.fmi3IntermediateUpdateCallback(callback if options.curved else 0)
+        self._failure: CallFailed | None = None
+        address: int | None = self.handle.fmi3InstantiateCoSimulation(
+            *self._identity(),
+            False,
+            False,
+            options.event_mode,
+            options.event_mode,
+            (ctypes.c_uint32 * len(options.curved))(*options.curved) if options.curved else None,
+            len(options.curved),
+            environment,
+            self._logger(),
+            self._on_update,
+        )
+        return address
+
+    def _set_curves(self, _: int, time: float, is_asked: bool, *rest: Any) -> None:
+        if early_return_requested := rest[3]:
+            early_return_requested[0] = False
+        if is_asked and self.options.curves:
+            try:
+                self.set("Float64", self.options.curved, self.options.curves(time))
+            except CallFailed as failure:
+                # An exception cannot pass through the FMU's own code.
+                self._failure = failure
+
+    def do_step(self, time: float, step: float) -> StepResult:
+        event, terminate, early = ctypes.c_bool(), ctypes.c_bool(), ctypes.c_bool()
+        reached = ctypes.c_double()
+        outputs = (*map(ctypes.byref, (event, terminate, early)), ctypes.byref(reached))
+        try:
+            self.handle.fmi3DoStep(self.handle.component, time, step, True, *outputs)
+        except CallFailed as failure:
+            if failure.status != DISCARD:
+                raise
+            return StepResult(True, False, terminate.value, time)
+        if self._failure:
+            raise self._failure
+        return StepResult(
+            False, event.value, terminate.value, reached.value if early else time + step
+        )
+
+    def enter_step_mode(self) -> None:
+        self.handle.enterStepMode()

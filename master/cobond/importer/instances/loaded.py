@@ -1,0 +1,114 @@
+"""An instance that lives in an FMU's own library."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
+from typing import Any
+
+from cobond.importer.description import Description, Interface, Variable
+from cobond.importer.instances.base import (
+    ERROR,
+    FATAL,
+    WARNING,
+    CallFailed,
+    Instance,
+    InstanceOptions,
+    Logger,
+)
+from cobond.importer.loading import is_foreign_python, load, own_modules
+
+
+def decoded(text: bytes | None) -> str:
+    """Text that is not the UTF-8 that it should be still reaches another FMU unchanged."""
+    return (text or b"").decode(errors="surrogateescape")
+
+
+def encoded(texts: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
+    return (ctypes.c_char_p * len(texts))(*(t.encode(errors="surrogateescape") for t in texts))
+
+
+class Loaded(Instance):
+    def __init__(
+        self,
+        name: str,
+        fmu: Description,
+        interface: Interface,
+        options: InstanceOptions,
+        logger: Logger,
+    ) -> None:
+        super().__init__(name, fmu, interface, options)
+        self._log_to = logger
+        self.is_running = False
+        self._structure: dict[str, Any] = {}
+        """The structural parameters that have been set."""
+        self._cleanup = ExitStack()
+        logger.note(name, "the loading of its library")
+        self.handle = load(fmu, interface, self._cleanup)
+        self.handle.instanceName = name
+        self.handle._call = self._checked(self.handle._functions)
+
+    def _checked(self, functions: dict[str, Any]) -> Callable[..., Any]:
+        def call(name: str, *arguments: Any) -> Any:
+            function = functions[name]
+            self._log_to.note(self.name, name)
+            result = function(*arguments)
+            self._log_to.note("", "")
+            if function.restype is ctypes.c_int and result > WARNING:
+                raise CallFailed(self, name, result)
+            return result
+
+        return call
+
+    def log(self, status: int, message: bytes | None) -> None:
+        self.has_logged_error |= status >= ERROR
+        self._log_to.log(self.name, status, (message or b"").decode(errors="replace").rstrip())
+
+    def instantiate(self) -> None:
+        with own_modules(self.fmu) if is_foreign_python(self.fmu) else nullcontext():
+            self.handle.component = self._instantiate()
+        if not self.handle.component:
+            raise CallFailed(self, f"fmi{self.fmu.fmi}Instantiate", ERROR)
+        # Many FMUs say why they fail only when asked to. Those in Python are asked already.
+        if (categories := self.fmu.error_categories) and not self.fmu.is_python:
+            ask = self.handle._functions[f"fmi{self.fmu.fmi}SetDebugLogging"]
+            ask(self.handle.component, True, len(categories), encoded(categories))
+
+    def close(self) -> None:
+        with self._cleanup:
+            # After Fatal, the standard forbids even freeing it.
+            if self.status >= FATAL:
+                self._cleanup.pop_all()
+            elif self.handle.component:
+                try:
+                    if self.is_sound:
+                        self.forget(self.saved)
+                        if self.is_running:
+                            self.handle.terminate()
+                finally:
+                    if self.status < FATAL:
+                        self._free()
+                    self.handle.component = None
+
+    def addressed(self, references: Sequence[int]) -> tuple[Any, Any, int]:
+        """The first three arguments of a function that gets or sets variables."""
+        count = len(references)
+        return self.handle.component, (ctypes.c_uint32 * count)(*references), count
+
+    def size(self, variable: Variable) -> int:
+        """How many elements it has."""
+        variables = self.fmu.variables
+        sizes: list[Any] = [
+            each if isinstance(each, int) else self._structure.get(each, variables[each].start)
+            for each in variable.shape
+        ]
+        return int(math.prod(sizes))
+
+    @abstractmethod
+    def _instantiate(self) -> int | None: ...
+
+    @abstractmethod
+    def _free(self) -> None: ...

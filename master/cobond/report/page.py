@@ -1,0 +1,169 @@
+"""The report of a run: what it says, and the curves that it carries."""
+
+from __future__ import annotations
+
+import base64
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cobond.report import diagram
+from cobond.report.figures import MOST_POINTS, thinned
+from cobond.report.mechanisms import mechanisms
+from cobond.report.templates import fill
+from cobond.results.result import Result
+from cobond.results.rows import Array
+from cobond.results.wording import duration, effort
+from cobond.scenario.files import examples
+
+if TYPE_CHECKING:
+    from cobond.analysis.verification.comparison import Comparison
+
+MOST_CHARTS = 200
+MOST_TABLE_ROWS = 200
+_POINTS_IN_ALL = 300_000
+"""At 22 bytes a point, beside Plotly's 5 MB, this keeps a page under 15 MB."""
+_PROMISE = 10
+"""A run's error is meant to stay within this many times its tolerance."""
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    tone: str
+    headline: str
+    detail: str
+
+
+def _verdict(result: Result, comparison: Comparison | None) -> _Verdict:
+    outcome, tolerance = result.outcome, result.system.settings.tolerance
+    if result.status != "done":
+        verb = "failed" if result.status == "failed" else "was interrupted"
+        return _Verdict("bad", f"The run {verb} at {outcome.time:g} s", outcome.message)
+    failed = [check for check in result.checks if check.passed is False]
+    if failed:
+        headline = f"{len(failed)} of {len(result.checks)} checks failed"
+        return _Verdict("bad", headline, f"{failed[0]}.")
+    passed = sum(check.passed is True for check in result.checks)
+    checks = {0: "", 1: "Its check passed. "}.get(passed, f"All {passed} checks passed. ")
+    if comparison is None:
+        detail = f"{checks}The error was not measured: cobond compare measures it."
+        return _Verdict("good" if passed else "plain", "The run finished", detail)
+    from cobond.analysis.reference.kinds import MEANINGS
+
+    detail = (
+        f"{checks}The worst signal is {comparison.worst}. The reference is "
+        f"{MEANINGS[comparison.reference]}."
+    )
+    what = {"refined": "Estimated error", "measured": "Deviation"}.get(
+        comparison.reference, "Error"
+    )
+    headline = f"{what} {comparison.error:.1e}"
+    if tolerance is None or comparison.reference == "measured":
+        return _Verdict("good" if passed else "plain", headline, detail)
+    ratio = comparison.error / tolerance
+    if ratio <= 1:
+        return _Verdict("good", f"{headline}, within the tolerance of {tolerance:g}", detail)
+    tone = "plain" if ratio <= _PROMISE else "warn"
+    return _Verdict(tone, f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail)
+
+
+def _curve(times: Array, values: Array, most: int) -> list[str]:
+    return [
+        base64.b64encode(part.astype("<f8").tobytes()).decode()
+        for part in thinned(times, values, most)
+    ]
+
+
+def _charts(result: Result, comparison: Comparison | None) -> list[dict[str, Any]]:
+    deviations = comparison.deviations if comparison else {}
+    columns = list(result.columns) if len(result.time) else []
+    if len(columns) > MOST_CHARTS:
+        errors = comparison.errors if comparison else {}
+        columns = sorted(columns, key=lambda c: -errors.get(c.name, -1))[:MOST_CHARTS]
+    most = min(MOST_POINTS, _POINTS_IN_ALL // max(1, len(columns) * (3 if comparison else 1)))
+    charts = []
+    for column in columns:
+        values = result[column.name]
+        curves = {"value": _curve(result.time, values, most)}
+        if comparison and column.name in deviations:
+            expected = comparison.expected[column.name]
+            curves["reference"] = _curve(result.time, expected, most)
+            curves["error"] = _curve(result.time, values - expected, most)
+        least, greatest = result.outcome.extremes.get(column.name) or (values.min(), values.max())
+        charts.append(
+            {
+                "column": column,
+                "curves": curves,
+                "deviation": deviations.get(column.name),
+                "final": values[-1],
+                "least": least,
+                "greatest": greatest,
+                "is_thinned": len(values) > most,
+            }
+        )
+    return charts
+
+
+def _costs(result: Result) -> list[tuple[str, str, float]]:
+    """Where the time went: a label, a duration and a share."""
+    inside = sorted(result.outcome.member_seconds.items(), key=lambda item: -item[1])
+    if len(inside) > 12:
+        inside[11:] = [(f"{len(inside) - 11} others", sum(spent for _, spent in inside[11:]))]
+    total = max(result.outcome.seconds, sum(spent for _, spent in inside))
+    inside.append(("master, and output", total - sum(spent for _, spent in inside)))
+    return [(name, duration(spent), spent / total if total else 0) for name, spent in inside]
+
+
+def _command(result: Result, comparison: Comparison | None) -> str | None:
+    if result.summary["scenario"] is None:
+        return None
+    path = Path(result.summary["scenario"])
+    words = ["cobond", "compare" if comparison else "run"]
+    words.append(path.stem if examples().get(path.stem) == path else path.name)
+    for name, value in result.summary["changes"].items():
+        text = value if isinstance(value, str) else json.dumps(value, default=str)
+        words += ["--set", f"{name}={text}"]
+    if any(member.recipe and member.fmu.is_python for member in result.system.members):
+        words += ["--backend", "python"]
+    if result.system.settings.engine != "kernel":
+        words += ["--engine", result.system.settings.engine]
+    if comparison and comparison.reference != "equations":
+        words += [
+            "--reference",
+            "FILE" if comparison.reference == "measured" else comparison.reference,
+        ]
+    return shlex.join(words)
+
+
+def render(result: Result, comparison: Comparison | None) -> bytes:
+    charts, moving = _charts(result, comparison), mechanisms(result)
+    steps = np.array(result.outcome.step_sizes, float).reshape(-1, 2)
+    data = {
+        "charts": [chart["curves"] for chart in charts],
+        "steps": _curve(steps[:, 0], steps[:, 1], MOST_POINTS),
+        "events": result.outcome.event_times[:200],
+        "span": [result.system.settings.start_time, result.outcome.time],
+        "mechanisms": moving,
+    }
+    return fill(
+        "run.html.jinja",
+        result=result,
+        summary=result.summary,
+        outcome=result.outcome,
+        comparison=comparison,
+        verdict=_verdict(result, comparison),
+        effort=effort(result),
+        seconds=duration(result.outcome.seconds),
+        drawing=diagram.diagram(result.system),
+        box=(diagram.WIDTH, diagram.HEIGHT),
+        charts=charts,
+        mechanisms=moving,
+        costs=_costs(result),
+        command=_command(result, comparison),
+        most=MOST_TABLE_ROWS,
+        data=data,
+    )

@@ -1,0 +1,211 @@
+"""A scenario's `[[checks]]`, held against a result."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cobond.errors import InputError
+from cobond.importer.description import Variable
+from cobond.messages import at
+from cobond.results.error import deviation, scale_of
+from cobond.results.result import Result, Signals
+from cobond.results.rows import Array
+from cobond.scenario import schema
+from cobond.scenario.definition import Scenario
+from cobond.scenario.names import Names
+from cobond.scenario.units import are_compatible, conversion, magnitude, seconds, split_quantity
+from cobond.system import System
+
+
+@dataclass(frozen=True)
+class Verdict:
+    signal: str
+    claim: str
+    passed: bool | None
+    """None where it needs a reference, and the run had none."""
+    finding: str
+    time: float | None = None
+    """When it first fails."""
+
+    def __str__(self) -> str:
+        return f"{self.claim}: {self.finding}"
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A signal's values in the unit that the check was written in."""
+
+    unit: str = ""
+    gain: float = 1.0
+    offset: float = 0.0
+
+    def value(self, number: float, digits: int = 10) -> str:
+        # Rounding at the offset's size must not leave "0 degC" as 5.7e-14.
+        shown = round(number * self.gain + self.offset, 10) if self.offset else number * self.gain
+        return f"{shown:.{digits}g}{self.unit}"
+
+    def span(self, number: float) -> str:
+        unit = " K" if self.unit in (" degC", " °C") else self.unit
+        return f"{number * self.gain:.4g}{unit}"
+
+
+def _wording(written: float | str, variable: Variable, own: str) -> Wording:
+    unit = split_quantity(written)[1]
+    if unit is None or variable.unit is None or not are_compatible(variable.unit, unit):
+        return Wording(own)
+    gain, offset = conversion(unit, variable.unit, difference=variable.difference)
+    return Wording(f" {unit.name}", 1 / gain, -offset / gain)
+
+
+@dataclass(frozen=True)
+class Check:
+    """Either bounds on a signal, or with `max_error` a bound on its error."""
+
+    signal: str
+    claim: str
+    unit: str = ""
+    low: float = -np.inf
+    high: float = np.inf
+    at: float | None = None
+    is_final: bool = False
+    max_error: float | None = None
+    wording: Wording = Wording()
+    is_held: bool = False
+    """The signal is discrete, so a curve through its rows would overshoot its jumps."""
+
+
+def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
+    named = names.one(check.signal)
+    variable = named.variable
+    name = next(column.name for column in system.columns if column.signal == named.signal)
+    unit = f" {variable.unit.name}" if variable.unit and variable.unit.name != "1" else ""
+
+    def number(value: float | str) -> float:
+        return magnitude(value, variable.unit, difference=variable.difference)
+
+    time = None if check.at is None else seconds(check.at)
+    if time is not None and not system.settings.start_time <= time:
+        raise InputError(f"at = {time:g} s lies before the start of the run.")
+    if (check.value is None) != (check.tolerance is None):
+        raise InputError("value and tolerance go together. Give both.")
+    when = "" if time is None else f" at {time:g} s"
+    found = []
+    if check.min is not None:
+        low, words = number(check.min), _wording(check.min, variable, unit)
+        claim = f"{name} >= {words.value(low)}{when}"
+        found.append(Check(name, claim, unit, low=low, at=time, wording=words))
+    if check.max is not None:
+        high, words = number(check.max), _wording(check.max, variable, unit)
+        claim = f"{name} <= {words.value(high)}{when}"
+        found.append(Check(name, claim, unit, high=high, at=time, wording=words))
+    if check.value is not None:
+        value = number(check.value)
+        if isinstance(check.tolerance, str) and check.tolerance.rstrip().endswith("%"):
+            width = magnitude(check.tolerance, None) * abs(value)
+        else:
+            width = magnitude(check.tolerance, variable.unit, difference=True)
+        if width < 0:
+            raise InputError("the tolerance is negative. Give its size.")
+        words = _wording(check.value, variable, unit)
+        claim = f"{name} = {words.value(value)} ± {words.span(width)}{when or ' at the end'}"
+        low, high = value - width, value + width
+        found.append(Check(name, claim, unit, low, high, time, time is None, wording=words))
+    if check.at is not None and not found:
+        raise InputError("at needs a min, a max or a value. Add one.")
+    if check.max_error is not None:
+        most = magnitude(check.max_error, None)
+        found.append(Check(name, f"error of {name} <= {most:g}", unit, max_error=most))
+    if not found:
+        raise InputError("it checks nothing. Give min, max, max_error, or value with tolerance.")
+    return [dataclasses.replace(each, is_held=not variable.is_continuous) for each in found]
+
+
+def resolve_checks(scenario: Scenario, system: System) -> tuple[Check, ...]:
+    if not scenario.data.get("checks"):
+        return ()
+    names, found = Names(system.members), []
+    for number, check in enumerate(scenario.document().checks, 1):
+        with at(f"{scenario.place}: checks[{number}]"):
+            found += _resolved(check, names, system)
+    return tuple(found)
+
+
+def _value_at(times: Array, values: Array, time: float, is_held: bool) -> tuple[float, str]:
+    """The value, and how it was found if no row holds it."""
+    nearest = int(np.abs(times - time).argmin())
+    if abs(times[nearest] - time) <= 1e-12 * max(abs(time), times[-1] - times[0]):
+        return float(values[nearest]), ""
+    later = int(times.searchsorted(time))
+    if is_held:
+        return float(values[later - 1]), ", as in the row before"
+    first = max(0, min(later - 2, len(times) - 4))
+    nodes = times[first : first + 4]
+    weights = [np.prod([(time - b) / (a - b) for b in nodes if b != a]) for a in nodes]
+    return float(np.dot(weights, values[first : first + 4])), ", interpolated between rows"
+
+
+def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
+    times, values, words = result.time, result[check.signal], check.wording
+    if check.at is not None or check.is_final:
+        time = float(times[-1]) if check.at is None else check.at
+        if time > times[-1] + 1e-12 * abs(time):
+            return False, f"the run ended before, at {times[-1]:g} s", time
+        value, between = _value_at(times, values, time, check.is_held)
+        passed = bool(check.low <= value <= check.high)
+        finding = f"it is {words.value(value)} at {time:g} s{between}"
+        return passed, finding, None if passed else time
+    least, most = result.outcome.extremes.get(check.signal, (np.inf, -np.inf))
+    if check.high < np.inf:
+        worst = max(float(values.max()), most)
+        margin = check.high - worst
+    else:
+        worst = min(float(values.min()), least)
+        margin = worst - check.low
+    bad = np.flatnonzero((values < check.low) | (values > check.high))
+    reach = f"it reaches {words.value(worst, 7)}"
+    if len(bad):
+        first = float(times[bad[0]])
+        return False, f"{reach}, and first fails at {first:g} s", first
+    if margin < 0:
+        return False, f"{reach} between rows", None
+    return True, f"{reach}, a margin of {words.span(margin)}", None
+
+
+def _error(check: Check, result: Result, reference: Signals) -> tuple[bool, str, float | None]:
+    assert check.max_error is not None
+    if check.signal not in reference:
+        return False, "the reference has no such signal", None
+    values, expected = result[check.signal], reference[check.signal]
+    error = deviation(result.time, values, expected).error
+    if error <= check.max_error:
+        return True, f"it is {error:.2g}", None
+    good = np.abs(values - expected) <= check.max_error * scale_of(expected)
+    first = float(result.time[good.argmin()])
+    return False, f"it is {error:.2g}, and first too large at {first:g} s", first
+
+
+def _verdict(check: Check, result: Result, reference: Signals | None) -> Verdict:
+    passed: bool | None
+    time: float | None
+    if result.status != "done":
+        passed, finding, time = False, "the run did not finish", result.outcome.time
+    elif not (finite := np.isfinite(result[check.signal])).all():
+        time = float(result.time[finite.argmin()])
+        passed, finding = False, f"it is not finite at {time:g} s"
+    elif check.max_error is None:
+        passed, finding, time = _bounds(check, result)
+    elif reference is None:
+        passed, finding, time = None, "not checked without a reference; use compare or test", None
+    else:
+        passed, finding, time = _error(check, result, reference)
+    return Verdict(check.signal, check.claim, passed, finding, time)
+
+
+def judge(checks: Sequence[Check], result: Result, reference: Signals | None = None) -> None:
+    """Give the result, and its summary, a verdict on each check."""
+    result.checks = tuple(_verdict(check, result, reference) for check in checks)
+    result.summary["checks"] = [dataclasses.asdict(verdict) for verdict in result.checks]

@@ -1,0 +1,1 @@
+"""The components of a scenario, and their connections."""

@@ -1,0 +1,210 @@
+"""What feeds each input: a bond, a signal, a constant, a formula, a table, or nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cobond.errors import InputError
+from cobond.importer.description import Variable
+from cobond.messages import at, listed, suggest
+from cobond.scenario import schema
+from cobond.scenario.components.bonds import make_bond
+from cobond.scenario.components.members import assigned
+from cobond.scenario.formulas import parse_formula
+from cobond.scenario.names import Named, Names
+from cobond.scenario.reuse import once
+from cobond.scenario.units import are_compatible, conversion, magnitude, parse_unit
+from cobond.scenario.values import is_numeric
+from cobond.system import Bond, Drive, Link, Member, Settings, Signal
+from cobond.system.sources import Formula, Table
+
+
+def _signal_link(source: Named, target: Named, signal: schema.Signal) -> Link:
+    given, taken = source.variable, target.variable
+    if not (is_numeric(given) and is_numeric(taken)):
+        if given.type != taken.type:
+            raise InputError(f"a {given.type} cannot feed a {taken.type}.")
+        if signal.gain is not None or signal.offset is not None:
+            raise InputError(f"a {given.type} takes no gain or offset. Remove it.")
+    if given.type.startswith("Float") and not taken.type.startswith("Float"):
+        raise InputError(f"{source.name} is real, but {target.name} takes only {taken.type}.")
+    gain, offset = 1.0, 0.0
+    # Between unlike quantities, as in a sensor or a controller, the user's gain is the conversion.
+    if signal.gain is None or are_compatible(given.unit, taken.unit):
+        try:
+            gain, offset = conversion(
+                given.unit, taken.unit, difference=given.difference and taken.difference
+            )
+        except InputError as error:
+            raise InputError(
+                f"{source.name} cannot feed {target.name}: {error} If this is meant, write "
+                "{ from = ..., to = ..., gain = ... }."
+            ) from None
+        if offset and given.difference != taken.difference:
+            raise InputError(
+                f"one of {source.name} and {target.name} is a temperature and the other a "
+                "difference of temperatures. Connect like with like."
+            )
+    factor = 1.0 if signal.gain is None else magnitude(signal.gain, None)
+    shift = 0.0 if signal.offset is None else magnitude(signal.offset, taken.unit, difference=True)
+    return Link(target.signal, ((source.signal, factor * gain),), factor * offset + shift)
+
+
+class Wiring:
+    """Collects links and drives, and sees that no input is fed twice."""
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        self.names = Names(members)
+        self.links: list[Link] = []
+        self.bonds: list[Bond] = []
+        self.drives: list[Drive] = []
+        self.notes: list[str] = []
+        self._feeders: dict[Signal, str] = {}
+
+    def _feed(self, target: Signal, place: str, remedy: str = "Remove one of the two.") -> None:
+        if target in self._feeders:
+            raise InputError(
+                f"{target.member}.{target.variable} is already fed by {self._feeders[target]}, "
+                f"so this cannot take effect. {remedy}"
+            )
+        self._feeders[target] = place
+
+    def _find(self, name: str, causality: str) -> list[Named]:
+        found = self.names.find(name)
+        if found and found[0].variable.causality != causality:
+            member, rest = self.names.split(name)
+            others = [v.name for v in member.fmu.variables.values() if v.causality == causality]
+            raise InputError(
+                f"{name} is not an {causality}: its causality is {found[0].variable.causality}. "
+                + (suggest(rest, others) if others else f"{member.name} has no {causality}s.")
+            )
+        return found
+
+    def connect(self, connections: schema.Connections) -> None:
+        for number, ports in enumerate(connections.bonds, 1):
+            with at(place := f"connections.bonds[{number}]"):
+                bond, links = make_bond(self.names, ports)
+                for link in links:
+                    self._feed(link.target, place, "Put all the ports that meet into one bond.")
+                self.bonds.append(bond)
+                self.links += links
+        for number, signal in enumerate(connections.signals, 1):
+            with at(place := f"connections.signals[{number}]"):
+                sources = self._find(signal.source, "output")
+                targets = self._find(signal.to, "input")
+                if len(sources) != len(targets):
+                    raise InputError(
+                        f"{signal.source} has {len(sources)} elements, but {signal.to} has "
+                        f"{len(targets)}. Connect them one by one, as in NAME[1]."
+                    )
+                for source, target in zip(sources, targets, strict=True):
+                    self._feed(target.signal, place)
+                    self.links.append(_signal_link(source, target, signal))
+
+    def drive(
+        self,
+        document: schema.Document,
+        overrides: Mapping[str, Any],
+        folder: Path,
+        settings: Settings,
+    ) -> None:
+        for name, entry in document.inputs.items():
+            if name in overrides:
+                continue
+            with at(place := f'inputs."{name}"'):
+                targets = self._find(name, "input")
+                for target in targets:
+                    self._feed(target.signal, place)
+                _check_keys(entry)
+                if entry.value is not None:
+                    member, rest = self.names.split(name)
+                    changed = assigned(self.names.members[member.name], rest, entry.value)
+                    self.names.members[member.name] = changed
+                    continue
+                target = self.names.one(name)
+                source = self._source(entry, target, document, folder, settings)
+                self.drives.append(Drive(target.signal, source))
+        for name in overrides:
+            member, rest = self.names.split(name)
+            if not any(rest == table for table, _ in getattr(member.recipe, "tables", ())):
+                with at(place := f"set {name}"):
+                    for target in self.names.find(name):
+                        if target.variable.causality == "input":
+                            self._feed(target.signal, place)
+
+    def _source(
+        self,
+        entry: schema.Input,
+        target: Named,
+        document: schema.Document,
+        folder: Path,
+        settings: Settings,
+    ) -> Formula | Table:
+        if not is_numeric(target.variable):
+            raise InputError(f"{target.name} is a {target.variable.type}. Give it a constant.")
+        if entry.formula is not None:
+            return _formula(entry, target.variable, document.parameters, settings.start_time)
+        from cobond.scenario.tables.drive import table_for
+
+        key = (repr(entry), target.variable, folder, settings.start_time, settings.stop_time)
+        table, understood = once(key, lambda: table_for(entry, target.variable, folder, settings))
+        self.notes.append(f"{target.name} follows {understood}")
+        return table
+
+    def idle_starts(self, document: schema.Document) -> list[str]:
+        """A warning about start values of inputs that something else feeds from the start."""
+        given = (f"{name}.{key}" for name, c in document.components.items() for key in c.start)
+        fed = [n for n in given if any(e.signal in self._feeders for e in self.names.find(n))]
+        if not fed:
+            return []
+        return [f"{listed(fed)}: a start value of a fed input is only a first guess for loops."]
+
+    def open_inputs(self) -> list[str]:
+        """A warning that lists the inputs that nothing feeds, with the values that they keep."""
+        entries = []
+        for named in self.names:
+            variable = named.variable
+            if variable.causality == "input" and named.signal not in self._feeders:
+                values = self.names.members[named.signal.member].values
+                value = values.get(variable.name, variable.start)
+                if isinstance(value, tuple) and value:
+                    value = value[named.signal.element % len(value)]
+                text = f"{value:g}" if isinstance(value, float) else repr(value)
+                unit = f" {variable.unit.name}" if variable.unit else ""
+                entries.append(f"{named.name} = {text}{unit}")
+        return [f"Open inputs keep their start values: {listed(entries, 40)}."] if entries else []
+
+
+def _check_keys(entry: schema.Input) -> None:
+    given = entry.model_fields_set
+    kinds = given & {"value", "formula", "table"}
+    if len(kinds) != 1:
+        raise InputError('give one of a value, { formula = "..." } and { table = "..." }.')
+    idle = given - kinds - ({"unit"} if "formula" in kinds else set())
+    if idle and "table" not in kinds:
+        raise InputError(
+            f"{listed(sorted(idle))} cannot take effect on a {kinds.pop()}. Remove it."
+        )
+
+
+def _formula(
+    entry: schema.Input, variable: Variable, parameters: Mapping[str, Any], start_time: float
+) -> Formula:
+    assert entry.formula is not None
+    formula = parse_formula(entry.formula, parameters)
+    if entry.unit is not None:
+        if variable.unit is None:
+            raise InputError(f"{variable.name} has no unit to convert to. Remove the key unit.")
+        unit = parse_unit(entry.unit)
+        gain, offset = conversion(unit, variable.unit, difference=variable.difference)
+        scaling = (("number", gain), ("multiply", 0), ("number", offset), ("add", 0))
+        formula = Formula(formula.text, formula.code + scaling)
+    if not math.isfinite(formula(start_time)):
+        raise InputError(
+            f"the formula has no finite value at the start, t = {start_time:g}. "
+            "Look for a division by zero, a huge power, or a root or logarithm out of range."
+        )
+    return formula

@@ -1,0 +1,109 @@
+"""Where the system is cut: several components flattened into one FMU."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+
+from cobond.errors import InputError
+from cobond.importer.description import Description
+from cobond.messages import at, listed, suggest
+from cobond.scenario.components.members import Backend, built
+from cobond.scenario.names import assembled_name, matches
+from cobond.system import Bond, Condition, Link, Member, Signal, System
+from cobond_fmus.recipe import Assembly, Wire
+
+
+def _homes(groups: Mapping[str, list[str]], members: Mapping[str, Member]) -> dict[str, str]:
+    """The group of each component that is in one."""
+    homes: dict[str, str] = {}
+    for group, patterns in groups.items():
+        with at(f"groups.{group}"):
+            for pattern in patterns:
+                found = [name for name in members if matches(name, pattern)]
+                if not found:
+                    raise InputError(
+                        f"there is no component {pattern}. {suggest(pattern, members)}"
+                    )
+                for name in found:
+                    if members[name].recipe is None:
+                        raise InputError(f"{name} is a finished FMU, with no equations to merge.")
+                    if homes.setdefault(name, group) != group:
+                        raise InputError(f"{name} is in {homes[name]} too. Put it in one group.")
+            if group in members and homes.get(group) != group:
+                raise InputError("a component outside the group has this name. Rename the group.")
+            parts = [members[name] for name, home in homes.items() if home == group]
+            if len({(part.step, part.interface) for part in parts}) > 1:
+                raise InputError(
+                    f"{listed(part.name for part in parts)} differ in step or interface, but will "
+                    "be one FMU. Give them all the same."
+                )
+    return homes
+
+
+def _merged(name: str, parts: list[Member], recipe: Assembly, fmu: Description) -> Member:
+    values = {part.label(key): value for part in parts for key, value in part.values.items()}
+    # A wired input has become an output, which takes no start value.
+    values = {key: value for key, value in values.items() if fmu.variables[key].settable}
+    rests = {wire.target: wire.rest for wire in recipe.wires if wire.rest}
+    ports = {
+        part.label(key): port._replace(
+            name=part.label(key),
+            shared=part.label(port.shared),
+            summed=rests.get(part.label(port.summed), part.label(port.summed)),
+        )
+        for part in parts
+        for key, port in part.ports.items()
+    }
+    return Member(name, fmu, values, ports, parts[0].step, parts[0].interface, recipe=recipe)
+
+
+def grouped(system: System, groups: Mapping[str, list[str]], backend: Backend) -> System:
+    """`system` with each group as one member. Its columns keep their names."""
+    members = {member.name: member for member in system.members}
+    homes = _homes(groups, members)
+
+    def moved(signal: Signal) -> Signal:
+        if signal.member not in homes:
+            return signal
+        return Signal(homes[signal.member], assembled_name(signal.member, signal.variable))
+
+    wires: dict[str, list[Wire]] = {group: [] for group in homes.values()}
+    links = []
+    for link in system.links:
+        target, terms = moved(link.target), tuple((moved(s), gain) for s, gain in link.terms)
+        inner = tuple((s.variable, gain) for s, gain in terms if s.member == target.member)
+        if link.target.member not in homes or not inner:
+            links.append(Link(target, terms, link.offset))
+            continue
+        # Where a bond straddles the cut, only the share of the ports outside is coupled.
+        outer = tuple((s, gain) for s, gain in terms if s.member != target.member)
+        rest = "{0}.outside.{2}".format(*target.variable.rpartition(".")) if outer else ""
+        wires[target.member].append(Wire(target.variable, inner, link.offset, rest))
+        if outer:
+            links.append(Link(Signal(target.member, rest), outer))
+
+    parts = {g: [m for m in system.members if homes.get(m.name) == g] for g in wires}
+    recipes = {
+        g: Assembly(g, tuple((m.name, m.recipe) for m in parts[g] if m.recipe), tuple(wires[g]))
+        for g in wires
+    }
+    fmus = built({f"groups.{group}": recipe for group, recipe in recipes.items()}, backend)
+    merged = {g: _merged(g, parts[g], recipes[g], fmus[f"groups.{g}"]) for g in wires}
+    order = dict.fromkeys(homes.get(name, name) for name in members)
+
+    bonds = []
+    for bond in system.bonds:
+        ends = tuple((homes[m], f"{m}.{p}") if m in homes else (m, p) for m, p in bond.ports)
+        if ends[0][0] not in merged or any(member != ends[0][0] for member, _ in ends):
+            bonds.append(Bond(bond.domain, ends))
+    stop = system.stop_when
+    return dataclasses.replace(
+        system,
+        members=tuple(merged.get(name) or members[name] for name in order),
+        links=tuple(links),
+        bonds=tuple(bonds),
+        drives=tuple(d._replace(target=moved(d.target)) for d in system.drives),
+        columns=tuple(c._replace(signal=moved(c.signal)) for c in system.columns),
+        stop_when=Condition(stop.formula, tuple(map(moved, stop.signals))) if stop else None,
+    )

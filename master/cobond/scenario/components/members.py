@@ -1,0 +1,186 @@
+"""Components made into members: their FMUs built and opened, and their values set."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from cobond.errors import InputError
+from cobond.importer import open_fmu
+from cobond.importer.description import Description, Value, Variable
+from cobond.messages import at, shown, suggest
+from cobond.scenario import schema
+from cobond.scenario.components.bonds import declared_port
+from cobond.scenario.names import variable_of
+from cobond.scenario.requirements import check_requirements
+from cobond.scenario.reuse import once
+from cobond.scenario.text import locate
+from cobond.scenario.units import seconds
+from cobond.scenario.values import scalar_for, shape_of, value_for
+from cobond.system import Member
+from cobond_fmus.errors import BuildError, ModelError
+from cobond_fmus.export.cache import cached_fmus
+from cobond_fmus.recipe import Assembly, Recipe
+
+Backend = Literal["native", "python"]
+
+_PARAMETERS = ("parameter", "structuralParameter")
+
+
+def model_name(written: str, folder: Path) -> str:
+    """A library class, or `/absolute/file.py:Class`."""
+    file, colon, name = written.rpartition(":")
+    if written.lower().endswith(".fmu"):
+        raise InputError(f"{written} is an FMU, not a model. Name it with the key fmu.")
+    if written.endswith(".py"):
+        raise InputError(f"name the class too, as in {written}:MyClass.")
+    return f"{locate(file, folder)}:{name}" if colon else written
+
+
+def _recipe(component: schema.Component, folder: Path) -> Recipe:
+    assert component.model is not None
+    tables = []
+    for name, value in sorted(component.parameters.items()):
+        if isinstance(value, list):
+            if not all(type(item) in (int, float) and abs(item) < 1e308 for item in value):
+                raise InputError(f"the list {name} takes bare numbers, not {shown(value)}.")
+            tables.append((name, tuple(map(float, value))))
+    takes = tuple(sorted(component.takes.items()))
+    return Recipe(model_name(component.model, folder), takes, tuple(tables))
+
+
+def _open(path: Path) -> Description:
+    return once(path, lambda: open_fmu(path))
+
+
+def built(recipes: Mapping[str, Recipe | Assembly], backend: Backend) -> dict[str, Description]:
+    """An FMU for each recipe. The keys are the places that a complaint names."""
+    distinct = list(dict.fromkeys(recipes.values()))
+    try:
+        paths = once((*distinct, backend), lambda: cached_fmus(distinct, backend))
+    except (ModelError, BuildError) as error:
+        if len(recipes) == 1:
+            raise InputError(f"{next(iter(recipes))}: {error}") from None
+        # They were built together: find the one at fault.
+        for place, recipe in recipes.items():
+            built({place: recipe}, backend)
+        raise InputError(str(error)) from None
+    opened = {recipe: _open(path) for recipe, path in zip(distinct, paths, strict=True)}
+    return {place: opened[recipe] for place, recipe in recipes.items()}
+
+
+def _check_kind(variable: Variable, key: str, fmu: Description) -> None:
+    name = variable.name
+    if not variable.settable or variable.is_internal:
+        others = [v.name for v in fmu.variables.values() if v.settable and not v.is_internal]
+        reason = "a constant" if variable.variability == "constant" else "calculated by the model"
+        raise InputError(
+            f"{name} is {reason}, so a value for it cannot take effect. {suggest(name, others)}"
+        )
+    if key == "parameters" and variable.causality == "input":
+        raise InputError(f"{name} is an input, not a parameter. Give it under [inputs].")
+    if key == "parameters" and variable.causality not in _PARAMETERS:
+        raise InputError(f"{name} is not a parameter. Give it in start = {{ {name} = ... }}.")
+    if key == "start" and variable.causality in _PARAMETERS:
+        raise InputError(f"{name} is a parameter. Give it in parameters = {{ {name} = ... }}.")
+
+
+def assigned(member: Member, name: str, value: Any, key: str = "") -> Member:
+    """`member` with one more value. `key` is the scenario's key, which limits the kind."""
+    variable, element = variable_of(member, name)
+    _check_kind(variable, key, member.fmu)
+    shape = shape_of(variable, member.fmu, member.values)
+    converted: Value
+    if element is None:
+        converted = value_for(variable, shape, value)
+    else:
+        old = member.values.get(variable.name, variable.start)
+        items = list(old) if isinstance(old, tuple) else [old or 0]
+        items *= math.prod(shape) if len(items) == 1 else 1
+        if len(items) != math.prod(shape):
+            raise InputError(f"{variable.name} has changed its size. Give all its elements.")
+        items[element] = scalar_for(variable, value)
+        converted = tuple(items)
+    return dataclasses.replace(member, values={**member.values, variable.name: converted})
+
+
+def _interface(
+    component: schema.Component, fmu: Description
+) -> Literal["co-simulation", "model-exchange"]:
+    chosen = component.interface or ("co-simulation" if fmu.co_simulation else "model-exchange")
+    if (fmu.co_simulation if chosen == "co-simulation" else fmu.model_exchange) is None:
+        raise InputError(f"{fmu.name} does not offer {chosen}. Remove the key interface.")
+    return chosen
+
+
+def _member(
+    name: str,
+    component: schema.Component,
+    fmu: Description,
+    recipe: Recipe | None,
+    overrides: Mapping[str, Any],
+) -> Member:
+    place = f"components.{name}"
+    ports = dict(fmu.ports)
+    for port, declared in component.ports.items():
+        with at(f"{place}.ports.{port}"):
+            ports[port] = declared_port(port, declared, fmu)
+    with at(f"{place}.step"):
+        step = None if component.step is None else seconds(component.step)
+        if step is not None and step <= 0:
+            raise InputError(f"must be above 0, not {step:g}.")
+    with at(f"{place}.interface"):
+        interface = _interface(component, fmu)
+    member = Member(name, fmu, {}, ports, step, interface, component.get_after_set, recipe)
+    compiled_in = dict(recipe.tables) if recipe else {}
+    given = [
+        (f"{place}.{key}.{variable}", variable, value, key)
+        for key, values in (("parameters", component.parameters), ("start", component.start))
+        for variable, value in values.items()
+        if variable not in overrides and not (key == "parameters" and variable in compiled_in)
+    ]
+    given += [(f"set {name}.{v}", v, x, "") for v, x in overrides.items() if v not in compiled_in]
+    # Structural parameters come first, as they give the arrays their sizes.
+    structural = {v.name for v in fmu.variables.values() if v.causality == "structuralParameter"}
+    for where, variable, value, key in sorted(given, key=lambda item: item[1] not in structural):
+        with at(where):
+            member = assigned(member, variable, value, key)
+    with at(place):
+        check_requirements(fmu, member.values)
+    return member
+
+
+def make_members(
+    document: schema.Document, overrides: Mapping[str, Any], folder: Path, backend: Backend
+) -> list[Member]:
+    if not document.components:
+        raise InputError('there are no components. Add [components.NAME] with model = "...".')
+    changes: dict[str, dict[str, Any]] = {name: {} for name in document.components}
+    for full_name, value in overrides.items():
+        name, _, variable = full_name.partition(".")
+        changes[name][variable] = value
+    recipes: dict[str, Recipe] = {}
+    fmus: dict[str, Description] = {}
+    opened: dict[Path, Description] = {}
+    for name, component in document.components.items():
+        with at(place := f"components.{name}"):
+            if (component.model is None) == (component.fmu is None):
+                raise InputError('give either model = "Class" or fmu = "file.fmu".')
+            if component.fmu is None:
+                lists = {k: v for k, v in changes[name].items() if isinstance(v, list)}
+                update = {"parameters": {**component.parameters, **lists}}
+                recipes[place] = _recipe(component.model_copy(update=update), folder)
+            elif component.takes:
+                raise InputError("takes cannot turn a port of a finished FMU. Remove it.")
+            else:
+                path = locate(component.fmu, folder)
+                fmus[place] = opened[path] = opened.get(path) or _open(path)
+    fmus.update(built(recipes, backend))
+    members = []
+    for name, component in document.components.items():
+        place = f"components.{name}"
+        members.append(_member(name, component, fmus[place], recipes.get(place), changes[name]))
+    return members

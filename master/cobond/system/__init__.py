@@ -1,0 +1,118 @@
+"""A checked, immutable system: all that a run needs. It pickles, and its units are resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from cobond.importer.description import Description, Port, Value
+from cobond.system.sources import Formula, Table
+from cobond_fmus.recipe import Assembly, Recipe
+
+
+class Signal(NamedTuple):
+    """A variable of one member."""
+
+    member: str
+    variable: str
+    element: int = 0
+    """Its place in an array, counted from zero in row-major order."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """One FMU instance."""
+
+    name: str
+    fmu: Description
+    values: Mapping[str, Value] = field(default_factory=dict)
+    """Parameters, start values and constant inputs, in the variables' own units."""
+    ports: Mapping[str, Port] = field(default_factory=dict)
+    """The FMU's own ports, and those that the scenario declares on it."""
+    step: float | None = None
+    interface: Literal["co-simulation", "model-exchange"] = "co-simulation"
+    get_after_set: bool = False
+    """The user vouches that its outputs follow its inputs between steps."""
+    recipe: Recipe | Assembly | None = None
+    """Its equations, for the reference. The master never reads them."""
+
+    @property
+    def is_step_code(self) -> bool:
+        return (self.fmu.folder / "resources" / "step_code").is_dir()
+
+    def label(self, variable: str) -> str:
+        """A variable's name in results. Those of an assembly already carry their component's."""
+        return variable if isinstance(self.recipe, Assembly) else f"{self.name}.{variable}"
+
+
+class Link(NamedTuple):
+    """`target = offset + sum(gain * output)`: a signal connection, or one equation of a bond."""
+
+    target: Signal
+    terms: tuple[tuple[Signal, float], ...]
+    offset: float = 0.0
+
+
+class Drive(NamedTuple):
+    """An input that follows a function of time, in the input's own unit."""
+
+    target: Signal
+    source: Formula | Table
+
+
+class Bond(NamedTuple):
+    """Ports that exchange power. Their equations are among the links."""
+
+    domain: str
+    ports: tuple[tuple[str, str], ...]
+    """As (member, port). The first gives the shared quantity."""
+
+
+class Column(NamedTuple):
+    """A recorded signal."""
+
+    name: str
+    signal: Signal
+    unit: str = ""
+    description: str = ""
+
+
+class Condition(NamedTuple):
+    formula: Formula
+    signals: tuple[Signal, ...]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Exactly one of `tolerance` and `step` is set."""
+
+    stop_time: float
+    output_interval: float
+    start_time: float = 0.0
+    tolerance: float | None = None
+    step: float | None = None
+    min_step: float | None = None
+    max_step: float | None = None
+    scheme: Literal["auto", "jacobi", "gauss-seidel", "implicit"] = "auto"
+    degree: int | None = None
+    """None chooses it at each step."""
+    control: Literal["prediction", "ecco"] = "prediction"
+    threads: int | None = None
+    """None uses as many as pay."""
+    engine: Literal["kernel", "fmpy"] = "kernel"
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    members: tuple[Member, ...]
+    settings: Settings
+    columns: tuple[Column, ...]
+    links: tuple[Link, ...] = ()
+    drives: tuple[Drive, ...] = ()
+    bonds: tuple[Bond, ...] = ()
+    stop_when: Condition | None = None
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What was understood of the input files."""
