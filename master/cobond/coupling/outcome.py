@@ -37,3 +37,6 @@ class Outcome:
     port_integrals: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
     """For each bonded (member, port) without meters, the integrals of the product of its variables
     (of the flow alone if thermal) and of its size, in those variables' own units and signs."""
+    failed_member: str = ""
+    failed_call: str = ""
+    """The member and the FMI function that the run failed in, where they are known."""
