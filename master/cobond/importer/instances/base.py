@@ -14,6 +14,9 @@ from cobond.importer.description import Description, Interface, Value, Variable
 
 OK, WARNING, DISCARD, ERROR, FATAL = range(5)
 INTEGER_LIMIT = 1 << 53
+"""Doubles hold every whole number below this exactly."""
+MAX_EVENT_ITERATIONS = 100
+"""Real events need a few iterations, so one that needs this many is taken to cycle for ever."""
 
 
 class CallFailed(Exception):
@@ -23,6 +26,10 @@ class CallFailed(Exception):
         super().__init__(instance.name, function, status)
         self.instance, self.function, self.status = instance, function, status
         instance.status = max(instance.status, status)
+
+
+class EventIterationFailed(SimulationError):
+    """An FMU keeps asking for another update of its discrete states."""
 
 
 def as_signal(name: str, value: float | int) -> float:
@@ -114,6 +121,21 @@ class Instance(ABC):
 
     def restore(self) -> None:
         self.resume(self.saved)
+
+    def iterate_event(self) -> Update:
+        """Update the discrete states until they rest. The FMU is, and stays, in Event Mode.
+
+        Returns the last update, with `terminate` set if any of them asked to end the run.
+        """
+        terminate = False
+        for _ in range(MAX_EVENT_ITERATIONS):
+            update = self.update_discrete_states()
+            terminate = terminate or bool(update.terminate)
+            if not update.again:
+                return update._replace(terminate=terminate)
+        raise EventIterationFailed(
+            f"{self.name}: an event never settles. Give its switching some hysteresis."
+        )
 
     @abstractmethod
     def instantiate(self) -> None: ...
