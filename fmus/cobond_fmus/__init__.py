@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from cobond_fmus.errors import BuildError, ModelError
 
 if TYPE_CHECKING:
-    from cobond_fmus.export.python_stepper import Stepper
     from cobond_fmus.language.component import Component
     from cobond_fmus.language.declarations import (
         Discrete,
@@ -48,6 +47,7 @@ if TYPE_CHECKING:
         where,
     )
     from cobond_fmus.language.ports import Electrical, Hydraulic, Rotational, Thermal, Translational
+    from cobond_fmus.language.stepper import Stepper
     from cobond_fmus.language.terms import Equations, Term
 
 __all__ = [
@@ -102,7 +102,7 @@ _HOMES = (
     "language.functions",
     "language.ports",
     "language.terms",
-    "export.python_stepper",
+    "language.stepper",
 )
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.

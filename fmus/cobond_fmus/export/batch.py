@@ -26,7 +26,7 @@ def build_all(recipes: Sequence[Recipe | Assembly], backend: str, fmi: int, keep
         folders = {recipe: Path(scratch, str(n)) for n, recipe in enumerate(recipes)}
         jobs: list[Future[object]] = []
         if backend == "native":
-            from cobond_fmus.export.binary import runtime_object
+            from cobond_fmus.export.native.binary import runtime_object
 
             jobs.append(pool.submit(runtime_object, fmi))
 
@@ -42,7 +42,7 @@ def build_all(recipes: Sequence[Recipe | Assembly], backend: str, fmi: int, keep
             jobs.append(pool.submit(build_own, own))
         for recipe in recipes:
             if not own_files(recipe):
-                from cobond_fmus.language import resolve
+                from cobond_fmus.export.loading import resolve
 
                 # SymPy and Pint stay in this thread; only compiling and zipping leave it.
                 jobs.append(pool.submit(finish, recipe, prepare(resolve(recipe), backend, fmi)))

@@ -99,8 +99,8 @@ def _import_from_source(reading: _Reading) -> None:
 
 
 def serve() -> None:
+    from cobond_fmus.export.loading import resolve
     from cobond_fmus.export.packaging import prepare
-    from cobond_fmus.language import resolve
 
     jobs, backend, fmi, answer = pickle.load(sys.stdin.buffer)
     # Pint imports Dask where that is installed, and what they read is no part of a model.

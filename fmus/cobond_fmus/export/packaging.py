@@ -31,18 +31,18 @@ def prepare(
     name = identifier(model)
     members = description_files(model, backend, fmi)
     if backend == "python":
-        from cobond_fmus.export.python_backend import python_files
+        from cobond_fmus.export.python.files import python_files
 
         members |= python_files(model, fmi)
     else:
-        from cobond_fmus.export.native import native_files
+        from cobond_fmus.export.native.files import native_files
 
         members |= native_files(model, fmi)
 
     def write(out: Path) -> Path:
         binaries, reference = {}, {}
         if backend == "native":
-            from cobond_fmus.export.binary import binary_files
+            from cobond_fmus.export.native.binary import binary_files
 
             binaries = binary_files(name, members["sources/model.c"], fmi, platforms)
         if platforms:

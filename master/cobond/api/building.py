@@ -15,7 +15,8 @@ from cobond_fmus import Component, Stepper
 from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export import build as build_fmu
 from cobond_fmus.export.compiler import find_compiler
-from cobond_fmus.language import model_of, resolve
+from cobond_fmus.export.loading import resolve
+from cobond_fmus.language import model_of
 from cobond_fmus.language.model import Model
 from cobond_fmus.recipe import Recipe
 

@@ -29,9 +29,9 @@ from cobond.system import Member, Settings, Signal, System
 from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export import packaging
 from cobond_fmus.export.archive import write_archive
-from cobond_fmus.language import resolve
-from cobond_fmus.language.flattening import flatten
+from cobond_fmus.export.loading import resolve
 from cobond_fmus.language.model import Model
+from cobond_fmus.language.symbolic.flattening import flatten
 from cobond_fmus.recipe import Assembly, Wire
 
 

@@ -24,7 +24,7 @@ def _model_name(model: type) -> str:
     if model.__module__.startswith("cobond_fmus.library"):
         return model.__name__
     from cobond_fmus import Component
-    from cobond_fmus.language.stowing import stow
+    from cobond_fmus.export.serialisation import serialise
 
     if not issubclass(model, Component):
         raise InputError(f"{model.__name__} is no model. Derive it from Component or Stepper.")
@@ -33,7 +33,7 @@ def _model_name(model: type) -> str:
     if file and getattr(module, model.__name__, None) is model:
         return f"{Path(file).resolve()}:{model.__name__}"
     try:
-        return f"{stow(model)}:{model.__name__}"
+        return f"{serialise(model)}:{model.__name__}"
     except (ModelError, BuildError) as error:
         raise InputError(str(error)) from None
 

@@ -14,9 +14,9 @@ import fmpy
 import numpy as np
 
 from cobond_fmus.export import build
-from cobond_fmus.export.binary import PLATFORMS
 from cobond_fmus.export.compiler import find_zig, fmi_headers
-from cobond_fmus.language import resolve
+from cobond_fmus.export.loading import resolve
+from cobond_fmus.export.native.binary import PLATFORMS
 from cobond_fmus.recipe import Recipe
 
 RUNNERS = {

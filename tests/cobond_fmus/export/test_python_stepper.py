@@ -7,7 +7,7 @@ from fmpy.validation import validate_fmu
 
 from cobond_fmus import ModelError
 from cobond_fmus.export import build
-from cobond_fmus.language import resolve
+from cobond_fmus.export.loading import resolve
 from cobond_fmus.recipe import Recipe
 from support.python_fmus import Driver
 

@@ -1,7 +1,7 @@
 import pytest
 
 from cobond_fmus import ModelError
-from cobond_fmus.language import resolve
+from cobond_fmus.export.loading import resolve
 from cobond_fmus.language.model import Implicit
 from cobond_fmus.recipe import Assembly, Recipe, Wire
 from support.evaluation import evaluate, meters

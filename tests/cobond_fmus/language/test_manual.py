@@ -8,7 +8,7 @@ import pytest
 import cobond
 from cobond.cli import main
 from cobond_fmus import ModelError
-from cobond_fmus.language.loading import load_class
+from cobond_fmus.export.loading import load_class
 
 
 @pytest.fixture

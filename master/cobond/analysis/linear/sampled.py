@@ -11,9 +11,9 @@ from scipy.linalg import expm
 from scipy.sparse.csgraph import connected_components
 
 from cobond.analysis.reference.equations import FlatSystem
-from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.duals import seeded, slope_matrix
-from cobond_fmus.export.python_runtime.integrator import Vector
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.duals import seeded, slope_matrix
+from cobond_fmus.solvers.integrator import Vector
 
 _MOST_TICKS = 1000
 """Of any one clock, in the period that all have in common."""
@@ -49,7 +49,7 @@ class SampledLoops:
             return slope_matrix(flat.on_duals(function, np.float64(time), *arguments), len(seeds))
 
         self._rates = flat.rates(time, y)
-        self._flow = np.vstack([slopes("rates"), np.zeros((len(seeds) - count, len(seeds)))])
+        self._integrate = np.vstack([slopes("rates"), np.zeros((len(seeds) - count, len(seeds)))])
         timings = flat.call("timings", time, y, flat.knowns)
         clocks = [
             _Clock(
@@ -61,7 +61,7 @@ class SampledLoops:
             )
             for n, (function, targets) in enumerate(flat.program.fast["CLOCKS"])
         ]
-        depends = self._flow != 0
+        depends = self._integrate != 0
         for clock in clocks:
             depends[clock.targets] |= clock.slopes != 0
         loop = connected_components(depends, connection="strong")[1]
@@ -81,7 +81,7 @@ class SampledLoops:
 
     def relaxation(self) -> tuple[Vector, Vector]:
         """Rates with the same states of rest, and their Jacobian: a discrete lags its update."""
-        rates, jacobian = np.zeros(len(self.point)), self._flow.copy()
+        rates, jacobian = np.zeros(len(self.point)), self._integrate.copy()
         rates[: self._count] = self._rates
         for clock in self._clocks:
             if min(clock.targets) < self._count:
@@ -115,7 +115,7 @@ class SampledLoops:
         matrix, reached = np.eye(size), 0.0
         with np.errstate(all="ignore"):
             for share, jump in sorted(ticks.items()):
-                matrix = jump @ expm(self._flow * (share - reached) * period) @ matrix
+                matrix = jump @ expm(self._integrate * (share - reached) * period) @ matrix
                 reached = share
         if not np.isfinite(matrix).all():
             raise Failure(

@@ -9,8 +9,8 @@ from cobond.analysis.linear.sampled import SampledLoops
 from cobond.analysis.reference.equations import FlatSystem
 from cobond.analysis.reference.integrator import ReferenceIntegrator
 from cobond.system import Settings
-from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.integrator import Vector
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import Vector
 
 _ITERATIONS = 300
 _GROWTH = 1.5
@@ -35,7 +35,7 @@ def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
     sizes = np.append(peaks, np.zeros(len(flat.model.discretes)))
     names = [state.name for state in flat.model.states]
     for _ in range(_ITERATIONS):
-        flat.knowns = flat.followed(time, y, flat.knowns)
+        flat.knowns = flat.with_consistent_switches(time, y, flat.knowns)
         loops = SampledLoops(flat, time, y)
         rates, jacobian = loops.relaxation()
         jacobian = np.nan_to_num(jacobian, posinf=0.0, neginf=0.0)

@@ -11,7 +11,7 @@ from cobond.importer.instances.base import InstanceOptions, as_signal
 from cobond.importer.instances.exchange import EQUATIONS
 from cobond.importer.instances.factory import prepare
 from cobond.system import Member, Signal
-from cobond_fmus.export.python_runtime.integrator import Vector
+from cobond_fmus.solvers.integrator import Vector
 
 
 class Box:
@@ -71,7 +71,7 @@ class Box:
     def rates(self) -> list[float]:
         return self.instance.read_rates()
 
-    def margins(self) -> list[float]:
+    def event_indicators(self) -> list[float]:
         return self.instance.read_margins(self._sides)
 
     def complete_step(self) -> bool:

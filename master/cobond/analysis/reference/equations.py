@@ -10,13 +10,13 @@ from cobond.analysis.reference.monolithic import has_equations
 from cobond.errors import InputError
 from cobond.system import Link, Signal, System
 from cobond_fmus.errors import BuildError, ModelError
-from cobond_fmus.export.python_runtime.equations import Equations
-from cobond_fmus.export.python_runtime.integrator import Vector
-from cobond_fmus.export.python_runtime.program import Program
-from cobond_fmus.export.python_source import python_source
-from cobond_fmus.language import resolve
+from cobond_fmus.export.loading import resolve
+from cobond_fmus.export.python.source import python_source
 from cobond_fmus.language.model import Model
 from cobond_fmus.recipe import Assembly, Wire
+from cobond_fmus.solvers.equations import Equations
+from cobond_fmus.solvers.integrator import Vector
+from cobond_fmus.solvers.program import Program
 
 
 class FlatSystem(Equations):
@@ -96,13 +96,13 @@ class FlatSystem(Equations):
     def start(self, time: float) -> Vector:
         return self.begin(time, self.start_values())
 
-    def settle(self, time: float, y: Vector) -> Vector | None:
+    def handle_events(self, time: float, y: Vector) -> Vector | None:
         # A clock that ticks at a breakpoint samples the input as it was, like any other update.
         self.next_time = math.inf
-        settled = super().settle(time, y)
+        settled = super().handle_events(time, y)
         if self._drives.pass_to(time):
             y = y if settled is None else settled
-            settled = super().settle(time, y)
+            settled = super().handle_events(time, y)
             settled = y if settled is None else settled
         self.next_time = min(self.next_time, self._drives.next_time)
         return settled

@@ -16,8 +16,8 @@ from cobond.errors import SimulationError
 from cobond.importer.instances.base import DISCARD, CallFailed
 from cobond.importer.instances.exchange_solver import differenced
 from cobond.system import System
-from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.integrator import Vector, rounding
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import Vector, rounding
 
 _ROUNDS = 100
 
@@ -25,7 +25,7 @@ _ROUNDS = 100
 class MixedSystem:
     """A `Whole`, whose states are the equations' and then each box's."""
 
-    watches = True
+    has_indicators = True
     tolerance = FlatSystem.tolerance
 
     def __init__(self, system: System) -> None:
@@ -41,7 +41,7 @@ class MixedSystem:
         self._discarded: CallFailed | None = None
         self._last_row: list[float] | None = None
         """Set once a box has ended the run, after which nothing moves."""
-        self.states, self.next_time, self.culprit = 0, math.inf, ""
+        self.states, self.next_time, self.last_flipped = 0, math.inf, ""
 
     def __enter__(self) -> Self:
         return self
@@ -76,7 +76,7 @@ class MixedSystem:
         own = flat.start_values()
         for _ in range(_ROUNDS):
             changed = self._signals.propagate(time, own, at_event=True)
-            knowns, flat.knowns = flat.knowns, flat.followed(time, own, flat.knowns)
+            knowns, flat.knowns = flat.knowns, flat.with_consistent_switches(time, own, flat.knowns)
             if not changed and knowns is flat.knowns:
                 break
         else:
@@ -101,7 +101,7 @@ class MixedSystem:
             ends = any([box.update() for box in boxes if box.is_due])  # noqa: C419 (all update)
             if ends:
                 break
-            settled = self._flat.settle(time, own)
+            settled = self._flat.handle_events(time, own)
             own = own if settled is None else settled
             signals.drives.pass_to(time)
             changed = signals.propagate(time, own, at_event=True)
@@ -123,18 +123,18 @@ class MixedSystem:
         self._last_row = [self._signals.get(column.signal) for column in self._system.columns]
         self.next_time = math.inf
 
-    def settle(self, time: float, y: Vector) -> Vector | None:
+    def handle_events(self, time: float, y: Vector) -> Vector | None:
         if self._last_row is not None:
             return None
         now = time + rounding(time)
         # A box recognises its time event only once its own time has been reached.
         time = max([time, *(b.next_time for b in self._boxes.values() if b.next_time <= now)])
         self._load(time, y)
-        flipped = min(self._flat.margins(time, self._own(y)), default=1.0) < 0
-        self.culprit = self._flat.culprit
+        flipped = min(self._flat.event_indicators(time, self._own(y)), default=1.0) < 0
+        self.last_flipped = self._flat.last_flipped
         for name, box in self._boxes.items():
-            if box.next_time <= now or min(box.margins(), default=1.0) < 0:
-                box.is_due, self.culprit = True, f"an event indicator of {name}"
+            if box.next_time <= now or min(box.event_indicators(), default=1.0) < 0:
+                box.is_due, self.last_flipped = True, f"an event indicator of {name}"
         if not (flipped or self.next_time <= now or any(b.is_due for b in self._boxes.values())):
             return None
         for box in self._boxes.values():
@@ -160,16 +160,16 @@ class MixedSystem:
     def jacobian(self, time: float, y: Vector) -> Vector:
         return differenced(lambda each: self.rates(time, each), y, self._sizes)
 
-    def bulks(self, time: float, y: Vector) -> list[float]:
+    def term_sizes(self, time: float, y: Vector) -> list[float]:
         self.rates(time, y)
-        return self._flat.bulks(time, self._own(y)) + [0.0] * (len(y) - self._flat.states)
+        return self._flat.term_sizes(time, self._own(y)) + [0.0] * (len(y) - self._flat.states)
 
-    def margins(self, time: float, y: Vector) -> list[float]:
+    def event_indicators(self, time: float, y: Vector) -> list[float]:
         if self._last_row is not None:
             return []
         self._load(time, y)
-        own = self._flat.margins(time, self._own(y))
-        return own + [margin for box in self._boxes.values() for margin in box.margins()]
+        own = self._flat.event_indicators(time, self._own(y))
+        return own + [margin for box in self._boxes.values() for margin in box.event_indicators()]
 
     def accept(self, time: float, y: Vector) -> bool:
         if self._last_row is not None:
@@ -182,10 +182,10 @@ class MixedSystem:
             return True
         return any(box.is_due for box in self._boxes.values())
 
-    def explain(self) -> None:
+    def raise_fault(self) -> None:
         if self._discarded:
             raise self._discarded
-        self._flat.explain()
+        self._flat.raise_fault()
 
     def row(self, time: float, y: Vector) -> list[float]:
         if self._last_row is not None:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from cobond.system.breakpoints import next_breakpoint
 from cobond.system.sources import Breakpoint, Formula, Table
-from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.integrator import rounding
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import rounding
 
 _NEVER = Breakpoint(math.inf, math.inf, math.inf, jumps=False)
 

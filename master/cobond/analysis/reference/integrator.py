@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.integrate import ODEintWarning, odeint
 
-from cobond_fmus.export.python_runtime.integrator import Hybrid, Integrator, Observer, Vector
+from cobond_fmus.solvers.integrator import Hybrid, Integrator, Observer, Vector
 
 _FEWEST_STEPS = 1000
 """No error estimate sees a smooth, narrow pulse of an input that lies wholly inside one step."""
@@ -41,22 +41,26 @@ class ReferenceIntegrator(Integrator):
         self._decay = 0.0
         """The rate of the fastest decay, once the model has proved stiff and unless it rings."""
         self._has_failed = False
-        self._stop, self._first_patience = start, self._patience
+        self._stop, self._first_interval = start, self._review_interval
 
-    def _flow(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
+    def _integrate(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
         if stop != self._stop:
             # Radau lost its trial to the last transient, which says nothing about the calm after.
-            self._stop, self._patience = stop, self._first_patience
-            self._countdown = min(self._countdown, 2 * self._patience)
+            self._stop, self._review_interval = stop, self._first_interval
+            self._steps_to_review = min(self._steps_to_review, 2 * self._review_interval)
         # Without a time event there is only one transient, which the others cross as well.
         if stop < self._end and self._suits_lsoda(model, stop - self.time):
             if self._leap(model, stop, observe):
                 return True
             self._has_failed = True
-        return super()._flow(model, stop, observe)
+        return super()._integrate(model, stop, observe)
 
     def _suits_lsoda(self, model: Hybrid, length: float) -> bool:
-        if model.watches or self._has_failed or not (self.stiff or self._decay * length > _LONG):
+        if (
+            model.has_indicators
+            or self._has_failed
+            or not (self.stiff or self._decay * length > _LONG)
+        ):
             return False
         jacobian = np.nan_to_num(model.jacobian(self.time, self.y), posinf=0.0, neginf=0.0)
         rates = np.linalg.eigvals(jacobian)
@@ -71,7 +75,7 @@ class ReferenceIntegrator(Integrator):
         inner = self._times[bisect_right(self._times, origin) : bisect_left(self._times, stop)]
         times = [origin, *inner, stop]
         # A state that has never left zero has no scale, and gets no allowance.
-        absolute: Any = np.nan_to_num(self._absolute(model, relative), posinf=1e-30)
+        absolute: Any = np.nan_to_num(self._absolute_tolerance(model, relative), posinf=1e-30)
         with warnings.catch_warnings(action="error", category=ODEintWarning):
             try:
                 rows = odeint(

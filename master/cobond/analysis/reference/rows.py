@@ -12,8 +12,8 @@ import numpy as np
 from cobond.analysis.reference.integrator import ReferenceIntegrator
 from cobond.errors import SimulationError
 from cobond.system import System
-from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.integrator import Hybrid, Vector, rounding
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import Hybrid, Vector, rounding
 
 
 class Whole(Hybrid, Protocol):

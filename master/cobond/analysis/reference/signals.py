@@ -11,9 +11,9 @@ from cobond.analysis.reference.black_boxes import Box
 from cobond.analysis.reference.equations import FlatSystem
 from cobond.analysis.reference.inputs import Drives
 from cobond.system import Link, Signal, System
-from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.integrator import Vector
 from cobond_fmus.language.structure import sort_blocks
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import Vector
 
 
 class Transfers:

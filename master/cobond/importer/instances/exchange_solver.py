@@ -13,8 +13,8 @@ from cobond.errors import SimulationError
 from cobond.importer.description import Value, Variable
 from cobond.importer.instances.base import DISCARD, CallFailed, Instance, StepResult, Update
 from cobond.importer.instances.exchange import Equations
-from cobond_fmus.export.python_runtime import Failure
-from cobond_fmus.export.python_runtime.integrator import Integrator, Vector, rounding
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import Integrator, Vector, rounding
 
 Part = TypeVar("Part")
 
@@ -50,8 +50,8 @@ class _Flow:
 
     def __init__(self, model: Equations, time: float, set_inputs: Callable[[float], None]) -> None:
         self._model, self._set_inputs = model, set_inputs
-        self.states, self.watches = model.states, model.indicators > 0
-        self.culprit = f"an event indicator of {model.name}"
+        self.states, self.has_indicators = model.states, model.indicators > 0
+        self.last_flipped = f"an event indicator of {model.name}"
         self.next_time = math.inf
         self.sides: list[bool] = []
         self.completed = time
@@ -87,10 +87,10 @@ class _Flow:
     def jacobian(self, time: float, y: Vector) -> Vector:
         return differenced(lambda each: self.rates(time, each), y, np.array(self._sizes))
 
-    def bulks(self, time: float, y: Vector) -> list[float]:
+    def term_sizes(self, time: float, y: Vector) -> list[float]:
         return [0.0] * len(y)
 
-    def margins(self, time: float, y: Vector) -> list[float]:
+    def event_indicators(self, time: float, y: Vector) -> list[float]:
         self._load(time, y)
         return self._model.read_margins(self.sides)
 
@@ -102,15 +102,15 @@ class _Flow:
         self.wants_event, self.wants_end = self._model.complete_step(is_final)
         return self.wants_event or self.wants_end
 
-    def settle(self, time: float, y: Vector) -> None:
+    def handle_events(self, time: float, y: Vector) -> None:
         if time > self.completed:
             self.accept(time, y)
-        is_flipped = self.watches and min(self.margins(time, y)) < 0
+        is_flipped = self.has_indicators and min(self.event_indicators(time, y)) < 0
         is_due = self.next_time <= time + rounding(time)
         if is_flipped or is_due or self.wants_event or self.wants_end:
             raise _Event
 
-    def explain(self) -> None:
+    def raise_fault(self) -> None:
         if self._discarded:
             raise self._discarded
 
@@ -160,7 +160,7 @@ class Solved(Instance):
 
     def exit_initialization(self) -> None:
         self._model.leave_initialization()
-        self._flow = _Flow(self._model, self._start, self._input_setter())
+        self._integrate = _Flow(self._model, self._start, self._input_setter())
         self._solver = Integrator(self._start, np.zeros(self._model.states), self._tolerance)
 
     def _input_setter(self) -> Callable[[float], None]:
@@ -208,7 +208,7 @@ class Solved(Instance):
         )
 
     def do_step(self, time: float, step: float) -> StepResult:
-        end, solver, flow = time + step, self._solver, self._flow
+        end, solver, flow = time + step, self._solver, self._integrate
         if flow.wants_end:
             return StepResult(False, False, True, time)
         flow.loaded = _UNKNOWN
@@ -224,7 +224,7 @@ class Solved(Instance):
     def enter_event_mode(self) -> None:
         if not self._is_flowing:
             return
-        solver, flow = self._solver, self._flow
+        solver, flow = self._solver, self._integrate
         # An FMU recognises its time event only once its own time has been reached.
         if solver.time < flow.next_time <= solver.time + self._snap:
             solver.time = flow.completed = flow.next_time
@@ -233,7 +233,7 @@ class Solved(Instance):
         self._is_flowing = flow.wants_event = False
 
     def update_discrete_states(self) -> Update:
-        flow = self._flow
+        flow = self._integrate
         if flow.wants_end:
             return Update(False, True, False)
         update = self._model.update_discrete_states()
@@ -243,21 +243,21 @@ class Solved(Instance):
         return update._replace(next_time=flow.next_time)
 
     def enter_step_mode(self) -> None:
-        if self._flow.wants_end:
+        if self._integrate.wants_end:
             return
         self._model.enter_step_mode()
         self._solver.y = np.array(self._model.read_states())
-        self._flow.sides, self._is_flowing = self._model.read_sides(), True
+        self._integrate.sides, self._is_flowing = self._model.read_sides(), True
 
     def capture(self) -> ctypes.c_void_p:
         state = self._model.capture()
-        self._captured[state.value] = _copy(self._solver), _copy(self._flow)
+        self._captured[state.value] = _copy(self._solver), _copy(self._integrate)
         return state
 
     def resume(self, state: ctypes.c_void_p) -> None:
         self._model.resume(state)
         solver, flow = self._captured[state.value]
-        self._solver, self._flow = _copy(solver), _copy(flow)
+        self._solver, self._integrate = _copy(solver), _copy(flow)
         self._is_flowing = not flow.wants_end
 
     def forget(self, state: ctypes.c_void_p) -> None:

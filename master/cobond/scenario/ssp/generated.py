@@ -13,9 +13,9 @@ import sympy
 
 from cobond.system.sources import OPERATIONS, Formula, Table
 from cobond_fmus.language import model
-from cobond_fmus.language.calculus import HALF, ONE, ZERO, apply, choose, number, symbol
-from cobond_fmus.language.linear import linear_form
 from cobond_fmus.language.model import TIME, Assignment, Event, Expr, Model, Switch, Variable
+from cobond_fmus.language.symbolic.calculus import HALF, ONE, ZERO, apply, choose, number, symbol
+from cobond_fmus.language.symbolic.linear import linear_form
 
 _NEVER = 1e300
 _BLUR = 1e-12

@@ -1,0 +1,1 @@
+"""From declared equations to an explicit `Model`, with SymPy."""

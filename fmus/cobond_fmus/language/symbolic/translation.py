@@ -1,0 +1,147 @@
+"""From terms to SymPy. Every quantity enters in SI, so that mixed scales come out right."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+
+import sympy
+
+from cobond_fmus.errors import ModelError
+from cobond_fmus.language.component import Contents
+from cobond_fmus.language.declarations import Declaration, Discrete, Parameter, Trigger
+from cobond_fmus.language.model import TIME, Assignment, Expr, Switch, Symbol, Table, lookup
+from cobond_fmus.language.symbolic.calculus import FUNCTIONS, HALF, apply, choose, number, symbol
+from cobond_fmus.language.symbolic.linear import linear_form
+from cobond_fmus.language.terms import Node, Number, Time
+from cobond_fmus.language.units import Unit
+
+_OPERATIONS: dict[str, Callable[..., Expr]] = {
+    **{function.__name__: functools.partial(apply, function) for function in FUNCTIONS},
+    "abs": functools.partial(apply, sympy.Abs),
+    "minimum": functools.partial(apply, sympy.Min),
+    "maximum": functools.partial(apply, sympy.Max),
+    "sqrt": sympy.sqrt,
+    "negative": operator.neg,
+    "==": operator.sub,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+    "where": lambda flag, a, b: choose(sympy.Gt(flag, HALF, evaluate=flag.is_number), a, b),
+    "&": operator.mul,
+    "|": lambda a, b: a + b - a * b,
+    "~": lambda a: 1 - a,
+}
+_NOT_REAL = (sympy.I, sympy.nan, sympy.zoo, sympy.oo, -sympy.oo)
+
+
+class Translation:
+    """Translates one component's terms, and collects the switches and tables that they need."""
+
+    def __init__(self, contents: Contents, lists: Mapping[str, Sequence[float]]) -> None:
+        self._contents = contents
+        self._lists = lists
+        self._steady = {
+            symbol(variable.name)
+            for variable in (*contents.of_kind(Parameter), *contents.of_kind(Discrete))
+        }
+        self._updated: dict[str, Expr] = {}
+        self.switches: dict[tuple[Expr, bool], Switch] = {}
+        self.tables: list[Table] = []
+
+    def expression(self, node: Node) -> Expr:
+        """A term's value in SI, an equation's residual, or a condition as 0 or 1."""
+        result = self._translate(node)
+        if result.has(*_NOT_REAL):
+            raise ModelError(
+                f"{self._contents.name}: `{node!r}` is never a finite real number. "
+                "Look for a division by zero, or a root or logarithm of a negative constant."
+            )
+        return result
+
+    def updates(self, trigger: Trigger) -> tuple[Assignment, ...]:
+        self._updated = {}
+        for update in trigger.updates:
+            target, value = update.operands
+            self._updated[repr(target.operands[0])] = self.expression(value)
+        return tuple(
+            Assignment(symbol(name), value / self._scale(name))
+            for name, value in self._updated.items()
+        )
+
+    def trigger(self, condition: Node) -> Symbol:
+        """A switch that turns on when the condition becomes true."""
+        flag = self.expression(condition)
+        return flag if flag.is_Symbol else self._switch(flag - HALF, False, repr(condition))
+
+    def _translate(self, node: Node) -> Expr:
+        if isinstance(node, Number):
+            return number(node.value * _factor(node.unit))
+        if isinstance(node, Declaration):
+            return self._scale(node.name) * symbol(node.name)
+        if isinstance(node, Time):
+            return TIME
+        match node.operator:
+            case "der":
+                return self._scale(repr(node.operands[0])) * symbol(repr(node))
+            case "after":
+                return self._updated[repr(node.operands[0])]
+            case "interpolate":
+                x, xs, ys = node.operands
+                return lookup(self._table(repr(xs), repr(ys)), self._translate(x))
+            case "<" | "<=" | ">" | ">=":
+                return self._compare(node)
+        return _OPERATIONS[node.operator](*map(self._translate, node.operands))
+
+    def _scale(self, name: str) -> Expr:
+        return number(_factor(self._contents.variables[name].unit))
+
+    def _compare(self, node: Node) -> Expr:
+        left, right = map(self._translate, node.operands)
+        indicator = left - right if node.operator[0] == ">" else right - left
+        inclusive = node.operator.endswith("=")
+        row = linear_form(indicator, {TIME})
+        if row and row.coefficients and row.constant.free_symbols <= self._steady:
+            rate = row.coefficients[TIME]
+            if rate.is_Number:
+                # A row at an event holds the value after it, so > and >= are the same here.
+                at = row.solved_for(TIME)
+                passed = self._switch(TIME - at, True, repr(node), at)
+                return passed if rate > 0 else 1 - passed
+        return self._switch(indicator, inclusive, repr(node))
+
+    def _switch(self, indicator: Expr, inclusive: bool, text: str, at: Expr = None) -> Symbol:
+        new = Switch(symbol(f"#switch{len(self.switches)}"), indicator, inclusive, text, at)
+        return self.switches.setdefault((indicator, inclusive), new).symbol
+
+    def _table(self, x_name: str, y_name: str) -> int:
+        x, y = (
+            tuple(
+                value * _factor(self._contents.variables[name].unit) for value in self._lists[name]
+            )
+            for name in (x_name, y_name)
+        )
+        place = self._contents.name
+        if len(x) != len(y) or len(x) < 2:
+            raise ModelError(
+                f"{place}: {x_name} has {len(x)} values and {y_name} has {len(y)}. "
+                "Give both the same number, at least two."
+            )
+        for count, (low, high) in enumerate(itertools.pairwise(x), 2):
+            if low >= high:
+                raise ModelError(
+                    f"{place}: value {count} of {x_name} is not above the one before it. "
+                    "Sort the points, and remove repeats."
+                )
+        table = Table(y_name, x, y)
+        if table not in self.tables:
+            self.tables.append(table)
+        return self.tables.index(table)
+
+
+def _factor(unit: Unit | None) -> float:
+    return unit.factor if unit else 1.0

@@ -1,0 +1,9 @@
+"""Integrators, event location and Newton's method: in Python here, and in C under `native/`.
+
+The master and every Python FMU run on these modules. An FMU carries a copy under a name of its own,
+so they import each other relatively, and nothing else but the standard library, NumPy and SciPy.
+"""
+
+
+class Failure(Exception):
+    """The simulation cannot go on, for a reason that the message gives in full."""

@@ -1,0 +1,253 @@
+"""A model's equations in motion: its switches, events, clocks and meters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import Failure
+from .duals import Number, plain, seeded, slope_matrix
+from .integrator import Vector, rounding
+from .program import Program
+
+_FAULTS = (ArithmeticError, ValueError, Failure)
+_ROUNDS = 100
+_DRAWS = 1000
+_TINY = 1e-300
+
+
+class Equations:
+    """A `Hybrid`. `knowns` holds the parameters, then the discretes, then the switches."""
+
+    def __init__(self, program: Program, inputs: Callable[[float], Sequence[float]]) -> None:
+        self.program = program
+        self.inputs = inputs
+        self._code = code = program.fast
+        self._rates = code["rates"]
+        self._switches: Sequence[tuple[str, bool, bool]] = code["SWITCHES"]
+        self.first_switch = len(code["PARAMETERS"]) + len(code["DISCRETES"])
+        self._watched = [n for n, (_, _, timed) in enumerate(self._switches) if not timed]
+        self.states = len(code["STATES"])
+        self.has_indicators = bool(self._watched)
+        self.has_events = bool(self._switches or code["CLOCKS"])
+        self.last_flipped = ""
+        self.fault: Exception | None = None
+
+        self.knowns = [*code["PARAMETERS"], *code["DISCRETES"], *[0.0] * len(self._switches)]
+        self.roots = [list(guess) for _, guess in code["IMPLICIT"]]
+        self.next_time = math.inf
+        self.ticked = -math.inf
+        """Clocks have been served up to this time."""
+        self.rebounds: list[tuple[int, float]] = []
+        """Switches whose event turned their indicator back, and how far it may yet go."""
+
+    def start_values(self) -> Vector:
+        """The states, then the meters that are integrals."""
+        return np.array([*self._code["STATES"], *[0.0] * self._code["INTEGRALS"]], float)
+
+    def call(self, name: str, time: float, y: Vector, knowns: list[float]) -> list[float]:
+        """One generated function. What is undefined is NaN, and `fault` says why."""
+        arguments = (time, y.tolist(), self.inputs(time), knowns)
+        try:
+            # With a copy of the roots, looking at the model never changes its course.
+            results: list[float] = self._code[name](*arguments, self.roots.copy())
+        except _FAULTS as error:
+            return self._call_leniently(error, name, *arguments)
+        return results
+
+    def _call_leniently(
+        self, error: Exception, name: str, time: float, *groups: Sequence[float]
+    ) -> list[float]:
+        """As C would: 1 / (1 + exp(1000)) is zero, and one undefined result spoils no other."""
+        numbers = [[np.float64(value) for value in group] for group in groups]
+        results = [float(plain(r)) for r in self.on_duals(name, np.float64(time), *numbers)]
+        if not math.isfinite(sum(results)):
+            self.fault = error
+        return results
+
+    def on_duals(self, name: str, time: Number, *groups: Sequence[Number]) -> list[Number]:
+        with np.errstate(all="ignore"):
+            results: list[Number] = self.program.dual[name](time, *groups, self.roots.copy())
+        return results
+
+    def _seeded_call(self, name: str, time: float, y: Vector) -> list[Number]:
+        inputs = seeded(self.inputs(time), len(y))
+        knowns = [np.float64(value) for value in self.knowns]
+        return self.on_duals(
+            name, seeded([time], len(y) + len(inputs))[0], seeded(y), inputs, knowns
+        )
+
+    def differentiate(self, name: str, time: float, y: Vector) -> Vector:
+        """The exact Jacobian of a generated function by `y`, then the inputs, then the time."""
+        count = len(y) + len(self._code["INPUTS"]) + 1
+        return slope_matrix(self._seeded_call(name, time, y), count)
+
+    def term_sizes(self, time: float, y: Vector) -> list[float]:
+        return [getattr(rate, "term_size", 0.0) for rate in self._seeded_call("rates", time, y)]
+
+    def rates(self, time: float, y: Vector | list[float]) -> list[float]:
+        rates: list[float]
+        states = y if isinstance(y, list) else y.tolist()
+        try:
+            rates = self._rates(time, states, self.inputs(time), self.knowns, self.roots)
+        except _FAULTS:
+            earlier = self.fault
+            rates = self.call("rates", time, np.array(y), self.knowns)
+            if earlier and not np.isfinite(y).all():
+                self.fault = earlier  # This stage only inherited the NaN.
+            # A meter that is undefined at an instant must not stop the model.
+            rates[self.states :] = [r if math.isfinite(r) else 0.0 for r in rates[self.states :]]
+        return rates
+
+    def jacobian(self, time: float, y: Vector) -> Vector:
+        return self.differentiate("rates", time, y)[:, : len(y)]
+
+    def raise_fault(self) -> None:
+        if self.fault:
+            raise self.fault
+
+    def event_indicators(self, time: float, y: Vector) -> list[float]:
+        indicators = self.call("indicators", time, y, self.knowns)
+        event_indicators = []
+        for n in self._watched:
+            indicator = indicators[n]
+            wanted = indicator > 0 or (indicator == 0 and self._switches[n][1])
+            size = abs(indicator) + _TINY if math.isfinite(indicator) else 1.0
+            event_indicators.append(size if wanted == self.knowns[self.first_switch + n] else -size)
+        return event_indicators
+
+    def accept(self, time: float, y: Vector) -> bool:
+        self.fault = None
+        if self.rebounds:
+            indicators = self.call("indicators", time, y, self.knowns)
+            for switch, limit in self.rebounds:
+                if indicators[switch] > limit:
+                    raise Failure(
+                        f"Impacts accumulate before t = {time:.9g} s: the event on "
+                        f"{self._switches[switch][0]} no longer holds the motion back. Model the "
+                        "resting contact, with a spring and a damper for instance."
+                    )
+        return False
+
+    def with_consistent_switches(self, time: float, y: Vector, knowns: list[float]) -> list[float]:
+        """`knowns` with each switch following its indicator. No event fires.
+
+        Within a loop, flipping all at once can leap from limit to limit for ever. So once any chain
+        has had the rounds that it needs, a repeatable draw decides which may flip.
+        """
+        now, count, draw = time + rounding(time), len(self._switches), 0
+        for round_ in range(count + _DRAWS if count else 0):
+            indicators = self.call("indicators", time, y, knowns)
+            wanted = [
+                float(value <= now if timed else value > 0 or (value == 0 and inclusive))
+                for value, (_, inclusive, timed) in zip(indicators, self._switches, strict=True)
+            ]
+            present = knowns[self.first_switch :]
+            if wanted == present:
+                return knowns
+            flipped = [n for n, value in enumerate(wanted) if value != present[n]]
+            self.last_flipped = self._switches[flipped[0]][0]
+            for n in flipped:
+                draw = (1664525 * draw + 1013904223) % 2**32
+                if round_ > count and not draw >> 31:
+                    wanted[n] = present[n]
+            knowns = knowns[: self.first_switch] + wanted
+        if self._switches:
+            raise self._endless(time)
+        return knowns
+
+    def _endless(self, time: float) -> Failure:
+        return Failure(
+            f"Events chatter at t = {time:.9g} s: {self.last_flipped} flips back and forth without "
+            "time passing. Give the switch some hysteresis, or smooth it."
+        )
+
+    def begin(self, time: float, y: Vector) -> Vector:
+        """Set the switches, which fires nothing, and serve the clocks that tick at the start."""
+        self.knowns = self.with_consistent_switches(time, y, self.knowns)
+        self.ticked = time - rounding(time) - _TINY
+        settled = self.handle_events(time, y)
+        return y if settled is None else settled
+
+    def _ticks(self, time: float, y: Vector) -> list[float]:
+        """When each clock ticks next."""
+        timings = self.call("timings", time, y, self.knowns) if self._code["CLOCKS"] else []
+        ticks = []
+        for period, offset in zip(timings[::2], timings[1::2], strict=True):
+            if not 4 * rounding(time) < period < math.inf:
+                raise Failure(f"A sampling period is {period:g} s. Make it positive.")
+            count = max(math.floor((self.ticked - offset) / period) - 1, 0)
+            while offset + count * period <= self.ticked:
+                count += 1
+            ticks.append(offset + count * period)
+        return ticks
+
+    def handle_events(self, time: float, y: Vector) -> Vector | None:
+        if not self.has_events:
+            return None
+        now, code, first = time + rounding(time), self._code, self.first_switch
+        ticks = self._ticks(time, y)
+        due = [clock for clock, tick in zip(code["CLOCKS"], ticks, strict=True) if tick <= now]
+        self.ticked = now
+        y_before, knowns_before = y, self.knowns
+        for _ in range(_ROUNDS):
+            knowns = self.with_consistent_switches(time, y, self.knowns)
+            if knowns is self.knowns and not due:
+                break
+            fired = [e for e in code["EVENTS"] if knowns[first + e[0]] > self.knowns[first + e[0]]]
+            y = self._update(time, y, knowns, due, fired)
+            due = []
+        else:
+            raise self._endless(time)
+        self.rebounds = [entry for entry in self.rebounds if self.knowns[first + entry[0]]]
+        self.next_time = min(self._ticks(time, y), default=math.inf)
+        if len(self._watched) < len(self._switches):
+            values = self.call("indicators", time, y, self.knowns)
+            starts = [at for at, switch in zip(values, self._switches, strict=True) if switch[2]]
+            self.next_time = min([self.next_time, *(at for at in starts if at > now)])
+        if y is y_before:
+            return None
+        if code["LOSSES"]:
+            before = self.call("energies", time, y_before, knowns_before)
+            after = self.call("energies", time, y, self.knowns)
+            for store, integral in code["LOSSES"]:
+                y[self.states + integral] += before[store] - after[store]
+        return y
+
+    def _update(
+        self, time: float, y: Vector, knowns: list[float], clocks: list[Any], events: list[Any]
+    ) -> Vector:
+        """Make all the updates at once, each from the values before any of them."""
+        new_y, new_knowns = y.copy(), knowns.copy()
+        for *_, name, targets in (*events, *clocks):
+            values = self.call(name, time, y, self.knowns)
+            if not math.isfinite(sum(values)):
+                self.raise_fault()
+                raise Failure(f"An event at t = {time:.9g} s gives a value that is not finite.")
+            for (is_state, index), value in zip(targets, values, strict=True):
+                (new_y if is_state else new_knowns)[index] = value
+        jumps = events and not np.array_equal(y, new_y)
+        approach = self._approach(time, y)[0] if jumps else None
+        self.knowns = new_knowns
+        if events:
+            self.rebounds = []
+        if approach is not None:
+            departure, sizes = self._approach(time, new_y)
+            depths = self.call("indicators", time, new_y, new_knowns)
+            self.rebounds = [
+                (n, 2 * abs(depths[n]) + 1e-7 * sizes[n] + _TINY)
+                for n, *_ in events
+                if n in self._watched and departure[n] <= 1e-6 * approach[n] and approach[n] > 0
+            ]
+        return new_y
+
+    def _approach(self, time: float, y: Vector) -> tuple[Vector, Vector]:
+        """Each indicator's rate, and the size of the terms that it is a difference of."""
+        slopes = np.nan_to_num(self.differentiate("indicators", time, y))
+        inputs, earlier = self.inputs(time), time - 1e-7 * max(abs(time), 1e-3)
+        input_rates = np.subtract(inputs, self.inputs(earlier)) / (time - earlier)
+        rates = np.concatenate([self.rates(time, y), input_rates, [1.0]])
+        return slopes @ rates, abs(slopes) @ abs(np.concatenate([y, inputs, [0.0]]))
