@@ -16,7 +16,6 @@ from typing import Unpack
 
 from lxml import etree
 
-from cobond.analysis.reference.monolithic import has_equations
 from cobond.api.running import MasterOptions, prepare
 from cobond.errors import InputError
 from cobond.full_disk import needing_room
@@ -74,7 +73,7 @@ def _ssp(
 
 
 def _one_model(system: System, description: str) -> Model:
-    if closed := [member.name for member in system.members if not has_equations(member)]:
+    if closed := [member.name for member in system.members if not member.has_equations]:
         raise InputError(
             f"one FMU is made from equations, and there are none for {listed(closed)}. "
             "Export the system as an .ssp."

@@ -7,10 +7,12 @@ import json
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from cobond.analysis.reference.kinds import MEANINGS
+from cobond.analysis.verification.comparison import Comparison
 from cobond.report import diagram
 from cobond.report.figures import MOST_POINTS, thinned
 from cobond.report.mechanisms import mechanisms
@@ -19,9 +21,6 @@ from cobond.results.result import Result
 from cobond.results.rows import Array
 from cobond.results.wording import duration, effort
 from cobond.scenario.files import examples
-
-if TYPE_CHECKING:
-    from cobond.analysis.verification.comparison import Comparison
 
 MOST_CHARTS = 200
 MOST_TABLE_ROWS = 200
@@ -52,8 +51,6 @@ def _verdict(result: Result, comparison: Comparison | None) -> _Verdict:
     if comparison is None:
         detail = f"{checks}The error was not measured: cobond compare measures it."
         return _Verdict("good" if passed else "plain", "The run finished", detail)
-    from cobond.analysis.reference.kinds import MEANINGS
-
     detail = (
         f"{checks}The worst signal is {comparison.worst}. The reference is "
         f"{MEANINGS[comparison.reference]}."

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cobond.analysis.reference.kinds import MEANINGS
+from cobond.analysis.verification.convergence import Study
 from cobond.report.templates import fill
 from cobond.results.wording import duration
-
-if TYPE_CHECKING:
-    from cobond.analysis.verification.convergence import Study
 
 _COLOURS = {None: "#16202c", 0: "#d9730d", 1: "#1c66c2", 2: "#1a8a55", 3: "#8a4fc7"}
 _STYLES = {
@@ -79,8 +78,6 @@ def study_figure(study: Study) -> Any:
 
 
 def render_study(study: Study) -> bytes:
-    from cobond.analysis.reference.kinds import MEANINGS
-
     meaning = MEANINGS[study.reference]
     return fill(
         "study.html.jinja", study=study, meaning=meaning, duration=duration, data=_figure(study)

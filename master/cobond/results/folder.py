@@ -160,10 +160,12 @@ class Folder:
         """A path to write one more file to. It gets its name when it is whole."""
         path = self.path / name
         self._write(summary, {**(_listed_files(self.path) or {}), name: None})
-        with writing(path):
-            yield partial(path)
-            partial(path).replace(path)
-        self.describe(summary)
+        try:
+            with writing(path):
+                yield partial(path)
+                partial(path).replace(path)
+        finally:
+            self.describe(summary)
 
     def close(self) -> None:
         if self._lock is not None:

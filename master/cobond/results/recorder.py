@@ -7,7 +7,7 @@ import importlib.util
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
@@ -18,9 +18,6 @@ from cobond.results.result import Result, Signals
 from cobond.results.rows import Array, CsvWriter, ParquetWriter, RowStore, Writer, blocks
 from cobond.scenario.definition import Scenario
 from cobond.system import System
-
-if TYPE_CHECKING:
-    from cobond.analysis.verification.comparison import Comparison
 
 Format = Literal["csv", "parquet"]
 
@@ -106,22 +103,28 @@ class Recorder:
         whole = {**self._summary, **summary.after_run(self._system, outcome, len(rows))}
         return Result(self._system, rows, outcome, whole)
 
-    def publish(self, result: Result, comparison: Comparison | None = None) -> None:
-        """Write the reference, then the summary that calls the run complete, then the report."""
+    def publish(
+        self,
+        result: Result,
+        reference: Signals | None = None,
+        write_report: Callable[[Path], object] | None = None,
+    ) -> None:
+        """Write the reference, then the summary that calls the run complete, then the report.
+
+        `write_report` writes the page in place of `result.report`.
+        """
         if self._folder is None:
             return
-        if comparison is not None:
-            with self._folder.adding(f"reference.{self._format}", self._summary) as path:
-                writer = self._open(path, comparison.expected)
-                with contextlib.closing(writer):
-                    for block in blocks(comparison.expected.rows, 2**20):
-                        writer.write(block)
+        if reference is not None:
+            with (
+                self._folder.adding(f"reference.{self._format}", self._summary) as path,
+                contextlib.closing(self._open(path, reference)) as writer,
+            ):
+                for block in blocks(reference.rows, 2**20):
+                    writer.write(block)
         self._folder.describe(result.summary)
         self._summary = result.summary
-        # Whoever pressed Ctrl-C is not to wait for a page, which takes seconds for a long run.
+        # After Ctrl-C, do not keep the user waiting for a page, which can take seconds.
         if self._has_report and result.summary["status"] != "interrupted":
-            from cobond.report.page import render
-
-            page = render(result, comparison)
             with self._folder.adding("report.html", result.summary) as path:
-                path.write_bytes(page)
+                (write_report or result.report)(path)

@@ -41,6 +41,10 @@ class Member:
     def is_step_code(self) -> bool:
         return (self.fmu.folder / "resources" / "step_code").is_dir()
 
+    @property
+    def has_equations(self) -> bool:
+        return self.recipe is not None and not self.is_step_code
+
     def label(self, variable: str) -> str:
         """A variable's name in results. Those of an assembly already carry their component's."""
         return variable if isinstance(self.recipe, Assembly) else f"{self.name}.{variable}"

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobond.analysis.linear.modes import Matrix, Mode, modes_of_flow, modes_of_map
-from cobond.analysis.reference.monolithic import has_equations
 from cobond.errors import InputError, SimulationError
 from cobond.scenario.build import Options, Source, build_system
 
@@ -65,7 +64,7 @@ def linearise(
     if at not in ("start", "steady"):
         raise InputError(f"cannot linearise at {at!r}. Choose start or steady.")
     system = build_system(scenario, **options)
-    if closed := [member.name for member in system.members if not has_equations(member)]:
+    if closed := [member.name for member in system.members if not member.has_equations]:
         raise InputError(
             f"{system.name}: linearising needs equations, and there are none for "
             f"{', '.join(closed)}. Give each a model in place of its FMU or step code."

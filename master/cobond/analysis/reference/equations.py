@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 
 from cobond.analysis.reference.inputs import Drives
-from cobond.analysis.reference.monolithic import has_equations
 from cobond.errors import InputError
 from cobond.system import Link, Signal, System
 from cobond_fmus.errors import BuildError, ModelError
@@ -26,7 +25,7 @@ class FlatSystem(Equations):
 
     def __init__(self, system: System) -> None:
         self._system = system
-        self._members = {member.name: member for member in system.members if has_equations(member)}
+        self._members = {member.name: member for member in system.members if member.has_equations}
         self.links = [link for link in system.links if self.holds(link.target, *_sources(link))]
         try:
             self.model = model = self._flattened()

@@ -10,7 +10,6 @@ import numpy as np
 
 from cobond.analysis.reference.black_boxes import Box
 from cobond.analysis.reference.equations import FlatSystem
-from cobond.analysis.reference.monolithic import has_equations
 from cobond.analysis.reference.signals import Transfers
 from cobond.errors import SimulationError
 from cobond.importer.instances.base import DISCARD, CallFailed
@@ -32,7 +31,7 @@ class MixedSystem:
         self._system = system
         self._flat = FlatSystem(system)
         self._cleanup = ExitStack()
-        self._boxes = {m.name: Box(m) for m in system.members if not has_equations(m)}
+        self._boxes = {m.name: Box(m) for m in system.members if not m.has_equations}
         for box in self._boxes.values():
             self._cleanup.callback(box.instance.close)
         self._signals = Transfers(system, self._flat, self._boxes)

@@ -9,23 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobond.errors import InputError
-from cobond.system import Member, System
+from cobond.system import System
 
 
-def has_equations(member: Member) -> bool:
-    return member.recipe is not None and not member.is_step_code
+def _closed_members(system: System) -> list[str]:
+    """The members whose derivatives are not known, from equations or through model exchange."""
+    return [m.name for m in system.members if not (m.has_equations or m.fmu.model_exchange)]
 
 
 def reference_kind(system: System) -> Literal["equations", "model-exchange"] | None:
     """The best kind of monolithic solution that the system allows, if any."""
-    black_boxes = [member for member in system.members if not has_equations(member)]
-    if not black_boxes:
-        return "equations"
-    return "model-exchange" if all(map(_offers_derivatives, black_boxes)) else None
-
-
-def _offers_derivatives(member: Member) -> bool:
-    return member.fmu.model_exchange is not None
+    if _closed_members(system):
+        return None
+    return "equations" if all(m.has_equations for m in system.members) else "model-exchange"
 
 
 def solve_reference(
@@ -35,11 +31,7 @@ def solve_reference(
 
     A row at an event holds the values after it.
     """
-    kind = reference_kind(system)
-    if kind is None:
-        closed = [
-            m.name for m in system.members if not (has_equations(m) or _offers_derivatives(m))
-        ]
+    if closed := _closed_members(system):
         raise InputError(
             f"{system.name}: a monolithic solution needs equations, or model exchange, "
             f"and there is neither for {', '.join(closed)}. Use the refined reference."
@@ -54,7 +46,7 @@ def solve_reference(
     from cobond.analysis.reference.equations import FlatSystem
     from cobond.analysis.reference.rows import solve_rows
 
-    if kind == "equations":
+    if reference_kind(system) == "equations":
         return solve_rows(FlatSystem(system), system, times)
     from cobond.analysis.reference.exchange import MixedSystem
 

@@ -114,5 +114,5 @@ def compare(
             errors=comparison.errors,
             absolute_errors={name: found.absolute for name, found in comparison.deviations.items()},
         )
-        files.publish(result, comparison)
+        files.publish(result, comparison.expected, comparison.report)
     return comparison

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -18,7 +19,7 @@ from cobond.api.running import Job, prepare
 from cobond.errors import InputError, SimulationError
 from cobond.results import summary
 from cobond.results.error import deviation
-from cobond.results.folder import Folder
+from cobond.results.folder import Folder, write_whole
 from cobond.results.result import Signals
 from cobond.results.rows import csv_cell
 from cobond.scenario.build import Options, Source, configured
@@ -70,6 +71,13 @@ class Study:
         from cobond.report.study import study_figure
 
         return study_figure(self)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write the study's page, as one HTML file."""
+        from cobond.report.study import render_study
+
+        write_whole(Path(path), render_study(self))
+        return Path(path)
 
 
 def _csv(points: Sequence[Point]) -> bytes:
@@ -169,14 +177,12 @@ def study(
 
 
 def _save(found: Study, folder: Folder, about: dict[str, Any]) -> None:
-    from cobond.report.study import render_study
-
-    files = {"study.csv": _csv(found.points), "study.html": render_study(found)}
     try:
         folder.begin(about)
-        for name, content in files.items():
-            with folder.adding(name, about) as path:
-                path.write_bytes(content)
+        with folder.adding("study.csv", about) as path:
+            path.write_bytes(_csv(found.points))
+        with folder.adding("study.html", about) as path:
+            found.report(path)
         orders = [{"scheme": s, "degree": d, "order": o} for (s, d), o in found.orders.items()]
         folder.describe({**about, "status": "done", "reference": found.reference, "orders": orders})
     finally:
