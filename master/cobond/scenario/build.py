@@ -165,7 +165,8 @@ def build_system(
         wiring = Wiring(members)
         wiring.connect(document.connections)
         wiring.drive(document, scenario.overrides, scenario.folder, settings)
-        warnings += document.warnings + wiring.open_inputs() + wiring.idle_starts(document)
+        open_inputs = wiring.open_inputs()
+        warnings += document.warnings + open_inputs + wiring.idle_starts(document)
         idle = document.master.model_fields_set & {"min_step", "max_step", "control"}
         if settings.step is not None and idle:
             warnings.append(f"A fixed step leaves {listed(sorted(idle))} without effect.")
@@ -189,5 +190,6 @@ def build_system(
             stop_when=_condition(document, wiring.names),
             warnings=tuple(warnings),
             notes=tuple(wiring.notes),
+            open_inputs_warning="".join(open_inputs),
         )
         return grouped(system, document.groups, backend) if document.groups else system

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from cobond.errors import InputError
+from cobond.errors import InputError, StopTimeMissing
 from cobond.importer.description import Experiment
 from cobond.messages import at
 from cobond.scenario.schema import Document
@@ -53,7 +53,7 @@ def make_settings(
     start = _time("experiment.start_time", experiment.start_time, defaults.start_time) or 0.0
     stop = _time("experiment.stop_time", experiment.stop_time, defaults.stop_time)
     if stop is None:
-        raise InputError("experiment.stop_time is missing. Add it, or pass --stop-time.")
+        raise StopTimeMissing("experiment.stop_time is missing. Add it, or pass --stop-time.")
     if not 0 < stop - start < math.inf:
         raise InputError(f"experiment.stop_time: {stop:g} s must be after the start, {start:g} s.")
     span = stop - start

@@ -120,3 +120,5 @@ class System:
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     """What was understood of the input files."""
+    open_inputs_warning: str = ""
+    """The one among `warnings` that lists the inputs that nothing feeds."""

@@ -114,3 +114,19 @@ def test_bad_keys_of_a_measurement_are_refused(tmp_path, monkeypatch, reference,
     (tmp_path / "a.csv").write_text("time,block.T\n0,300\n10,300\n")
     with pytest.raises(cobond.InputError, match=words):
         cobond.compare(heating.write(tmp_path), reference=reference)
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [
+        ("when,block.T\n0,300\n1000,301", "KEY = VALUE }."),
+        ("time,block.T\n0:00,300\n30:00,301", "KEY = VALUE }."),
+        ("time,block.T [kg]\n0,300\n1000,301", '{ unit = "..." } } }.'),
+        ("time,block.T\n0,300\n1000,301\n500,301", "Sort or correct the rows."),
+    ],
+)
+def test_a_table_that_needs_a_key_says_how_a_reference_takes_one(tmp_path, text, ending):
+    (table := tmp_path / "bench.csv").write_text(text)
+    with pytest.raises(cobond.InputError) as caught:
+        cobond.compare(heating.write(tmp_path), reference=table)
+    assert str(caught.value).endswith(ending)

@@ -97,6 +97,7 @@ def test_wiring_is_shown_with_its_conversions_and_open_inputs(tmp_path):
     found = cobond.inspect(system)
     assert found.connections == {"b.u": "-2.5 * a.x + 1", "a.u": "sin(t)", "a.gear": "2"}
     assert found.open_inputs == {"b.gear": "1"}
+    assert not any("Open inputs" in warning for warning in found.warnings)
 
 
 @pytest.mark.parametrize(("letters", "scheme"), [("vr", "implicit"), ("v", "gauss-seidel")])

@@ -14,7 +14,7 @@ from cobond.coupling.setup import strategy
 from cobond.coupling.setup.planner import deliveries, highest_degree
 from cobond.coupling.setup.startup import Startup
 from cobond.engine.shared_memory import SharedMemory
-from cobond.errors import InputError
+from cobond.errors import InputError, StopTimeMissing
 from cobond.importer import open_fmu
 from cobond.scenario.build import Options, Source, as_scenario, build_system
 from cobond.scenario.names import Names
@@ -79,7 +79,7 @@ def inspect(
             # A lone FMU is worth describing even if its default experiment cannot be run.
             facts = facts_of(open_fmu(source.path))
             return Inspection(source.name, (facts,), (*facts.problems, str(error)))
-        if "experiment.stop_time is missing" not in str(error):
+        if not isinstance(error, StopTimeMissing):
             raise
         # Many SSPs leave it to the user, and the wiring does not depend on it.
         options["start_time"], options["stop_time"] = 0.0, 1.0
@@ -127,8 +127,9 @@ def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
             text = f"{value:.9g}" if isinstance(value, float) else repr(value)
             unit = f" {variable.unit.name}" if variable.unit else ""
             (connections if variable.name in values else open_inputs)[named.name] = text + unit
-    findings = {f"{fmu.file}: {finding}" for fmu in fmus for finding in fmu.findings}
-    warnings = (w for w in system.warnings if w not in findings and not w.startswith("Open inputs"))
+    # The FMUs' findings and the open inputs have sections of their own.
+    findings = (f"{fmu.file}: {finding}" for fmu in fmus for finding in fmu.findings)
+    shown = {*findings, system.open_inputs_warning}
     return Inspection(
         name=system.name,
         fmus=fmus,
@@ -139,7 +140,7 @@ def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
         ),
         connections=connections,
         open_inputs=open_inputs,
-        warnings=tuple(warnings),
+        warnings=tuple(warning for warning in system.warnings if warning not in shown),
     )
 
 

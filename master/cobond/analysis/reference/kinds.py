@@ -16,7 +16,7 @@ from cobond.analysis.reference.measured import Wanted, reading_keys
 from cobond.analysis.reference.monolithic import reference_kind, solve_reference
 from cobond.api.running import Job
 from cobond.coupling.outcome import Outcome
-from cobond.errors import InputError, SimulationError
+from cobond.errors import InputError, SimulationError, TableKeyNeeded, TableUnitNeeded
 from cobond.messages import at, listed, suggest
 from cobond.process.apart import call_apart
 from cobond.process.run import simulate
@@ -110,13 +110,13 @@ def _refined(job: Job) -> Yardstick:
 
 @contextmanager
 def _pointing_to_keys(path: Path, keys: Mapping[str, Any]) -> Iterator[None]:
-    """A table's complaints ask for keys, and a bare file name has no place for them."""
+    """Where reading the table needs a key, say how to give one for a reference."""
     try:
         yield
-    except InputError as error:
-        if "unit = " in str(error).replace("time_unit = ", ""):
+    except TableKeyNeeded as error:
+        if isinstance(error, TableUnitNeeded):
             more = 'signals = { "NAME" = { unit = "..." } }'
-        elif " = " in str(error) and not keys:
+        elif not keys:
             more = "KEY = VALUE"
         else:
             raise

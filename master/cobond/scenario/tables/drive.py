@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cobond.errors import InputError
+from cobond.errors import InputError, TableKeyNeeded
 from cobond.importer.description import Variable
 from cobond.messages import at, listed
 from cobond.scenario import schema
@@ -26,7 +26,7 @@ def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str | Non
     """
     slack = 1e-9 * (settings.stop_time - settings.start_time)
     if times[0] - settings.start_time > times[1] - times[0] + slack:
-        raise InputError(
+        raise TableKeyNeeded(
             f"row {sheet.row_numbers[0]}: the table starts at {times[0]:.10g} s, but the run at "
             f"{settings.start_time:.10g} s. Check the unit of its times; then add a first row, "
             "or from_first_row = true to count from this one."

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cobond.errors import InputError
+from cobond.errors import InputError, TableKeyNeeded
 from cobond.messages import listed, suggest
 from cobond.scenario.tables.numbers import is_number
 from cobond.scenario.tables.stamps import is_stamp
@@ -159,7 +159,7 @@ def _workbook_grid(data: bytes, sheet: str | None) -> Grid:
         if any(sum(map(is_value, cells)) >= 2 for _, cells in rows[:SAMPLE])
     ]
     if len(tables) > 1:
-        raise InputError(
+        raise TableKeyNeeded(
             f'has tables in {listed(tables)}. Choose one, as in sheet = "{tables[0]}".'
         )
     if not tables:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cobond.errors import InputError
+from cobond.errors import InputError, TableKeyNeeded
 from cobond.messages import listed, suggest
 from cobond.scenario.tables.grid import Row, is_comment, is_value
 from cobond.scenario.tables.numbers import ASCII_FORMS
@@ -155,11 +155,11 @@ def time_column(headings: Sequence[Heading], first_row: list[str]) -> Heading:
     surely = [h for h in called if h.name != "T"]
     for found in (surely, timed, stamped, [h for h in called if h.index == 0]):
         if len(found) > 1:
-            raise InputError(
+            raise TableKeyNeeded(
                 f"{listed(h.text for h in found)} could each be the time. "
                 f'Choose one, as in time = "{found[0].name}".'
             )
         if found:
             return found[0]
     known = listed(heading.name for heading in headings if heading.name)
-    raise InputError(f'has no column of times among {known}. Name it with time = "...".')
+    raise TableKeyNeeded(f'has no column of times among {known}. Name it with time = "...".')

@@ -43,6 +43,10 @@ class BadCell(Exception):
         self.index = index
 
 
+class AmbiguousCell(BadCell):
+    """It can be read in two ways, and a key of the table must say which."""
+
+
 def _split(cell: str) -> tuple[str, str] | None:
     """A cell's number, and the unit that follows it."""
     cell = cell.translate(ASCII_FORMS).strip().removeprefix("'")
@@ -95,7 +99,7 @@ def _mark(numbers: list[str], likely: str | None, may_be_point: bool) -> str:
         return mark
     for index, number in enumerate(numbers):
         if "," in number or ("." in number and not may_be_point):
-            raise BadCell(
+            raise AmbiguousCell(
                 index,
                 f"{shown(number)} is ambiguous: its mark may part decimals or thousands. "
                 'Add decimal = "." or decimal = ",".',

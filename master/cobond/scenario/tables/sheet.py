@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.errors import InputError
+from cobond.errors import InputError, TableKeyNeeded, TableUnitNeeded
 from cobond.importer.description import Unit, Variable
 from cobond.scenario import schema
 from cobond.scenario.tables import header
 from cobond.scenario.tables.grid import MAX_ROWS, SAMPLE, is_comment, read_grid
 from cobond.scenario.tables.header import TIME_UNITS, Heading
-from cobond.scenario.tables.numbers import BadCell, proven_mark, read_numbers
+from cobond.scenario.tables.numbers import AmbiguousCell, BadCell, proven_mark, read_numbers
 from cobond.scenario.tables.stamps import has_date, is_stamp, read_stamps
 from cobond.scenario.units import ONE, SECOND, are_compatible, conversion, parse_unit
 
@@ -94,9 +94,10 @@ class Sheet:
             yield
         except BadCell as error:
             row = self.row_numbers[error.index]
-            raise InputError(f"row {row}, column {heading.name}: {error}") from None
+            kind = TableKeyNeeded if isinstance(error, AmbiguousCell) else InputError
+            raise kind(f"row {row}, column {heading.name}: {error}") from None
         except InputError as error:
-            raise InputError(f"column {heading.name}: {error}") from None
+            raise type(error)(f"column {heading.name}: {error}") from None
 
     def _numbers(self, heading: Heading) -> tuple[Array, str | None]:
         values, mark, unit = read_numbers(
@@ -157,14 +158,14 @@ class Sheet:
             if target is None and unit.exponents == ONE.exponents:
                 target = ONE
             if target is None and (unit.factor, unit.offset) != (1, 0) and not given:
-                raise InputError(
+                raise TableUnitNeeded(
                     f"it is in {unit.name}, but {variable.name} declares no unit. Say which it "
                     f'expects, such as unit = "{unit.name}" to leave the numbers as they are.'
                 )
             try:
                 gain, offset = conversion(unit, target, difference=variable.difference)
             except InputError as error:
-                raise InputError(f'{error} If another is meant, add unit = "...".') from None
+                raise TableUnitNeeded(f'{error} If another is meant, add unit = "...".') from None
         converted = f", converted to {target.name}" if target and (gain, offset) != (1, 0) else ""
         self.understood.append(f"{heading.name} in {unit.name}{converted}")
         return numbers * gain + offset
@@ -183,7 +184,8 @@ def _unit(written: str | None, given: str | None, key: str) -> Unit | None:
         found = parse_unit(_CASELESS.get(written.lower(), written)) if written else None
     except InputError as error:
         if chosen is None:
-            raise InputError(f'{error} Or say which is meant, with {key} = "...".') from None
+            kind = TableUnitNeeded if key == "unit" else TableKeyNeeded
+            raise kind(f'{error} Or say which is meant, with {key} = "...".') from None
         return chosen
     # The scenario may correct a unit that is misread, as C for Celsius, but not contradict one.
     if chosen and found and are_compatible(found, chosen) and conversion(found, chosen) != (1, 0):
@@ -202,4 +204,6 @@ def _refuse_unit_in_name(heading: Heading, target: Unit | None) -> None:
     except InputError:
         return
     if not is_same:
-        raise InputError(f'its name ends like a unit. Add unit = "{written}" or "{target.name}".')
+        raise TableUnitNeeded(
+            f'its name ends like a unit. Add unit = "{written}" or "{target.name}".'
+        )

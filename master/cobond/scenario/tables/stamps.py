@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobond.messages import shown
-from cobond.scenario.tables.numbers import BadCell
+from cobond.scenario.tables.numbers import AmbiguousCell, BadCell
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -68,7 +68,7 @@ def _days(texts: list[str], order: str | None) -> NDArray[np.int64]:
     if not readings:
         raise max(faults, key=lambda fault: fault.index)
     if len(differing := np.flatnonzero(readings[0] != readings[-1])):
-        raise BadCell(
+        raise AmbiguousCell(
             int(differing[0]),
             f"{texts[differing[0]]} may have its day or its month first. "
             'Add dates = "day-first" or dates = "month-first".',
@@ -85,7 +85,7 @@ def _clock(found: re.Match[str], index: int, unit: str | None) -> int:
         if found["fraction"] or unit in ("s", "mm:ss"):
             return 60 * first + second
         if unit not in ("min", "hh:mm"):
-            raise BadCell(
+            raise AmbiguousCell(
                 index,
                 f"{found[0]} may be hours and minutes, or minutes and seconds. "
                 'Add time_unit = "hh:mm" or time_unit = "mm:ss".',
