@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import importlib.machinery
 import os
-import pickle
-import subprocess
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from types import CodeType
 from typing import Any, TypeAlias
@@ -22,37 +22,32 @@ from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export.compiler import package_folder
 from cobond_fmus.export.store import check_room, file_digest
 from cobond_fmus.recipe import Assembly, Recipe
+from cobond_fmus.workers import EXIT_SECONDS, FreshWorker, WorkerDied, WorkerError
 
 Job: TypeAlias = tuple[Recipe | Assembly, Path]
 Built: TypeAlias = tuple[Path, dict[str, str]]
 
-_START = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    f"from {__name__} import serve; serve()"
-)
 _LIBRARIES = ("cobond_fmus", "sympy", "mpmath", "pint", "numpy", "scipy")
 
 
 def build_isolated(jobs: Sequence[Job], backend: str, fmi: int) -> list[Built]:
     """Each recipe's FMU, in the folder given with it, and the hashes of the files read."""
-    with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
-        answer = Path(scratch, "answer")
-        done = subprocess.run(
-            [sys.executable, "-P", "-c", _START],
-            input=pickle.dumps(sys.path) + pickle.dumps((jobs, backend, fmi, answer)),
-            capture_output=True,
-        )
-        if done.returncode or not answer.exists():
+    with tempfile.TemporaryFile() as log:
+        worker = FreshWorker(partial(_build, jobs, backend, fmi), (ModelError, BuildError), log=log)
+        try:
+            built: list[Built] = worker.receive()
+        except BuildError as error:
+            check_room(str(error))
+            raise
+        except (WorkerDied, WorkerError) as error:
             names = ", ".join(r.model if isinstance(r, Recipe) else r.name for r, _ in jobs)
-            said = done.stderr.decode(errors="replace")[-4000:]
+            log.seek(0)
+            said = f"{log.read().decode(errors='replace')}{error}"[-4000:]
             check_room(said)
-            raise BuildError(f"Building {names} ended with status {done.returncode}:\n{said}")
-        result: list[Built] | Exception = pickle.loads(answer.read_bytes())
-    if isinstance(result, BuildError):
-        check_room(str(result))
-    if isinstance(result, Exception):
-        raise result
-    return result
+            raise BuildError(f"Building {names} failed:\n{said}") from None
+        finally:
+            worker.close(EXIT_SECONDS)
+    return built
 
 
 class _Reading:
@@ -98,28 +93,25 @@ def _import_from_source(reading: _Reading) -> None:
     importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
 
-def serve() -> None:
+def _build(jobs: Sequence[Job], backend: str, fmi: int, connection: Connection) -> None:
     from cobond_fmus.export.loading import resolve
     from cobond_fmus.export.packaging import prepare
 
-    jobs, backend, fmi, answer = pickle.load(sys.stdin.buffer)
     # Pint imports Dask where that is installed, and what they read is no part of a model.
     importlib.import_module("pint")
     reading = _Reading()
     _import_from_source(reading)
     sys.addaudithook(reading.hear)
-    result: list[Built] | Exception
+    built = []
     try:
-        built = []
         for recipe, folder in jobs:
             reading.listening = True
             model = resolve(recipe)
             reading.listening = False
             # A module is read once, so what earlier recipes read counts for this one too.
             built.append((prepare(model, backend, fmi)(folder), dict(reading.files)))
-        result = built
-    except ModelError as error:
-        result = ModelError(str(error))
+    except ModelError as error:  # As plain errors, since a subclass may not unpickle.
+        raise ModelError(str(error)) from None
     except (BuildError, OSError) as error:
-        result = BuildError(str(error))
-    answer.write_bytes(pickle.dumps(result))
+        raise BuildError(str(error)) from None
+    connection.send(built)

@@ -42,7 +42,7 @@ def insisting_on_interrupts() -> Iterator[None]:
 
 @contextmanager
 def noting_interrupts() -> Iterator[list[int]]:
-    """Ctrl-C raises nothing inside, and is added to the list instead."""
+    """Defer Ctrl-C: inside, it raises nothing, and is appended to the list that is yielded."""
     noted: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield noted

@@ -26,7 +26,8 @@ def simulate(
     """Run to the stop time, passing blocks of rows to `sink`.
 
     Bad input raises InputError before any row. A run that fails delivers its rows, and says so in
-    its outcome. A protected run, or one with a timeout, survives whatever its FMUs do.
+    its outcome. A protected run, or one with a timeout, has a worker process of its own, and
+    survives whatever its FMUs do.
     """
     if protected or timeout is not None:
         from cobond.process.worker import run_in_worker
@@ -38,7 +39,7 @@ def simulate(
 def run_here(
     system: System, sink: Sink, parts: Parts | None, folder: Path | None = None
 ) -> Outcome:
-    """With a `folder`, the board lies there, for another process to read."""
+    """Run in this process. With a `folder`, another process can read the shared memory there."""
     # Not at the top: the parent of a worker has no use for the master.
     from cobond.coupling.master import Master
     from cobond.engine.shared_memory import SharedMemory

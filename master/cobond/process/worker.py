@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import faulthandler
 import math
-import multiprocessing
-import os
-import signal
-import sys
 import tempfile
-import threading
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +23,7 @@ from cobond.full_disk import needing_room
 from cobond.process.interrupts import noting_interrupts
 from cobond.process.run import run_here
 from cobond.system import System
+from cobond_fmus.workers import EXIT_SECONDS, FORKS, POLL_SECONDS, Worker, WorkerDied
 
 if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
@@ -36,9 +31,7 @@ if TYPE_CHECKING:
 
 _Task: TypeAlias = "tuple[System, Parts | None, Path]"
 
-_POLL = 0.1
-_FORKS = sys.platform == "linux"
-"""Forking spares a worker half a second of imports."""
+_WAITING: ContextVar[Worker | None] = ContextVar("waiting", default=None)
 
 
 def _import_for_stepping() -> None:
@@ -47,33 +40,13 @@ def _import_for_stepping() -> None:
         import_module(f"cobond.{module}")
 
 
-class _Worker:
-    """A process for one run. Without a task, it waits for one on its pipe."""
-
-    def __init__(self, task: _Task | None) -> None:
-        if task and _FORKS:
-            _import_for_stepping()  # Once, for every worker to come.
-        context: Any = multiprocessing.get_context("fork" if _FORKS else "spawn")
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_work, args=(task, theirs))
-        self.process.start()
-        theirs.close()
-
-    def receive(self) -> Any:
-        """The next message, None if there is none yet, or False if there will be no more."""
-        try:
-            return self.pipe.recv() if self.pipe.poll(_POLL) else None
-        except (EOFError, OSError):
-            return False
-
-    def end(self, patience: float = 0.0) -> None:
-        self.process.join(patience)
-        self.process.kill()
-        self.process.join()
-        self.pipe.close()
-
-
-_WAITING: ContextVar[_Worker | None] = ContextVar("waiting", default=None)
+def _work(task: _Task | None, connection: Connection) -> None:
+    """Send blocks of rows, then the outcome. Without a task, wait to be sent one."""
+    _import_for_stepping()
+    system, parts, folder = task or connection.recv()
+    tempfile.tempdir = str(folder)
+    with needing_room():
+        connection.send(run_here(system, connection.send, parts, folder))
 
 
 @contextmanager
@@ -83,7 +56,7 @@ def worker_ahead() -> Iterator[None]:
     It will not see what changes from here on, such as the environment or the working folder.
     """
     with noting_interrupts() as interrupts:
-        worker = _Worker(None)
+        worker = Worker(partial(_work, None), (Error,))
     token = _WAITING.set(worker)
     try:
         if interrupts:
@@ -91,46 +64,23 @@ def worker_ahead() -> Iterator[None]:
         yield
     finally:
         _WAITING.reset(token)
-        worker.end()
+        worker.close()
 
 
-def _worker_for(system: System, parts: Parts | None, folder: Path) -> _Worker:
-    worker = _WAITING.get()
+def _worker_for(system: System, parts: Parts | None, folder: Path) -> Worker:
+    worker, task = _WAITING.get(), (system, parts, folder)
     # A user's own parts need not pickle, so only a new fork can have them.
     if worker is None or parts is not None:
-        return _Worker((system, parts, folder))
+        if FORKS:
+            _import_for_stepping()  # Once, for every worker to come.
+        return Worker(partial(_work, task), (Error,))
     _WAITING.set(None)
-    with suppress(OSError):  # It has died, which is found out as for any worker.
-        worker.pipe.send((system, parts, folder))
+    worker.send(task)
     return worker
 
 
-def _work(task: _Task | None, pipe: Connection) -> None:
-    # The parent answers Ctrl-C, since this process may be stuck inside an FMU.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    faulthandler.disable()  # The parent says more of a crash than a Python stack does.
-    threading.Thread(target=_follow_parent, daemon=True).start()
-    try:
-        _import_for_stepping()
-        system, parts, folder = task or pipe.recv()
-        tempfile.tempdir = str(folder)
-        with needing_room():
-            pipe.send(run_here(system, pipe.send, parts, folder))
-    except Error as error:
-        pipe.send(error)
-    except Exception as error:
-        # A fault in a user's own part, or in cobond: it is no FMU's, and needs its traceback.
-        pipe.send(RuntimeError("".join(traceback.format_exception(error))))
-
-
-def _follow_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
 class _Relay:
-    """Passes rows on, each once, though the worker may die between sending and noting it."""
+    """Passes each row on once: a dead worker's buffer may still hold rows that it had sent."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink, self._newest = sink, -math.inf
@@ -151,36 +101,40 @@ def run_in_worker(
     timeout: float | None,
     folder: Path | None = None,
 ) -> Outcome:
-    """`folder` is an empty one for the board, if the caller wants to read that afterwards."""
+    """Give an empty `folder` to read the run's shared memory there afterwards."""
     relay, deadline = _Relay(sink), monotonic() + (math.inf if timeout is None else timeout)
     scratch = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="cobond-")
-    # An exception in the middle of a block of rows could lose or tear it.
+    # Ctrl-C is deferred, since an exception in the middle of a block of rows could lose it.
     with scratch as name, noting_interrupts() as interrupts:
         worker = _worker_for(system, parts, Path(name))
         began, cause = monotonic(), None
         try:
-            while (message := worker.receive()) is not False:
-                if isinstance(message, Outcome):
-                    return message
-                if isinstance(message, Exception):
-                    raise message
-                if message is not None:
+            while True:
+                if worker.poll(POLL_SECONDS):
+                    message = worker.receive()
+                    if isinstance(message, Outcome):
+                        return message
                     relay(message)
-                elif not worker.process.is_alive() and not worker.pipe.poll():
-                    break
                 if cause is None and (interrupts or monotonic() > deadline):
                     cause = "interrupted" if interrupts else "timeout"
-                    worker.process.kill()
+                    worker.kill()
+        except WorkerDied as death:
+            outcome = _post_mortem(Path(name), relay, system, cause, death, timeout)
+            outcome.seconds = monotonic() - began
+            return outcome
         finally:
-            worker.end(patience=_POLL * 10)
-        outcome = _post_mortem(Path(name), relay, system, cause, worker.process.exitcode, timeout)
-        outcome.seconds = monotonic() - began
-        return outcome
+            worker.close(EXIT_SECONDS)
 
 
 def _post_mortem(
-    folder: Path, sink: Sink, system: System, cause: str | None, code: int, timeout: float | None
+    folder: Path,
+    sink: Sink,
+    system: System,
+    cause: str | None,
+    death: WorkerDied,
+    timeout: float | None,
 ) -> Outcome:
+    """Recover a dead worker's last rows, and the call that it was in, from its shared memory."""
     from cobond.engine.shared_memory import SharedMemory
 
     shared = SharedMemory(folder)
@@ -195,11 +149,10 @@ def _post_mortem(
         fault = f"the timeout of {timeout:g} s ran out"
         remedy = "If the run is only slow, give it longer."
     else:
-        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        fault = (
-            f"the process crashed ({name})" if code < 0 else f"the process exited (status {code})"
-        )
+        fault = str(death)
         remedy = "Check its parameters and inputs, and tell its supplier." if member else ""
     place = f"{member}: {fault} in {call}" if member else f"{system.name}: {fault}"
     message = f"{place} {when}. {remedy}".rstrip() + shared.last_lines(member)
-    return Outcome("failed", message, time, steps)
+    # Where several threads were stepping, `member` reads "a or b", and no one member is to blame.
+    failed = member if any(m.name == member for m in system.members) else ""
+    return Outcome("failed", message, time, steps, failed_member=failed, failed_call=call)

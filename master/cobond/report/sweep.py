@@ -15,11 +15,12 @@ from cobond.report.templates import fill
 from cobond.scenario.units import split_quantity
 
 _MOST_NUMBERS = 400_000
+"""Keeps the page to a few megabytes. A larger sweep is plotted from a sample of its cases."""
 _MOST_LISTED = 200
-_VERDICTS = {"passed": "#14713f", "a check failed": "#b3261e", "did not finish": "#8f5b00"}
+_COLOURS = {"passed": "#14713f", "a check failed": "#b3261e", "did not finish": "#8f5b00"}
 
 
-def _verdicts(sweep: Sweep) -> list[str]:
+def _outcomes(sweep: Sweep) -> list[str]:
     return [
         "passed" if passed else "a check failed" if status == "done" else "did not finish"
         for status, passed in zip(sweep["status"], sweep["passed"], strict=True)
@@ -61,14 +62,14 @@ def figure(sweep: Sweep, y: str | None, x: str | None) -> Any:
 
     usual = default_axes(sweep)
     up, across = (_axis(sweep, name, slice(None)) for name in (y or usual[0], x or usual[1]))
-    verdicts, drawn = _verdicts(sweep), Figure()
-    for verdict, colour in _VERDICTS.items():
-        if rows := [row for row, found in enumerate(verdicts) if found == verdict]:
+    outcomes, drawn = _outcomes(sweep), Figure()
+    for outcome, colour in _COLOURS.items():
+        if rows := [row for row, found in enumerate(outcomes) if found == outcome]:
             xs, ys = ([axis["values"][row] for row in rows] for axis in (across, up))
             text = [f"case {sweep.row(row)['case']}" for row in rows]
             marker = {"color": colour}
             drawn.add_trace(
-                Scatter(x=xs, y=ys, text=text, name=verdict, mode="markers", marker=marker)
+                Scatter(x=xs, y=ys, text=text, name=outcome, mode="markers", marker=marker)
             )
     return drawn.update_layout(
         template="plotly_white", xaxis_title=across["title"], yaxis_title=up["title"]
@@ -80,17 +81,17 @@ def render(sweep: Sweep) -> bytes:
     stride = max(1, math.ceil(len(sweep) * len(names) / _MOST_NUMBERS))
     # At random, since every nth case of a grid could miss a whole value.
     rows = np.sort(np.random.default_rng(0).permutation(len(sweep))[::stride])
-    verdicts = _verdicts(sweep)
+    outcomes = _outcomes(sweep)
     y, x = default_axes(sweep)
     data = {
         "columns": [_axis(sweep, name, rows) for name in dict.fromkeys(names)],
-        "verdicts": [verdicts[row] for row in rows],
-        "colours": _VERDICTS,
+        "outcomes": [outcomes[row] for row in rows],
+        "colours": _COLOURS,
         "varied": sweep.varied,
         "x": x,
         "y": y,
     }
-    bad = [row for row, verdict in enumerate(verdicts) if verdict != "passed"]
+    bad = [row for row, outcome in enumerate(outcomes) if outcome != "passed"]
     return fill(
         "sweep.html.jinja",
         sweep=sweep,

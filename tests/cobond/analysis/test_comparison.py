@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cobond
-from cobond.process.apart import call_apart
+from cobond.process.call import call_in_worker
 from cobond.results.error import deviation
 from support import heating
 
@@ -76,9 +76,9 @@ def test_a_measurement_is_converted_and_matched_by_name(tmp_path):
 
 def test_a_reference_that_crashes_or_hangs_is_an_error():
     with pytest.raises(cobond.SimulationError, match="crashed, with exit code 7"):
-        call_apart("the reference", None, os._exit, 7)
+        call_in_worker("the reference", None, os._exit, 7)
     with pytest.raises(cobond.SimulationError, match="took more than"):
-        call_apart("the reference", 0.1, time.sleep, 600)
+        call_in_worker("the reference", 0.1, time.sleep, 600)
 
 
 def test_keys_settle_what_a_measurement_leaves_open(tmp_path):

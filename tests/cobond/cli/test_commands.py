@@ -100,7 +100,7 @@ def test_ctrl_c_during_the_reference_keeps_the_whole_run(monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("cobond.analysis.reference.kinds.call_apart", interrupted)
+    monkeypatch.setattr("cobond.analysis.reference.kinds.call_in_worker", interrupted)
     assert main(["compare", "block.toml"]) == 130
     assert (summary()["status"], summary()["rows"], summary()["time"]) == ("interrupted", 21, 10)
     assert list(summary()["files"]) == ["result.csv"]

@@ -75,6 +75,16 @@ def test_a_crash_in_fmi_3_is_an_exception_in_a_protected_run():
     with pytest.raises(cobond.RunFailed, match=r"right: .*SIGSEGV.* in fmi3DoStep") as run:
         cobond.run(scenario, protected=True)
     assert run.value.result.time[-1] == pytest.approx(0.49)
+    outcome = run.value.result.outcome
+    assert (outcome.failed_member, outcome.failed_call) == ("right", "fmi3DoStep")
+
+
+def test_a_timeout_gives_the_member_and_the_call_that_hung():
+    scenario = stickler.two_masses(2, "vri", fault="hang", fault_time=0.5)
+    with pytest.raises(cobond.RunFailed, match="timeout") as run:
+        cobond.run(scenario, step=0.01, timeout=5)
+    outcome = run.value.result.outcome
+    assert (outcome.failed_member, outcome.failed_call) == ("right", "fmi2DoStep")
 
 
 def test_a_crash_among_threads_names_the_fmu_that_crashed():

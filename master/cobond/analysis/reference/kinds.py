@@ -18,7 +18,7 @@ from cobond.api.running import Job
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError, TableKeyNeeded, TableUnitNeeded
 from cobond.messages import at, listed, suggest
-from cobond.process.apart import call_apart
+from cobond.process.call import call_in_worker
 from cobond.process.run import simulate
 from cobond.results.result import Signals
 from cobond.results.rows import Array, RowStore
@@ -48,7 +48,7 @@ def _monolithic(job: Job, system: System, kind: str) -> Yardstick:
     def solve(times: Array) -> Signals:
         times = np.array(times)
         if job.protected:
-            values = call_apart("the reference", job.timeout, solve_reference, system, times)
+            values = call_in_worker("the reference", job.timeout, solve_reference, system, times)
         else:
             values = solve_reference(system, times)
         return Signals(system.columns, np.column_stack([times, values]))

@@ -35,11 +35,13 @@ Cells = dict[str, Any]
 
 @dataclass(frozen=True)
 class Record:
+    """The result of one case."""
+
     cells: Cells
-    """All of its row but its values. `status` is done, failed or invalid."""
+    """The case's row, without the varied values. `status` is done, failed or invalid."""
     units: dict[str, str] = dataclasses.field(default_factory=dict)
     key: str = ""
-    """Changes with whatever could change the cells."""
+    """The fingerprint of the case: it changes with whatever could change the cells."""
 
 
 def unfinished(status: str, message: object) -> Record:
@@ -47,7 +49,7 @@ def unfinished(status: str, message: object) -> Record:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepSetup:
     """What all the cases share."""
 
     scenario: Scenario
@@ -66,6 +68,7 @@ class Plan:
         return dataclasses.replace(job, system=dataclasses.replace(job.system, settings=settings))
 
     def key(self, job: Job) -> str:
+        """Stored sweeps resume by this, so the `repr` of each part must stay as released."""
         system = job.system
         members = [
             (m.name, m.fmu.sha256, m.values, m.ports, m.step, m.interface, m.get_after_set)
@@ -178,10 +181,10 @@ def warm_up(job: Job, wanted: Wanted | None) -> None:
         once(("loaded", fmu.sha256), functools.partial(open_library, fmu))
 
 
-def run_case(plan: Plan, values: Values) -> Record:
+def run_case(setup: SweepSetup, values: Values) -> Record:
     try:
-        job = plan.job(values)
+        job = setup.job(values)
     except InputError as error:
         return unfinished("invalid", error)
-    warm_up(job, plan.wanted)
-    return dataclasses.replace(run_job(job, plan.wanted), key=plan.key(job))
+    warm_up(job, setup.wanted)
+    return dataclasses.replace(run_job(job, setup.wanted), key=setup.key(job))

@@ -20,7 +20,7 @@ _TRUTHS = {"true": True, "false": False}
 
 
 def _rows(path: Path) -> tuple[list[Row], bool]:
-    """The rows that hold something, and whether 1.234 is a decimal without proof."""
+    """The rows that hold something, and whether 1.234 can be taken for a decimal, not for 1,234."""
     data = read_bytes(path, MAX_BYTES)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return [row for row in read_grid(path).rows() if not is_comment(row[1])], True
@@ -65,7 +65,7 @@ def read_cases(path: Path, label: str) -> list[dict[str, Any]]:
         if "".join(cells[len(headings) :]).strip():
             raise InputError(
                 f"row {number}: has {len(cells)} cells under {len(headings)} names. "
-                "Name every column; with decimal commas, part the cells by semicolons."
+                "Name every column; with decimal commas, separate the cells by semicolons."
             )
     mark = proven_mark(itertools.chain.from_iterable(cells for _, cells in body))
     columns: dict[str, list[Any]] = {}

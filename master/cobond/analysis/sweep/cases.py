@@ -28,7 +28,7 @@ MAX_CASES = 10_000_000
 LABEL = "label"
 """A column of a table of cases that only names them."""
 
-_LAWS = ("uniform", "loguniform", "normal")
+_DISTRIBUTIONS = ("uniform", "loguniform", "normal")
 
 
 def _pair(first: str, second: str, is_spread: bool = False) -> tuple[float, float, str]:
@@ -52,7 +52,7 @@ def _range(text: str) -> list[Any]:
         raise InputError(f"a range has 2 to {MAX_CASES:,} values, not {count:,}.")
     if found[4] and first * last <= 0:
         raise InputError("a logarithmic range cannot reach or cross zero. Change its ends.")
-    # What was meant: 0.3 and 0, not 0.30000000000000004 and 1e-17.
+    # Round to what was meant: 0.3 and 0, not 0.30000000000000004 and 1e-17.
     if found[4]:
         numbers = np.geomspace(first, last, count).tolist()
     else:
@@ -77,34 +77,40 @@ def _axis(given: Any) -> list[Any]:
 class _Samples:
     """One variable's draws. They depend on the seed and its name, not on the other variables."""
 
-    def __init__(self, name: str, law: Any, count: int, sampling: Sampling, seed: int) -> None:
-        found = re.fullmatch(r"\s*([\w-]+)\s*\(([^,]+),([^,]+)\)\s*", str(law))
+    def __init__(
+        self, name: str, distribution: Any, count: int, sampling: Sampling, seed: int
+    ) -> None:
+        found = re.fullmatch(r"\s*([\w-]+)\s*\(([^,]+),([^,]+)\)\s*", str(distribution))
         if found is None:
             raise InputError(
-                f"{shown(law)} is no distribution. Write uniform(LOW, HIGH), "
+                f"{shown(distribution)} is no distribution. Write uniform(LOW, HIGH), "
                 "loguniform(LOW, HIGH) or normal(MEAN, DEVIATION)."
             )
-        if found[1] not in _LAWS:
-            raise InputError(f"there is no distribution {found[1]}. {suggest(found[1], _LAWS)}")
-        self._law = found[1]
-        self._a, self._b, self._unit = _pair(found[2], found[3], self._law == "normal")
-        if self._law == "normal" and self._b <= 0:
+        if found[1] not in _DISTRIBUTIONS:
+            raise InputError(
+                f"there is no distribution {found[1]}. {suggest(found[1], _DISTRIBUTIONS)}"
+            )
+        self._kind = found[1]
+        self._a, self._b, self._unit = _pair(found[2], found[3], self._kind == "normal")
+        if self._kind == "normal" and self._b <= 0:
             raise InputError("the standard deviation must be above 0.")
-        if self._law != "normal" and self._a >= self._b:
+        if self._kind != "normal" and self._a >= self._b:
             raise InputError("the low end must be below the high end.")
-        if self._law == "loguniform" and self._a <= 0:
+        if self._kind == "loguniform" and self._a <= 0:
             raise InputError("both ends of loguniform must be above 0.")
         # NumPy promises the same raw bits in every version, but not the same distributions.
         bits = np.random.PCG64([seed, *hashlib.sha256(name.encode(errors="replace")).digest()])
-        self._shares = ((bits.random_raw(count) >> 12) + 0.5) / 2**52
+        self._quantiles = ((bits.random_raw(count) >> 12) + 0.5) / 2**52
         if sampling == "latin-hypercube":
-            self._shares = (bits.random_raw(count).argsort(kind="stable") + self._shares) / count
+            self._quantiles = (
+                bits.random_raw(count).argsort(kind="stable") + self._quantiles
+            ) / count
 
     def __getitem__(self, index: int) -> float | str:
-        a, b, share = self._a, self._b, min(float(self._shares[index]), 1 - 2**-53)
-        if self._law == "normal":
-            return _quantity(NormalDist(a, b).inv_cdf(share), self._unit)
-        number = a + share * (b - a) if self._law == "uniform" else a * (b / a) ** share
+        a, b, quantile = self._a, self._b, min(float(self._quantiles[index]), 1 - 2**-53)
+        if self._kind == "normal":
+            return _quantity(NormalDist(a, b).inv_cdf(quantile), self._unit)
+        number = a + quantile * (b - a) if self._kind == "uniform" else a * (b / a) ** quantile
         return _quantity(number, self._unit)
 
 
@@ -129,7 +135,7 @@ def _table(cases: Any) -> list[Values]:
 
 
 class Cases:
-    """Each is worked out when it is asked for. The last name of the grid changes fastest."""
+    """A case's values are computed on demand. The last name of the grid changes fastest."""
 
     def __init__(
         self,
@@ -156,9 +162,9 @@ class Cases:
             if not isinstance(name, str) or self.names.count(name) > 1:
                 raise InputError(f"{name} is varied twice, or is no name. Give each name once.")
         self._samples, self._grid = {}, {}
-        for name, law in sample.items():
+        for name, distribution in sample.items():
             with at(f"sample {name}"):
-                self._samples[name] = _Samples(name, law, self._draws, sampling, seed)
+                self._samples[name] = _Samples(name, distribution, self._draws, sampling, seed)
         for name, given in vary.items():
             with at(f"vary {name}"):
                 self._grid[name] = _axis(given)

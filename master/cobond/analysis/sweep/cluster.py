@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError
 from importlib.metadata import version
 from typing import Any
 
-from cobond.analysis.sweep.case import Plan, Record, unfinished
+from cobond.analysis.sweep.case import Record, SweepSetup, unfinished
 from cobond.analysis.sweep.cases import Values
 from cobond.analysis.sweep.runners import Runners
 from cobond.analysis.sweep.shipping import pack, run_packed
@@ -32,7 +32,7 @@ def _task(sweep: str, packed: bytes, names: Sequence[str], *contents: bytes) -> 
     return _runners(sweep).call(run_packed, packed, files=dict(zip(names, contents, strict=True)))
 
 
-def _dismiss(sweep: str, dask_worker: Any) -> None:
+def _close_runners(sweep: str, dask_worker: Any) -> None:
     if runners := vars(dask_worker).get("cobond_runners", {}).pop(sweep, None):
         runners.close()
 
@@ -66,17 +66,17 @@ def connected(address: str) -> Iterator[Any]:
 
 
 def run_on_cluster(
-    plan: Plan, cases: Iterator[tuple[int, Values]], client: Any
+    setup: SweepSetup, cases: Iterator[tuple[int, Values]], client: Any
 ) -> Iterator[tuple[int, Record]]:
     from distributed import KilledWorker, as_completed
 
     sweep = uuid.uuid4().hex
     sent: dict[str, Any] = {}
     running: dict[Any, tuple[int, str]] = {}
-    ending = as_completed(loop=client.loop)
+    completed = as_completed(loop=client.loop)
 
     def ended() -> tuple[int, Record]:
-        future = next(ending)
+        future = next(completed)
         index, key = running.pop(future)
         try:
             return index, dataclasses.replace(future.result(), key=key)
@@ -87,8 +87,8 @@ def run_on_cluster(
         threads = 0
         for count, (index, values) in enumerate(cases):
             try:
-                job = plan.job(values)
-                packed, files = pack(job, plan.wanted)
+                job = setup.job(values)
+                packed, files = pack(job, setup.wanted)
                 new = {name: files[name]() for name in files.keys() - sent.keys()}
             except (InputError, OSError) as error:
                 yield index, unfinished("invalid", error)
@@ -101,11 +101,11 @@ def run_on_cluster(
                     sent[name] = client.submit(bytes, content, pure=False)
             contents = [sent[name] for name in files]
             future = client.submit(_task, sweep, packed, list(files), *contents, pure=False)
-            running[future] = (index, plan.key(job))
-            ending.add(future)
+            running[future] = (index, setup.key(job))
+            completed.add(future)
             if not threads or count % 16 == 0:  # Workers come and go.
                 threads = max(sum(client.nthreads().values()), 1)
-            while len(running) >= _TASKS_PER_THREAD * threads or ending.has_ready():
+            while len(running) >= _TASKS_PER_THREAD * threads or completed.has_ready():
                 yield ended()
         while running:
             yield ended()
@@ -119,4 +119,4 @@ def run_on_cluster(
         if client.status == "running":
             with contextlib.suppress(Exception):
                 client.cancel(list(running))
-                client.run(_dismiss, sweep, on_error="ignore")
+                client.run(_close_runners, sweep, on_error="ignore")

@@ -53,8 +53,8 @@ class Journal:
         for name in (SUMMARY, JOURNAL, TABLE, PAGE, partial(Path(TABLE))):
             path = self.folder / name
             # A sweep that was killed at its very start leaves an empty journal and no summary.
-            is_bare = name == JOURNAL and path.is_file() and not path.stat().st_size
-            if path.is_dir() or (found is None and os.path.lexists(path) and not is_bare):
+            is_empty_journal = name == JOURNAL and path.is_file() and not path.stat().st_size
+            if path.is_dir() or (found is None and os.path.lexists(path) and not is_empty_journal):
                 raise InputError(
                     f"{path} was not written by cobond, and would be lost. "
                     "Move it, or choose another folder."
@@ -88,30 +88,30 @@ class Journal:
         write_whole(self.folder / SUMMARY, json.dumps(content, indent=2, default=str).encode())
 
     def earlier(self, values: Values) -> tuple[int, str] | None:
-        """The place and the key of a case with these values that an earlier sweep finished."""
-        place = self._earlier.get(_identity(values))
-        return None if place is None else (place, self._entry(place)["key"])
+        """The offset and the key of a case with these values that an earlier sweep finished."""
+        offset = self._earlier.get(_identity(values))
+        return None if offset is None else (offset, self._entry(offset)["key"])
 
     def add(self, values: Values, record: Record) -> int:
-        """Write a case down, and give its place."""
+        """Append a case, and return its offset in the file."""
         assert self._file
         entry = {"id": _identity(values), "key": record.key, "cells": record.cells}
         if new := dict(record.units.items() - self._units.items()):
             entry["units"] = new
             self._units.update(new)
         with writing(self.folder / JOURNAL):
-            place = self._file.seek(0, os.SEEK_END)
+            offset = self._file.seek(0, os.SEEK_END)
             self._file.write(json.dumps(entry, separators=(",", ":")).encode() + b"\n")
             self._file.flush()
-        return place
+        return offset
 
-    def _entry(self, place: int) -> Any:
+    def _entry(self, offset: int) -> Any:
         assert self._file
-        self._file.seek(place)
+        self._file.seek(offset)
         return json.loads(self._file.readline())
 
-    def cells(self, places: Iterable[int]) -> Iterator[dict[str, Any]]:
-        return (self._entry(place)["cells"] for place in places)
+    def cells(self, offsets: Iterable[int]) -> Iterator[dict[str, Any]]:
+        return (self._entry(offset)["cells"] for offset in offsets)
 
     @property
     def units(self) -> Mapping[str, str]:

@@ -1,4 +1,4 @@
-"""Processes that run cases one after another.
+"""Runners: worker processes that each run cases one after another.
 
 They are started afresh, not forked, so that a caller with threads (a notebook, a Dask worker) is
 safe, and a script needs no guard around its main code.
@@ -9,109 +9,57 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
-import queue
-import shutil
-import signal
-import subprocess
-import sys
 import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from cobond.analysis.sweep.case import Plan, Record, run_case, unfinished
+from cobond.analysis.sweep.case import Record, SweepSetup, run_case, unfinished
 from cobond.analysis.sweep.cases import Values
 from cobond.scenario.reuse import reusing
 from cobond_fmus.export.store import cache_root
+from cobond_fmus.workers import FreshWorker, WorkerDied, WorkerError
 
-_START = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    f"from {__name__} import serve; serve()"
-)
 _IDLE_SECONDS = 120
 """A runner whose sweep has gone, as when a client of a cluster is killed, ends after this."""
 
 
-def _end() -> None:
-    shutil.rmtree(tempfile.gettempdir(), ignore_errors=True)
-    if sys.platform != "win32":
-        os.killpg(0, signal.SIGKILL)  # Its own session: itself, and the case that it runs.
-    os._exit(0)
-
-
-def _listen(stream: IO[bytes], requests: queue.SimpleQueue[bytes]) -> None:
-    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            requests.put(pickle.load(stream))
-    _end()
-
-
-def serve() -> None:
-    """The runner's main function. Its temporary folder is its own, and goes with it."""
-    tempfile.tempdir = sys.argv[1]
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # FMUs print.
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    # A forked child closes `sys.stdin`, and would wait for the lock that the listener holds on it.
-    stream, sys.stdin = sys.stdin, Path(os.devnull).open()  # noqa: SIM115
-    threading.Thread(target=_listen, args=(stream.buffer, requests), daemon=True).start()
-    with reusing(), contextlib.suppress(queue.Empty, OSError):
-        while True:
-            request = requests.get(timeout=_IDLE_SECONDS)
+def _serve(connection: Connection) -> None:
+    with reusing():
+        while connection.poll(_IDLE_SECONDS):
+            request = connection.recv()
             try:
                 function, arguments = pickle.loads(request)
                 record = function(*arguments)
             except Exception:
                 record = unfinished("failed", traceback.format_exc())
-            pickle.dump(record, answers)
-            answers.flush()
-    _end()
+            connection.send(record)
 
 
-class _Runner:
+class _Runner(FreshWorker):
+    """Detached, so that Ctrl-C reaches only the sweep, which then closes its runners."""
+
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="cobond-"))
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, self.folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "COBOND_CACHE": str(cache_root())},
-            start_new_session=True,  # Ctrl-C is for the sweep, which then ends its runners.
-        )
-        self._has_begun = False
+        environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "COBOND_CACHE": str(cache_root())}
+        super().__init__(_serve, environment=environment, folder=self.folder)
 
     def call(self, request: bytes, files: Mapping[str, bytes]) -> Record:
         for name, content in files.items():
             if not (self.folder / name).exists():
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.folder / name).write_bytes(content)
-        assert self._process.stdin
-        assert self._process.stdout
-        if not self._has_begun:
-            pickle.dump(sys.path, self._process.stdin)
-            self._has_begun = True
-        pickle.dump(request, self._process.stdin)
-        self._process.stdin.flush()
-        record: Record = pickle.load(self._process.stdout)
+        self.send(request)
+        record: Record = self.receive()
         return record
-
-    def close(self) -> None:
-        if sys.platform != "win32" and self._process.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.kill()
-        self._process.wait()
-        for stream in (self._process.stdin, self._process.stdout):
-            with contextlib.suppress(OSError):
-                stream and stream.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class Runners:
-    """One for each thread that calls at the same time."""
+    """A pool, with one runner for each thread that calls at the same time."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -138,7 +86,7 @@ class Runners:
                 break
             try:
                 record = runner.call(request, files)
-            except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            except (WorkerDied, WorkerError, OSError):
                 with self._lock:
                     for other in (runner, *self._idle):
                         other.close()
@@ -158,7 +106,7 @@ class Runners:
 
 
 def run_locally(
-    plan: Plan, cases: Iterator[tuple[int, Values]], workers: int
+    setup: SweepSetup, cases: Iterator[tuple[int, Values]], workers: int
 ) -> Iterator[tuple[int, Record]]:
     """Each case's record, as it ends."""
     running: dict[Future[Record], int] = {}
@@ -169,7 +117,7 @@ def run_locally(
 
     with ThreadPoolExecutor(workers) as threads, contextlib.closing(Runners()) as runners:
         for index, values in cases:
-            running[threads.submit(runners.call, run_case, plan, values)] = index
+            running[threads.submit(runners.call, run_case, setup, values)] = index
             if len(running) >= 2 * workers:
                 yield from ended()
         while running:

@@ -29,7 +29,7 @@ Files = dict[str, Callable[[], bytes]]
 
 
 def _mirrored(path: Path) -> str:
-    """Beside each other as they are here, so that a model file finds what it imports."""
+    """A file's name on the runner. Folders are kept, so that a model finds what it imports."""
     return Path("files", *path.parts[1:]).as_posix()
 
 

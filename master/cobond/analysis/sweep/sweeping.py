@@ -14,7 +14,7 @@ from typing import Any, Unpack
 
 from cobond.analysis.reference.kinds import MEANINGS, choose
 from cobond.analysis.reference.measured import Reference, Wanted, wanted_reference
-from cobond.analysis.sweep.case import Plan, Record
+from cobond.analysis.sweep.case import Record, SweepSetup
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
 from cobond.analysis.sweep.runners import run_locally
@@ -23,11 +23,12 @@ from cobond.api.running import Job
 from cobond.coupling.stepping.threads import usable_cores
 from cobond.errors import InputError, SimulationError
 from cobond.messages import shown
-from cobond.results.folder import partial, write_whole, writing
+from cobond.results.folder import partial, writing
 from cobond.scenario.build import Options, Source, configured
 from cobond.scenario.reuse import reusing
 
-_PROBES = 32
+_MOST_TRIED = 32
+"""A sweep is refused if this many cases, spread evenly over it, are all invalid."""
 _MOST_WORKERS = 1024
 
 
@@ -36,29 +37,29 @@ class SweepOptions(Options, total=False):
     control: str | None
 
 
-def _first_valid(plan: Plan, cases: Cases) -> Job:
-    """A bad value spoils its own cases only. A bad name spoils all, and is refused at once."""
+def _first_valid(setup: SweepSetup, cases: Cases) -> Job:
+    """Raises if no case is valid, as with a misspelt name. A bad value spoils only its cases."""
     faults = []
-    count = min(len(cases), _PROBES)
+    count = min(len(cases), _MOST_TRIED)
     for index in dict.fromkeys(n * (len(cases) - 1) // max(count - 1, 1) for n in range(count)):
         try:
-            job = plan.job(cases[index])
-            if plan.wanted:
-                choose(job, plan.wanted)
+            job = setup.job(cases[index])
+            if setup.wanted:
+                choose(job, setup.wanted)
             return job
         except InputError as error:
             faults.append(error)
     raise faults[0]
 
 
-def _plan(
+def _make_setup(
     given: Source,
     options: SweepOptions,
     cases: Cases,
     timeout: float | None,
     compare: bool,
     reference: Reference | None,
-) -> Plan:
+) -> SweepSetup:
     scenario = configured(given, options)
     for name in cases.names:
         if name in scenario.changes:
@@ -68,33 +69,37 @@ def _plan(
         wanted = wanted_reference(reference)
         if (source := wanted.source) and source not in MEANINGS and Path(source).is_file():
             wanted = Wanted(Path(source).resolve(), wanted.keys)
-    path: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
-    return Plan(scenario, path, timeout, wanted)
+    how: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
+    return SweepSetup(scenario, how, timeout, wanted)
 
 
-class _Ledger:
-    """Where each case stands in the journal."""
+class _Tracker:
+    """Which cases have ended, and the offset of each one's entry in the journal."""
 
     def __init__(
-        self, plan: Plan, cases: Cases, journal: Journal, progress: Callable[[float], None] | None
+        self,
+        setup: SweepSetup,
+        cases: Cases,
+        journal: Journal,
+        progress: Callable[[float], None] | None,
     ) -> None:
-        self._plan, self._cases, self._journal, self._progress = plan, cases, journal, progress
-        self._places = array("q", [-1]) * len(cases)
+        self._setup, self._cases, self._journal, self._progress = setup, cases, journal, progress
+        self._offsets = array("q", [-1]) * len(cases)
         self._ended = self.reused = 0
 
-    def _note(self, index: int, place: int) -> None:
-        self._places[index] = place
+    def _note(self, index: int, offset: int) -> None:
+        self._offsets[index] = offset
         self._ended += 1
         if self._progress:
             self._progress(self._ended / len(self._cases))
 
-    def wanted(self) -> Iterator[tuple[int, Values]]:
+    def pending(self) -> Iterator[tuple[int, Values]]:
         """The cases to run. One is kept from before only if its whole system is still the same."""
         for index in range(len(self._cases)):
             values = self._cases[index]
             if earlier := self._journal.earlier(values):
                 with contextlib.suppress(InputError):
-                    if self._plan.key(self._plan.job(values)) == earlier[1]:
+                    if self._setup.key(self._setup.job(values)) == earlier[1]:
                         self.reused += 1
                         self._note(index, earlier[0])
                         continue
@@ -104,10 +109,10 @@ class _Ledger:
         self._note(index, self._journal.add(self._cases[index], record))
 
     def table(self) -> Sweep:
-        ended = [index for index, place in enumerate(self._places) if place >= 0]
-        cells = self._journal.cells(self._places[index] for index in ended)
+        ended = [index for index, offset in enumerate(self._offsets) if offset >= 0]
+        cells = self._journal.cells(self._offsets[index] for index in ended)
         rows = ((index, self._cases[index], own) for index, own in zip(ended, cells, strict=True))
-        return Sweep(self._plan.scenario.name, self._cases.names, rows, self._journal.units)
+        return Sweep(self._setup.scenario.name, self._cases.names, rows, self._journal.units)
 
 
 def _write_table(table: Sweep, path: Path) -> None:
@@ -146,23 +151,23 @@ def sweep(
     if workers is not None and not (type(workers) is int and 0 < workers <= _MOST_WORKERS):
         raise InputError(f"the number of workers is 1 to {_MOST_WORKERS}, not {shown(workers)}.")
     design = Cases(vary or {}, cases, sample or {}, samples, sampling, seed)
-    plan = _plan(scenario, options, design, timeout, compare, reference)
+    setup = _make_setup(scenario, options, design, timeout, compare, reference)
     with reusing(), contextlib.ExitStack() as stack:
-        first = _first_valid(plan, design)
+        first = _first_valid(setup, design)
         folder = out or stack.enter_context(tempfile.TemporaryDirectory(prefix="cobond-"))
         journal = stack.enter_context(contextlib.closing(Journal(Path(folder))))
-        ledger = _Ledger(plan, design, journal, progress)
+        tracker = _Tracker(setup, design, journal, progress)
         if scheduler is None:
-            ending = run_locally(plan, ledger.wanted(), workers or usable_cores())
+            records = run_locally(setup, tracker.pending(), workers or usable_cores())
         else:
             from cobond.analysis.sweep.cluster import connected, run_on_cluster
 
             client = stack.enter_context(connected(scheduler))
-            ending = run_on_cluster(plan, ledger.wanted(), client)
+            records = run_on_cluster(setup, tracker.pending(), client)
         summary = {
-            "name": plan.scenario.name,
-            "scenario": str(plan.scenario.path) if plan.scenario.path else None,
-            "changes": plan.scenario.changes,
+            "name": setup.scenario.name,
+            "scenario": str(setup.scenario.path) if setup.scenario.path else None,
+            "changes": setup.scenario.changes,
             "cases": len(design),
             "varied": list(design.names),
             "sampling": {"method": sampling, "seed": seed, "of": dict(sample)} if sample else None,
@@ -170,43 +175,41 @@ def sweep(
             "warnings": list(first.system.warnings),
         }
         journal.begin(summary, resume)
-        return _complete(ending, ledger, journal, summary, is_kept=bool(out))
+        return _complete(records, tracker, journal, summary, has_folder=bool(out))
 
 
 def _complete(
-    ending: Iterator[tuple[int, Record]],
-    ledger: _Ledger,
+    records: Iterator[tuple[int, Record]],
+    tracker: _Tracker,
     journal: Journal,
     summary: Mapping[str, Any],
-    is_kept: bool,
+    has_folder: bool,
 ) -> Sweep:
     began, path = time.monotonic(), journal.folder / TABLE
     try:
-        with contextlib.closing(ending):  # type: ignore[type-var]
-            for index, record in ending:
-                ledger.add(index, record)
+        with contextlib.closing(records):  # type: ignore[type-var]
+            for index, record in records:
+                tracker.add(index, record)
     except BaseException as error:
         status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
         # On a full disk this fails too, and the summary goes on saying "running".
         with contextlib.suppress(SimulationError):
             journal.describe({**summary, "status": status, "message": str(error)})
-            _write_table(ledger.table(), partial(path))
+            _write_table(tracker.table(), partial(path))
         raise
-    table = ledger.table()
+    table = tracker.table()
     table.summary = {
         **summary,
         "status": "done",
         "counts": {"passed": int(table["passed"].sum()), **Counter(table["status"])},
-        "reused": ledger.reused,
+        "reused": tracker.reused,
         "seconds": time.monotonic() - began,
         "units": table.units,
     }
-    if is_kept:
-        from cobond.report.sweep import render
-
+    if has_folder:
         _write_table(table, partial(path))
         with writing(path):
             partial(path).replace(path)
         journal.describe(table.summary)
-        write_whole(journal.folder / PAGE, render(table))
+        table.report(journal.folder / PAGE)
     return table

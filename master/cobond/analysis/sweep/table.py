@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from cobond.analysis.sweep.case import Cells
 from cobond.analysis.sweep.cases import Values
 from cobond.errors import InputError
 from cobond.messages import suggest
+from cobond.results.folder import write_whole
 from cobond.results.result import UnknownSignal
 from cobond.results.rows import csv_cell
 
@@ -24,6 +27,7 @@ _LAST = ("time", "steps", "message", "warnings")
 
 
 def is_measure(name: str) -> bool:
+    """Whether a column holds a number measured in each case, such as `cart.x:max`."""
     return ":" in name or name in ("error", "time")
 
 
@@ -35,7 +39,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | float):
         return repr(value)
     text = str(value).replace("\n", " ")
-    # A negative quantity is no formula, and keeps its sign in front.
+    # csv_cell escapes a leading minus, lest a spreadsheet run it; "-3 m" needs no escape.
     return f'"{text}"' if re.fullmatch(r"-[\d.e+-]+ [\w°%/*^.]+", text) else csv_cell(text)
 
 
@@ -80,7 +84,7 @@ class Sweep:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the columns."""
+        """The columns' names."""
         return tuple(self._columns)
 
     @property
@@ -127,6 +131,13 @@ class Sweep:
         from cobond.report.sweep import figure
 
         return figure(self, y, x)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write the page that plots any two columns, as one HTML file."""
+        from cobond.report.sweep import render
+
+        write_whole(Path(path), render(self))
+        return Path(path)
 
     def __repr__(self) -> str:
         passed = sum(self._columns["passed"])
