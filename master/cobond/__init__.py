@@ -55,37 +55,30 @@ __all__ = [
 ]
 
 # Imported on first use, so that each command pays only for what it needs.
-_HOMES = {
-    "Comparison": "analysis.verification.comparison",
-    "Inspection": "analysis.inspection.system",
-    "Linearisation": "analysis.linear.linearisation",
-    "Replay": "api.isolating",
-    "Result": "results.result",
-    "RunFailed": "results.result",
-    "Scenario": "scenario.definition",
-    "Simulation": "api.simulation",
-    "Study": "analysis.verification.convergence",
-    "Sweep": "analysis.sweep.table",
-    "Trial": "analysis.verification.regression",
-    "build": "api.building",
-    "compare": "analysis.verification.comparison",
-    "examples": "scenario.files",
-    "export": "api.exporting",
-    "inspect": "analysis.inspection.system",
-    "isolate": "api.isolating",
-    "linearise": "analysis.linear.linearisation",
-    "load": "scenario.files",
-    "run": "api.running",
-    "study": "analysis.verification.convergence",
-    "sweep": "analysis.sweep.sweeping",
-    "verify": "analysis.verification.regression",
+_MODULES = {
+    "analysis.inspection.system": ("Inspection", "inspect"),
+    "analysis.linear.linearisation": ("Linearisation", "linearise"),
+    "analysis.sweep.sweeping": ("sweep",),
+    "analysis.sweep.table": ("Sweep",),
+    "analysis.verification.comparison": ("Comparison", "compare"),
+    "analysis.verification.convergence": ("Study", "study"),
+    "analysis.verification.regression": ("Trial", "verify"),
+    "api.building": ("build",),
+    "api.exporting": ("export",),
+    "api.isolating": ("Replay", "isolate"),
+    "api.running": ("run",),
+    "api.simulation": ("Simulation",),
+    "results.result": ("Result", "RunFailed"),
+    "scenario.definition": ("Scenario",),
+    "scenario.files": ("examples", "load"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,33 +1,37 @@
-"""A full disk, wherever it is met."""
+"""One message for a full disk, wherever it is met."""
 
 from __future__ import annotations
 
 import errno
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cobond.errors import InputError, SimulationError
 from cobond_fmus.errors import BuildError
 
-_FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
+_FULL_DISK_CODES = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
 
 
-def _lack_of_room(error: BaseException | None, since: BaseException | None) -> OSError | None:
-    """The fault of a full disk, if that is `error` or has led to it."""
+def _is_no_tempdir(error: OSError) -> bool:
+    """`tempfile` tries to write into each folder, and then raises ENOENT without a file's name."""
+    stack = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return error.errno == errno.ENOENT and not error.filename and stack[-1:] == ["tempfile"]
+
+
+def _full_disk_error(error: BaseException | None, since: BaseException | None) -> OSError | None:
+    """`error` or the exception that led to it, if that means a full disk. Stops at `since`."""
     if error is None or error is since:
         return None
-    # `tempfile` tries to write into each folder, and then reports that it found none.
-    if isinstance(error, OSError) and (
-        error.errno in _FULL or "No usable temporary directory" in str(error)
-    ):
+    if isinstance(error, OSError) and (error.errno in _FULL_DISK_CODES or _is_no_tempdir(error)):
         return error
-    return _lack_of_room(error.__context__, since)
+    return _full_disk_error(error.__context__, since)
 
 
 @contextmanager
-def needing_room(what: str = "a file") -> Iterator[None]:
-    """Files are written in many places, which need not each tell a full disk from bad input.
+def reporting_full_disk(what: str = "a file") -> Iterator[None]:
+    """Turn any error inside that a full disk caused into a SimulationError with the remedy.
 
     `what` is named where the system does not say which file it was.
     """
@@ -35,7 +39,7 @@ def needing_room(what: str = "a file") -> Iterator[None]:
     try:
         yield
     except (OSError, BuildError, InputError) as error:
-        if (full := _lack_of_room(error, being_handled)) is None:
+        if (full := _full_disk_error(error, being_handled)) is None:
             raise
         raise SimulationError(
             f"cannot write {full.filename or what}: {full.strerror}. Make room, or write "

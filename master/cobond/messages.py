@@ -11,7 +11,7 @@ from cobond.errors import InputError
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """Put `place` in front of any complaint raised inside."""
+    """Put `place` in front of the message of any InputError raised inside."""
     try:
         yield
     except InputError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from cobond.errors import InputError
-from cobond.full_disk import needing_room
+from cobond.full_disk import reporting_full_disk
 from cobond.scenario.components.members import model_name
 from cobond.scenario.definition import plain
 from cobond_fmus import Component, Stepper
@@ -42,7 +42,7 @@ def build(
     """
     if backend not in (None, "native", "python") or fmi not in (2, 3):
         raise InputError("the backend is native or python, and the FMI version 3 or 2.")
-    with needing_room(f"{out} or a temporary file"):
+    with reporting_full_disk(f"{out} or a temporary file"):
         chosen = backend or ("native" if platforms or find_compiler() else "python")
         try:
             return build_fmu(_model(model), Path(out), chosen, fmi, platforms=platforms)

@@ -18,7 +18,7 @@ from lxml import etree
 
 from cobond.api.running import MasterOptions, prepare
 from cobond.errors import InputError
-from cobond.full_disk import needing_room
+from cobond.full_disk import reporting_full_disk
 from cobond.importer.packing import zipped
 from cobond.messages import at, listed
 from cobond.scenario.build import Source
@@ -152,7 +152,7 @@ def export(
     make, version = (_ssp, fmi or 2) if kind == ".ssp" else (_fmu, fmi or 3)
     try:
         with (
-            needing_room(f"{out} or a temporary file"),
+            reporting_full_disk(f"{out} or a temporary file"),
             at(job.scenario.place),
             tempfile.TemporaryDirectory(prefix="cobond-") as scratch,
         ):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
 from cobond.errors import InputError
-from cobond.full_disk import needing_room
+from cobond.full_disk import reporting_full_disk
 from cobond.process.run import simulate
 from cobond.results.checks import Check, judge, resolve_checks
 from cobond.results.recorder import Format, Recorder
@@ -102,7 +102,7 @@ def _take_parts(settings: dict[str, Any]) -> Parts | None:
     return Parts(observers=tuple(own.pop("observers", ())), **own)
 
 
-@needing_room()
+@reporting_full_disk()
 def prepare(
     source: Source, options: Options, protected: bool = False, timeout: float | None = None
 ) -> Job:

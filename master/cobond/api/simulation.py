@@ -14,7 +14,7 @@ from cobond.api.running import MasterOptions, prepare
 from cobond.coupling.master import Master
 from cobond.errors import InputError, SimulationError
 from cobond.messages import at
-from cobond.process.interrupts import insisting_on_interrupts
+from cobond.process.interrupts import reraising_interrupts
 from cobond.results import summary
 from cobond.results.checks import judge
 from cobond.results.result import Result
@@ -113,7 +113,7 @@ class Simulation:
                     f"{until:g} s is past the stop time, {stop:g} s. Pass a later stop_time."
                 )
         try:
-            with insisting_on_interrupts() if self._has_python else nullcontext():
+            with reraising_interrupts() if self._has_python else nullcontext():
                 master.advance(until)
         except SimulationError as error:
             self._failure = ("failed", str(error))

@@ -12,11 +12,11 @@ from contextlib import AbstractContextManager, nullcontext
 
 from cobond.cli.printing import printable
 from cobond.errors import Error, InputError
-from cobond.full_disk import needing_room
+from cobond.full_disk import reporting_full_disk
 
 
 def _set_up_process() -> None:
-    """Starting and ending take longer than most runs, so cut what they do in vain."""
+    """Trim Python's start-up and shutdown, which take longer than most runs."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Imports make many objects and next to no garbage.
@@ -27,17 +27,17 @@ def _set_up_process() -> None:
             stream.reconfigure(errors="replace")
 
 
-def _head_start(words: list[str]) -> AbstractContextManager[None]:
+def _early_worker(words: list[str]) -> AbstractContextManager[None]:
     """A run's worker imports the master and FMPy while this process imports Typer and Pydantic."""
     if words[:1] != ["run"] or "--help" in words or "-h" in words:
         return nullcontext()
-    from cobond.process.worker import worker_ahead
+    from cobond.process.worker import prestarted_worker
 
-    return worker_ahead()
+    return prestarted_worker()
 
 
-def _leave(status: list[int]) -> None:
-    """Exit, if the command has ended. Python would first free every module, and in vain."""
+def _exit_at_once(status: list[int]) -> None:
+    """Exit with the command's status, if it has one, without first freeing every module."""
     if status:
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
@@ -55,14 +55,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     status: list[int] = []
     # Other commands may load FMUs into this process, whose libraries expect a proper exit.
     if sys.argv[1:2] == ["run"]:
-        atexit.register(_leave, status)  # Registered first, it is called last.
+        atexit.register(_exit_at_once, status)  # Registered first, it is called last.
     status.append(_command(sys.argv[1:]))
     return status[0]
 
 
 def _command(words: list[str]) -> int:
     try:
-        with needing_room(), _head_start(words):
+        with reporting_full_disk(), _early_worker(words):
             from cobond.cli.app import application
 
             application(words[:1])(words or ["--help"], prog_name="cobond")

@@ -51,7 +51,7 @@ def _cobond(
 
 
 def application(wanted: Sequence[str] = ()) -> typer.Typer:
-    """Only the wanted command is set up, where it is known."""
+    """To start fast, only the `wanted` commands are imported; all, if it names none."""
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -36,10 +36,15 @@ Engine = Annotated[
     Literal["kernel", "fmpy"] | None,
     Option(help="What calls the FMUs; the C kernel where there is a compiler."),
 ]
-_OVERRIDES = {
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="End a run that takes longer than this.")
+]
+_RUN_FLAGS = {
     "stop_time": Annotated[str | None, Option(metavar="TIME", help="In seconds, or as '2 min'.")],
     "output_interval": Annotated[str | None, Option(metavar="TIME", help="Time between rows.")],
-    "tolerance": Annotated[float | None, Option(help="The error wanted of the whole run.")],
+    "tolerance": Annotated[
+        float | None, Option(help="The relative error allowed over the whole run.")
+    ],
     "step": Annotated[
         str | None, Option(metavar="TIME", help="A fixed step, in place of a tolerance.")
     ],
@@ -49,15 +54,22 @@ _OVERRIDES = {
     ],
     "degree": Annotated[
         Literal["auto", "0", "1", "2", "3"] | None,
-        Option(help="Of the inputs over a step; 0 holds them."),
+        Option(help="The polynomial degree of the inputs over a step; 0 holds them."),
     ],
     "backend": Backend,
     "engine": Engine,
+    "timeout": Timeout,
 }
-Changes = dict[str, Any]
-Format = Annotated[Literal["csv", "parquet"], Option(help="Of the files of rows.")]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="End a run that takes longer than this.")
+"""A flag added here appears in run, compare, isolate and sweep, and reaches their API calls."""
+RunOptions = dict[str, Any]
+Format = Annotated[Literal["csv", "parquet"], Option(help="The format of the result files.")]
+Json = Annotated[bool, Option("--json", help="Print it all as JSON.")]
+Platform = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="A platform to build for, such as x86_64-windows, or all. Repeatable; needs ziglang.",
+    ),
 ]
 Reference = Annotated[
     str | None,
@@ -68,7 +80,7 @@ Reference = Annotated[
 ]
 
 
-def value_of(text: str) -> Any:
+def parse_value(text: str) -> Any:
     """A number, true, false, a [list] or "quoted text" as in TOML; anything else is text."""
     text = text.strip()
     try:
@@ -85,32 +97,32 @@ def assignments(items: Sequence[str] | None) -> dict[str, Any]:
         name, _, text = item.partition("=")
         if not name.strip() or not text.strip():
             raise InputError(f"--set {item}: write NAME=VALUE, as in --set cart.m=0.3.")
-        values[name.strip()] = value_of(text)
+        values[name.strip()] = parse_value(text)
     return values
 
 
-def overriding(*flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Show --set and these flags, by default all, in the place of a command's `changes`.
+def with_run_flags(*flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command --set and these flags, by default all, in place of its `run_options`.
 
-    The command gets them in that parameter, as the options of `cobond.run`.
+    The command receives them in that parameter, as keyword arguments for `cobond.run`.
     """
-    flags = flags or tuple(_OVERRIDES)
+    flags = flags or tuple(_RUN_FLAGS)
     added = [
         Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in [("set_", Set), *((flag, _OVERRIDES[flag]) for flag in flags)]
+        for name, annotation in [("set_", Set), *((flag, _RUN_FLAGS[flag]) for flag in flags)]
     ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def with_flags(**given: Any) -> None:
-            changes = {"set": assignments(given.pop("set_"))}
+            run_options = {"set": assignments(given.pop("set_"))}
             for flag in flags:
                 if (value := given.pop(flag)) is not None:
-                    changes[flag] = value_of(value) if isinstance(value, str) else value
-            command(changes=changes, **given)
+                    run_options[flag] = parse_value(value) if isinstance(value, str) else value
+            command(run_options=run_options, **given)
 
         own = signature(command, eval_str=True).parameters.values()
-        shown = [each for one in own for each in (added if one.name == "changes" else [one])]
+        shown = [new for old in own for new in (added if old.name == "run_options" else [old])]
         # Typer reads both.
         with_flags.__signature__ = Signature(shown)  # type: ignore[attr-defined]
         with_flags.__annotations__ = {each.name: each.annotation for each in shown}

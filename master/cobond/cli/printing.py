@@ -1,4 +1,4 @@
-"""Tables, progress and the account of a run, as plain text."""
+"""Tables, progress and the summary of a run, as plain text."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from cobond.results.result import Result
 
 MOST_LINES = 40
-_PATIENCE = 0.5
+"""The longest table that is printed."""
+_BAR_DELAY = 0.5
 """Seconds before a progress bar appears."""
 
 
 def printable(text: str) -> str:
-    """Names from files must not steer the terminal."""
+    """Without control characters, so that names from files cannot steer the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
@@ -27,17 +28,19 @@ def say(text: str = "") -> None:
     print(printable(text), flush=True)
 
 
-def table(head: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:
-    """`align` has < or > for each column."""
+def table(head: Sequence[str], rows: Sequence[Sequence[str]], align: str, total: int = 0) -> None:
+    """`align` has < or > for each column. `total` counts the rows that were left out too."""
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
     for row in (head, *rows):
         cells = (f"{cell:{side}{w}}" for cell, side, w in zip(row, align, widths, strict=True))
         say(f"  {'  '.join(cells)}".rstrip())
+    if total > len(rows):
+        say(f"  and {total - len(rows):,} more")
 
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None] | None]:
-    """What to tell the share done; None when not on a terminal."""
+    """A callback for the fraction done, which draws a bar; None when not on a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -46,7 +49,7 @@ def progress(label: str) -> Iterator[Callable[[float], None] | None]:
     def show(share: float) -> None:
         nonlocal bar, drawn
         now = time.monotonic()
-        if now - started < _PATIENCE or now - drawn < 0.1:
+        if now - started < _BAR_DELAY or now - drawn < 0.1:
             return
         drawn = now
         bar = bar or stack.enter_context(_bar(label))
@@ -72,7 +75,7 @@ def warn(warnings: Iterable[object]) -> None:
         print(printable(f"Warning: {warning}"), file=sys.stderr)
 
 
-def account(result: Result) -> None:
+def run_summary(result: Result) -> None:
     from cobond.results.wording import effort
 
     outcome = result.outcome
@@ -84,7 +87,7 @@ def account(result: Result) -> None:
             say(line)
 
 
-def ending(result: Result, out: Path) -> None:
+def checks_and_files(result: Result, out: Path) -> None:
     """The checks, the warnings and where the files are."""
     if result.checks:
         say()
@@ -98,7 +101,7 @@ def ending(result: Result, out: Path) -> None:
 
 
 @contextmanager
-def keeping_rows(out: Path) -> Iterator[None]:
+def explaining_failure(out: Path) -> Iterator[None]:
     """Say what is left of a run that fails or is interrupted."""
     from cobond.results.result import RunFailed
 

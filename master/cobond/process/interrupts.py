@@ -12,36 +12,33 @@ from cobond.errors import SimulationError
 
 
 @contextmanager
-def insisting_on_interrupts() -> Iterator[None]:
+def reraising_interrupts() -> Iterator[None]:
     """A Python FMU turns KeyboardInterrupt into a failed step, so raise it again here."""
-    is_noted = False
+    was_interrupted = False
 
-    def note(number: int, frame: FrameType | None) -> None:
-        nonlocal is_noted
-        is_noted = True
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal was_interrupted
+        was_interrupted = True
         raise KeyboardInterrupt
-
-    def insist() -> None:
-        if is_noted:
-            raise KeyboardInterrupt from None
 
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    signal.signal(signal.SIGINT, note)
+    signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     except SimulationError:
-        insist()
-        raise
+        if not was_interrupted:
+            raise
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    insist()
+    if was_interrupted:
+        raise KeyboardInterrupt
 
 
 @contextmanager
-def noting_interrupts() -> Iterator[list[int]]:
+def deferring_interrupts() -> Iterator[list[int]]:
     """Defer Ctrl-C: inside, it raises nothing, and is appended to the list that is yielded."""
     noted: list[int] = []
     if threading.current_thread() is not threading.main_thread():

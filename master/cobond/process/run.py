@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cobond.coupling.outcome import Outcome
 from cobond.errors import SimulationError
-from cobond.process.interrupts import insisting_on_interrupts
+from cobond.process.interrupts import reraising_interrupts
 from cobond.system import System
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def run_here(
 
     master = Master(system, sink, parts, SharedMemory(folder))
     try:
-        with insisting_on_interrupts(), master:
+        with reraising_interrupts(), master:
             master.advance(system.settings.stop_time)
     except SimulationError as error:
         master.outcome.status, master.outcome.message = "failed", str(error)

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from cobond.coupling.outcome import Outcome
 from cobond.errors import Error
-from cobond.full_disk import needing_room
-from cobond.process.interrupts import noting_interrupts
+from cobond.full_disk import reporting_full_disk
+from cobond.process.interrupts import deferring_interrupts
 from cobond.process.run import run_here
 from cobond.system import System
 from cobond_fmus.workers import EXIT_SECONDS, FORKS, POLL_SECONDS, Worker, WorkerDied
@@ -45,17 +45,17 @@ def _work(task: _Task | None, connection: Connection) -> None:
     _import_for_stepping()
     system, parts, folder = task or connection.recv()
     tempfile.tempdir = str(folder)
-    with needing_room():
+    with reporting_full_disk():
         connection.send(run_here(system, connection.send, parts, folder))
 
 
 @contextmanager
-def worker_ahead() -> Iterator[None]:
+def prestarted_worker() -> Iterator[None]:
     """Start the next protected run's worker now, so that its imports overlap the caller's work.
 
     It will not see what changes from here on, such as the environment or the working folder.
     """
-    with noting_interrupts() as interrupts:
+    with deferring_interrupts() as interrupts:
         worker = Worker(partial(_work, None), (Error,))
     token = _WAITING.set(worker)
     try:
@@ -93,7 +93,7 @@ class _Relay:
             self._sink(rows)
 
 
-@needing_room()
+@reporting_full_disk()
 def run_in_worker(
     system: System,
     sink: Sink,
@@ -105,7 +105,7 @@ def run_in_worker(
     relay, deadline = _Relay(sink), monotonic() + (math.inf if timeout is None else timeout)
     scratch = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="cobond-")
     # Ctrl-C is deferred, since an exception in the middle of a block of rows could lose it.
-    with scratch as name, noting_interrupts() as interrupts:
+    with scratch as name, deferring_interrupts() as interrupts:
         worker = _worker_for(system, parts, Path(name))
         began, cause = monotonic(), None
         try:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from cobond.errors import InputError
 from cobond.messages import at, listed, shown, suggest
-from cobond.scenario.components.connections import Wiring
+from cobond.scenario.components.connections import InputSources
 from cobond.scenario.components.groups import grouped
 from cobond.scenario.components.members import Backend, make_members
 from cobond.scenario.definition import Scenario
@@ -24,7 +24,7 @@ from cobond_fmus.export.compiler import find_compiler
 Source: TypeAlias = "Scenario | Mapping[str, Any] | str | os.PathLike[str]"
 Engine = Literal["kernel", "fmpy"]
 
-_FAST_PATH = "Install gcc or clang, or run: pip install ziglang"
+_GET_A_COMPILER = "Install gcc or clang, or run: pip install ziglang"
 
 
 class Options(TypedDict, total=False):
@@ -74,7 +74,9 @@ def configured(source: Source, options: Mapping[str, Any]) -> Scenario:
     return scenario.changed(changes) if changes else scenario
 
 
-def choose_path(backend: str | None, engine: str | None) -> tuple[Backend, Engine, list[str]]:
+def choose_backend_and_engine(
+    backend: str | None, engine: str | None
+) -> tuple[Backend, Engine, list[str]]:
     """The back end and the engine, and a warning where there is no compiler for the fast ones."""
     if backend not in (None, "native", "python"):
         raise InputError(f"there is no backend {shown(backend)}. Choose native or python.")
@@ -88,8 +90,12 @@ def choose_path(backend: str | None, engine: str | None) -> tuple[Backend, Engin
         )
     if backend == "native" or engine == "kernel":
         what = "native FMUs need" if backend == "native" else "the kernel needs"
-        raise InputError(f"{what} a C compiler, and none was found. {_FAST_PATH}")
-    return "python", "fmpy", [f"No C compiler was found, so this takes the slow path. {_FAST_PATH}"]
+        raise InputError(f"{what} a C compiler, and none was found. {_GET_A_COMPILER}")
+    return (
+        "python",
+        "fmpy",
+        [f"No C compiler was found, so this takes the slow path. {_GET_A_COMPILER}"],
+    )
 
 
 def _numeric(named: Named) -> Named:
@@ -98,7 +104,7 @@ def _numeric(named: Named) -> Named:
     return named
 
 
-def _is_meant(named: Named, pattern: str) -> bool:
+def _matches_glob(named: Named, pattern: str) -> bool:
     """A glob leaves out the derivatives of states, unless it asks for them."""
     is_unasked = named.variable.name.startswith("der(") and "der(" not in pattern
     return matches(named.name, pattern) and not is_unasked
@@ -117,7 +123,7 @@ def _columns(document: Document, names: Names) -> tuple[Column, ...]:
         for pattern in document.experiment.record or ():
             if "*" not in pattern and "?" not in pattern:
                 chosen += map(_numeric, names.find(pattern))
-            elif found := [named for named in signals if _is_meant(named, pattern)]:
+            elif found := [named for named in signals if _matches_glob(named, pattern)]:
                 chosen += found
             else:
                 nearest = suggest(pattern, (named.name for named in signals))
@@ -158,18 +164,20 @@ def build_system(
     """Build and open the scenario's FMUs, and resolve every name, unit and connection."""
     scenario = configured(scenario, {**options, "scheme": scheme, "control": control})
     document = scenario.document()
-    backend, engine, warnings = choose_path(options.get("backend"), options.get("engine"))
+    backend, engine, warnings = choose_backend_and_engine(
+        options.get("backend"), options.get("engine")
+    )
     with at(scenario.place):
         members = make_members(document, scenario.overrides, scenario.folder, backend)
         settings = make_settings(document, members, engine)
-        wiring = Wiring(members)
-        wiring.connect(document.connections)
-        wiring.drive(document, scenario.overrides, scenario.folder, settings)
-        open_inputs = wiring.open_inputs()
-        warnings += document.warnings + open_inputs + wiring.idle_starts(document)
-        idle = document.master.model_fields_set & {"min_step", "max_step", "control"}
-        if settings.step is not None and idle:
-            warnings.append(f"A fixed step leaves {listed(sorted(idle))} without effect.")
+        sources = InputSources(members)
+        sources.connect(document.connections)
+        sources.drive(document, scenario.overrides, scenario.folder, settings)
+        open_inputs = sources.open_inputs()
+        warnings += document.warnings + open_inputs + sources.unused_start_values(document)
+        unused = document.master.model_fields_set & {"min_step", "max_step", "control"}
+        if settings.step is not None and unused:
+            warnings.append(f"A fixed step leaves {listed(sorted(unused))} without effect.")
         if settings.tolerance is not None:
             warnings += [
                 f"{member.name} is step code, and the tolerance does not cover the error inside "
@@ -181,15 +189,15 @@ def build_system(
             warnings += [f"{fmu.origin.name}: {finding}" for finding in fmu.findings]
         system = System(
             name=scenario.name,
-            members=tuple(wiring.names.members.values()),
+            members=tuple(sources.names.members.values()),
             settings=settings,
-            columns=_columns(document, wiring.names),
-            links=tuple(wiring.links),
-            drives=tuple(wiring.drives),
-            bonds=tuple(wiring.bonds),
-            stop_when=_condition(document, wiring.names),
+            columns=_columns(document, sources.names),
+            links=tuple(sources.links),
+            drives=tuple(sources.drives),
+            bonds=tuple(sources.bonds),
+            stop_when=_condition(document, sources.names),
             warnings=tuple(warnings),
-            notes=tuple(wiring.notes),
+            notes=tuple(sources.notes),
             open_inputs_warning="".join(open_inputs),
         )
         return grouped(system, document.groups, backend) if document.groups else system

@@ -17,7 +17,8 @@ from cobond_fmus.errors import BuildError, ModelError
 
 REFERENCE = re.compile(r"\$([^\W\d]\w*)")
 _MAX_NESTING = 32
-_RIVALS = {"tolerance": "step", "step": "tolerance", "model": "fmu", "fmu": "model"}
+_EXCLUDES = {"tolerance": "step", "step": "tolerance", "model": "fmu", "fmu": "model"}
+"""Setting one of these keys removes the other from an extended scenario."""
 
 
 def _model_name(model: type) -> str:
@@ -93,8 +94,8 @@ def merged(base: Any, change: Any, path: tuple[str, ...] = ()) -> Any:
         return change
     result = dict(base)
     if path == ("master",) or (len(path) == 2 and path[0] == "components"):
-        for key in change.keys() & _RIVALS.keys():
-            result.pop(_RIVALS[key], None)
+        for key in change.keys() & _EXCLUDES.keys():
+            result.pop(_EXCLUDES[key], None)
     for key, value in change.items():
         result[key] = merged(result.get(key), value, (*path, key))
     return result

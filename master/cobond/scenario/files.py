@@ -50,6 +50,7 @@ def find(source: str, folder: Path) -> Path:
 
 
 def _syntax_message(error: Exception, text: str) -> str:
+    # Before Python 3.14, tomllib gives the line's number only in its message.
     found = re.search(r"line (\d+)", str(error))
     line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
     remedy = ""
@@ -95,7 +96,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
         return extended(data, path.parent, (*chain, path))
 
 
-def _anchor(data: dict[str, Any], folder: Path) -> None:
+def _make_paths_absolute(data: dict[str, Any], folder: Path) -> None:
     """Keep an extended scenario's paths relative to its own file."""
     parameters = data.get("parameters")
     for section, key in (("components", "fmu"), ("components", "model"), ("inputs", "table")):
@@ -124,7 +125,7 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
         is_own_name = bool(chain) and chain[-1].stem == source and source in examples()
         path = examples()[source] if is_own_name else find(source, folder)
         base = _read(path, chain)
-    _anchor(base, path.parent)
+    _make_paths_absolute(base, path.parent)
     sections = [s for s in (base.get("components"), base.get("inputs")) if isinstance(s, dict)]
     for name in map(str, removed):
         if all(section.pop(name, None) is None for section in sections):

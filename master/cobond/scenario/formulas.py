@@ -144,7 +144,7 @@ def _called(name: str, operands: list[_Code]) -> _Code:
 
 
 def _simplified(code: _Code) -> _Code:
-    """Work out now what is made of numbers alone, such as 2 * pi * 50."""
+    """Fold constants, such as 2 * pi * 50."""
     kept: _Code = []
     for instruction in code:
         kept.append(instruction)
@@ -161,7 +161,7 @@ def parse_formula(
     parameters: Mapping[str, Any] | None = None,
     signal: Callable[[str], int] | None = None,
 ) -> Formula:
-    """Parse an expression of time. `signal` numbers the variables, where it may name any."""
+    """Parse an expression of time. Given `signal`, which numbers them, it may name variables."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"the formula is longer than {MAX_LENGTH} characters. Use a table.")
     source = REFERENCE.sub(rf"{_PARAMETER}\1", " ".join(text.split()))

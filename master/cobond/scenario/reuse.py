@@ -15,7 +15,7 @@ _KEPT: ContextVar[dict[Hashable, Any] | None] = ContextVar("kept", default=None)
 
 @contextmanager
 def reusing() -> Iterator[None]:
-    """Inside, files are taken not to change."""
+    """Inside, `once` caches, so files are assumed not to change."""
     token = _KEPT.set({})
     try:
         yield
@@ -24,7 +24,7 @@ def reusing() -> Iterator[None]:
 
 
 def once(key: Hashable, make: Callable[[], T]) -> T:
-    """What `make` gives: afresh, except inside `reusing`."""
+    """Call `make`. Inside `reusing`, its result is cached by `key`."""
     kept = _KEPT.get()
     if kept is None:
         return make()

@@ -86,14 +86,16 @@ class Experiment(_Keys):
 
 
 class Master(_Keys):
-    tolerance: Quantity = _key("The error wanted of the whole run; 1e-4 by default.")
+    tolerance: Quantity = _key("The relative error allowed over the run; 1e-4 by default.")
     step: Quantity = _key("A fixed communication step, in place of a tolerance.")
     min_step: Quantity = _key("The least step that step control may take.")
     max_step: Quantity = _key("The greatest step that step control may take.")
-    scheme: Literal["auto", "jacobi", "gauss-seidel", "implicit"] = _key("Coupling.", "auto")
-    degree: Degree = _key("Of the inputs over a step: 0 (held) to 3.", "auto")
+    scheme: Literal["auto", "jacobi", "gauss-seidel", "implicit"] = _key(
+        "The coupling scheme.", "auto"
+    )
+    degree: Degree = _key("The inputs' polynomial degree over a step: 0 (held) to 3.", "auto")
     control: Literal["prediction", "ecco"] = _key("What sets the step size.", "prediction")
-    threads: int | None = _key("Threads that step FMUs; by default as many as pay.", ge=1, le=1024)
+    threads: int | None = _key("Threads that step FMUs; by default as many as help.", ge=1, le=1024)
 
 
 class Port(_Keys):
@@ -135,7 +137,7 @@ class Input(_Keys):
     table: str | None = _key("A CSV or .xlsx file.")
     column: str | None = _key("The table's column of values.")
     time: str | None = _key("The table's column of times.")
-    interpolation: Literal["linear", "hold"] | None = _key("Between the table's rows.")
+    interpolation: Literal["linear", "hold"] | None = _key("How to read between rows.")
     repeat: bool | None = _key("Start the table again at its end.")
     from_first_row: bool | None = _key("Shift the table's times to begin at the run's start.")
     unit: str | None = _key("The unit of the formula, or of a column that names none.")
@@ -224,7 +226,7 @@ _KINDS = {
 }
 
 
-def _complaint(error: Mapping[str, Any]) -> str:
+def _message(error: Mapping[str, Any]) -> str:
     location = tuple(part for part in error["loc"] if part != "[key]")
     place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     kind, given = error["type"], shown(error["input"])
@@ -251,7 +253,7 @@ def validate(data: Mapping[str, Any]) -> Document:
     except ValidationError as error:
         # A misspelt key also makes the right one missing; the misspelling is the cause.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        raise InputError(_complaint(first)) from None
+        raise InputError(_message(first)) from None
 
 
 def json_schema() -> dict[str, Any]:

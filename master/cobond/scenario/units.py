@@ -25,7 +25,7 @@ _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\
 
 @functools.lru_cache(maxsize=4096)
 def parse_unit(text: str) -> Unit:
-    """The unit that `text` names. Kept on disk, since Pint loads slower than most runs take."""
+    """The unit that `text` names. Cached on disk: importing Pint outlasts most runs."""
 
     def fill(folder: Path) -> None:
         from cobond_fmus.language import units
@@ -74,7 +74,7 @@ def are_compatible(source: Unit | None, target: Unit | None) -> bool:
 def conversion(
     source: Unit | None, target: Unit | None, *, difference: bool = False
 ) -> tuple[float, float]:
-    """(gain, offset) from `source` to `target`. What has no unit takes the other's."""
+    """(gain, offset) from `source` to `target`. A missing unit is taken to be the other one."""
     if source is None or target is None or source == target:
         return 1.0, 0.0
     source, target = _defined(source), _defined(target)

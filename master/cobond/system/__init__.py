@@ -1,4 +1,7 @@
-"""A checked, immutable system: all that a run needs. It pickles, and its units are resolved."""
+"""A checked, immutable system: all that a run needs. It pickles, and its units are resolved.
+
+Sweeps resume by a hash of the `repr` of most classes here, so keep their names and fields.
+"""
 
 from __future__ import annotations
 
@@ -33,12 +36,13 @@ class Member:
     step: float | None = None
     interface: Literal["co-simulation", "model-exchange"] = "co-simulation"
     get_after_set: bool = False
-    """The user vouches that its outputs follow its inputs between steps."""
+    """The user declares that its outputs follow its inputs between steps."""
     recipe: Recipe | Assembly | None = None
     """Its equations, for the reference. The master never reads them."""
 
     @property
     def is_step_code(self) -> bool:
+        """Whether it is a user's `Stepper`: a Python step function in place of equations."""
         return (self.fmu.folder / "resources" / "step_code").is_dir()
 
     @property
@@ -103,7 +107,7 @@ class Settings:
     """None chooses it at each step."""
     control: Literal["prediction", "ecco"] = "prediction"
     threads: int | None = None
-    """None uses as many as pay."""
+    """None uses as many as make the run faster."""
     engine: Literal["kernel", "fmpy"] = "kernel"
 
 
@@ -119,6 +123,6 @@ class System:
     stop_when: Condition | None = None
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    """What was understood of the input files."""
+    """How each table file was read: its encoding, rows, units and so on."""
     open_inputs_warning: str = ""
     """The one among `warnings` that lists the inputs that nothing feeds."""

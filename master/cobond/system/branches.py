@@ -1,4 +1,4 @@
-"""Where a formula changes from one branch to another, by its plain values alone."""
+"""Where a formula changes from one branch to another, found by sampling its values."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from cobond.system.sources import OPERATIONS, Formula
 
-SHORTEST = 1e-30
+SHORTEST_SPAN = 1e-30
 """Floats crowd around zero; a span this short counts as an instant."""
-_SECANTS = 12
+_MAX_SECANT_STEPS = 12
 
 _Function: TypeAlias = Callable[[float, float], float]
 _Step: TypeAlias = tuple[_Function, int, int, int]
@@ -36,11 +36,11 @@ _DECISIONS: dict[str, tuple[_Function, _Function]] = {
     "sign": (_first, lambda x, _: (x > 0) - (x < 0)),
     "abs": (_first, operator.lt),
 }
-"""What each operation decides by, and the branch that it takes, given that and zero."""
+"""For each branching operation: its event indicator, and the branch as f(indicator, 0)."""
 
 
 def is_instant(start: float, end: float) -> bool:
-    return end - start <= SHORTEST or math.nextafter(start, end) == end
+    return end - start <= SHORTEST_SPAN or math.nextafter(start, end) == end
 
 
 def _binary(name: str) -> _Function:
@@ -93,12 +93,12 @@ class Branches:
             try:  # noqa: SIM105
                 cells[result] = function(cells[a], cells[b])
             except (ArithmeticError, ValueError):
-                pass  # It stays the one NaN that a list finds equal to itself.
+                pass  # The cell keeps `math.nan`, which lists compare by identity, as equal.
         return cells
 
     def first_change(self, start: float, end: float) -> tuple[float, float] | None:
         """A guess at the first instant at which some branch changes."""
-        before, near, step = self._at(start), start, max(1e-6 * (end - start), SHORTEST)
+        before, near, step = self._at(start), start, max(1e-6 * (end - start), SHORTEST_SPAN)
         while near < end:
             far = start + step if start + step < end else end
             if (after := self._at(far))[self._taken] != before[self._taken]:
@@ -112,11 +112,15 @@ class Branches:
         return None if before[self._taken] == after[self._taken] else self._narrow(before, after)
 
     def _narrow(self, before: list[float], after: list[float]) -> tuple[float, float]:
-        """By secants through the last two tries, and by halves if a few of those do not do it."""
+        """Bracket a change to one instant, by the secant method and then by bisection."""
         older, newer, tries = before, after, 0
         while not is_instant(start := before[0], end := after[0]):
             tries += 1
-            time = self._secant(before, after, older, newer) if tries <= _SECANTS else math.nan
+            time = (
+                self._secant(before, after, older, newer)
+                if tries <= _MAX_SECANT_STEPS
+                else math.nan
+            )
             if time in (start, end):
                 time = math.nextafter(time, start if time == end else end)
             elif not start < time < end:

@@ -11,20 +11,20 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.system.branches import SHORTEST, Branches, is_instant
-from cobond.system.intervals import Enclosure, Interval, enclose, grain_and_slope
+from cobond.system.branches import SHORTEST_SPAN, Branches, is_instant
+from cobond.system.intervals import Enclosure, Interval, enclose, resolution_and_slope
 from cobond.system.sources import Breakpoint, Formula, Table
 
 _BRANCHING = frozenset(
     ("less", "less_equal", "equal", "and", "or", "not", "where", "min", "max", "abs", "sign")
 ) | {"floor", "modulo", "atan2", "tan", "asin", "acos"}
 
-_MAX_BLUR = 1e-11
+_MAX_ROUNDING = 1e-11
 """How far rounding may be taken to have moved a breakpoint, as a share of its time or of 1 s."""
-_PATIENCE = 1000
-"""Spans tried in vain before the search coarsens."""
-_GUESSES = 8
-"""Branches that change to no effect before the search turns to bounds on all that is left."""
+_SPANS_PER_COARSENING = 1000
+"""After each this many spans, the search gives up on short ones, so that it always ends."""
+_MAX_GUESSES = 8
+"""Cheap guesses from sampled values, before the search falls back to bisecting on bounds."""
 
 
 def next_breakpoint(
@@ -32,15 +32,15 @@ def next_breakpoint(
 ) -> Breakpoint | None:
     """The first breakpoint with `after < time <= until`, both being finite.
 
-    Going on from the last breakpoint, rather than from its time, spares finding it again.
+    Pass the previous breakpoint as `after`, not its time, to avoid searching for it again.
     """
     time = after.time if isinstance(after, Breakpoint) else after
     if isinstance(source, Table):
         found = _of_table(source, time, jumps_only)
     elif search := _search_of(source):
-        # A change just outside the range may have its round time inside.
-        start = after.until if isinstance(after, Breakpoint) else time - 2 * _most_blur(time)
-        found = search.breakpoints(start, until + 2 * _most_blur(until))
+        # A change just outside the range may be rounded to a time inside it.
+        start = after.until if isinstance(after, Breakpoint) else time - 2 * _max_rounding(time)
+        found = search.breakpoints(start, until + 2 * _max_rounding(until))
     else:
         return None
     for point in found:
@@ -51,24 +51,24 @@ def next_breakpoint(
     return None
 
 
-def _most_blur(time: float) -> float:
-    return _MAX_BLUR * max(abs(time), 1.0)
+def _max_rounding(time: float) -> float:
+    return _MAX_ROUNDING * max(abs(time), 1.0)
 
 
-def _roundest(time: float, blur: float) -> float:
+def _shortest_decimal(time: float, rounding: float) -> float:
     """The number with the fewest digits that rounding could have turned into `time`."""
-    if abs(time) <= blur:
+    if abs(time) <= rounding:
         return 0.0
     for digits in range(14):
         rounded = float(f"{time:.{digits}e}")
-        if abs(rounded - time) <= blur:
+        if abs(rounded - time) <= rounding:
             return rounded
     return time
 
 
 @lru_cache(maxsize=256)
 def _search_of(formula: Formula) -> _Search | None:
-    """With `sqrt(x ** 2)` as `abs(x)`. None if nothing in it can branch."""
+    """None if the formula cannot branch. `sqrt(x ** 2)` is read as `abs(x)`, which has a kink."""
     code: list[tuple[str, float]] = []
     for instruction in formula.code:
         code.append(instruction)
@@ -80,7 +80,7 @@ def _search_of(formula: Formula) -> _Search | None:
 
 
 class _Search:
-    """Plain values propose where a formula breaks. Only bounds rule that it does not."""
+    """Sampled values guess where a breakpoint is; interval bounds prove where there is none."""
 
     def __init__(self, formula: Formula) -> None:
         self._formula, self._branches = formula, Branches(formula)
@@ -90,10 +90,10 @@ class _Search:
         for before, later, across in self._changes(start, end):
             if later <= until:
                 continue
-            grain, slope = grain_and_slope(formula, before)
-            blur = max(min(4 * grain, _most_blur(before)), SHORTEST)
-            time = _roundest(later, blur)
-            instant, until = (before, later), max(later, time) + blur
+            resolution, slope = resolution_and_slope(formula, before)
+            rounding = max(min(4 * resolution, _max_rounding(before)), SHORTEST_SPAN)
+            time = _shortest_decimal(later, rounding)
+            instant, until = (before, later), max(later, time) + rounding
             before, later = min(before, time), max(later, time)
             # `sign` passes through zero, and rounding flickers: such changes are one breakpoint.
             if not (beyond := enclose(formula, later, until, True)).smooth:
@@ -103,43 +103,45 @@ class _Search:
             if across.smooth:
                 continue
             slopes = (abs(slope), max(map(abs, beyond.slope)))
-            drift = 4 * sum(filter(math.isfinite, slopes)) * (later - before + blur)
+            drift = 4 * sum(filter(math.isfinite, slopes)) * (later - before + rounding)
             jumps = not abs(across.last - across.first) <= drift + 4 * math.ulp(across.first)
             yield Breakpoint(time, before, later, jumps, until)
 
     def _changes(self, first: float, last: float) -> Iterator[tuple[float, float, Enclosure]]:
         """Neighbouring times between which the formula is not smooth, in order."""
         spans, reach = [(first, last)] if first < last else [], last - first
-        coarse, tried, cleared, guesses = 0.0, 0, 0.0, _GUESSES
+        coarse, tried, cleared, guesses = 0.0, 0, 0.0, _MAX_GUESSES
         while spans:
             start, end = spans.pop()
             if guesses and not spans:
-                cut = self._branches.first_change(start, end)
-                guesses = guesses - 1 if cut else 0
-                spans = _parts(start, cut, end) if cut else [(start, end)]
+                change = self._branches.first_change(start, end)
+                guesses = guesses - 1 if change else 0
+                spans = _split(start, change, end) if change else [(start, end)]
                 start, end = spans.pop()
             tried += 1
-            if tried % _PATIENCE == 0:
-                # No bounds settle `sin(t)**2 + cos(t)**2 > 2 - 1`. Judging ever longer spans by
-                # their ends bounds the work, and happens to no formula whose sides cross or keep
-                # apart.
+            if tried % _SPANS_PER_COARSENING == 0:
+                # Bounds can never decide `sin(t)**2 + cos(t)**2 > 2 - 1`, so spans up to `coarse`
+                # are judged by their ends alone. Only comparisons of equal sides get here.
                 coarse = max(16 * coarse, 1e-12 * reach) if coarse < 1e-4 * reach else reach
-            instant, is_narrow = is_instant(start, end), end - start <= 4 * max(cleared, _MAX_BLUR)
+            instant, is_narrow = (
+                is_instant(start, end),
+                end - start <= 4 * max(cleared, _MAX_ROUNDING),
+            )
             bounds = enclose(self._formula, start, end, instant or end - start <= coarse)
             if bounds.smooth:
                 cleared = end - start
             elif instant:
                 yield start, end, bounds
-            elif is_narrow and (cut := self._branches.some_change(start, end)):
-                spans += _parts(start, cut, end)
+            elif is_narrow and (change := self._branches.some_change(start, end)):
+                spans += _split(start, change, end)
             else:
                 middle = start + (end - start) / 2
                 spans += [(middle, end), (start, middle)]
 
 
-def _parts(start: float, cut: Interval, end: float) -> list[Interval]:
-    """The first is last."""
-    return [part for part in ((cut[1], end), cut, (start, cut[0])) if part[0] < part[1]]
+def _split(start: float, change: Interval, end: float) -> list[Interval]:
+    """The spans before, of and after `change`, reversed to be popped from a stack."""
+    return [part for part in ((change[1], end), change, (start, change[0])) if part[0] < part[1]]
 
 
 _Knots: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]]
@@ -147,12 +149,9 @@ _KNOTS: WeakKeyDictionary[Table, dict[bool, _Knots]] = WeakKeyDictionary()
 
 
 def _knots(table: Table) -> dict[bool, _Knots]:
-    """The times at which a table changes course, and whether it jumps at each. By `jumps_only`."""
-    is_new = np.diff(table.times) > 0
-    times = table.times[np.append(True, is_new)]
-    leaving = table.values[np.append(is_new, True)]
-    arriving = table.values[np.append(True, is_new)]
-    slopes = doubts = np.zeros(len(times) - 1)
+    """A table's breakpoint times, and whether it jumps at each, for either `jumps_only`."""
+    times, arriving, leaving = table.limits()
+    slopes = errors = np.zeros(len(times) - 1)
     if table.held:
         arriving = np.append(arriving[0], leaving[:-1])
     else:
@@ -161,13 +160,13 @@ def _knots(table: Table) -> dict[bool, _Knots]:
         # Rows on one straight line differ in slope by the rounding of their numbers.
         sizes = abs(arriving[1:]) + abs(leaving[:-1])
         sizes += abs(slopes) * (abs(times[1:]) + abs(times[:-1]))
-        doubts = np.finfo(float).eps * sizes / widths
+        errors = np.finfo(float).eps * sizes / widths
     if table.repeats:
         times, leaving, arriving = times[:-1], leaving[:-1], np.roll(arriving[1:], 1)
-        bends = abs(slopes - np.roll(slopes, 1)) > doubts + np.roll(doubts, 1)
+        bends = abs(slopes - np.roll(slopes, 1)) > errors + np.roll(errors, 1)
     else:
-        slopes, doubts = np.pad(slopes, 1), np.pad(doubts, 1)
-        bends = abs(np.diff(slopes)) > doubts[1:] + doubts[:-1]
+        slopes, errors = np.pad(slopes, 1), np.pad(errors, 1)
+        bends = abs(np.diff(slopes)) > errors[1:] + errors[:-1]
     jumps = leaving != arriving
     return {False: (times[jumps | bends], jumps[jumps | bends]), True: (times[jumps], jumps[jumps])}
 
@@ -185,11 +184,13 @@ def _of_table(table: Table, after: float, jumps_only: bool) -> Iterator[Breakpoi
     first, last = float(table.times[0]), float(table.times[-1])
     period = last - first
     turn = math.floor((after - first) / period)
-    # From one knot earlier, whose round time may lie after `after`.
+    # From one knot earlier, whose rounded time may lie after `after`.
     count = turn * len(times) + int(times.searchsorted(after - turn * period, side="right")) - 1
     while len(times):
         turn, row = divmod(count, len(times))
         time = float(times[row]) + turn * period
-        blur = 4 * math.ulp(max(abs(time), abs(first), abs(last)))
-        yield Breakpoint(_roundest(time, blur), time - blur, time + blur, bool(jumps[row]))
+        rounding = 4 * math.ulp(max(abs(time), abs(first), abs(last)))
+        yield Breakpoint(
+            _shortest_decimal(time, rounding), time - rounding, time + rounding, bool(jumps[row])
+        )
         count += 1

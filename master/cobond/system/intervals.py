@@ -1,4 +1,4 @@
-"""Bounds on a formula and its slope over a span of time, and whether it is smooth there.
+"""Interval arithmetic: bounds on a formula and its slope over a time span, and its smoothness.
 
 The bounds are those of the formula as floating point evaluates it. Rounding is monotone, so they
 need no outward rounding, and on a span of two neighbouring floats they are exact.
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from cobond.system.sources import OPERATIONS, Formula
+from cobond.system.sources import OPERATIONS, Formula, evaluate
 
 Interval: TypeAlias = tuple[float, float]
 
@@ -31,7 +31,7 @@ class Enclosure:
     smooth: bool
     """Certainly without a jump or a kink."""
     angle: Interval | None = None
-    """Where the value is the sine of this, whose turning points `asin` and `acos` make kinks."""
+    """If the value is a sine, its argument: `asin` or `acos` of it has kinks at the peaks."""
 
 
 def _hull(*values: float) -> Interval:
@@ -69,16 +69,8 @@ def _abs(a: Interval) -> Interval:
     return max(a[0], -a[1], 0.0), max(-a[0], a[1])
 
 
-def _at(function: Callable[..., float], *operands: float) -> float:
-    try:
-        result = function(*operands)
-    except (ArithmeticError, ValueError):
-        return math.nan
-    return result if math.isfinite(result) else math.nan
-
-
 def _monotone(function: Callable[[float], float], a: Interval) -> Interval:
-    low, high = _at(function, a[0]), _at(function, a[1])
+    low, high = evaluate(function, a[0]), evaluate(function, a[1])
     if math.isnan(low) and math.isnan(high) and a[0] * a[1] > 0:
         return UNDEFINED
     return _between(low, high)
@@ -91,7 +83,7 @@ def _passes(a: Interval, phase: float, period: float) -> bool:
     return math.floor((a[0] - phase) / period) != math.floor((a[1] - phase) / period)
 
 
-def _wave(function: Callable[[float], float], crest: float, a: Interval) -> Interval:
+def _sinusoid(function: Callable[[float], float], crest: float, a: Interval) -> Interval:
     ends = _monotone(function, a)
     return (
         -1.0 if _passes(a, crest + math.pi, math.tau) else ends[0],
@@ -100,38 +92,38 @@ def _wave(function: Callable[[float], float], crest: float, a: Interval) -> Inte
 
 
 def _sin(a: Interval) -> Interval:
-    return _wave(math.sin, math.pi / 2, a)
+    return _sinusoid(math.sin, math.pi / 2, a)
 
 
 def _cos(a: Interval) -> Interval:
-    return _wave(math.cos, 0.0, a)
+    return _sinusoid(math.cos, 0.0, a)
 
 
-def _raise(a: Interval, exponent: float) -> Interval:
+def _power(a: Interval, exponent: float) -> Interval:
     if exponent < 0 and a[0] <= 0 <= a[1]:
         return ANYTHING
     return _monotone(lambda x: math.pow(x, exponent), _abs(a) if exponent % 2 == 0 else a)
 
 
 def _arcsine_slope(a: Interval) -> Interval:
-    return _raise(_add(ONE, _negate(_raise(a, 2))), -0.5)
+    return _power(_add(ONE, _negate(_power(a, 2))), -0.5)
 
 
 _SLOPES: dict[str, Callable[[Interval], Interval]] = {
     "negate": lambda a: (-1.0, -1.0),
-    "sqrt": lambda a: _multiply((0.5, 0.5), _raise(a, -0.5)),
+    "sqrt": lambda a: _multiply((0.5, 0.5), _power(a, -0.5)),
     "exp": lambda a: _monotone(math.exp, a),
     "log": lambda a: _divide(ONE, a),
     "log10": lambda a: _divide((1 / math.log(10),) * 2, a),
     "sin": _cos,
     "cos": lambda a: _negate(_sin(a)),
-    "tan": lambda a: _raise(_cos(a), -2),
+    "tan": lambda a: _power(_cos(a), -2),
     "asin": _arcsine_slope,
     "acos": lambda a: _negate(_arcsine_slope(a)),
-    "atan": lambda a: _divide(ONE, _add(ONE, _raise(a, 2))),
+    "atan": lambda a: _divide(ONE, _add(ONE, _power(a, 2))),
     "sinh": lambda a: _monotone(math.cosh, _abs(a)),
     "cosh": lambda a: _monotone(math.sinh, a),
-    "tanh": lambda a: _add(ONE, _negate(_raise(_monotone(math.tanh, a), 2))),
+    "tanh": lambda a: _add(ONE, _negate(_power(_monotone(math.tanh, a), 2))),
 }
 
 _LINEAR = frozenset(("add", "subtract", "multiply", "divide"))
@@ -171,13 +163,13 @@ def _arithmetic(name: str, a: Enclosure, b: Enclosure) -> _Bounds:
             return (-math.pi, math.pi), ANYTHING, False
         corners = (math.atan2(y, x) for y in a.value for x in b.value)
         turn = _add(_multiply(b.value, a.slope), _negate(_multiply(a.value, b.slope)))
-        return _hull(*corners), _divide(turn, _add(_raise(a.value, 2), _raise(b.value, 2))), smooth
+        return _hull(*corners), _divide(turn, _add(_power(a.value, 2), _power(b.value, 2))), smooth
     if b.value[0] == b.value[1]:
-        rate = _multiply(b.value, _raise(a.value, b.value[0] - 1))
-        return _raise(a.value, b.value[0]), _multiply(rate, a.slope), smooth
+        rate = _multiply(b.value, _power(a.value, b.value[0] - 1))
+        return _power(a.value, b.value[0]), _multiply(rate, a.slope), smooth
     if a.value[0] <= 0:
         return ANYTHING, ANYTHING, smooth
-    value = _hull(*(_at(math.pow, x, y) for x in a.value for y in b.value))
+    value = _hull(*(evaluate(math.pow, x, y) for x in a.value for y in b.value))
     rate = _add(
         _multiply(b.slope, _monotone(math.log, a.value)),
         _multiply(b.value, _divide(a.slope, a.value)),
@@ -189,7 +181,7 @@ def _constant(value: float) -> Enclosure:
     return Enclosure(value, value, (value, value), ZERO, True)
 
 
-def _level(low: float, high: float) -> _Bounds:
+def _piecewise_constant(low: float, high: float) -> _Bounds:
     """A piecewise constant result, which is smooth whatever its operands do while it stays."""
     return ((low, high), ZERO, True) if low == high else ((low, high), ANYTHING, False)
 
@@ -205,7 +197,7 @@ def _floor(a: Interval) -> Interval:
 
 
 def _linear(name: str, a: Enclosure, b: Enclosure) -> Enclosure | None:
-    """The short way for the commonest case: arithmetic with a constant, and all of it finite."""
+    """A fast path for the commonest case: arithmetic with a constant, and all of it finite."""
     if b.slope is ZERO and b.smooth and b.first == b.value[0] == b.value[1]:
         c, moving = b.first, a
     elif a.slope is ZERO and a.smooth and a.first == a.value[0] == a.value[1] and name != "divide":
@@ -231,13 +223,13 @@ def _linear(name: str, a: Enclosure, b: Enclosure) -> Enclosure | None:
     return Enclosure(first, last, (low, high) if low <= high else (high, low), slope, moving.smooth)
 
 
-class _Span:
+class _IntervalEvaluator:
     """Applies operations to enclosures."""
 
-    def __init__(self, ends_only: bool, has_grain: bool = False) -> None:
-        self.ends_only, self.has_grain = ends_only, has_grain
-        self.grain = 0.0
-        """The longest time that any result takes to move by its own rounding error."""
+    def __init__(self, ends_only: bool, tracks_resolution: bool = False) -> None:
+        self.ends_only, self.tracks_resolution = ends_only, tracks_resolution
+        self.resolution = 0.0
+        """The longest time that any intermediate result takes to change by one rounding error."""
 
     def run(self, formula: Formula, start: float, end: float) -> Enclosure:
         stack: list[Enclosure] = []
@@ -255,23 +247,23 @@ class _Span:
 
     def apply(self, name: str, a: Enclosure, b: Enclosure | None) -> Enclosure:
         result = (b and name in _LINEAR and _linear(name, a, b)) or self._general(name, a, b)
-        if self.has_grain and abs(result.slope[0]) > 0:
+        if self.tracks_resolution and abs(result.slope[0]) > 0:
             size = max(abs(result.first), abs(a.first) if name in ("add", "subtract") else 0.0)
-            self.grain = max(self.grain, math.ulp(size) / abs(result.slope[0]))
+            self.resolution = max(self.resolution, math.ulp(size) / abs(result.slope[0]))
         return result
 
     def _general(self, name: str, a: Enclosure, b: Enclosure | None) -> Enclosure:
         function = OPERATIONS[name][1]
         if b is None:
-            first, last, b = _at(function, a.first), _at(function, a.last), a
+            first, last, b = evaluate(function, a.first), evaluate(function, a.last), a
         else:
-            first, last = _at(function, a.first, b.first), _at(function, a.last, b.last)
+            first, last = evaluate(function, a.first, b.first), evaluate(function, a.last, b.last)
         if (math.isnan(a.value[0]) or math.isnan(b.value[0])) and name not in ("and", "or"):
             # No comparison with what is undefined holds, so `min` and `max` give their first.
             is_first = name in ("min", "max")
             bounds = (a.value, a.slope, a.smooth) if is_first else ((first, first), ZERO, True)
         elif self.ends_only and name in ("equal", "not", "and", "or"):
-            bounds = _level(*_between(first, last))
+            bounds = _piecewise_constant(*_between(first, last))
         elif name in _SLOPES:
             bounds = _function(name, a)
         elif name in _ARITHMETIC:
@@ -302,17 +294,19 @@ class _Span:
     def _branching(self, name: str, a: Enclosure, b: Enclosure) -> _Bounds:
         low, high = a.value
         if name == "floor":
-            return _level(*_floor(a.value))
+            return _piecewise_constant(*_floor(a.value))
         if name == "sign":
-            return _level(OPERATIONS[name][1](low), OPERATIONS[name][1](high))
+            return _piecewise_constant(OPERATIONS[name][1](low), OPERATIONS[name][1](high))
         if name == "abs":
             if low < 0 <= high:
                 return _abs(a.value), ANYTHING, False
             return _abs(a.value), a.slope if low >= 0 else _negate(a.slope), a.smooth
         if name == "not":
-            return _level(*_add(ONE, _negate(_truth(a.value))))
+            return _piecewise_constant(*_add(ONE, _negate(_truth(a.value))))
         if name in ("and", "or"):
-            return _level(*map(min if name == "and" else max, _truth(a.value), _truth(b.value)))
+            return _piecewise_constant(
+                *map(min if name == "and" else max, _truth(a.value), _truth(b.value))
+            )
         if name == "modulo":
             turns = _floor(self.apply("divide", a, b).value)
             if turns[0] != turns[1]:
@@ -321,11 +315,11 @@ class _Span:
             return rest.value, rest.slope, rest.smooth
         low, high = self.apply("subtract", a, b).value
         if name == "less":
-            return _level(float(high < 0), float(low < 0))
+            return _piecewise_constant(float(high < 0), float(low < 0))
         if name == "less_equal":
-            return _level(float(high <= 0), float(low <= 0))
+            return _piecewise_constant(float(high <= 0), float(low <= 0))
         if name == "equal":
-            return _level(float(low == high == 0), float(low <= 0 <= high))
+            return _piecewise_constant(float(low == high == 0), float(low <= 0 <= high))
         if low < 0 <= high:
             pick = min if name == "min" else max
             return (pick(a.value[0], b.value[0]), pick(a.value[1], b.value[1])), ANYTHING, False
@@ -335,11 +329,11 @@ class _Span:
 
 def enclose(formula: Formula, start: float, end: float, ends_only: bool = False) -> Enclosure:
     """With `ends_only`, every value is taken to lie between those at the two ends."""
-    return _Span(ends_only).run(formula, start, end)
+    return _IntervalEvaluator(ends_only).run(formula, start, end)
 
 
-def grain_and_slope(formula: Formula, time: float) -> tuple[float, float]:
-    """How finely the formula, with its rounding errors, resolves time here, and its slope."""
-    span = _Span(ends_only=True, has_grain=True)
+def resolution_and_slope(formula: Formula, time: float) -> tuple[float, float]:
+    """The least change of time that rounding lets the formula notice here, and its slope."""
+    span = _IntervalEvaluator(ends_only=True, tracks_resolution=True)
     slope = span.run(formula, time, time).slope[0]
-    return max(span.grain, math.ulp(time)), slope
+    return max(span.resolution, math.ulp(time)), slope

@@ -56,14 +56,16 @@ OPERATIONS: dict[str, tuple[int, Callable[..., float]]] = {
 """Each operation's number of operands and its meaning. The kernel has the same, in this order."""
 
 MAX_STACK = 128
+"""The depth of the stack on which the kernel evaluates a formula."""
 
 
-def _apply(function: Callable[..., float], operands: list[float]) -> float:
+def evaluate(function: Callable[..., float], *operands: float) -> float:
+    """NaN, not an exception, where the result is not finite: a `where` may yet discard it."""
     try:
-        return function(*operands)
+        result = function(*operands)
     except (ArithmeticError, ValueError):
-        # Python raises where C gives an infinity or NaN, which a `where` may yet discard.
         return math.nan
+    return result if math.isfinite(result) else math.nan
 
 
 @dataclass(frozen=True)
@@ -88,14 +90,13 @@ class Formula:
                 stack.append(signals[int(argument)])
             else:
                 count, function = OPERATIONS[name]
-                result = _apply(function, stack[-count:])
-                stack[-count:] = [result if math.isfinite(result) else math.nan]
+                stack[-count:] = [evaluate(function, *stack[-count:])]
         return stack[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Values at times that never fall. A repeated time is a jump, and holds the later value."""
+    """Values at non-decreasing times. A repeated time is a jump, and holds the later value."""
 
     text: str
     times: NDArray[np.float64]
@@ -114,13 +115,19 @@ class Table:
         share = (time - times[row]) / (times[row + 1] - times[row])
         return float(values[row] + share * (values[row + 1] - values[row]))
 
+    def limits(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+        """The distinct times, and the first and the last value given for each."""
+        is_new = np.diff(self.times) > 0
+        first, last = np.append(True, is_new), np.append(is_new, True)
+        return self.times[first], self.values[first], self.values[last]
+
 
 @dataclass(frozen=True)
 class Breakpoint:
     """An instant at which a source jumps or bends.
 
-    Rounding can put the change a few floats away from `time`: the source still has its old
-    course at `before`, and has its new one at `after`. Any change up to `until` is a part of it.
+    Rounding can put the change a few floats away from `time`: the source is still on its old
+    branch at `before`, and on its new one at `after`. Changes up to `until` count as this one.
     """
 
     time: float

@@ -13,7 +13,7 @@ import pytest
 
 import cobond
 from cobond.cli import main
-from cobond.process.worker import worker_ahead
+from cobond.process.worker import prestarted_worker
 from support import stickler
 
 
@@ -137,7 +137,7 @@ def test_a_fault_in_ones_own_part_is_not_blamed_on_an_fmu():
 def test_a_worker_started_ahead_takes_one_run_and_gives_the_same_rows():
     expected = cobond.run("two_masses").rows
     others = set(multiprocessing.active_children())
-    with worker_ahead():
+    with prestarted_worker():
         (waiting,) = set(multiprocessing.active_children()) - others
         assert np.array_equal(cobond.run("two_masses", protected=True).rows, expected)
         assert not waiting.is_alive()
@@ -146,7 +146,7 @@ def test_a_worker_started_ahead_takes_one_run_and_gives_the_same_rows():
 
 def test_a_worker_that_dies_while_it_waits_fails_the_run():
     others = set(multiprocessing.active_children())
-    with worker_ahead():
+    with prestarted_worker():
         (waiting,) = set(multiprocessing.active_children()) - others
         waiting.kill()
         waiting.join()

@@ -182,7 +182,7 @@ def _measured(system: System, path: Path, keys: Mapping[str, Any]) -> Yardstick:
         ]
         return Signals([column for column, _ in pairs], np.column_stack([at_times, *curves]))
 
-    note = f"The reference is {path.name} ({'; '.join(sheet.understood)})."
+    note = f"The reference is {path.name} ({'; '.join(sheet.notes)})."
     return Yardstick("measured", solve, tuple(warnings), (note,))
 
 

@@ -172,6 +172,7 @@ def sweep(
             "varied": list(design.names),
             "sampling": {"method": sampling, "seed": seed, "of": dict(sample)} if sample else None,
             "checks": {f"check{n}": check.claim for n, check in enumerate(first.checks, 1)},
+            "checked_signals": {f"check{n}": c.signal for n, c in enumerate(first.checks, 1)},
             "warnings": list(first.system.warnings),
         }
         journal.begin(summary, resume)

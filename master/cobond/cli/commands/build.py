@@ -18,13 +18,7 @@ def command(
     ),
     backend: options.Backend = None,
     fmi: Annotated[Literal["3", "2"], typer.Option(help="The version of FMI.")] = "3",
-    platform: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="Binaries for all, or for one such as x86_64-windows. Repeatable; needs ziglang.",
-        ),
-    ] = None,
+    platform: options.Platform = None,
 ) -> None:
     """Build models into FMUs, for any tool that reads FMI.
 

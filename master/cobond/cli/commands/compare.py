@@ -8,7 +8,7 @@ import cobond
 from cobond.cli import options, printing
 
 
-@options.overriding()
+@options.with_run_flags()
 def command(
     *,
     scenario: options.Scenario,
@@ -17,9 +17,8 @@ def command(
     ] = None,
     reference: options.Reference = None,
     out: options.Out = None,
-    changes: options.Changes,
+    run_options: options.RunOptions,
     format: options.Format = "csv",
-    timeout: options.Timeout = None,
 ) -> None:
     """Run, measure the error against a reference, and write a report.
 
@@ -35,7 +34,7 @@ def command(
 
     loaded = cobond.load(scenario)
     out = options.folder(out, loaded.name)
-    with printing.keeping_rows(out), printing.progress(loaded.name) as progress:
+    with printing.explaining_failure(out), printing.progress(loaded.name) as progress:
         found = cobond.compare(
             loaded,
             reference=reference,
@@ -43,11 +42,10 @@ def command(
             out=out,
             format=format,
             protected=True,
-            timeout=timeout,
             progress=progress,
-            **changes,
+            **run_options,
         )
-    printing.account(found.result)
+    printing.run_summary(found.result)
     printing.say()
     units = found.result.units
     worst_first = sorted(found.deviations.items(), key=lambda item: -item[1].error)
@@ -62,5 +60,5 @@ def command(
         f"\nWorst error {found.error:.2e}, in {found.worst}. "
         f"Reference: {found.reference} ({MEANINGS[found.reference]})."
     )
-    printing.ending(found.result, out)
+    printing.checks_and_files(found.result, out)
     raise typer.Exit(0 if found.passed else 1)

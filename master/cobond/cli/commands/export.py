@@ -10,20 +10,17 @@ import cobond
 from cobond.cli import options, printing
 
 
-@options.overriding("stop_time", "output_interval", "tolerance", "step")
+@options.with_run_flags("stop_time", "output_interval", "tolerance", "step")
 def command(
     *,
     scenario: options.Scenario,
     out: Annotated[Path, typer.Option(metavar="FILE", help="NAME.ssp, or NAME.fmu for one FMU.")],
     fmi: Annotated[
         Literal["3", "2"] | None,
-        typer.Option(help="Of the FMUs that are built.  [default: 2 in an SSP, else 3]"),
+        typer.Option(help="The FMI version of built FMUs.  [default: 2 in an SSP, else 3]"),
     ] = None,
-    platform: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Binaries for all, or one such as x86_64-windows."),
-    ] = None,
-    changes: options.Changes,
+    platform: options.Platform = None,
+    run_options: options.RunOptions,
 ) -> None:
     """Hand a system to another tool, as SSP 1.0 or as one FMU.
 
@@ -34,6 +31,6 @@ def command(
     """
     version = int(fmi) if fmi else None
     with warnings.catch_warnings(record=True) as caught:
-        path = cobond.export(scenario, out, fmi=version, platforms=platform or (), **changes)
+        path = cobond.export(scenario, out, fmi=version, platforms=platform or (), **run_options)
     printing.warn(warning.message for warning in caught)
     printing.say(str(path))

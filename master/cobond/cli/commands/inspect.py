@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,9 +23,9 @@ def _short(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
-class _Page:
-    def __init__(self, is_whole: bool) -> None:
-        self._most = None if is_whole else printing.MOST_LINES
+class _Printer:
+    def __init__(self, shows_all: bool) -> None:
+        self._most = None if shows_all else printing.MOST_LINES
 
     def _rest(self, count: int) -> None:
         if self._most is not None and count > self._most:
@@ -44,12 +45,12 @@ class _Page:
             self._rest(len(rows))
 
 
-def _follows(variable: VariableFacts) -> str:
+def _feed_through(variable: VariableFacts) -> str:
     inputs = variable.feeds_from
     return "any input" if inputs is None else _short(", ".join(inputs), 30)
 
 
-def _fmu(page: _Page, fmu: FmuFacts) -> None:
+def _fmu(printer: _Printer, fmu: FmuFacts) -> None:
     platforms = [*fmu.platforms, *(["sources"] if fmu.has_sources else [])]
     lines = [
         f"FMI {fmu.fmi}" + (f", from {fmu.tool}" if fmu.tool else ""),
@@ -59,26 +60,26 @@ def _fmu(page: _Page, fmu: FmuFacts) -> None:
         *(f"port {name} is {text}" for name, text in fmu.ports.items()),
         *(f"warning: {finding}" for finding in fmu.findings),
     ]
-    page.lines(f"{fmu.file}: {fmu.name}", lines)
+    printer.lines(f"{fmu.file}: {fmu.name}", lines)
 
 
-def _variables(page: _Page, fmu: FmuFacts, causalities: Sequence[str]) -> None:
+def _variables(printer: _Printer, fmu: FmuFacts, causalities: Sequence[str]) -> None:
     for causality in causalities:
         is_output = causality == "output"
         rows = [
             [
                 *(v.name, v.type, v.variability),
-                *(_follows(v) if is_output else _short(v.start, 24), v.unit),
+                *(_feed_through(v) if is_output else _short(v.start, 24), v.unit),
                 _short(v.description, 50),
             ]
             for v in fmu.variables
             if v.causality == causality
         ]
-        value = "follows directly" if is_output else "start"
-        page.table([causality, "type", "variability", value, "unit", "description"], rows)
+        value = "feed-through from" if is_output else "start"
+        printer.table([causality, "type", "variability", value, "unit", "description"], rows)
 
 
-def _span(times: Mapping[str, float | None]) -> str:
+def _experiment(times: Mapping[str, float | None]) -> str:
     pace = f"steps of {times['step']:g} s" if times["step"] else f"tolerance {times['tolerance']:g}"
     return (
         f"from {times['start_time']:g} s to {times['stop_time']:g} s, {pace}, "
@@ -86,7 +87,7 @@ def _span(times: Mapping[str, float | None]) -> str:
     )
 
 
-def _system(page: _Page, found: Inspection) -> None:
+def _system(printer: _Printer, found: Inspection) -> None:
     rows = [
         [
             *(c.name, c.model, c.interface, f"{c.step:g} s" if c.step else ""),
@@ -95,32 +96,34 @@ def _system(page: _Page, found: Inspection) -> None:
         for c in found.components
     ]
     head = ["component", "model", "interface", "own step", "rollback", "inputs", "feed-through"]
-    page.table(head, rows)
-    page.lines("Bonds", [", ".join(ports) for ports in found.bonds])
-    page.lines("Inputs", [f"{name} = {source}" for name, source in found.connections.items()])
-    page.lines("Open inputs", [f"{k} = {value}" for k, value in found.open_inputs.items()], "none")
+    printer.table(head, rows)
+    printer.lines("Bonds", [", ".join(ports) for ports in found.bonds])
+    printer.lines("Inputs", [f"{name} = {source}" for name, source in found.connections.items()])
+    printer.lines(
+        "Open inputs", [f"{k} = {value}" for k, value in found.open_inputs.items()], "none"
+    )
     if not found.scheme:
         return
-    page.lines("Algebraic loops", [", ".join(loop) for loop in found.loops], "none")
-    page.lines("Remaining lags", found.lags, "none")
+    printer.lines("Algebraic loops", [", ".join(loop) for loop in found.loops], "none")
+    printer.lines("Remaining lags", found.lags, "none")
     order = ", then ".join(" and ".join(stage) for stage in found.stages)
     lines = [
-        *([_span(found.experiment)] if found.experiment else []),
+        *([_experiment(found.experiment)] if found.experiment else []),
         f"scheme {found.scheme}: {found.scheme_reason}",
         *([f"order: {_short(order, 400)}"] if len(found.stages) > 1 else []),
     ]
-    page.lines("A run would go", lines)
+    printer.lines("How it would run", lines)
 
 
-@options.overriding(
+@options.with_run_flags(
     "backend", "stop_time", "output_interval", "tolerance", "step", "scheme", "degree"
 )
 def command(
     *,
     scenario: options.Scenario,
     all_: Annotated[bool, typer.Option("--all", help="Every FMU, variable and line.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print it all as JSON.")] = False,
-    changes: options.Changes,
+    json: options.Json = False,
+    run_options: options.RunOptions,
 ) -> None:
     """Show what FMUs can do and how a system is wired, running none of their code.
 
@@ -131,22 +134,20 @@ def command(
       cobond inspect supplier.fmu
       cobond inspect motor_cart --json
     """
-    found = cobond.inspect(scenario, **changes)
+    found = cobond.inspect(scenario, **run_options)
     if json:
-        import json as encoding
-
-        printing.say(encoding.dumps(found.as_dict(), indent=2))
+        printing.say(dumps(found.as_dict(), indent=2))
     else:
-        page = _Page(all_)
+        printer = _Printer(all_)
         printing.say(found.name)
         for fmu in found.fmus:
             if all_ or not fmu.is_built:
-                _fmu(page, fmu)
+                _fmu(printer, fmu)
             if all_ or (len(found.fmus) == 1 and not fmu.is_built):
-                _variables(page, fmu, (*_CAUSALITIES, *["calculatedParameter", "local"] * all_))
+                _variables(printer, fmu, (*_CAUSALITIES, *["calculatedParameter", "local"] * all_))
         if found.components or found.connections:
-            _system(page, found)
-        page.lines("Warnings", found.warnings)
-        page.lines("It cannot run here", found.problems)
+            _system(printer, found)
+        printer.lines("Warnings", found.warnings)
+        printer.lines("It cannot run here", found.problems)
     if found.problems:
         raise typer.Exit(1)

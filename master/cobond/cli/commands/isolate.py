@@ -10,16 +10,17 @@ import cobond
 from cobond.cli import options, printing
 
 
-@options.overriding()
+@options.with_run_flags()
 def command(
     *,
     scenario: options.Scenario,
-    component: Annotated[str, typer.Argument(metavar="COMPONENT", help="Or a group.")],
+    component: Annotated[
+        str, typer.Argument(metavar="COMPONENT", help="The component or group to save.")
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="[default: results/NAME-COMPONENT]")
     ] = None,
-    changes: options.Changes,
-    timeout: options.Timeout = None,
+    run_options: options.RunOptions,
 ) -> None:
     """Save a component with the inputs that it was given, so that it can be replayed alone.
 
@@ -31,9 +32,7 @@ def command(
     loaded = cobond.load(scenario)
     out = options.folder(out, f"{loaded.name}-{component}")
     with printing.progress(loaded.name) as progress:
-        replay = cobond.isolate(
-            loaded, component, out, timeout=timeout, progress=progress, **changes
-        )
+        replay = cobond.isolate(loaded, component, out, progress=progress, **run_options)
     for where, failure in (("In the system", replay.failure), ("Alone", replay.failure_alone)):
         printing.say(f"{where}: {failure or 'no failure.'}")
     printing.warn(replay.warnings)

@@ -10,7 +10,7 @@ import typer
 import cobond
 from cobond.cli import options, printing
 
-_MOST_ENTRIES = 8
+_MOST_SHAPE_ENTRIES = 8
 
 
 def _entry(value: complex) -> str:
@@ -20,14 +20,14 @@ def _entry(value: complex) -> str:
 
 
 def _shape(shape: Mapping[str, complex]) -> str:
-    largest = sorted(shape.items(), key=lambda item: -abs(item[1]))[:_MOST_ENTRIES]
+    largest = sorted(shape.items(), key=lambda item: -abs(item[1]))[:_MOST_SHAPE_ENTRIES]
     return ", ".join(f"{name} {_entry(value)}" for name, value in largest if abs(value) > 1e-7)
 
 
 def command(
     scenario: options.Scenario,
     at: Annotated[Literal["start", "steady"], typer.Option(help="The operating point.")] = "start",
-    json: Annotated[bool, typer.Option("--json", help="Print it all as JSON.")] = False,
+    json: options.Json = False,
     set_: options.Set = None,
 ) -> None:
     """Linearise: frequencies, damping and mode shapes.

@@ -8,15 +8,14 @@ import cobond
 from cobond.cli import options, printing
 
 
-@options.overriding()
+@options.with_run_flags()
 def command(
     *,
     scenario: options.Scenario,
     report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
     out: options.Out = None,
-    changes: options.Changes,
+    run_options: options.RunOptions,
     format: options.Format = "csv",
-    timeout: options.Timeout = None,
 ) -> None:
     """Co-simulate a scenario into result.csv and summary.json.
 
@@ -28,26 +27,23 @@ def command(
     """
     loaded = cobond.load(scenario)
     out = options.folder(out, loaded.name)
-    with printing.keeping_rows(out), printing.progress(loaded.name) as progress:
+    with printing.explaining_failure(out), printing.progress(loaded.name) as progress:
         result = cobond.run(
             loaded,
             out=out,
             format=format,
             report=report,
             protected=True,
-            timeout=timeout,
             progress=progress,
-            **changes,
+            **run_options,
         )
-    printing.account(result)
+    printing.run_summary(result)
     printing.say()
     rows = []
     for column in result.columns[: printing.MOST_LINES]:
         extremes = result.outcome.extremes.get(column.name)
         span = [f"{value + 0.0:.6g}" for value in extremes] if extremes else ["", ""]
         rows.append([column.name, f"{result[column.name][-1] + 0.0:.6g}", *span, column.unit])
-    printing.table(["signal", "final", "least", "greatest", "unit"], rows, "<>>><")
-    if len(result.columns) > len(rows):
-        printing.say(f"  and {len(result.columns) - len(rows):,} more")
-    printing.ending(result, out)
+    printing.table(["signal", "final", "min", "max", "unit"], rows, "<>>><", len(result.columns))
+    printing.checks_and_files(result, out)
     raise typer.Exit(0 if result.passed else 1)

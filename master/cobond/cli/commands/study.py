@@ -13,20 +13,23 @@ def _list(help: str, *names: str) -> Any:
     return typer.Option(*names, metavar="A,B,...", help=help)
 
 
-@options.overriding("stop_time", "output_interval", "backend", "engine")
+@options.with_run_flags("stop_time", "output_interval", "backend", "engine", "timeout")
 def command(
     *,
     scenario: options.Scenario,
     schemes: Annotated[str | None, _list("[default: jacobi,gauss-seidel,implicit]")] = None,
-    degrees: Annotated[str | None, _list("For the fixed steps.  [default: 0,1,2]")] = None,
+    degrees: Annotated[
+        str | None, _list("Input degrees, for fixed steps.  [default: 0,1,2]")
+    ] = None,
     steps: Annotated[str | None, _list("Fixed steps, or none.  [default: a few halvings]")] = None,
-    tolerances: Annotated[str | None, _list("Or none.  [default: 1e-3 to 1e-7]")] = None,
+    tolerances: Annotated[
+        str | None, _list("Tolerances, or none.  [default: 1e-3 to 1e-7]")
+    ] = None,
     reference: options.Reference = None,
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="[default: results/NAME-study]")
     ] = None,
-    changes: options.Changes,
-    timeout: options.Timeout = None,
+    run_options: options.RunOptions,
 ) -> None:
     """Measure error against step, tolerance and cost.
 
@@ -40,7 +43,9 @@ def command(
     lists = {"schemes": schemes, "degrees": degrees, "steps": steps, "tolerances": tolerances}
     for name, text in lists.items():
         if text is not None:
-            changes[name] = [] if text == "none" else list(map(options.value_of, text.split(",")))
+            run_options[name] = (
+                [] if text == "none" else list(map(options.parse_value, text.split(",")))
+            )
     loaded = cobond.load(scenario)
     folder = out or options.folder(None, f"{loaded.name}-study")
     with printing.progress(loaded.name) as progress:
@@ -49,9 +54,8 @@ def command(
             reference=reference,
             out=folder,
             protected=True,
-            timeout=timeout,
             progress=progress,
-            **changes,
+            **run_options,
         )
     rows = [
         [

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cobond.analysis.sweep.table import Sweep
 
 _MOST_REASONS = 5
+"""How many unfinished cases have their message printed."""
 
 
 def _named(flag: str, items: Sequence[str] | None, example: str) -> dict[str, str]:
@@ -40,7 +41,7 @@ def _values(name: str, text: str) -> Any:
         items[-1:] = [items[-1] + ","] if is_open else [items[-1], ""]
     if items.pop() or not all(item.strip() for item in items):
         raise cobond.InputError(f"--vary {name}: a value is empty, or not closed. Write a,b,c.")
-    values = list(map(options.value_of, items))
+    values = list(map(options.parse_value, items))
     has_unit = [isinstance(v, str) and bool(re.match(r"[-+]?\.?\d", v)) for v in values]
     if has_unit[-1] and len(values) > 1 and all(type(v) in (int, float) for v in values[:-1]):
         raise cobond.InputError(
@@ -55,14 +56,16 @@ def _show(table: "Sweep", out: Path) -> None:
     from cobond.results.wording import duration
 
     summary, counts = table.summary, table.summary["counts"]
-    kept = f", {summary['reused']:,} of them kept from before" if summary["reused"] else ""
+    kept = (
+        f", {summary['reused']:,} of them reused from an earlier sweep" if summary["reused"] else ""
+    )
     took = duration(summary["seconds"])
     printing.say(f"{table.name}: {len(table):,} cases in {took}{kept}\n")
     names = list(table.varied)
-    for check, claim in summary["checks"].items():
+    for check, signal in summary["checked_signals"].items():
         # A margin means little without the numerical error beside it, in the same unit.
         if f"{check}:margin" in table:
-            names += [f"{check}:margin", f"{re.split(' [<>]= ', claim)[0]}:error"]
+            names += [f"{check}:margin", f"{signal}:error"]
     names = [name for name in (*names, "error") if name in table]
     names = list(dict.fromkeys(["case", *names, default_axes(table)[0]]))
     rows = [table.row(index) for index in range(min(len(table), printing.MOST_LINES))]
@@ -74,9 +77,7 @@ def _show(table: "Sweep", out: Path) -> None:
         for row in rows
     ]
     head = [f"{name} [{table.units[name]}]" if name in table.units else name for name in names]
-    printing.table([*head, ""], lines, ">" * len(names) + "<")
-    if len(table) > len(rows):
-        printing.say(f"  and {len(table) - len(rows):,} more")
+    printing.table([*head, ""], lines, ">" * len(names) + "<", len(table))
     printing.say()
     for name, claim in summary["checks"].items():
         printing.say(f"{name}: {claim}")
@@ -93,7 +94,7 @@ def _show(table: "Sweep", out: Path) -> None:
     raise typer.Exit(3 if unfinished else 1 if failed else 0)
 
 
-@options.overriding()
+@options.with_run_flags()
 def command(
     *,
     scenario: options.Scenario,
@@ -102,7 +103,7 @@ def command(
         typer.Option(metavar="NAME=A,B,C", help="Or NAME=FIRST:LAST:COUNT[:log]. Repeatable."),
     ] = None,
     cases: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table with names above, a case a row.")
+        Path | None, typer.Option(metavar="FILE", help="A table with one case in each row.")
     ] = None,
     sample: Annotated[
         list[str] | None,
@@ -110,9 +111,9 @@ def command(
             metavar="NAME=LAW", help="uniform(A,B), loguniform(A,B) or normal(MEAN,SD). Repeatable."
         ),
     ] = None,
-    samples: Annotated[int | None, typer.Option(metavar="COUNT", help="How many to draw.")] = None,
+    samples: Annotated[int | None, typer.Option(metavar="COUNT", help="Samples to draw.")] = None,
     sampling: Annotated[
-        Literal["latin-hypercube", "random"], typer.Option(help="How they are drawn.")
+        Literal["latin-hypercube", "random"], typer.Option(help="How the samples are drawn.")
     ] = "latin-hypercube",
     seed: Annotated[int, typer.Option(help="The same seed draws the same samples.")] = 0,
     compare: Annotated[bool, typer.Option("--compare", help="Add each case's error.")] = False,
@@ -127,8 +128,7 @@ def command(
         bool, typer.Option("--restart", help="Run again even the cases that are done.")
     ] = False,
     out: options.Out = None,
-    changes: options.Changes,
-    timeout: options.Timeout = None,
+    run_options: options.RunOptions,
 ) -> None:
     """Run many cases into one table, sweep.csv. Repeat the command to resume.
 
@@ -157,9 +157,8 @@ def command(
                 resume=not restart,
                 workers=workers,
                 scheduler=scheduler,
-                timeout=timeout,
                 progress=progress,
-                **changes,
+                **run_options,
             )
     except KeyboardInterrupt:
         print(f"Interrupted. Run it again to go on from what is in {out}", file=sys.stderr)

@@ -18,7 +18,8 @@ class _Domain(NamedTuple):
     shared: str
     summed: str
     shares_effort: bool
-    giver: str
+    example: str
+    """Whose port gives the shared quantity, for messages."""
     between: str
     """What can stand between two ports that both give the shared quantity."""
 
@@ -80,6 +81,7 @@ def _end(names: Names, written: str) -> _End:
 
 
 def _giver(ends: list[_End]) -> _End:
+    """The one port of a bond that has the shared quantity as its output."""
     domain = _DOMAINS[ends[0].port.domain]
     givers = [end for end in ends if end.shared.causality != "input"]
     if len(givers) == 1:
@@ -89,7 +91,7 @@ def _giver(ends: list[_End]) -> _End:
     if not givers:
         raise InputError(
             f"{subject} take {domain.shared}. Bond them to a port that gives it, such as "
-            f'{domain.giver}, or turn one round with takes = {{ PORT = "{domain.summed}" }}.'
+            f'{domain.example}, or turn one round with takes = {{ PORT = "{domain.summed}" }}.'
         )
     what = "store" if domain.shares_effort else "mass"
     raise InputError(

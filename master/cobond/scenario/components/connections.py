@@ -53,7 +53,7 @@ def _signal_link(source: Named, target: Named, signal: schema.Signal) -> Link:
     return Link(target.signal, ((source.signal, factor * gain),), factor * offset + shift)
 
 
-class Wiring:
+class InputSources:
     """Collects links and drives, and sees that no input is fed twice."""
 
     def __init__(self, members: Iterable[Member]) -> None:
@@ -150,11 +150,11 @@ class Wiring:
         from cobond.scenario.tables.drive import table_for
 
         key = (repr(entry), target.variable, folder, settings.start_time, settings.stop_time)
-        table, understood = once(key, lambda: table_for(entry, target.variable, folder, settings))
-        self.notes.append(f"{target.name} follows {understood}")
+        table, note = once(key, lambda: table_for(entry, target.variable, folder, settings))
+        self.notes.append(f"{target.name} follows {note}")
         return table
 
-    def idle_starts(self, document: schema.Document) -> list[str]:
+    def unused_start_values(self, document: schema.Document) -> list[str]:
         """A warning about start values of inputs that something else feeds from the start."""
         given = (f"{name}.{key}" for name, c in document.components.items() for key in c.start)
         fed = [n for n in given if any(e.signal in self._feeders for e in self.names.find(n))]

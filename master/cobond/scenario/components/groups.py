@@ -1,4 +1,4 @@
-"""Where the system is cut: several components flattened into one FMU."""
+"""Groups: several components flattened into one FMU."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from cobond.system import Bond, Condition, Link, Member, Signal, System
 from cobond_fmus.recipe import Assembly, Wire
 
 
-def _homes(groups: Mapping[str, list[str]], members: Mapping[str, Member]) -> dict[str, str]:
+def _group_of_each(
+    groups: Mapping[str, list[str]], members: Mapping[str, Member]
+) -> dict[str, str]:
     """The group of each component that is in one."""
-    homes: dict[str, str] = {}
+    group_of: dict[str, str] = {}
     for group, patterns in groups.items():
         with at(f"groups.{group}"):
             for pattern in patterns:
@@ -28,17 +30,17 @@ def _homes(groups: Mapping[str, list[str]], members: Mapping[str, Member]) -> di
                 for name in found:
                     if members[name].recipe is None:
                         raise InputError(f"{name} is a finished FMU, with no equations to merge.")
-                    if homes.setdefault(name, group) != group:
-                        raise InputError(f"{name} is in {homes[name]} too. Put it in one group.")
-            if group in members and homes.get(group) != group:
+                    if group_of.setdefault(name, group) != group:
+                        raise InputError(f"{name} is in {group_of[name]} too. Put it in one group.")
+            if group in members and group_of.get(group) != group:
                 raise InputError("a component outside the group has this name. Rename the group.")
-            parts = [members[name] for name, home in homes.items() if home == group]
+            parts = [members[name] for name in group_of if group_of[name] == group]
             if len({(part.step, part.interface) for part in parts}) > 1:
                 raise InputError(
                     f"{listed(part.name for part in parts)} differ in step or interface, but will "
                     "be one FMU. Give them all the same."
                 )
-    return homes
+    return group_of
 
 
 def _merged(name: str, parts: list[Member], recipe: Assembly, fmu: Description) -> Member:
@@ -61,40 +63,41 @@ def _merged(name: str, parts: list[Member], recipe: Assembly, fmu: Description) 
 def grouped(system: System, groups: Mapping[str, list[str]], backend: Backend) -> System:
     """`system` with each group as one member. Its columns keep their names."""
     members = {member.name: member for member in system.members}
-    homes = _homes(groups, members)
+    group_of = _group_of_each(groups, members)
 
     def moved(signal: Signal) -> Signal:
-        if signal.member not in homes:
+        if signal.member not in group_of:
             return signal
-        return Signal(homes[signal.member], assembled_name(signal.member, signal.variable))
+        return Signal(group_of[signal.member], assembled_name(signal.member, signal.variable))
 
-    wires: dict[str, list[Wire]] = {group: [] for group in homes.values()}
+    wires: dict[str, list[Wire]] = {group: [] for group in group_of.values()}
     links = []
     for link in system.links:
         target, terms = moved(link.target), tuple((moved(s), gain) for s, gain in link.terms)
         inner = tuple((s.variable, gain) for s, gain in terms if s.member == target.member)
-        if link.target.member not in homes or not inner:
+        if link.target.member not in group_of or not inner:
             links.append(Link(target, terms, link.offset))
             continue
-        # Where a bond straddles the cut, only the share of the ports outside is coupled.
+        # If a bond joins a.p and b.p in the group to c.p outside it, a.p.i = -b.p.i - c.p.i is
+        # split: b's term is wired inside the FMU, and c's feeds a new input, a.p.outside.i.
         outer = tuple((s, gain) for s, gain in terms if s.member != target.member)
         rest = "{0}.outside.{2}".format(*target.variable.rpartition(".")) if outer else ""
         wires[target.member].append(Wire(target.variable, inner, link.offset, rest))
         if outer:
             links.append(Link(Signal(target.member, rest), outer))
 
-    parts = {g: [m for m in system.members if homes.get(m.name) == g] for g in wires}
+    parts = {g: [m for m in system.members if group_of.get(m.name) == g] for g in wires}
     recipes = {
         g: Assembly(g, tuple((m.name, m.recipe) for m in parts[g] if m.recipe), tuple(wires[g]))
         for g in wires
     }
     fmus = built({f"groups.{group}": recipe for group, recipe in recipes.items()}, backend)
     merged = {g: _merged(g, parts[g], recipes[g], fmus[f"groups.{g}"]) for g in wires}
-    order = dict.fromkeys(homes.get(name, name) for name in members)
+    order = dict.fromkeys(group_of.get(name, name) for name in members)
 
     bonds = []
     for bond in system.bonds:
-        ends = tuple((homes[m], f"{m}.{p}") if m in homes else (m, p) for m, p in bond.ports)
+        ends = tuple((group_of[m], f"{m}.{p}") if m in group_of else (m, p) for m, p in bond.ports)
         if ends[0][0] not in merged or any(member != ends[0][0] for member, _ in ends):
             bonds.append(Bond(bond.domain, ends))
     stop = system.stop_when

@@ -57,7 +57,7 @@ def _open(path: Path) -> Description:
 
 
 def built(recipes: Mapping[str, Recipe | Assembly], backend: Backend) -> dict[str, Description]:
-    """An FMU for each recipe. The keys are the places that a complaint names."""
+    """An FMU for each recipe. The keys are the places that an error names."""
     distinct = list(dict.fromkeys(recipes.values()))
     try:
         paths = once((*distinct, backend), lambda: cached_fmus(distinct, backend))

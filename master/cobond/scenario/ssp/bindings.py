@@ -10,7 +10,7 @@ from cobond.errors import InputError
 from cobond.messages import at, shown
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Base, Element
-from cobond.scenario.ssp.transformations import Setting, hop_of, kind_of
+from cobond.scenario.ssp.transformations import BoundValue, kind_of, read_transform
 
 
 def _bytes(text: str) -> bytes:
@@ -22,8 +22,8 @@ def _bytes(text: str) -> bytes:
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "Real": xml.real,
-    "Integer": xml.whole,
-    "Boolean": xml.truth,
+    "Integer": xml.integer,
+    "Boolean": xml.boolean,
     "String": str,
     "Enumeration": str,
     "Binary": _bytes,
@@ -46,11 +46,11 @@ def _content(holder: Element, inline: str, kind: str, base: Base, own: Base | No
     return xml.parse(base.path(source), kind)
 
 
-def _parameter_set(root: Element) -> Iterator[tuple[str, Setting]]:
+def _parameter_set(root: Element) -> Iterator[tuple[str, BoundValue]]:
     units = xml.units_of(root)
     enumerations = {
         element.get("name"): {
-            xml.required(item, "name"): xml.whole(xml.required(item, "value"))
+            xml.required(item, "name"): xml.integer(xml.required(item, "value"))
             for item in xml.every(element, "Item")
         }
         for element in xml.every(root, "Enumerations/Enumeration")
@@ -70,16 +70,18 @@ def _parameter_set(root: Element) -> Iterator[tuple[str, Setting]]:
                 raise InputError("has both a value and Value elements. Remove one of the two.")
             items = tuple(map(_READERS[kind], texts))
         unit = xml.unit_named(typed.get("unit"), units)
-        yield name, Setting(kind, items, unit, numbers=enumerations.get(typed.get("name"), {}))
+        yield name, BoundValue(kind, items, unit, numbers=enumerations.get(typed.get("name"), {}))
 
 
-def bound_values(element: Element, base: Base, own: Base | None) -> Iterator[tuple[str, Setting]]:
+def bound_values(
+    element: Element, base: Base, own: Base | None
+) -> Iterator[tuple[str, BoundValue]]:
     """The values bound to an element, by their names within it. A later one overrides."""
     for binding in xml.every(element, "ParameterBindings/ParameterBinding"):
         xml.check_type(binding, "application/x-ssp-parameter-set")
         root = _content(binding, "ParameterValues/ParameterSet", "ParameterSet", base, own)
         prefix = binding.get("prefix", "")
-        values = {prefix + name: setting for name, setting in _parameter_set(root)}
+        values = {prefix + name: value for name, value in _parameter_set(root)}
         holder = xml.first(binding, "ParameterMapping")
         if holder is None:
             yield from values.items()
@@ -94,5 +96,5 @@ def bound_values(element: Element, base: Base, own: Base | None) -> Iterator[tup
                     continue
                 if sources.setdefault(target, source) != source:
                     raise InputError(f"{sources[target]} is mapped to it too. Remove one entry.")
-                setting = replace(values[source], hops=(hop_of(entry),))
-            yield target, setting
+                mapped = replace(values[source], transforms=(read_transform(entry),))
+            yield target, mapped

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote, urlsplit
 
+from lxml import etree
+
 from cobond.errors import InputError
 from cobond.importer.archive import parse_xml, unpack
 from cobond.importer.description import Unit
@@ -54,14 +56,14 @@ def real(text: str) -> float:
     return value
 
 
-def whole(text: str) -> int:
+def integer(text: str) -> int:
     try:
         return int(text)
     except ValueError:
         raise InputError(f"{shown(text)} is not a whole number. Correct it.") from None
 
 
-def truth(text: str) -> bool:
+def boolean(text: str) -> bool:
     if text.strip() not in ("true", "false", "1", "0"):
         raise InputError(f"{shown(text)} is neither true nor false. Correct it.")
     return text.strip() in ("true", "1")
@@ -77,7 +79,7 @@ def units_of(root: Element) -> dict[str, Unit]:
     for element in every(root, "Units/Unit"):
         name, base = required(element, "name"), first(element, "BaseUnit")
         if base is not None:
-            exponents = tuple(whole(base.get(key, "0")) for key in BASE_UNITS)
+            exponents = tuple(integer(base.get(key, "0")) for key in BASE_UNITS)
             factor, offset = real(base.get("factor", "1")), real(base.get("offset", "0"))
             if factor == 0:
                 raise InputError(f"the unit {name} has the factor 0. Correct it.")
@@ -135,7 +137,7 @@ def _parse_leniently(path: Path) -> Element:
     try:
         return parse_xml(path, path.name)
     except InputError as error:
-        if "Namespace prefix" not in str(error):
+        if getattr(error.__context__, "code", None) != etree.ErrorTypes.NS_ERR_UNDEFINED_NAMESPACE:
             raise
     text = path.read_bytes()
     missing = [p for p in (b"ssc", b"ssd", b"ssv", b"ssm", b"ssb") if b"xmlns:%s=" % p not in text]

@@ -18,8 +18,8 @@ from cobond_fmus.language.symbolic.calculus import HALF, ONE, ZERO, apply, choos
 from cobond_fmus.language.symbolic.linear import linear_form
 
 _NEVER = 1e300
-_BLUR = 1e-12
-"""A time event may come a few floats early. What it has just counted must not be counted back."""
+_ROUNDING = 1e-12
+"""Relative slack in time, so that an event that fires a few floats early is not undone."""
 
 _ARITHMETIC: dict[str, Callable[..., Expr]] = {
     "add": operator.add,
@@ -120,10 +120,10 @@ class _Builder:
         self.discretes.append(Variable(name, symbol(name), None, "Pieces passed", start))
         return symbol(name)
 
-    def _unless(self, is_stale: Expr, count: Expr, afresh: Expr) -> Expr:
-        """A count is only right in a run from the start time; any other has to work it out."""
+    def _count_or_recomputed(self, is_stale: Expr, count: Expr, recomputed: Expr) -> Expr:
+        """The counter holds only in a run from the exported start time; others recompute it."""
         target = symbol(f"piece{len(self.blocks)}")
-        self.blocks.append(Assignment(target, _where(is_stale, afresh, count)))
+        self.blocks.append(Assignment(target, _where(is_stale, recomputed, count)))
         return target
 
     def _whole_part(self, x: Expr, start: float) -> Expr:
@@ -131,13 +131,15 @@ class _Builder:
         if rate is not None and rate < 0:
             return -self._whole_part(-x, -start) - 1
         count = self._counter(float(np.floor(start)) if np.isfinite(start) else 0.0)
-        blur = ZERO if rate is None else _BLUR * (1 + apply(sympy.Abs, number(rate) * TIME))
+        rounding = ZERO if rate is None else _ROUNDING * (1 + apply(sympy.Abs, number(rate) * TIME))
         above = self._positive(x - count - 1, inclusive=True)
-        below = self._switch(count - x - blur, False)
-        afresh = _floor(x + blur)
-        self.events.append(Event(above, (Assignment(count, apply(sympy.Max, afresh, count + 1)),)))
-        self.events.append(Event(below, (Assignment(count, afresh),)))
-        return self._unless(above + below, count, afresh)
+        below = self._switch(count - x - rounding, False)
+        recomputed = _floor(x + rounding)
+        self.events.append(
+            Event(above, (Assignment(count, apply(sympy.Max, recomputed, count + 1)),))
+        )
+        self.events.append(Event(below, (Assignment(count, recomputed),)))
+        return self._count_or_recomputed(above + below, count, recomputed)
 
     def _operation(self, name: str, operands: list[Expr], starts: list[float]) -> Expr:
         a, b = operands[0], operands[-1]
@@ -192,10 +194,7 @@ class _Builder:
 
     def table(self, table: Table) -> Expr:
         """Piece k runs from `times[k]`, and a count of the pieces passed says which one holds."""
-        is_new = np.diff(table.times) > 0
-        times = table.times[np.append(True, is_new)]
-        leaving = table.values[np.append(is_new, True)]
-        arriving = table.values[np.append(True, is_new)]
+        times, arriving, leaving = table.limits()
         slopes = np.append((arriving[1:] - leaving[:-1]) / np.diff(times), 0.0) * (not table.held)
         period = float(times[-1] - times[0]) if table.repeats else 0.0
         if not table.repeats:
@@ -213,12 +212,12 @@ class _Builder:
             return piece - turn * pieces, turn * number(period)
 
         turn = _floor((TIME - number(times[0])) / number(period)) if period else ZERO
-        afresh = turn * pieces + _floor(self._lookup(times, rows, TIME - turn * number(period)))
+        recomputed = turn * pieces + _floor(self._lookup(times, rows, TIME - turn * number(period)))
         place, shift = split(count)
         is_over = self._from(self._lookup(rows, np.append(times[1:], _NEVER), place) + shift)
         self.events.append(Event(is_over, (Assignment(count, count + 1),)))
         has_begun = self._from(number(self.start_time))
-        place, shift = split(self._unless(is_over + 1 - has_begun, count, afresh))
+        place, shift = split(self._count_or_recomputed(is_over + 1 - has_begun, count, recomputed))
         value = self._lookup(rows, leaving, place)
         if table.held:
             return value

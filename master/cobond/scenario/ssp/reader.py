@@ -13,7 +13,7 @@ from cobond.messages import at, listed, suggest
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp import vendors
 from cobond.scenario.ssp.structure import Leaf, Node, Structure, open_system
-from cobond.scenario.ssp.transformations import Hop, Setting, kind_of, linear_map
+from cobond.scenario.ssp.transformations import BoundValue, Transform, kind_of, linear_map
 from cobond.scenario.units import are_compatible, conversion
 
 _INTERFACES = {"any": None, "CoSimulation": "co-simulation", "ModelExchange": "model-exchange"}
@@ -37,19 +37,19 @@ def _names(leaves: list[Leaf]) -> dict[Leaf, str]:
     return names
 
 
-def _trace(node: Node) -> tuple[Node, tuple[Hop, ...], Setting | None]:
-    """The far end of what feeds `node`, the hops from there, and the value bound on the way."""
-    hops: tuple[Hop, ...] = ()
-    setting, seen = node.setting, {node}
+def _trace(node: Node) -> tuple[Node, tuple[Transform, ...], BoundValue | None]:
+    """The origin of `node`'s value, the transforms from there, and the value bound on the way."""
+    transforms: tuple[Transform, ...] = ()
+    binding, seen = node.binding, {node}
     while node.feeder is not None:
-        node, hops = node.feeder, node.hops + hops
+        node, transforms = node.feeder, node.transforms + transforms
         if node in seen:
             raise InputError(f"its connections run in a circle through {node.label}. Open it.")
         seen.add(node)
-        bound = node.setting if node.variable is None else None
-        if bound and (setting is None or bound.depth <= setting.depth):
-            setting = bound.through(*hops)
-    return node, hops, setting
+        bound = node.binding if node.variable is None else None
+        if bound and (binding is None or bound.depth <= binding.depth):
+            binding = bound.through(*transforms)
+    return node, transforms, binding
 
 
 def item_numbers(fmu: Description, variable: Variable) -> dict[str, int]:
@@ -59,14 +59,14 @@ def item_numbers(fmu: Description, variable: Variable) -> dict[str, int]:
         name=variable.name,
     )
     items = root.xpath("TypeDefinitions/*[@name=$name]//Item", name="".join(declared[:1]))
-    return {item.get("name"): xml.whole(item.get("value", n)) for n, item in enumerate(items, 1)}
+    return {item.get("name"): xml.integer(item.get("value", n)) for n, item in enumerate(items, 1)}
 
 
-def _value(setting: Setting, fmu: Description, variable: Variable) -> Any:
-    given, taken = setting.kind, kind_of(variable.type)
+def _value(binding: BoundValue, fmu: Description, variable: Variable) -> Any:
+    given, taken = binding.kind, kind_of(variable.type)
     if given != taken and not (given == "Integer" and taken in ("Real", "Enumeration")):
         raise InputError(f"takes a value of type {taken}, not {given}. Correct the binding.")
-    values = setting.values(variable.difference)
+    values = binding.values(variable.difference)
     if given == "Enumeration":
         numbers = item_numbers(fmu, variable)
         for item in values:
@@ -76,7 +76,7 @@ def _value(setting: Setting, fmu: Description, variable: Variable) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _signal(source: Node, hops: tuple[Hop, ...], target: Variable) -> dict[str, float]:
+def _signal(source: Node, transforms: tuple[Transform, ...], target: Variable) -> dict[str, float]:
     """A scenario converts between the two FMUs' units itself: its gain and offset do the rest."""
     given = source.variable
     assert given is not None
@@ -86,7 +86,7 @@ def _signal(source: Node, hops: tuple[Hop, ...], target: Variable) -> dict[str, 
             "not supported. Connect an output to an input, or bind the value."
         )
     difference = given.difference and target.difference
-    gain, offset = linear_map(hops, kind_of(given.type), source.unit, difference)
+    gain, offset = linear_map(transforms, kind_of(given.type), source.unit, difference)
     if not are_compatible(given.unit, target.unit):
         return {"gain": gain, "offset": offset}
     own_gain, own_offset = conversion(given.unit, target.unit, difference=difference)
@@ -117,23 +117,23 @@ class _Translation:
     def _feed(self, leaf: Leaf, node: Node) -> None:
         variable = node.variable
         assert variable is not None
-        source, hops, setting = _trace(node)
+        source, transforms, binding = _trace(node)
         given = None if source is node else source.variable
         is_linked = False
         if given and given.variability == "constant" and given.start is not None:
             items = given.start if isinstance(given.start, tuple) else (given.start,)
             kind = kind_of(given.type).replace("Enumeration", "Integer")
-            setting = Setting(kind, items, source.unit, hops)
+            binding = BoundValue(kind, items, source.unit, transforms)
         elif given:
             is_linked = True
             ends = {"from": self._name(source), "to": self._name(node)}
-            self.signals.append({**ends, **_signal(source, hops, variable)})
-        if setting is None:
+            self.signals.append({**ends, **_signal(source, transforms, variable)})
+        if binding is None:
             return
         if not variable.settable:
             self.calculated.append(node.label)
             return
-        value = _value(setting, leaf.fmu, variable)
+        value = _value(binding, leaf.fmu, variable)
         if variable.causality == "input" and not is_linked:
             self.inputs[self._name(node)] = {"value": value}
         else:

@@ -15,7 +15,7 @@ from cobond.scenario.schema import MAX_COMPONENTS
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.bindings import bound_values
 from cobond.scenario.ssp.documents import Base, Element
-from cobond.scenario.ssp.transformations import Hop, Setting, hop_of
+from cobond.scenario.ssp.transformations import BoundValue, Transform, read_transform
 
 MAX_DEPTH = 32
 MAX_ELEMENTS = 2 * MAX_COMPONENTS
@@ -35,10 +35,10 @@ class Node:
     unit: Unit | None = None
     leaf: Leaf | None = None
     variable: Variable | None = None
-    setting: Setting | None = None
+    binding: BoundValue | None = None
     feeder: Node | None = None
-    hops: tuple[Hop, ...] = ()
-    """From its feeder to it."""
+    transforms: tuple[Transform, ...] = ()
+    """Applied on the way from its feeder to it."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class _Part:
     leaf: Leaf | None = None
 
     def named(self, name: str) -> Iterator[Node]:
-        """All that has this hierarchical name: names with dots can make several alike."""
+        """Every node of this dotted name. There can be several, as names may hold dots."""
         if self.leaf is not None:
             if name in self.leaf.fmu.variables:
                 yield self.leaf.node(name)
@@ -140,11 +140,14 @@ class Structure:
             case other:
                 raise InputError(f"{other} is not an element of SSP 1.0 or 2.0. Remove it.")
         # What is inside has been bound by now, so that this level overrides it.
-        for name, setting in bound_values(element, scope.base, own):
+        for name, binding in bound_values(element, scope.base, own):
             nodes = list(part.named(name))
             for node in nodes:
-                hops = tuple(replace(hop, unit=node.unit) for hop in setting.hops or (Hop(),))
-                node.setting = replace(setting, hops=hops, depth=scope.depth)
+                transforms = tuple(
+                    replace(transform, unit=node.unit)
+                    for transform in binding.transforms or (Transform(),)
+                )
+                node.binding = replace(binding, transforms=transforms, depth=scope.depth)
             if not nodes:
                 self.unmatched.append(".".join((*scope.path, name)))
         return part
@@ -173,8 +176,8 @@ class Structure:
                 for s in ("start", "end")
             ]
             with at(f"connection of {ends[0]} and {ends[1]}"):
-                source, hop = _connect(connection, part)
-            wanted.setdefault(source, set()).add(hop.unit if hop.converts else None)
+                source, transform = _connect(connection, part)
+            wanted.setdefault(source, set()).add(transform.unit if transform.converts else None)
         # An input of the system that names no unit has that of all it feeds.
         for connector in part.connectors.values():
             units = wanted.get(connector.node, set())
@@ -194,7 +197,7 @@ class Structure:
             found = [s for s in scope.root.iter("{*}System") if s.get("id") == fragment]
             if not found:
                 raise InputError(f"no System has the id {fragment}. Correct the source.")
-            return _seen_as(element, self._element(found[0], deeper), scope), scope.base
+            return _with_outer_units(element, self._element(found[0], deeper), scope), scope.base
         path = scope.base.path(file)
         if kind == _FMU and path.suffix.lower() not in (".ssd", ".ssp"):
             if path not in self._fmus:
@@ -204,7 +207,7 @@ class Structure:
             return _fmu_part(leaf, scope), xml.base_of(leaf.fmu.folder)
         root, base = open_system(path, scope.base, fragment)
         inner = replace(deeper, root=root, base=base, units=xml.units_of(root))
-        return _seen_as(element, self._element(_top_system(root), inner), scope), base
+        return _with_outer_units(element, self._element(_top_system(root), inner), scope), base
 
     @staticmethod
     def _dictionary_reference(element: Element, scope: _Scope) -> _Part:
@@ -235,7 +238,7 @@ def _dictionaries(system: Element, scope: _Scope) -> Iterator[tuple[str, dict[st
         yield name, entries
 
 
-def _seen_as(component: Element, part: _Part, scope: _Scope) -> _Part:
+def _with_outer_units(component: Element, part: _Part, scope: _Scope) -> _Part:
     """A system, with the units that the component which stands for it gives its connectors."""
     for connector in xml.every(component, "Connectors/Connector"):
         name, unit = connector.get("name"), _declared_unit(connector, scope.units)
@@ -278,7 +281,7 @@ def _end(connection: Element, side: str, system: _Part) -> tuple[_Connector, boo
     return connector, (connector.kind in _GIVING) == bool(owner)
 
 
-def _connect(connection: Element, system: _Part) -> tuple[Node, Hop]:
+def _connect(connection: Element, system: _Part) -> tuple[Node, Transform]:
     (source, gives), (target, other_gives) = (_end(connection, s, system) for s in ("start", "end"))
     if gives == other_gives:
         raise InputError(
@@ -291,7 +294,12 @@ def _connect(connection: Element, system: _Part) -> tuple[Node, Hop]:
         raise InputError(
             f"{target.node.label} is already fed by {target.node.feeder.label}. Remove one."
         )
-    hop = replace(hop_of(connection), unit=target.unit or target.node.unit)
+    transform = replace(read_transform(connection), unit=target.unit or target.node.unit)
     target.node.feeder = source.node
-    target.node.hops = (Hop(source.node.unit), Hop(source.unit), hop, Hop(target.node.unit))
-    return source.node, hop
+    target.node.transforms = (
+        Transform(source.node.unit),
+        Transform(source.unit),
+        transform,
+        Transform(target.node.unit),
+    )
+    return source.node, transform

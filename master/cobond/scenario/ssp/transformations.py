@@ -8,12 +8,12 @@ from typing import Any
 
 from cobond.errors import InputError
 from cobond.importer.description import Unit
-from cobond.scenario.ssp.documents import Element, every, real, required, tag, truth, whole
+from cobond.scenario.ssp.documents import Element, boolean, every, integer, real, required, tag
 from cobond.scenario.units import conversion, to_si
 
 _KEYS: dict[str, Callable[[str], Any]] = {
-    "BooleanMappingTransformation": truth,
-    "IntegerMappingTransformation": whole,
+    "BooleanMappingTransformation": boolean,
+    "IntegerMappingTransformation": integer,
     "EnumerationMappingTransformation": str,
 }
 _KINDS = {
@@ -32,7 +32,7 @@ def kind_of(type_name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Hop:
+class Transform:
     """A conversion to `unit`, where there is one, and then a transformation."""
 
     unit: Unit | None = None
@@ -43,25 +43,25 @@ class Hop:
     table: Mapping[Any, Any] = field(default_factory=dict)
 
 
-def hop_of(element: Element) -> Hop:
-    """Of a Connection or a MappingEntry."""
-    hop = Hop(converts=not truth(element.get("suppressUnitConversion", "false")))
+def read_transform(element: Element) -> Transform:
+    """`element` is a Connection or a MappingEntry."""
+    transform = Transform(converts=not boolean(element.get("suppressUnitConversion", "false")))
     found = [child for child in element if tag(child).endswith("Transformation")]
     if not found:
-        return hop
+        return transform
     if len(found) > 1:
         raise InputError("has several transformations. Keep one.")
     child, name = found[0], tag(found[0])
     if name == "LinearTransformation":
         factor, offset = real(child.get("factor", "1")), real(child.get("offset", "0"))
-        return replace(hop, name=name, factor=factor, offset=offset)
+        return replace(transform, name=name, factor=factor, offset=offset)
     if name not in _KEYS:
         raise InputError(f"{name} is not a transformation of SSP 1.0 or 2.0. Remove it.")
     read, entries = _KEYS[name], list(every(child, "MapEntry"))
     table = {read(required(e, "source")): read(required(e, "target")) for e in entries}
     if len(table) < len(entries):
         raise InputError(f"its {name} maps one value twice. Keep one entry for each.")
-    return replace(hop, name=name, table=table)
+    return replace(transform, name=name, table=table)
 
 
 def _conversion(source: Unit | None, target: Unit | None, difference: bool) -> tuple[float, float]:
@@ -76,60 +76,60 @@ def _conversion(source: Unit | None, target: Unit | None, difference: bool) -> t
         raise InputError(f'{error} If this is meant, set suppressUnitConversion="true".') from None
 
 
-def _check_kind(hop: Hop, kind: str) -> None:
-    if hop.name and kind not in _KINDS[hop.name]:
-        raise InputError(f"a {hop.name} cannot act on a value of type {kind}. Remove it.")
+def _check_kind(transform: Transform, kind: str) -> None:
+    if transform.name and kind not in _KINDS[transform.name]:
+        raise InputError(f"a {transform.name} cannot act on a value of type {kind}. Remove it.")
 
 
 def linear_map(
-    hops: Iterable[Hop], kind: str, unit: Unit | None, difference: bool
+    transforms: Iterable[Transform], kind: str, unit: Unit | None, difference: bool
 ) -> tuple[float, float]:
-    """The gain and offset that do to a signal what all the hops do."""
+    """The gain and offset that do to a signal what all the transforms do."""
     gain, offset = 1.0, 0.0
-    for hop in hops:
-        _check_kind(hop, kind)
-        maps = [_conversion(unit, hop.unit, difference)] if hop.converts else []
-        unit = hop.unit or (unit if hop.converts else None)
+    for transform in transforms:
+        _check_kind(transform, kind)
+        maps = [_conversion(unit, transform.unit, difference)] if transform.converts else []
+        unit = transform.unit or (unit if transform.converts else None)
         if kind == "Boolean":
-            low, high = (float(hop.table.get(value, value)) for value in (False, True))
+            low, high = (float(transform.table.get(value, value)) for value in (False, True))
             maps.append((high - low, low))
-        elif any(source != target for source, target in hop.table.items()):
+        elif any(source != target for source, target in transform.table.items()):
             raise InputError(
-                f"{hop.name} is supported for parameters, but not between running FMUs. "
+                f"{transform.name} is supported for parameters, but not between running FMUs. "
                 "Put the mapping into an FMU of its own."
             )
-        for factor, shift in (*maps, (hop.factor, hop.offset)):
+        for factor, shift in (*maps, (transform.factor, transform.offset)):
             gain, offset = factor * gain, factor * offset + shift
     return gain, offset
 
 
 @dataclass(frozen=True)
-class Setting:
-    """A parameter's value, with what is still to be done to it."""
+class BoundValue:
+    """A parameter's value, with the transforms that are still to be applied to it."""
 
     kind: str
     items: tuple[Any, ...]
-    """An enumeration's are names."""
+    """For an enumeration, the items' names."""
     unit: Unit | None = None
-    hops: tuple[Hop, ...] = ()
+    transforms: tuple[Transform, ...] = ()
     numbers: Mapping[str, int] = field(default_factory=dict)
-    """Of its enumeration's items, where its file defines them."""
+    """The numbers of its enumeration's items, where its file defines them."""
     depth: int = 0
-    """Of the element that it is bound to. An outer binding overrides an inner one."""
+    """How deep its element is nested. An outer binding overrides an inner one."""
 
-    def through(self, *hops: Hop) -> Setting:
-        return replace(self, hops=(*self.hops, *hops))
+    def through(self, *transforms: Transform) -> BoundValue:
+        return replace(self, transforms=(*self.transforms, *transforms))
 
     def values(self, difference: bool) -> list[Any]:
         if self.kind == "Real":
-            gain, offset = linear_map(self.hops, "Real", self.unit, difference)
+            gain, offset = linear_map(self.transforms, "Real", self.unit, difference)
             return [gain * item + offset for item in self.items]
         items = list(self.items)
-        for hop in self.hops:
-            _check_kind(hop, self.kind)
-            if hop.name == "IntegerMappingTransformation":
+        for transform in self.transforms:
+            _check_kind(transform, self.kind)
+            if transform.name == "IntegerMappingTransformation":
                 items = [self._number(item) for item in items]
-            items = [hop.table.get(item, item) for item in items]
+            items = [transform.table.get(item, item) for item in items]
         return items
 
     def _number(self, item: int | str) -> int:

@@ -15,7 +15,7 @@ OSP = "com.opensimulationplatform"
 EXPERIMENT_KEYS: dict[str, Callable[[str], Any]] = {"output_interval": xml.real}
 MASTER_KEYS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("tolerance", "step", "min_step", "max_step"), xml.real),
-    **dict.fromkeys(("degree", "threads"), xml.whole),
+    **dict.fromkeys(("degree", "threads"), xml.integer),
     **dict.fromkeys(("scheme", "control"), str),
 }
 _FIXED_STEPS = {"FixedStepAlgorithm": "baseStepSize", "FixedStepMaster": "stepSize"}
@@ -83,7 +83,7 @@ def component_settings(component: Element, base_step: float | None) -> dict[str,
     if (ours := _ours(component, "Settings")) is not None:
         return {
             "step": _least([ours], "step"),
-            "get_after_set": xml.truth(ours.get("get_after_set", "false")),
+            "get_after_set": xml.boolean(ours.get("get_after_set", "false")),
         }
     hint = _least(list(_annotated([component], "StepSizeHint")), "value")
     if hint is None or base_step is None or base_step <= 0:

@@ -73,7 +73,7 @@ def _check_scalar(name: str, variable: Variable) -> None:
         raise InputError(f"{name} is an array, which SSP 1.0 cannot hold. Hand over the scenario.")
 
 
-class _Diagram:
+class _FlatSystem:
     """The system with one source for each input, as SSP demands."""
 
     def __init__(self, system: System) -> None:
@@ -223,7 +223,7 @@ def _settings(root: Element, top: Element, system: System) -> None:
 
 
 def description_file(system: System, description: str, pack: Packer) -> Mapping[str, bytes]:
-    diagram = _Diagram(system)
+    flat = _FlatSystem(system)
     root = _add(
         None,
         "ssd:SystemStructureDescription",
@@ -233,12 +233,12 @@ def description_file(system: System, description: str, pack: Packer) -> Mapping[
     )
     top = _add(root, "ssd:System", name=system.name, description=description or None)
     elements = _add(top, "ssd:Elements")
-    for name, component in diagram.components.items():
+    for name, component in flat.components.items():
         _component(elements, name, component, pack(component.content))
-    connections = _add(top, "ssd:Connections") if diagram.connections else None
-    for connection in diagram.connections:
+    connections = _add(top, "ssd:Connections") if flat.connections else None
+    for connection in flat.connections:
         owner, connector = connection.start
-        _connection(connections, connection, diagram.components[owner].connectors[connector][1])
+        _connection(connections, connection, flat.components[owner].connectors[connector][1])
     _settings(root, top, system)
     text = etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
     return {DEFAULT_SSD: text}

@@ -22,7 +22,7 @@ from cobond.system.sources import Table
 def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str | None) -> None:
     """Refuse a table that does not cover the run. A logger may begin one sample late.
 
-    `remedy` is for a table that ends too early; None lets it, as it repeats.
+    `remedy` is for a table that ends too early; None allows that, for one that repeats.
     """
     slack = 1e-9 * (settings.stop_time - settings.start_time)
     if times[0] - settings.start_time > times[1] - times[0] + slack:
@@ -52,12 +52,12 @@ def _scaled(sheet: Sheet, values: Array, keys: schema.Input, variable: Variable)
         with at("gain"):
             gain = magnitude(keys.gain, None)
         values = values * gain
-        sheet.understood.append(f"times {gain:g}")
+        sheet.notes.append(f"times {gain:g}")
     if keys.offset is not None:
         with at("offset"):
             offset = magnitude(keys.offset, variable.unit, difference=True)
         values = values + offset
-        sheet.understood.append(f"plus {offset:g}")
+        sheet.notes.append(f"plus {offset:g}")
     return values
 
 
@@ -86,4 +86,4 @@ def table_for(
     manner = ("held" if is_held else "linear") + (", repeating" if keys.repeat else "")
     span = f"{times[0]:g} to {times[-1]:g} s, {manner}"
     table = Table(f"{path.name}: {heading.name}", times, values, is_held, bool(keys.repeat))
-    return table, f"{path.name} ({'; '.join([*sheet.understood, span])})."
+    return table, f"{path.name} ({'; '.join([*sheet.notes, span])})."

@@ -17,12 +17,13 @@ from typing import Any
 from cobond.errors import InputError, TableKeyNeeded
 from cobond.messages import listed, suggest
 from cobond.scenario.tables.numbers import is_number
-from cobond.scenario.tables.stamps import is_stamp
+from cobond.scenario.tables.timestamps import is_timestamp
 from cobond.scenario.text import decode, read_bytes
 
 MAX_BYTES = 512 * 2**20
 MAX_ROWS = 10_000_000
-SAMPLE = 300
+SAMPLE_ROWS = 300
+"""The delimiter, the header and the decimal mark are detected from this many first rows."""
 
 Row = tuple[int, list[str]]
 """Its number as an editor shows it, and its cells."""
@@ -38,11 +39,11 @@ class Grid:
     """The rows that are not blank, afresh at each call."""
     form: str
     may_be_point: bool
-    """1.234 is taken for a decimal without proof."""
+    """Whether 1.234 can be read as a decimal though no cell rules out 1,234."""
 
 
 def is_value(cell: str) -> bool:
-    return is_number(cell) or is_stamp(cell)
+    return is_number(cell) or is_timestamp(cell)
 
 
 def is_comment(cells: list[str]) -> bool:
@@ -67,7 +68,7 @@ def _split(text: str, delimiter: str, skip: int) -> Iterator[Row]:
     number = skip + 1
     try:
         for cells in reader:
-            if reader.line_num + skip > number and _has_swallowed(cells, delimiter):
+            if reader.line_num + skip > number and _has_unclosed_quote(cells, delimiter):
                 raise csv.Error("a quote is not closed")
             if "".join(cells).strip():
                 yield number, cells
@@ -76,14 +77,16 @@ def _split(text: str, delimiter: str, skip: int) -> Iterator[Row]:
         raise InputError(f"row {number}: {error}. Check its quotes.") from None
 
 
-def _has_swallowed(cells: list[str], delimiter: str) -> bool:
+def _has_unclosed_quote(cells: list[str], delimiter: str) -> bool:
     """Whether a cell of several lines holds what looks like rows of the table."""
     lines = (line for cell in cells for line in cell.split("\n")[1:])
     return any(sum(map(is_value, line.split(delimiter))) >= 2 for line in lines)
 
 
 def _delimiter(text: str) -> str:
-    sample = [line for line in itertools.islice(_lines(text), SAMPLE) if re.search(r"\d", line)]
+    sample = [
+        line for line in itertools.islice(_lines(text), SAMPLE_ROWS) if re.search(r"\d", line)
+    ]
     counts = {}
     for delimiter in _DELIMITERS:
         try:
@@ -99,13 +102,13 @@ def _delimiter(text: str) -> str:
             return next(d for d, score in marks.items() if 2 * score >= max(marks.values()))
         if scores.get(" ") and least == 2:
             return " "
-    raise InputError("holds no rows of a time and a value. Part them by commas, ; or tabs.")
+    raise InputError("holds no rows of a time and a value. Separate them by commas, ; or tabs.")
 
 
 def _text_grid(data: bytes) -> Grid:
     text, encoding = decode(data)
     # Counting lines takes a moment, and reading that many takes long.
-    if text.count("\n") > MAX_ROWS + SAMPLE:
+    if text.count("\n") > MAX_ROWS + SAMPLE_ROWS:
         raise InputError(f"has more than {MAX_ROWS:,} rows. Thin it out.")
     declared = re.match(r'"?sep=(.)"?[^\n]{0,50}\n', text, re.IGNORECASE)
     delimiter = declared[1] if declared and declared[1] in _DELIMITERS else _delimiter(text)
@@ -156,7 +159,7 @@ def _workbook_grid(data: bytes, sheet: str | None) -> Grid:
     tables = [
         name
         for name, rows in sheets.items()
-        if any(sum(map(is_value, cells)) >= 2 for _, cells in rows[:SAMPLE])
+        if any(sum(map(is_value, cells)) >= 2 for _, cells in rows[:SAMPLE_ROWS])
     ]
     if len(tables) > 1:
         raise TableKeyNeeded(

@@ -10,7 +10,7 @@ from cobond.errors import InputError, TableKeyNeeded
 from cobond.messages import listed, suggest
 from cobond.scenario.tables.grid import Row, is_comment, is_value
 from cobond.scenario.tables.numbers import ASCII_FORMS
-from cobond.scenario.tables.stamps import is_stamp
+from cobond.scenario.tables.timestamps import is_timestamp
 
 TIME_UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds", "sek"), "s"),
@@ -149,7 +149,7 @@ def named(headings: Sequence[Heading], name: str) -> Heading:
 
 def time_column(headings: Sequence[Heading], first_row: list[str]) -> Heading:
     timed = [h for h in headings if (h.unit or "").lower() in TIME_UNITS]
-    stamped = [h for h in headings if h.index < len(first_row) and is_stamp(first_row[h.index])]
+    stamped = [h for h in headings if h.index < len(first_row) and is_timestamp(first_row[h.index])]
     called = [h for h in headings if _folded(h.name) in _TIME_NAMES]
     # T is a temperature, unless nothing else can be the time and it comes first.
     surely = [h for h in called if h.name != "T"]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cobond.messages import shown
 
-_TRUTHS = {
+_BOOLEANS = {
     **dict.fromkeys(("true", "yes", "on", "wahr", "vrai"), "1"),
     **dict.fromkeys(("false", "no", "off", "falsch", "faux"), "0"),
 }
@@ -50,7 +50,7 @@ class AmbiguousCell(BadCell):
 def _split(cell: str) -> tuple[str, str] | None:
     """A cell's number, and the unit that follows it."""
     cell = cell.translate(ASCII_FORMS).strip().removeprefix("'")
-    found = _NUMBER.fullmatch(_TRUTHS.get(cell.lower(), cell)) if len(cell) < 400 else None
+    found = _NUMBER.fullmatch(_BOOLEANS.get(cell.lower(), cell)) if len(cell) < 400 else None
     if found is None or (found[2] and not _UNIT.fullmatch(found[2])):
         return None
     return found[1], found[2]
@@ -101,7 +101,7 @@ def _mark(numbers: list[str], likely: str | None, may_be_point: bool) -> str:
         if "," in number or ("." in number and not may_be_point):
             raise AmbiguousCell(
                 index,
-                f"{shown(number)} is ambiguous: its mark may part decimals or thousands. "
+                f"{shown(number)} is ambiguous: its mark may separate decimals or thousands. "
                 'Add decimal = "." or decimal = ",".',
             )
     return "."
@@ -113,7 +113,7 @@ def read_numbers(
     """The values, their decimal mark, and the unit that every cell carries, if any.
 
     The mark is the one `given`, else that which the column proves, else the `likely` one of the
-    other columns. With `may_be_point`, 1.234 needs no proof.
+    other columns. Failing all, `may_be_point` allows a decimal point to be assumed.
     """
     expected = given or likely or ("." if may_be_point else None)
     if expected and (plain := _plain_floats(cells, expected)) is not None:

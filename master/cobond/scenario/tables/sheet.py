@@ -15,10 +15,10 @@ from cobond.errors import InputError, TableKeyNeeded, TableUnitNeeded
 from cobond.importer.description import Unit, Variable
 from cobond.scenario import schema
 from cobond.scenario.tables import header
-from cobond.scenario.tables.grid import MAX_ROWS, SAMPLE, is_comment, read_grid
+from cobond.scenario.tables.grid import MAX_ROWS, SAMPLE_ROWS, is_comment, read_grid
 from cobond.scenario.tables.header import TIME_UNITS, Heading
 from cobond.scenario.tables.numbers import AmbiguousCell, BadCell, proven_mark, read_numbers
-from cobond.scenario.tables.stamps import has_date, is_stamp, read_stamps
+from cobond.scenario.tables.timestamps import has_date, is_timestamp, read_timestamps
 from cobond.scenario.units import ONE, SECOND, are_compatible, conversion, parse_unit
 
 Array = NDArray[np.float64]
@@ -34,12 +34,12 @@ _CASELESS = {
 
 
 class Sheet:
-    """An opened table. `load` reads the chosen columns, and `understood` then says how."""
+    """An opened table. `load` reads the chosen columns, and `notes` then says how."""
 
     def __init__(self, path: Path, keys: schema.Input) -> None:
         self._keys = keys
         self._grid = read_grid(path, keys.sheet)
-        sample = list(itertools.islice(self._grid.rows(), SAMPLE))
+        sample = list(itertools.islice(self._grid.rows(), SAMPLE_ROWS))
         self._header = header.find_header(sample)
         body = [row for n, row in sample if n > self._header.last_row and not is_comment(row)]
         self._mark = proven_mark(itertools.chain(*body))
@@ -53,11 +53,11 @@ class Sheet:
         dated = [h for h in headings if has_date(first.get(h.index, "")) and h != self.time]
         clock = first.get(self.time.index, "")
         self._date = (
-            dated[0] if len(dated) == 1 and is_stamp(clock) and not has_date(clock) else None
+            dated[0] if len(dated) == 1 and is_timestamp(clock) and not has_date(clock) else None
         )
         self.headings = [h for h in headings if h.name and h not in (self.time, self._date)]
         self.row_numbers: list[int] = []
-        self.understood = [self._grid.form]
+        self.notes = [self._grid.form]
         self._cells: dict[int, list[str]] = {}
 
     def load(self, headings: Sequence[Heading]) -> None:
@@ -77,7 +77,7 @@ class Sheet:
             if len(cells) > width and "".join(cells[width:]).strip():
                 raise InputError(
                     f"row {number}: has {len(cells)} cells under {width} names. "
-                    "Name every column; with decimal commas, part the cells by semicolons."
+                    "Name every column; with decimal commas, separate the cells by semicolons."
                 )
             self.row_numbers.append(number)
             if len(self.row_numbers) > MAX_ROWS:
@@ -86,7 +86,7 @@ class Sheet:
                 column.append(cells[index] if index < len(cells) else "")
         if len(self.row_numbers) < 2:
             raise InputError("has fewer than two rows of values. For a constant, give a value.")
-        self.understood.append(f"rows {self.row_numbers[0]} to {self.row_numbers[-1]}")
+        self.notes.append(f"rows {self.row_numbers[0]} to {self.row_numbers[-1]}")
 
     @contextmanager
     def _reading(self, heading: Heading) -> Iterator[None]:
@@ -106,23 +106,23 @@ class Sheet:
             likely=self._mark,
             may_be_point=self._grid.may_be_point,
         )
-        if mark == "," and "decimal commas" not in self.understood:
-            self.understood.insert(1, "decimal commas")
+        if mark == "," and "decimal commas" not in self.notes:
+            self.notes.insert(1, "decimal commas")
         return values, unit or heading.unit
 
     def times(self, start_time: float) -> Array:
-        """Seconds that never fall. Dates and clock times count from `start_time`."""
+        """Non-decreasing seconds. Dates and clock times count from `start_time`."""
         cells, given = self._cells[self.time.index], self._keys.time_unit
         with self._reading(self.time):
-            if is_stamp(cells[0]):
+            if is_timestamp(cells[0]):
                 if self._date:
                     dates = self._cells[self._date.index]
                     cells = [
                         f"{d} {c}" if c.strip() else c for d, c in zip(dates, cells, strict=True)
                     ]
                 layout = self.time.unit if ":" in (self.time.unit or "") else None
-                times = start_time + read_stamps(cells, self._keys.dates, given or layout)
-                self.understood.append(f"{self.time.name} counted from {cells[0].strip()}")
+                times = start_time + read_timestamps(cells, self._keys.dates, given or layout)
+                self.notes.append(f"{self.time.name} counted from {cells[0].strip()}")
             else:
                 numbers, written = self._numbers(self.time)
                 written = TIME_UNITS.get((written or "").lower(), written)
@@ -133,7 +133,7 @@ class Sheet:
                 # Dividing by 1000 gives the float nearest to the decimal; times 0.001 need not.
                 times = numbers / round(1 / gain) if gain in (1e-3, 1e-6, 1e-9) else numbers * gain
                 times += start_time if self._keys.from_first_row else 0
-                self.understood.append(f"{self.time.name} in {unit.name}")
+                self.notes.append(f"{self.time.name} in {unit.name}")
             if len(falls := np.flatnonzero(times[1:] < times[:-1])):
                 row = int(falls[0]) + 1
                 change = f"from {cells[row - 1].strip()} to {cells[row].strip()}"
@@ -153,7 +153,7 @@ class Sheet:
             if unit is None:
                 _refuse_unit_in_name(heading, target)
                 assumed = f"taken to be in {target.name}" if target else "without a unit"
-                self.understood.append(f"{heading.name} {assumed}")
+                self.notes.append(f"{heading.name} {assumed}")
                 return numbers
             if target is None and unit.exponents == ONE.exponents:
                 target = ONE
@@ -167,7 +167,7 @@ class Sheet:
             except InputError as error:
                 raise TableUnitNeeded(f'{error} If another is meant, add unit = "...".') from None
         converted = f", converted to {target.name}" if target and (gain, offset) != (1, 0) else ""
-        self.understood.append(f"{heading.name} in {unit.name}{converted}")
+        self.notes.append(f"{heading.name} in {unit.name}{converted}")
         return numbers * gain + offset
 
 
@@ -194,7 +194,7 @@ def _unit(written: str | None, given: str | None, key: str) -> Unit | None:
 
 
 def _refuse_unit_in_name(heading: Heading, target: Unit | None) -> None:
-    """`speed_rpm` must not pass for rad/s, yet `i_d` is not in days: ask."""
+    """`speed_rpm` must not pass for rad/s, yet `i_d` is not in days, so the user must say."""
     ending = re.search(r"[_ /,]([^_ /,]{2,12}|[%C])$", heading.name)
     if ending is None or target is None:
         return

@@ -31,7 +31,7 @@ def _match(cell: str) -> re.Match[str] | None:
     return _STAMP.fullmatch(text) if 0 < len(text) < 80 else None
 
 
-def is_stamp(cell: str) -> bool:
+def is_timestamp(cell: str) -> bool:
     return _match(cell) is not None
 
 
@@ -97,7 +97,9 @@ def _clock(found: re.Match[str], index: int, unit: str | None) -> int:
     return 3600 * first + 60 * second + int(found["third"] or 0) - east
 
 
-def read_stamps(cells: Sequence[str], order: str | None, unit: str | None) -> NDArray[np.float64]:
+def read_timestamps(
+    cells: Sequence[str], order: str | None, unit: str | None
+) -> NDArray[np.float64]:
     dates, whole, fractions = [], [], []
     kind = None
     for index, cell in enumerate(cells):
