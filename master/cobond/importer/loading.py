@@ -1,4 +1,7 @@
-"""Loading an FMU's library through FMPy."""
+"""Loading an FMU's library, with FMPy's declarations and wrappers of its functions.
+
+Only this file uses FMPy's private members: `_loadFunctions`, `_functions` and `_call`.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,12 @@ import atexit
 import copy
 import ctypes
 import functools
-import os
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,8 +22,7 @@ from typing import Any
 from cobond.errors import InputError
 from cobond.importer.binary import library
 from cobond.importer.description import Description, Extensions, Interface
-
-_ERROR = 3
+from cobond.importer.instances.base import ERROR
 
 
 def _function(dll: ctypes.CDLL, *symbols: str) -> Any:
@@ -32,22 +33,21 @@ def _function(dll: ctypes.CDLL, *symbols: str) -> Any:
     for symbol in symbols:
         with suppress(AttributeError):
             return dll[symbol]
-    return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: _ERROR)
+    return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: ERROR)
 
 
-def _with_companions(path: Path, load: Callable[[], object], tried: set[str]) -> None:
+def _load_library(path: Path, tried: set[str]) -> ctypes.CDLL:
     """Windows looks beside a library for those that it needs. On Linux, load them first."""
     while True:
         try:
-            load()
-            return
-        except Exception as error:  # FMPy raises a bare Exception.
+            return ctypes.CDLL(str(path))
+        except OSError as error:
+            # The system's loader names the missing library nowhere but in its message.
             lacking = re.search(r"([^\s/]+): cannot open shared object", str(error))
             if not lacking or lacking[1] in tried or not path.with_name(lacking[1]).is_file():
                 raise
             tried.add(lacking[1])
-            companion = str(path.with_name(lacking[1]))
-            _with_companions(path, functools.partial(ctypes.CDLL, companion), tried)
+            _load_library(path.with_name(lacking[1]), tried)
 
 
 class _Declarations:
@@ -59,7 +59,7 @@ class _Declarations:
 
 @functools.cache
 def _declared(kind: Any) -> dict[str, SimpleNamespace]:
-    """FMPy inspects every method's signature for each library, which takes milliseconds."""
+    """The C signature of each FMI function. Cached, as FMPy takes milliseconds to derive them."""
     blank = object.__new__(kind)
     blank.dll, blank.modelIdentifier, blank._functions = _Declarations(), "", {}
     blank._loadFunctions()
@@ -73,31 +73,33 @@ def _declared(kind: Any) -> dict[str, SimpleNamespace]:
 def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     from fmpy import fmi1, fmi2, fmi3
 
-    module = (fmi1, fmi2, fmi3)[fmu.fmi - 1]
-    kind = "Model" if interface is fmu.model_exchange else "Slave"
-    base = getattr(module, f"FMU{fmu.fmi}{kind}")
-
-    def bind(self: Any) -> None:
-        for name, declared in _declared(base).items():
-            symbol = name.replace("fmi1", f"{interface.identifier}_fmi")
-            function = _function(self.dll, symbol, f"{interface.identifier}_{symbol}")
-            function.argtypes, function.restype = declared.argtypes, declared.restype
-            self._functions[name] = function
-
-    handle: Any = object.__new__(type(base.__name__, (base,), {"_loadFunctions": bind}))
-    here = Path.cwd()
     try:
-        arguments = (handle, fmu.token, interface.identifier, str(fmu.folder), None, str(path))
-        _with_companions(path, functools.partial(fmi1._FMU.__init__, *arguments), set())
-    except Exception as error:  # FMPy raises a bare Exception.
-        cause = str(error).partition(f"{path}. ")[2] or str(error)
+        # Some libraries look for those that they need in the working directory.
+        with chdir(path.parent):
+            dll = _load_library(path, set())
+    except (OSError, ValueError) as error:
         raise InputError(
-            f"{fmu.origin}: its library does not load: {cause}. "
+            f"{fmu.origin}: its library does not load: {error}. "
             "Install what it needs, or ask its supplier for a build for this machine."
         ) from None
-    finally:
-        os.chdir(here)
+    suffix = "Model" if interface is fmu.model_exchange else "Slave"
+    kind = getattr((fmi1, fmi2, fmi3)[fmu.fmi - 1], f"FMU{fmu.fmi}{suffix}")
+    # FMPy's constructor would choose the library itself, and refuse one that lacks a function.
+    handle: Any = object.__new__(kind)
+    handle.guid, handle.modelIdentifier = fmu.token, interface.identifier
+    handle.unzipDirectory, handle.dll, handle.functions = str(fmu.folder), dll, {}
+    handle.component = handle.callbacks = None
+    for name, declared in _declared(kind).items():
+        symbol = name.replace("fmi1", f"{interface.identifier}_fmi")
+        function = _function(dll, symbol, f"{interface.identifier}_{symbol}")
+        function.argtypes, function.restype = declared.argtypes, declared.restype
+        handle.functions[name] = function
     return handle
+
+
+def route_calls(handle: Any, call: Callable[..., Any]) -> None:
+    """Make all of the handle's methods reach the library through `call(name, *arguments)`."""
+    handle._call = call
 
 
 @functools.cache
@@ -107,7 +109,7 @@ def _kept_open() -> dict[tuple[Path, bool], Any]:
 
 
 def is_foreign_python(fmu: Description) -> bool:
-    """cobond's own Python FMUs guard themselves against the traps of pythonfmu."""
+    """A pythonfmu export by another tool, which needs the workarounds that ours have built in."""
     return fmu.is_python and fmu.extensions == Extensions()
 
 
@@ -126,7 +128,7 @@ def check_supported(fmu: Description) -> None:
 
 
 def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
-    """FMPy's object for one instance, not yet instantiated."""
+    """FMPy's object for one instance, not yet instantiated. `functions` holds the C functions."""
     check_supported(fmu)
     path = library(fmu, interface)
     if interface.once_per_process and not fmu.is_python:
@@ -156,6 +158,6 @@ def own_modules(fmu: Description) -> Iterator[None]:
         for name in set(sys.modules) - before:
             if (getattr(sys.modules[name], "__file__", None) or "").startswith(resources):
                 del sys.modules[name]
-        # It stays on the path, last, for what it imports later.
+        # Its folder stays at the end of sys.path, for the modules that it imports later.
         own = [entry for entry in sys.path if entry.startswith(resources)]
         sys.path[:] = [entry for entry in sys.path if entry not in own] + own[:1]

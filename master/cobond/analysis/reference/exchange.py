@@ -8,36 +8,34 @@ from typing import Self
 
 import numpy as np
 
-from cobond.analysis.reference.black_boxes import Box
+from cobond.analysis.reference.black_boxes import BlackBox
 from cobond.analysis.reference.equations import FlatSystem
 from cobond.analysis.reference.signals import Transfers
 from cobond.errors import SimulationError
-from cobond.importer.instances.base import DISCARD, CallFailed
-from cobond.importer.instances.exchange_solver import differenced
+from cobond.importer.instances.base import MAX_EVENT_ITERATIONS, CallFailed
+from cobond.importer.instances.factory import prepare
+from cobond.importer.instances.hybrid import FmuRates
 from cobond.system import System
 from cobond_fmus.solvers import Failure
 from cobond_fmus.solvers.integrator import Vector, rounding
 
-_ROUNDS = 100
 
-
-class MixedSystem:
-    """A `Whole`, whose states are the equations' and then each box's."""
+class MixedSystem(FmuRates):
+    """A `MonolithicModel`. Its states are those of the equations, then each black box's."""
 
     has_indicators = True
     tolerance = FlatSystem.tolerance
 
     def __init__(self, system: System) -> None:
-        self._system = system
+        self._system, self._time = system, system.settings.start_time
         self._flat = FlatSystem(system)
         self._cleanup = ExitStack()
-        self._boxes = {m.name: Box(m) for m in system.members if not m.has_equations}
+        self._boxes = {
+            m.name: BlackBox(m, self._time) for m in system.members if not m.has_equations
+        }
         for box in self._boxes.values():
             self._cleanup.callback(box.instance.close)
         self._signals = Transfers(system, self._flat, self._boxes)
-        self._time = system.settings.start_time
-        self._sizes = np.empty(0)
-        self._discarded: CallFailed | None = None
         self._last_row: list[float] | None = None
         """Set once a box has ended the run, after which nothing moves."""
         self.states, self.next_time, self.last_flipped = 0, math.inf, ""
@@ -55,38 +53,40 @@ class MixedSystem:
             raise SimulationError(
                 f"The reference of {self._system.name}: {name} failed in {error.function} at "
                 f"t = {self._time:.9g} s. Use the refined reference."
-                + "".join(f"\n  {line}" for line in self._boxes[name].lines)
+                + "".join(f"\n  {line}" for line in self._boxes[name].messages)
             ) from None
 
     def _own(self, y: Vector) -> Vector:
+        """The states of the equations."""
         return y[: self._flat.states]
 
     def _load(self, time: float, y: Vector) -> None:
         self._time, first = time, self._flat.states
         for box in self._boxes.values():
+            box.forget_loaded()
             box.load(time, y[first : first + box.states])
             first += box.states
         self._signals.propagate(time, self._own(y))
 
     def start(self, time: float) -> Vector:
-        flat = self._flat
+        flat, stop = self._flat, self._system.settings.stop_time
         for box in self._boxes.values():
-            box.enter_initialization(time, self._system.settings.stop_time, self.tolerance)
+            prepare(box.instance, box.member.values, time, stop, self.tolerance)
         own = flat.start_values()
-        for _ in range(_ROUNDS):
+        for _ in range(MAX_EVENT_ITERATIONS):
             changed = self._signals.propagate(time, own, at_event=True)
             knowns, flat.knowns = flat.knowns, flat.with_consistent_switches(time, own, flat.knowns)
             if not changed and knowns is flat.knowns:
                 break
         else:
-            raise self._endless(time)
+            raise self._chatter(time)
         for box in self._boxes.values():
             box.exit_initialization()
         y = self._iterate(time, flat.begin(time, own))
-        self.states, self._sizes = len(y), abs(y)
+        self.states, self._peaks = len(y), abs(y).tolist()
         return y
 
-    def _endless(self, time: float) -> Failure:
+    def _chatter(self, time: float) -> Failure:
         return Failure(
             f"The components' events keep setting each other off at t = {time:.9g} s. Give a "
             "switch in the loop some hysteresis, or a delay."
@@ -95,20 +95,21 @@ class MixedSystem:
     def _iterate(self, time: float, own: Vector) -> Vector:
         """With every box in Event Mode, update until nothing changes."""
         boxes, signals = self._boxes.values(), self._signals
-        ends = False
-        for _ in range(_ROUNDS):
-            ends = any([box.update() for box in boxes if box.is_due])  # noqa: C419 (all update)
-            if ends:
+        for _ in range(MAX_EVENT_ITERATIONS):
+            for box in boxes:
+                if box.wants_event:
+                    box.update_discrete_states()
+            if ends := any(box.wants_end for box in boxes):
                 break
             settled = self._flat.handle_events(time, own)
             own = own if settled is None else settled
             signals.drives.pass_to(time)
             changed = signals.propagate(time, own, at_event=True)
-            if not changed and not any(box.is_due for box in boxes):
+            if not changed and not any(box.wants_event for box in boxes):
                 break
         else:
-            raise self._endless(time)
-        y = np.array([*own, *(state for box in boxes for state in box.read_states())])
+            raise self._chatter(time)
+        y = np.array([*own, *(state for box in boxes for state in box.instance.read_states())])
         if ends:
             self._end()
             return y
@@ -132,32 +133,23 @@ class MixedSystem:
         flipped = min(self._flat.event_indicators(time, self._own(y)), default=1.0) < 0
         self.last_flipped = self._flat.last_flipped
         for name, box in self._boxes.items():
-            if box.next_time <= now or min(box.event_indicators(), default=1.0) < 0:
-                box.is_due, self.last_flipped = True, f"an event indicator of {name}"
-        if not (flipped or self.next_time <= now or any(b.is_due for b in self._boxes.values())):
+            if box.next_time <= now or min(box.read_indicators(), default=1.0) < 0:
+                box.wants_event, self.last_flipped = True, f"an event indicator of {name}"
+        if not (
+            flipped or self.next_time <= now or any(b.wants_event for b in self._boxes.values())
+        ):
             return None
         for box in self._boxes.values():
-            box.enter_event_mode()
+            box.completed = max(time, box.completed)
+            box.instance.enter_event_mode()
         return self._iterate(time, self._own(y))
 
-    def rates(self, time: float, y: Vector | list[float]) -> list[float]:
-        y = np.asarray(y)
+    def _read_rates(self, time: float, y: Vector | list[float]) -> list[float]:
         if self._last_row is not None:
             return [0.0] * len(y)
-        if not np.isfinite(y).all():
-            return [math.nan] * len(y)
-        try:
-            self._load(time, y)
-            own = self._flat.rates(time, self._own(y))
-            return own + [rate for box in self._boxes.values() for rate in box.rates()]
-        except CallFailed as failure:
-            if failure.status != DISCARD:
-                raise
-            self._discarded = failure
-            return [math.nan] * len(y)
-
-    def jacobian(self, time: float, y: Vector) -> Vector:
-        return differenced(lambda each: self.rates(time, each), y, self._sizes)
+        self._load(time, y := np.asarray(y))
+        own = self._flat.rates(time, self._own(y))
+        return own + [rate for box in self._boxes.values() for rate in box.instance.read_rates()]
 
     def term_sizes(self, time: float, y: Vector) -> list[float]:
         self.rates(time, y)
@@ -168,22 +160,23 @@ class MixedSystem:
             return []
         self._load(time, y)
         own = self._flat.event_indicators(time, self._own(y))
-        return own + [margin for box in self._boxes.values() for margin in box.event_indicators()]
+        return own + [margin for box in self._boxes.values() for margin in box.read_indicators()]
 
     def accept(self, time: float, y: Vector) -> bool:
         if self._last_row is not None:
             return False
-        self._discarded, self._sizes = None, np.maximum(self._sizes, abs(y))
+        self._note_step(y)
         self._load(time, y)
         self._flat.accept(time, self._own(y))
-        if any([box.complete_step() for box in self._boxes.values()]):  # noqa: C419 (all complete)
+        for box in self._boxes.values():
+            box.complete_step(time)
+        if any(box.wants_end for box in self._boxes.values()):
             self._end()
             return True
-        return any(box.is_due for box in self._boxes.values())
+        return any(box.wants_event for box in self._boxes.values())
 
     def raise_fault(self) -> None:
-        if self._discarded:
-            raise self._discarded
+        super().raise_fault()
         self._flat.raise_fault()
 
     def row(self, time: float, y: Vector) -> list[float]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.optimize import root
 
-from cobond.analysis.reference.black_boxes import Box
+from cobond.analysis.reference.black_boxes import BlackBox
 from cobond.analysis.reference.equations import FlatSystem
 from cobond.analysis.reference.inputs import Drives
 from cobond.system import Link, Signal, System
@@ -17,7 +17,7 @@ from cobond_fmus.solvers.integrator import Vector
 
 
 class Transfers:
-    def __init__(self, system: System, flat: FlatSystem, boxes: Mapping[str, Box]) -> None:
+    def __init__(self, system: System, flat: FlatSystem, boxes: Mapping[str, BlackBox]) -> None:
         self._flat, self._boxes = flat, boxes
         self._members = {member.name: member for member in system.members}
         drives = [drive for drive in system.drives if not flat.holds(drive.target)]
@@ -71,7 +71,7 @@ class Transfers:
             return
         if box := self._boxes.get(signal.member):
             if self._at_event:
-                box.is_due = True
+                box.wants_event = True
             elif not box.member.fmu.variables[signal.variable].is_continuous:
                 self.stale.add(signal)
                 return

@@ -101,7 +101,7 @@ class Instance(ABC):
 
     def address(self, function: str) -> int | None:
         """Where a function lies in memory, for the kernel."""
-        found = self.handle._functions.get(function)
+        found = self.handle.functions.get(function)
         return found and ctypes.cast(found, ctypes.c_void_p).value
 
     def write(self, variable: Variable, value: Value) -> None:

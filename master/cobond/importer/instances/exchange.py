@@ -9,22 +9,22 @@ from functools import partial
 from typing import Any
 
 from cobond.importer.instances.base import StepResult, Update
-from cobond.importer.instances.fmi2 import Fmi2Instance, OldInstance
+from cobond.importer.instances.fmi2 import Fmi1Or2Instance, Fmi2Instance
 from cobond.importer.instances.fmi3 import Fmi3Instance
-from cobond.importer.instances.loaded import Loaded
+from cobond.importer.instances.loaded import LibraryInstance
 
 
-class Equations(Loaded):
+class ModelExchangeInstance(LibraryInstance):
     """An FMU that gives derivatives and events, and leaves the stepping to a solver."""
 
     states = 0
     indicators = 0
-    """Both are known once it has left initialisation."""
+    """How many there are, which is known once it has left initialisation."""
     _rates_function = "GetDerivatives"
 
     def _bound(self, function: str) -> Callable[..., Any]:
         """A solver makes these calls dozens of times a step, so they skip FMPy's wrappers."""
-        return partial(self.handle._call, f"fmi{self.fmu.fmi}{function}", self.handle.component)
+        return partial(self.call, f"fmi{self.fmu.fmi}{function}", self.handle.component)
 
     def _reader(self, function: str, count: int) -> Callable[[], list[float]]:
         call, values = self._bound(function), (ctypes.c_double * count)()
@@ -52,34 +52,19 @@ class Equations(Loaded):
         return self.fmu.state_count, self.fmu.indicator_count
 
     def leave_initialization(self) -> None:
-        """Afterwards it is in Event Mode."""
+        """Exit Initialization Mode for Event Mode, and bind the calls that a solver makes."""
         self.exit_initialization()
         self.states, self.indicators = self._counts()
         self.set_time, self._set_states = self._bound("SetTime"), self._bound("SetContinuousStates")
         self._states = (ctypes.c_double * self.states)()
         self.read_states = self._reader("GetContinuousStates", self.states)
         self.read_rates = self._reader(self._rates_function, self.states)
-        self._read_indicators = self._reader("GetEventIndicators", self.indicators)
+        self.read_indicators = self._reader("GetEventIndicators", self.indicators)
 
     def set_states(self, states: Any) -> None:
         if self.states:
             self._states[:] = states
             self._set_states(self._states, self.states)
-
-    def load(self, time: float, states: Any) -> None:
-        self.set_time(time)
-        self.set_states(states)
-
-    def read_sides(self) -> list[bool]:
-        """Which event indicators are above zero."""
-        return [z > 0 for z in self._read_indicators()]
-
-    def read_margins(self, sides: list[bool]) -> list[float]:
-        """How far each indicator is from leaving its side: negative if it has, and never zero."""
-        return [
-            (abs(z) + 1e-300 if math.isfinite(z) else 1.0) * (1 if (z > 0) == side else -1)
-            for z, side in zip(self._read_indicators(), sides, strict=True)
-        ]
 
     def complete_step(self, is_final: bool) -> tuple[bool, bool]:
         """Whether it asks for an event, and for the run to end. A final step is never undone."""
@@ -96,7 +81,7 @@ class Equations(Loaded):
         raise TypeError("A solver takes the steps of model exchange.")
 
 
-class Fmi3Equations(Equations, Fmi3Instance):
+class Fmi3ModelExchange(ModelExchangeInstance, Fmi3Instance):
     _rates_function = "GetContinuousStateDerivatives"
 
     def _instantiate(self) -> int | None:
@@ -109,13 +94,13 @@ class Fmi3Equations(Equations, Fmi3Instance):
         return self.handle.getNumberOfContinuousStates(), self.handle.getNumberOfEventIndicators()
 
 
-class Fmi2Equations(Equations, Fmi2Instance):
+class Fmi2ModelExchange(ModelExchangeInstance, Fmi2Instance):
     def update_discrete_states(self) -> Update:
         again, terminate, _, changed, is_timed, next_time = self.handle.newDiscreteStates()
         return Update(again, terminate, changed, next_time if is_timed else math.inf)
 
 
-class Fmi1Equations(Equations, OldInstance):
+class Fmi1ModelExchange(ModelExchangeInstance, Fmi1Or2Instance):
     """FMI 1 has no modes."""
 
     def _instantiate(self) -> int | None:
@@ -149,5 +134,8 @@ class Fmi1Equations(Equations, OldInstance):
         return Update(not converged, terminate, changed, next_time if is_timed else math.inf)
 
 
-EQUATIONS: dict[int, type[Equations]] = {1: Fmi1Equations, 2: Fmi2Equations, 3: Fmi3Equations}
-"""By FMI version."""
+BY_FMI_VERSION: dict[int, type[ModelExchangeInstance]] = {
+    1: Fmi1ModelExchange,
+    2: Fmi2ModelExchange,
+    3: Fmi3ModelExchange,
+}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cobond.importer.description import Description, Interface, Value
 from cobond.importer.instances.base import Instance, InstanceOptions, Logger
-from cobond.importer.instances.loaded import Loaded
+from cobond.importer.instances.loaded import LibraryInstance
 
 
 def make_instance(
@@ -18,11 +18,11 @@ def make_instance(
 ) -> Instance:
     """Load its library. It is not yet instantiated."""
     if interface is fmu.model_exchange:
-        from cobond.importer.instances.exchange import EQUATIONS
-        from cobond.importer.instances.exchange_solver import Solved
+        from cobond.importer.instances.exchange import BY_FMI_VERSION
+        from cobond.importer.instances.exchange_solver import ModelExchangeSolver
 
-        return Solved(EQUATIONS[fmu.fmi](name, fmu, interface, options, logger))
-    kind: type[Loaded]
+        return ModelExchangeSolver(BY_FMI_VERSION[fmu.fmi](name, fmu, interface, options, logger))
+    kind: type[LibraryInstance]
     if fmu.fmi == 3:
         from cobond.importer.instances.fmi3 import Fmi3Slave
 
@@ -43,8 +43,9 @@ def prepare(
 ) -> None:
     """Instantiate it, give it its values, and bring it into Initialization Mode."""
     fmu = instance.fmu
-    dropped = ((fmu.extensions.tolerance, tolerance), (fmu.extensions.start_time, start))
-    values = {**values, **{name: value for name, value in dropped if name and value is not None}}
+    # Python FMUs never see these arguments of the FMI call, so they take them as parameters.
+    extras = ((fmu.extensions.tolerance, tolerance), (fmu.extensions.start_time, start))
+    values = {**values, **{name: value for name, value in extras if name and value is not None}}
     given = [(fmu.variables[name], value) for name, value in values.items()]
     instance.instantiate()
     if structural := [pair for pair in given if pair[0].causality == "structuralParameter"]:

@@ -13,11 +13,11 @@ import fmpy
 from fmpy import fmi1, fmi2
 
 from cobond.importer.instances.base import DISCARD, CallFailed, StepResult
-from cobond.importer.instances.loaded import Loaded, decoded, encoded
+from cobond.importer.instances.loaded import LibraryInstance, decoded, encoded
 
 _NAMES = {"Float64": "Real", "Int32": "Integer", "Enumeration": "Integer"}
 
-_listening: WeakValueDictionary[bytes, Loaded] = WeakValueDictionary()
+_listening: WeakValueDictionary[bytes, LibraryInstance] = WeakValueDictionary()
 
 
 def _on_log(_: int, name: bytes, status: int, category: bytes, message: bytes) -> None:
@@ -45,7 +45,7 @@ def callbacks(version: int) -> Any:
     return functions
 
 
-class OldInstance(Loaded):
+class Fmi1Or2Instance(LibraryInstance):
     def instantiate(self) -> None:
         _listening[self.name.encode()] = self
         self._callbacks = callbacks(self.fmu.fmi)
@@ -80,7 +80,7 @@ class OldInstance(Loaded):
         return StepResult(False, False, False, time + step)
 
 
-class Fmi2Instance(OldInstance):
+class Fmi2Instance(Fmi1Or2Instance):
     """What co-simulation and model exchange have in common."""
 
     def _instantiate(self) -> int | None:
@@ -146,7 +146,7 @@ class Fmi2Slave(Fmi2Instance):
         return None
 
 
-class Fmi1Slave(OldInstance):
+class Fmi1Slave(Fmi1Or2Instance):
     def _instantiate(self) -> int | None:
         self.handle.instantiate(functions=self._callbacks)
         address: int | None = self.handle.component

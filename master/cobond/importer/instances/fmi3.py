@@ -12,12 +12,12 @@ from fmpy import fmi3
 
 from cobond.importer.description import Value, Variable
 from cobond.importer.instances.base import DISCARD, CallFailed, StepResult, Update
-from cobond.importer.instances.loaded import Loaded, decoded, encoded
+from cobond.importer.instances.loaded import LibraryInstance, decoded, encoded
 
 _STORED_AS = {"Enumeration": "Int64"}
 
 
-class Fmi3Instance(Loaded):
+class Fmi3Instance(LibraryInstance):
     """What co-simulation and model exchange have in common."""
 
     def _identity(self) -> tuple[bytes, bytes, bytes]:

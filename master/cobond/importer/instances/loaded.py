@@ -19,11 +19,11 @@ from cobond.importer.instances.base import (
     InstanceOptions,
     Logger,
 )
-from cobond.importer.loading import is_foreign_python, load, own_modules
+from cobond.importer.loading import is_foreign_python, load, own_modules, route_calls
 
 
 def decoded(text: bytes | None) -> str:
-    """Text that is not the UTF-8 that it should be still reaches another FMU unchanged."""
+    """Invalid UTF-8 is kept, so that `encoded` passes it to another FMU unchanged."""
     return (text or b"").decode(errors="surrogateescape")
 
 
@@ -31,7 +31,7 @@ def encoded(texts: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
     return (ctypes.c_char_p * len(texts))(*(t.encode(errors="surrogateescape") for t in texts))
 
 
-class Loaded(Instance):
+class LibraryInstance(Instance):
     def __init__(
         self,
         name: str,
@@ -49,7 +49,9 @@ class Loaded(Instance):
         logger.note(name, "the loading of its library")
         self.handle = load(fmu, interface, self._cleanup)
         self.handle.instanceName = name
-        self.handle._call = self._checked(self.handle._functions)
+        self.call = self._checked(self.handle.functions)
+        """Calls an FMI function by its name, tells the logger, and checks the status."""
+        route_calls(self.handle, self.call)
 
     def _checked(self, functions: dict[str, Any]) -> Callable[..., Any]:
         def call(name: str, *arguments: Any) -> Any:
@@ -72,9 +74,9 @@ class Loaded(Instance):
             self.handle.component = self._instantiate()
         if not self.handle.component:
             raise CallFailed(self, f"fmi{self.fmu.fmi}Instantiate", ERROR)
-        # Many FMUs say why they fail only when asked to. Those in Python are asked already.
+        # Many FMUs log their errors only on request. Python FMUs log from instantiation on.
         if (categories := self.fmu.error_categories) and not self.fmu.is_python:
-            ask = self.handle._functions[f"fmi{self.fmu.fmi}SetDebugLogging"]
+            ask = self.handle.functions[f"fmi{self.fmu.fmi}SetDebugLogging"]
             ask(self.handle.component, True, len(categories), encoded(categories))
 
     def close(self) -> None:
