@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import tempfile
@@ -19,7 +18,7 @@ from lxml import etree
 from cobond.api.running import MasterOptions, prepare
 from cobond.errors import InputError
 from cobond.full_disk import reporting_full_disk
-from cobond.importer.packing import zipped
+from cobond.importer.archive import zipped
 from cobond.messages import at, listed
 from cobond.scenario.build import Source
 from cobond.scenario.ssp.generated import source_model
@@ -57,7 +56,7 @@ class _Resources:
         if isinstance(content, Member):
             if content.recipe is None:
                 return self._pool.submit(zipped, content.fmu.origin)
-            # The values are in the FMU too, for the tools that apply no binding unless asked.
+            # The values go into the FMU too, since some tools ignore an SSP's parameter bindings.
             content = resolve(content.recipe).with_starts(content.values)
         write = packaging.prepare(content, "native", self._fmi, self._platforms)
         return self._pool.submit(lambda: write(path).read_bytes())
@@ -73,9 +72,9 @@ def _ssp(
 
 
 def _one_model(system: System, description: str) -> Model:
-    if closed := [member.name for member in system.members if not member.has_equations]:
+    if lacking := [member.name for member in system.members if not member.has_equations]:
         raise InputError(
-            f"one FMU is made from equations, and there are none for {listed(closed)}. "
+            f"one FMU is made from equations, and there are none for {listed(lacking)}. "
             "Export the system as an .ssp."
         )
     members = {member.name: member for member in system.members}
@@ -120,7 +119,7 @@ def _fmu(
     system: System, description: str, scratch: Path, fmi: int, platforms: Sequence[str]
 ) -> Mapping[str, bytes]:
     built = packaging.prepare(_one_model(system, description), "native", fmi, platforms)(scratch)
-    with zipfile.ZipFile(io.BytesIO(built.read_bytes())) as archive:
+    with zipfile.ZipFile(built) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
     name = "modelDescription.xml"
     return {**files, name: _with_experiment(files[name], system.settings)}

@@ -1,4 +1,4 @@
-"""The inputs that one member is given, step by step, up to and including a step that kills it."""
+"""The inputs that one member is given, step by step, including the step in which it fails."""
 
 from __future__ import annotations
 
@@ -20,33 +20,33 @@ from cobond.results.folder import writing
 from cobond.results.rows import Array
 from cobond.system import Signal, System
 
-_CHORDS = 4
-"""Straight pieces for a curved step, where the replay is free to take more steps."""
+_SEGMENTS = 4
+"""A curved input becomes this many straight segments a step, unless the step is fixed."""
 
 
 @dataclass(frozen=True)
-class Tapped:
+class CapturedInputs:
     outcome: Outcome
     signals: tuple[Signal, ...]
     rows: Array
     """The time, then the signals. A repeated time is a jump, as in any table."""
 
 
-class _Tap:
-    """An observer. It writes without a buffer, since its process may die at any moment."""
+class _InputObserver:
+    """Appends each step's inputs to a file at once, since its process may die at any moment."""
 
     def __init__(self, folder: Path, system: System, slots: tuple[int, ...]) -> None:
         self._folder, self._members, self._slots = folder, len(system.members), slots
-        self._chords = 1 if system.settings.step else _CHORDS
+        self._segments = 1 if system.settings.step else _SEGMENTS
         self._time = system.settings.start_time
         self._memory: Memory | None = None
         self._last: list[float] = []
-        self.path = folder / "tap"
+        self.path = folder / "inputs"
         self.path.touch()
 
     def step(self, memory: Memory, start: float, end: float) -> Array:
         curves = memory.buffers[Buffer.CURVE0 : Buffer.CURVE3 + 1, self._slots]
-        times = np.linspace(start, end, 1 + (self._chords if curves[2:].any() else 1))
+        times = np.linspace(start, end, 1 + (self._segments if curves[2:].any() else 1))
         return np.column_stack([times, np.vander(times - start, 4, increasing=True) @ curves])
 
     def observe(self, run: Run) -> None:
@@ -59,20 +59,22 @@ class _Tap:
                 file.write(rows[is_joined:].tobytes())
 
 
-def _last_rows(tap: _Tap, memory: Memory, inputs: list[WiredInput], outcome: Outcome) -> Array:
-    """What was given in the step that was being tried, or else at the point being settled."""
+def _last_rows(
+    observer: _InputObserver, memory: Memory, inputs: list[WiredInput], outcome: Outcome
+) -> Array:
+    """The inputs of the step that failed, and those being set if it failed between steps."""
     time, end = memory.registers[Register.TIME], memory.registers[Register.END]
     width = 1 + len(slots_of(inputs))
-    rows = tap.step(memory, time, end) if end > time else np.empty((0, width))
-    if "DoStep" in outcome.message.partition("\n")[0]:
+    rows = observer.step(memory, time, end) if end > time else np.empty((0, width))
+    if outcome.failed_call.endswith("DoStep"):
         return rows
     due = (value for input in inputs for value in input.due(memory.buffers[Buffer.VALUE]))
     return np.vstack([rows, [max(time, end), *due]])
 
 
-def tap_inputs(
+def capture_inputs(
     system: System, name: str, timeout: float | None, progress: Callable[[float], None] | None
-) -> Tapped:
+) -> CapturedInputs:
     wiring = Startup(system, Parts(), SharedMemory()).wiring
     inputs = list(wiring.inputs[wiring.index[name]].values())
     slots = slots_of(inputs)
@@ -85,12 +87,12 @@ def tap_inputs(
 
     with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
         folder = Path(scratch)
-        tap = _Tap(folder, system, slots)
-        outcome = run_in_worker(system, show, Parts(observers=(tap,)), timeout, folder)
-        numbers, width = np.fromfile(tap.path), 1 + len(slots)
+        observer = _InputObserver(folder, system, slots)
+        outcome = run_in_worker(system, show, Parts(observers=(observer,)), timeout, folder)
+        numbers, width = np.fromfile(observer.path), 1 + len(slots)
         rows = numbers[: len(numbers) // width * width].reshape(-1, width)
         memory = SharedMemory(folder).reopened(len(system.members))
         if memory and outcome.status == "failed":
-            rows = np.vstack([rows, _last_rows(tap, memory, inputs, outcome)])
+            rows = np.vstack([rows, _last_rows(observer, memory, inputs, outcome)])
         del memory  # Windows cannot remove a file that is mapped.
-    return Tapped(outcome, signals, rows[np.isfinite(rows).all(axis=1)])
+    return CapturedInputs(outcome, signals, rows[np.isfinite(rows).all(axis=1)])

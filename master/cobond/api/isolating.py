@@ -14,15 +14,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cobond.api.input_capture import Tapped, tap_inputs
+from cobond.api.input_capture import CapturedInputs, capture_inputs
 from cobond.api.running import MasterOptions, prepare, run
 from cobond.errors import InputError
+from cobond.importer.archive import zipped
 from cobond.importer.description import Variable
-from cobond.importer.packing import zipped
 from cobond.messages import listed, suggest
-from cobond.results.folder import check_writable, partial, write_whole, writing
+from cobond.results.folder import check_writable, partial, write_whole
 from cobond.results.result import RunFailed
-from cobond.results.rows import CsvWriter
+from cobond.results.rows import write_csv
 from cobond.scenario.build import Source
 from cobond.scenario.names import Names
 from cobond.scenario.units import conversion, parse_unit
@@ -80,12 +80,12 @@ def _readable_unit(variable: Variable) -> str | None:
     return None
 
 
-def _columns(member: Member, tapped: Tapped) -> dict[str, Column]:
-    """By the inputs' names. A heading has no brackets, which would pass for a unit's."""
+def _columns(member: Member, captured: CapturedInputs) -> dict[str, Column]:
+    """A column for each input. Headings drop brackets, which would be read as a unit."""
     alone = dataclasses.replace(member, recipe=None)
     names = {named.signal: named.name for named in Names([alone])}
     columns, taken = {}, {"time"}
-    for signal in tapped.signals if len(tapped.rows) else ():
+    for signal in captured.signals if len(captured.rows) else ():
         heading = re.sub(r"[^\w.]+", "_", names[signal].partition(".")[2]).strip("_")
         while heading.casefold() in taken:
             heading += "x"
@@ -126,15 +126,6 @@ def _scenario(system: System, member: Member, columns: Mapping[str, Column], not
     return "\n\n".join([f"description = {_toml(note)}", *tables]) + "\n"
 
 
-def _write_table(path: Path, columns: Mapping[str, Column], tapped: Tapped, stop: float) -> None:
-    with writing(path):
-        with contextlib.closing(CsvWriter(partial(path), list(columns.values()))) as writer:
-            writer.write(tapped.rows)
-            if tapped.rows[-1, 0] < stop:
-                writer.write(np.array([[stop, *tapped.rows[-1, 1:]]]))
-        partial(path).replace(path)
-
-
 def isolate(
     scenario: Source,
     component: str,
@@ -158,17 +149,19 @@ def isolate(
     for file in filter(os.path.lexists, (fmu, table, partial(table), path)):
         raise InputError(f"{file} exists already, and would be lost. Choose another folder.")
 
-    tapped = tap_inputs(system, member.name, timeout, progress)
-    if tapped.outcome.status == "interrupted":
+    captured = capture_inputs(system, member.name, timeout, progress)
+    if captured.outcome.status == "interrupted":
         raise KeyboardInterrupt
-    failure = tapped.outcome.message if tapped.outcome.status == "failed" else ""
-    columns = _columns(member, tapped)
+    failure = captured.outcome.message if captured.outcome.status == "failed" else ""
+    columns = _columns(member, captured)
     note = f"{member.name} alone, with the inputs that it was given."
-    if len(tapped.rows) and tapped.rows[-1, 0] < system.settings.stop_time:
-        note += f" They are held from t = {tapped.rows[-1, 0]:.9g} s on."
+    rows, stop = captured.rows, system.settings.stop_time
+    if len(rows) and rows[-1, 0] < stop:
+        note += f" They are held from t = {rows[-1, 0]:.9g} s on."
+        rows = np.vstack([rows, [stop, *rows[-1, 1:]]])
     write_whole(fmu, zipped(member.fmu.origin))
     if columns:
-        _write_table(table, columns, tapped, system.settings.stop_time)
+        write_csv(table, list(columns.values()), rows)
     write_whole(path, _scenario(system, member, columns, note).encode())
 
     linked = (link.target.variable for link in system.links if link.target.member == member.name)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
 
 _CACHED_BUILD_SECONDS = 0.1
+"""Building a system takes less than this if all its FMUs are in the cache."""
 _NAMED = ("scheme", "control")
 _PARTS = (*_NAMED, "predictor", "acceleration", "observers")
 
@@ -51,7 +52,7 @@ class Job:
     timeout: float | None = None
 
     def execute(self, recorder: Recorder) -> Result:
-        """Run it. A run that does not finish is published as it stands, and then raises."""
+        """Run it. A run that does not finish writes what it has, and then raises."""
         outcome = simulate(
             self.system,
             recorder.add,
@@ -70,14 +71,14 @@ class Job:
 def _load_kernel() -> None:
     from cobond.engine import kernel
 
-    # The run meets any fault again, and reports it in its place.
+    # The run loads it again, and reports any error then.
     with contextlib.suppress(BuildError, OSError):
         kernel.library()
 
 
 @contextlib.contextmanager
 def _compiling_kernel() -> Iterator[None]:
-    """A build that takes long has missed the cache, so the kernel compiles beside it."""
+    """If the FMUs are not cached, the kernel may not be either, so compile it meanwhile."""
     timer = threading.Timer(_CACHED_BUILD_SECONDS, _load_kernel)
     timer.start()
     try:
@@ -88,7 +89,7 @@ def _compiling_kernel() -> Iterator[None]:
 
 
 def _take_parts(settings: dict[str, Any]) -> Parts | None:
-    """Remove the user's own objects. The names of a scheme and a control stay."""
+    """Move the user's own objects out of `settings`. A scheme or control given by name stays."""
     given = {
         name: settings.pop(name)
         for name in _PARTS

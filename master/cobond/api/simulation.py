@@ -29,11 +29,11 @@ from cobond.system import Signal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Rows:
+class _RowChain:
     """A block of rows and all those before it. Snapshots share what they have in common."""
 
     block: Array
-    earlier: _Rows | None
+    earlier: _RowChain | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +44,7 @@ class Snapshot:
     _owner: Simulation
     _state: Any
     _clock: Fraction
-    _rows: _Rows | None
+    _rows: _RowChain | None
 
 
 class Simulation:
@@ -56,7 +56,7 @@ class Simulation:
         self._names = Names(system.members)
         self._linked = {link.target for link in system.links}
         self._has_python = any(member.fmu.is_python for member in system.members)
-        self._rows: _Rows | None = None
+        self._rows: _RowChain | None = None
         # Counted in decimals, so that ten steps of 0.1 end at 1.
         self._clock = Fraction(repr(system.settings.start_time))
         self._master = Master(system, self._keep, self._job.parts).__enter__()
@@ -65,7 +65,7 @@ class Simulation:
 
     def _keep(self, rows: Array) -> None:
         # A snapshot is taken before the newest row is delivered, so no row ever comes twice.
-        self._rows = _Rows(rows.copy(), self._rows)
+        self._rows = _RowChain(rows.copy(), self._rows)
 
     def _running(self) -> Master:
         if not self._is_open:
@@ -136,7 +136,7 @@ class Simulation:
         return np.reshape(values, shape_of(member.fmu.variables[rest], member.fmu, member.values))
 
     def set(self, name: str, value: Any) -> None:
-        """Change an input or a tunable parameter from now on. It displaces a formula or table."""
+        """Change an input or a tunable parameter from now on. It replaces a formula or table."""
         with at(f"set {name}"):
             found = self._find(name)
             for named in found:

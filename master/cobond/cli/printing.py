@@ -76,10 +76,10 @@ def warn(warnings: Iterable[object]) -> None:
 
 
 def run_summary(result: Result) -> None:
-    from cobond.results.wording import effort
+    from cobond.results.wording import cost_summary
 
     outcome = result.outcome
-    say(f"{result.system.name}: {effort(result)}")
+    say(f"{result.system.name}: {cost_summary(result)}")
     if outcome.scheme_reason:
         say(f"Scheme {outcome.scheme}: {outcome.scheme_reason}")
     for line in (outcome.message, *result.summary["notes"]):

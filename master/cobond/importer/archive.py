@@ -1,8 +1,10 @@
-"""Unpacking archives and parsing XML from other people, within limits."""
+"""Packing and unpacking archives, and parsing XML, within limits on what other people send."""
 
 from __future__ import annotations
 
+import shutil
 import stat
+import tempfile
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -11,10 +13,11 @@ from typing import Any
 from lxml import etree
 
 from cobond.errors import InputError
+from cobond_fmus.export.archive import write_archive
 
 MAX_UNPACKED_BYTES = 8 << 30
 MAX_PACKING_RATIO = 200
-"""Real FMUs pack about tenfold. Small ones may pack as well as they like."""
+"""Against zip bombs: real FMUs shrink about tenfold. It does not apply below 256 MiB unpacked."""
 MAX_ENTRIES = 100_000
 """Files and folders, also the folders that only a path implies."""
 MAX_DEPTH = 100
@@ -33,12 +36,12 @@ def _checked_name(archive: Path, entry: zipfile.ZipInfo) -> PurePosixPath:
     if len(name.parts) > MAX_DEPTH:
         raise InputError(
             f"{archive}: has folders nested beyond the limit of {MAX_DEPTH}. "
-            "Ask the supplier for a sound archive."
+            "Ask the supplier for a valid archive."
         )
     if name.is_absolute() or ".." in name.parts or any(":" in part for part in name.parts[:1]):
         raise InputError(
             f"{archive}: the entry {entry.filename!r} would be unpacked outside its folder. "
-            "Ask the supplier for a sound archive."
+            "Ask the supplier for a valid archive."
         )
     return name
 
@@ -112,20 +115,28 @@ def _unpack_entry(
             path.symlink_to(_link_target(archive, name, source.read(4096).decode(errors="replace")))
             return
         with path.open("wb") as target:
-            while block := source.read(1 << 20):
-                target.write(block)
+            shutil.copyfileobj(source, target)
     if mode & stat.S_IXUSR:
         path.chmod(0o755)
 
 
 def files_of(folder: Path) -> dict[str, Path]:
-    """Those of an unpacked FMU, by their names in an archive. Python's bytecode is none of them."""
+    """The files of an unpacked FMU, by their names in an archive, without Python's bytecode."""
     found = ((path.relative_to(folder), path) for path in sorted(folder.rglob("*")))
     return {
         name.as_posix(): path
         for name, path in found
         if path.is_file() and "__pycache__" not in name.parts
     }
+
+
+def zipped(fmu: Path) -> bytes:
+    """An FMU, zipped or unpacked, as the bytes of one file."""
+    if not fmu.is_dir():
+        return fmu.read_bytes()
+    members = {name: path.read_bytes() for name, path in files_of(fmu).items()}
+    with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
+        return write_archive(Path(scratch, "packed.fmu"), members).read_bytes()
 
 
 def parse_xml(path: Path, place: str) -> Any:

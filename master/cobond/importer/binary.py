@@ -24,7 +24,7 @@ PLATFORM = f"{_MACHINE}-{_SYSTEM}"
 
 
 def platforms(fmu: Description) -> list[str]:
-    """The platforms for which it has binaries, as its folders name them."""
+    """The platforms for which it has binaries, by the names of their folders."""
     return sorted(p.name for p in fmu.folder.glob("binaries/*") if p.is_dir() and any(p.iterdir()))
 
 
@@ -62,12 +62,12 @@ def no_binary(fmu: Description, interface: Interface) -> InputError:
 def _build_options(fmu: Description, interface: Interface) -> tuple[list[Path], list[str]]:
     sources = fmu.folder / "sources"
     options = [f"-I{sources}"]
-    recipe = sources / "buildDescription.xml"
-    if recipe.is_file():
-        root = parse_xml(recipe, f"{fmu.origin}: {recipe.name}")
+    build_file = sources / "buildDescription.xml"
+    if build_file.is_file():
+        root = parse_xml(build_file, f"{fmu.origin}: {build_file.name}")
         builds = root.iterfind("BuildConfiguration")
         fitting = [build for build in builds if build.get("platform", PLATFORM) == PLATFORM]
-        # One under another identifier is most likely misnamed, and better than none.
+        # Prefer this interface's configuration. Any other is most likely just misnamed.
         fitting.sort(key=lambda build: build.get("modelIdentifier") != interface.identifier)
         for build in fitting[:1]:
             for macro in build.iterfind("SourceFileSet/PreprocessorDefinition"):

@@ -1,4 +1,4 @@
-"""What an FMU says of itself. Reading it runs none of the FMU's code."""
+"""An FMU's model description. Reading it runs none of the FMU's code."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Variable:
     feeds_from: tuple[str, ...] | None = ()
     """The inputs on which an output depends directly; None where the FMU does not say."""
     starts_from: tuple[str, ...] | None = ()
-    """The same during initialisation."""
+    """The inputs on which it depends during initialisation; None where the FMU does not say."""
 
     @property
     def is_continuous(self) -> bool:
@@ -128,9 +128,9 @@ class Extensions:
     slopes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For an input, the parameters that take its first three derivatives."""
     tolerance: str | None = None
-    """The parameter that takes the tolerance, where the FMI call for it is dropped."""
+    """The parameter that takes the tolerance, in an FMU that ignores the FMI call's argument."""
     start_time: str | None = None
-    """Likewise for the start time."""
+    """The parameter that takes the start time, for the same reason."""
     event_time: str | None = None
     next_event_time: str | None = None
     meters: tuple[Meter, ...] = ()
@@ -172,6 +172,6 @@ class Description:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The variables that cobond can neither read nor set, each with what it is."""
     error_categories: tuple[str, ...] = ()
-    """The standard's log categories for faults, where it declares them."""
+    """Those of the standard's log categories for errors that the FMU declares."""
     timed_clocks: tuple[str, ...] = ()
     """The input clocks that it expects its importer to tick on time."""

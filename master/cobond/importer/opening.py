@@ -47,8 +47,8 @@ def _read(path: Path, folder: Path, digest: str) -> Description:
             "If it was zipped by hand, zip the folder's contents, not the folder."
         )
     root = parse_xml(folder / "modelDescription.xml", f"{path}: modelDescription.xml")
-    if (recipe := folder / "sources" / "buildDescription.xml").is_file():
-        parse_xml(recipe, f"{path}: {recipe.name}")  # FMPy reads it too, and without limits.
+    if (build := folder / "sources" / "buildDescription.xml").is_file():
+        parse_xml(build, f"{path}: {build.name}")  # FMPy reads it too, and without limits.
     try:
         return _describe(root, path, folder, digest)
     except (ValueError, TypeError, KeyError) as error:
@@ -59,7 +59,7 @@ def _read(path: Path, folder: Path, digest: str) -> Description:
 
 
 _read_once = functools.lru_cache(maxsize=64)(_read)
-"""For archives, whose hash stands for all that is read. A folder may hold links to elsewhere."""
+"""Only archives are cached: a folder may link to files that its hash does not cover."""
 
 
 def _digest(path: Path) -> str:
@@ -68,8 +68,7 @@ def _digest(path: Path) -> str:
         for name, file in (files_of(path) if path.is_dir() else {"": path}).items():
             digest.update(os.fsencode(name))
             with file.open("rb") as stream:
-                while block := stream.read(1 << 20):
-                    digest.update(block)
+                hashlib.file_digest(stream, lambda: digest)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error}). Check its permissions.") from None
     return digest.hexdigest()

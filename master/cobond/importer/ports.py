@@ -18,7 +18,7 @@ EXPONENTS: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
     "Hydraulic": ((1, -1, -2, 0, 0), (0, 3, -1, 0, 0)),
     "Thermal": ((0, 0, 0, 0, 1), (1, 2, -3, 0, 0)),
 }
-"""Of kg, m, s, A and K, in each domain's shared quantity and in its summed one."""
+"""The exponents of kg, m, s, A and K in each domain's shared and summed quantities."""
 _DOMAINS = {exponents: domain for domain, exponents in EXPONENTS.items()}
 
 
@@ -32,7 +32,7 @@ def _domain_by_units(shared: Variable, summed: Variable) -> str | None:
 
 
 def _terminals(parent: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Those nested in others go by dotted names."""
+    """Each terminal with its name, which is dotted if it is nested in another."""
     for terminal in () if parent is None else parent.iterfind("Terminal"):
         yield (name := prefix + terminal.attrib["name"]), terminal
         yield from _terminals(terminal, f"{name}.")

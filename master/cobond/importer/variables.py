@@ -154,7 +154,7 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
     names = {_key(e, index, fmi): e.get("name") for index, e in enumerate(elements, 1)}
     states = {int(key) for e in elements if (key := _typed(e, fmi).get("derivative")) is not None}
     has_inputs = any(element.get("causality") == "input" for element in elements)
-    unsaid = None if has_inputs else ()
+    undeclared = None if has_inputs else ()
     variables: dict[str, Variable] = {}
     for index, element in enumerate(elements, 1):
         if _unsupported(element):
@@ -173,7 +173,7 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
         exact = element.get("initial") == "exact"
         unit = attributes.get("unit")
         calculated = causality in ("output", "local") and variability != "constant"
-        feeds_from = feeds.get(key, unsaid) if calculated else ()
+        feeds_from = feeds.get(key, undeclared) if calculated else ()
         if feeds_from is None and (not has_inputs or key in states):
             feeds_from = ()
         for name in (element.attrib["name"], *(a.get("name") for a in element.iterfind("Alias"))):

@@ -11,9 +11,11 @@ from cobond_fmus.recipe import Assembly
 
 MOST_MEMBERS = 80
 WIDTH, HEIGHT = 150, 52
-_COLUMN, _ROW, _MARGIN = 246, 104, 40
-_ACROSS = 5
-_BEND, _SIDE = 56, 84
+"""Of a box. All lengths are in pixels."""
+_COLUMN, _ROW, _MARGIN, _SIDE_MARGIN = 246, 104, 40, 84
+_MAX_COLUMNS = 5
+_BEND = 56
+"""From a line's end to the control point of its curve."""
 
 
 @dataclass(frozen=True)
@@ -86,17 +88,17 @@ def _places(names: list[str], edges: list[_Edge]) -> dict[str, tuple[float, floa
         other = _layers(far, neighbours)[-1][0]
         layers = _layers(min(far, other, key=names.index), neighbours)
         # A long chain winds down the page, to the right and back.
-        for band, first_layer in enumerate(range(0, len(layers), _ACROSS)):
-            shown = layers[first_layer : first_layer + _ACROSS]
+        for band, first_layer in enumerate(range(0, len(layers), _MAX_COLUMNS)):
+            shown = layers[first_layer : first_layer + _MAX_COLUMNS]
             tallest = max(map(len, shown))
             for column, layer in enumerate(shown):
-                x = (_ACROSS - 1 - column if band % 2 else column) * _COLUMN
+                x = (_MAX_COLUMNS - 1 - column if band % 2 else column) * _COLUMN
                 for row, member in enumerate(layer):
                     places[member] = (x, top + (row + (tallest - len(layer)) / 2) * _ROW)
             top += tallest * _ROW
     for count, name in enumerate(name for name in names if not neighbours[name]):
-        places[name] = (count % _ACROSS * _COLUMN, top + count // _ACROSS * _ROW)
-    return {name: (x + _SIDE, y + _MARGIN) for name, (x, y) in places.items()}
+        places[name] = (count % _MAX_COLUMNS * _COLUMN, top + count // _MAX_COLUMNS * _ROW)
+    return {name: (x + _SIDE_MARGIN, y + _MARGIN) for name, (x, y) in places.items()}
 
 
 def _short(text: str, most: int) -> str:
@@ -109,7 +111,7 @@ def _lines(edges: list[_Edge], places: dict[str, tuple[float, float]]) -> list[L
     for number, (first, _, second, _, _) in enumerate(edges):
         for own, other in ((first, second), (second, first)):
             x, (far_x, far_y) = places[own][0], places[other]
-            is_right = far_x > x or (far_x == x and x > _SIDE)
+            is_right = far_x > x or (far_x == x and x > _SIDE_MARGIN)
             sides[own, is_right].append((far_y, number))
     ends = {}
     for (name, is_right), found in sides.items():
@@ -122,7 +124,7 @@ def _lines(edges: list[_Edge], places: dict[str, tuple[float, float]]) -> list[L
         (x0, y0, side0), (x1, y1, side1) = ends[first, number], ends[second, number]
         bend0, bend1 = x0 + _BEND * side0, x1 + _BEND * side1
         path = f"M{x0},{y0:.1f} C{bend0},{y0:.1f} {bend1},{y1:.1f} {x1},{y1:.1f}"
-        # A label under its line can pass for the next line's, so only long pairs part that way.
+        # Both labels go above the line if they fit. One below could be taken for the next line's.
         drop = -5 if len(port) + len(other) <= 13 else 12
         labels = tuple(
             (
@@ -158,6 +160,6 @@ def diagram(system: System) -> Diagram | None:
             model = f"{len(member.recipe.parts)} in one FMU"
         texts = _short(member.name, 19), _short(model, 22), _short(fed.get(member.name, ""), 26)
         boxes.append(Box(*places[member.name], *texts))
-    width = max(x for x, _ in places.values()) + WIDTH + _SIDE
+    width = max(x for x, _ in places.values()) + WIDTH + _SIDE_MARGIN
     height = max(y for _, y in places.values()) + HEIGHT + _MARGIN / 2
     return Diagram(width, height, tuple(boxes), tuple(_lines(edges, places)))

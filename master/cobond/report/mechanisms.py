@@ -15,7 +15,7 @@ _JOINTS = ("elbow_x", "elbow_y", "hand_x", "hand_y")
 
 
 def mechanisms(result: Result) -> list[dict[str, Any]]:
-    """For each, the path of its points in metres. Those whose signals are unrecorded stay out."""
+    """For each mechanism whose signals were recorded, the paths of its points in metres."""
     if len(result.time) < 2:
         return []
     rows = np.unique(np.linspace(0, len(result.time) - 1, _MOST_FRAMES, dtype=int))

@@ -19,38 +19,40 @@ from cobond.report.mechanisms import mechanisms
 from cobond.report.templates import fill
 from cobond.results.result import Result
 from cobond.results.rows import Array
-from cobond.results.wording import duration, effort
+from cobond.results.wording import cost_summary, duration
 from cobond.scenario.files import examples
 
 MOST_CHARTS = 200
 MOST_TABLE_ROWS = 200
-_POINTS_IN_ALL = 300_000
+_MAX_PAGE_POINTS = 300_000
 """At 22 bytes a point, beside Plotly's 5 MB, this keeps a page under 15 MB."""
-_PROMISE = 10
+_ACCEPTABLE_RATIO = 10
 """A run's error is meant to stay within this many times its tolerance."""
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class _Banner:
+    """The conclusion at the top of the page."""
+
     tone: str
     headline: str
     detail: str
 
 
-def _verdict(result: Result, comparison: Comparison | None) -> _Verdict:
+def _banner(result: Result, comparison: Comparison | None) -> _Banner:
     outcome, tolerance = result.outcome, result.system.settings.tolerance
     if result.status != "done":
         verb = "failed" if result.status == "failed" else "was interrupted"
-        return _Verdict("bad", f"The run {verb} at {outcome.time:g} s", outcome.message)
+        return _Banner("bad", f"The run {verb} at {outcome.time:g} s", outcome.message)
     failed = [check for check in result.checks if check.passed is False]
     if failed:
         headline = f"{len(failed)} of {len(result.checks)} checks failed"
-        return _Verdict("bad", headline, f"{failed[0]}.")
+        return _Banner("bad", headline, f"{failed[0]}.")
     passed = sum(check.passed is True for check in result.checks)
     checks = {0: "", 1: "Its check passed. "}.get(passed, f"All {passed} checks passed. ")
     if comparison is None:
         detail = f"{checks}The error was not measured: cobond compare measures it."
-        return _Verdict("good" if passed else "plain", "The run finished", detail)
+        return _Banner("good" if passed else "plain", "The run finished", detail)
     detail = (
         f"{checks}The worst signal is {comparison.worst}. The reference is "
         f"{MEANINGS[comparison.reference]}."
@@ -60,12 +62,12 @@ def _verdict(result: Result, comparison: Comparison | None) -> _Verdict:
     )
     headline = f"{what} {comparison.error:.1e}"
     if tolerance is None or comparison.reference == "measured":
-        return _Verdict("good" if passed else "plain", headline, detail)
+        return _Banner("good" if passed else "plain", headline, detail)
     ratio = comparison.error / tolerance
     if ratio <= 1:
-        return _Verdict("good", f"{headline}, within the tolerance of {tolerance:g}", detail)
-    tone = "plain" if ratio <= _PROMISE else "warn"
-    return _Verdict(tone, f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail)
+        return _Banner("good", f"{headline}, within the tolerance of {tolerance:g}", detail)
+    tone = "plain" if ratio <= _ACCEPTABLE_RATIO else "warn"
+    return _Banner(tone, f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail)
 
 
 def _curve(times: Array, values: Array, most: int) -> list[str]:
@@ -81,7 +83,7 @@ def _charts(result: Result, comparison: Comparison | None) -> list[dict[str, Any
     if len(columns) > MOST_CHARTS:
         errors = comparison.errors if comparison else {}
         columns = sorted(columns, key=lambda c: -errors.get(c.name, -1))[:MOST_CHARTS]
-    most = min(MOST_POINTS, _POINTS_IN_ALL // max(1, len(columns) * (3 if comparison else 1)))
+    most = min(MOST_POINTS, _MAX_PAGE_POINTS // max(1, len(columns) * (3 if comparison else 1)))
     charts = []
     for column in columns:
         values = result[column.name]
@@ -152,8 +154,8 @@ def render(result: Result, comparison: Comparison | None) -> bytes:
         summary=result.summary,
         outcome=result.outcome,
         comparison=comparison,
-        verdict=_verdict(result, comparison),
-        effort=effort(result),
+        banner=_banner(result, comparison),
+        cost_summary=cost_summary(result),
         seconds=duration(result.outcome.seconds),
         drawing=diagram.diagram(result.system),
         box=(diagram.WIDTH, diagram.HEIGHT),

@@ -16,7 +16,7 @@ _HERE = Path(__file__).parent
 
 
 def _plotly_script() -> Markup:
-    """Read from Plotly's wheel, without the wait of importing it."""
+    """Read from Plotly's package without importing it, which is slow."""
     folder = package_folder("plotly")
     assert folder is not None
     path = folder / "package_data" / "plotly.min.js"

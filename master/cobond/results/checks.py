@@ -1,4 +1,4 @@
-"""A scenario's `[[checks]]`, held against a result."""
+"""A scenario's `[[checks]]`, and whether a result passes them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from cobond.system import System
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     signal: str
     claim: str
     passed: bool | None
@@ -37,7 +37,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Wording:
-    """A signal's values in the unit that the check was written in."""
+    """Shows a signal's values in the unit that the check was written in."""
 
     unit: str = ""
     gain: float = 1.0
@@ -63,7 +63,10 @@ def _wording(written: float | str, variable: Variable, own: str) -> Wording:
 
 @dataclass(frozen=True)
 class Check:
-    """Either bounds on a signal, or with `max_error` a bound on its error."""
+    """Either bounds on a signal, or with `max_error` a bound on its error.
+
+    Stored sweeps resume by a hash of its `repr`, so its names and those of `Wording` must stay.
+    """
 
     signal: str
     claim: str
@@ -75,7 +78,7 @@ class Check:
     max_error: float | None = None
     wording: Wording = Wording()
     is_held: bool = False
-    """The signal is discrete, so a curve through its rows would overshoot its jumps."""
+    """The signal is discrete, so it is held between rows and not interpolated."""
 
 
 def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
@@ -188,7 +191,7 @@ def _error(check: Check, result: Result, reference: Signals) -> tuple[bool, str,
     return False, f"it is {error:.2g}, and first too large at {first:g} s", first
 
 
-def _verdict(check: Check, result: Result, reference: Signals | None) -> Verdict:
+def _evaluate(check: Check, result: Result, reference: Signals | None) -> CheckResult:
     passed: bool | None
     time: float | None
     if result.status != "done":
@@ -202,10 +205,10 @@ def _verdict(check: Check, result: Result, reference: Signals | None) -> Verdict
         passed, finding, time = None, "not checked without a reference; use compare or test", None
     else:
         passed, finding, time = _error(check, result, reference)
-    return Verdict(check.signal, check.claim, passed, finding, time)
+    return CheckResult(check.signal, check.claim, passed, finding, time)
 
 
 def judge(checks: Sequence[Check], result: Result, reference: Signals | None = None) -> None:
-    """Give the result, and its summary, a verdict on each check."""
-    result.checks = tuple(_verdict(check, result, reference) for check in checks)
+    """Evaluate each check, and store what was found in the result and in its summary."""
+    result.checks = tuple(_evaluate(check, result, reference) for check in checks)
     result.summary["checks"] = [dataclasses.asdict(verdict) for verdict in result.checks]

@@ -1,4 +1,4 @@
-"""The one measure of error."""
+"""The measure of error that comparisons, checks and baselines share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Takes a run's rows as they come, and keeps its folder truthful at every moment."""
+"""Takes a run's rows as they come, and writes its folder so that the summary is always true."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ class Recorder:
             self._progress((float(rows[-1, 0]) - start) / (stop - start))
 
     def finish(self, outcome: Outcome) -> Result:
-        """Give the rows their file's proper name. The summary says "running" until `publish`."""
+        """Close and rename the result file. The summary says "running" until `publish`."""
         with writing(self._place):
             if self._folder:
                 self._begin(self._folder).close()

@@ -1,4 +1,4 @@
-"""What a run gives to Python."""
+"""A run's result, as Python sees it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from cobond.scenario.names import matches
 from cobond.system import Column, System
 
 if TYPE_CHECKING:
-    from cobond.results.checks import Verdict
+    from cobond.results.checks import CheckResult
 
 
 class UnknownSignal(InputError, KeyError):
@@ -96,7 +96,7 @@ class Result(Signals):
         self.outcome = outcome
         self.summary = summary
         """What `summary.json` holds."""
-        self.checks: tuple[Verdict, ...] = ()
+        self.checks: tuple[CheckResult, ...] = ()
 
     @property
     def status(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import re
 import tempfile
@@ -14,22 +15,23 @@ import orjson
 from numpy.typing import NDArray
 
 from cobond.errors import InputError
+from cobond.results.folder import partial, writing
 from cobond.system import Column
 
 Array = NDArray[np.float64]
 
-_MOST_IN_MEMORY = 8 * 2**20
-_VALUES_AT_ONCE = 2**14
+_MAX_BYTES_IN_MEMORY = 8 * 2**20
+_VALUES_PER_BLOCK = 2**14
 
 
-def blocks(rows: Array, values: int = _VALUES_AT_ONCE) -> Iterator[Array]:
+def blocks(rows: Array, values: int = _VALUES_PER_BLOCK) -> Iterator[Array]:
     """Slices small enough for the processor's cache."""
     count = max(1, values // rows.shape[1])
     return (rows[start : start + count] for start in range(0, len(rows), count))
 
 
 class RowStore:
-    """All the rows of a run. Beyond a few megabytes they move to a nameless file."""
+    """All the rows of a run. Beyond a few megabytes they move to an anonymous temporary file."""
 
     def __init__(self, width: int, folder: Path | None = None) -> None:
         self._width, self._folder = width, folder
@@ -39,7 +41,7 @@ class RowStore:
 
     def add(self, rows: Array) -> None:
         data = np.ascontiguousarray(rows, np.float64).data
-        if self._file is None and len(self._memory) + data.nbytes > _MOST_IN_MEMORY:
+        if self._file is None and len(self._memory) + data.nbytes > _MAX_BYTES_IN_MEMORY:
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 - see `finish`
             self._file.write(self._memory)
             self._memory.clear()
@@ -70,7 +72,7 @@ def csv_cell(text: str) -> str:
 
 
 def csv_lines(rows: Array) -> bytes | bytearray:
-    """The shortest digits that read back exactly."""
+    """The rows as text, with the fewest digits that read back exactly."""
     if not np.isfinite(rows).all():  # JSON has only null for NaN and the infinities.
         return "".join(",".join(map(repr, row)) + "\n" for row in rows.tolist()).encode()
     text = bytearray(orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY))
@@ -96,6 +98,14 @@ class CsvWriter:
         self._file.close()
 
 
+def write_csv(path: Path, columns: Sequence[Column], rows: Array) -> None:
+    """The file gets its name only when it is complete."""
+    with writing(path):
+        with contextlib.closing(CsvWriter(partial(path), columns)) as writer:
+            writer.write(rows)
+        partial(path).replace(path)
+
+
 class ParquetWriter:
     """Each field carries its unit as metadata."""
 
@@ -115,7 +125,7 @@ class ParquetWriter:
     def write(self, rows: Array) -> None:
         self._pending.append(rows.copy())
         self._size += rows.nbytes
-        if self._size > _MOST_IN_MEMORY:
+        if self._size > _MAX_BYTES_IN_MEMORY:
             self._flush()
 
     def _flush(self) -> None:

@@ -11,7 +11,7 @@ def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds < 100 else f"{seconds / 60:,.1f} min"
 
 
-def effort(result: Result) -> str:
+def cost_summary(result: Result) -> str:
     outcome, settings = result.outcome, result.system.settings
     aim = f"of {settings.step:g} s" if settings.step else f"at tolerance {settings.tolerance:g}"
     rejected = f" ({outcome.rejected_steps:,} rejected)" if outcome.rejected_steps else ""

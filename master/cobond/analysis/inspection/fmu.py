@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from cobond.errors import InputError
 from cobond.importer import binary
+from cobond.importer.dependencies import load_problems
 from cobond.importer.description import Description, Interface, Scalar, Variable
 from cobond.importer.loading import check_supported
-from cobond.importer.needs import obstacles
 from cobond.system import Member
 from cobond_fmus.export.compiler import find_compiler
 
@@ -102,7 +102,7 @@ def _problems(fmu: Description, interface: Interface, missing: list[str]) -> Ite
         elif find_compiler() is None:
             yield f"{fmu.origin}: has only sources for {binary.PLATFORM}. Install a C compiler."
         return
-    lacking, fault = obstacles(library)
+    lacking, fault = load_problems(library)
     missing += lacking
     if fault:
         yield f"{fmu.origin}: {fault}. Ask its supplier for a {binary.PLATFORM} build."

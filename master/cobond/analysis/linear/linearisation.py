@@ -16,7 +16,7 @@ from cobond.scenario.build import Options, Source, build_system
 
 @dataclass(frozen=True, eq=False)
 class Linearisation:
-    """`dx/dt = A x + B u` and `y = C x + D u`, in departures from `point`."""
+    """`dx/dt = A x + B u` and `y = C x + D u`, in deviations from `point`."""
 
     A: Matrix
     B: Matrix
@@ -29,7 +29,7 @@ class Linearisation:
     """The recorded signals."""
     point: Mapping[str, float]
     eigenvalues: NDArray[np.complex128]
-    """A's, unless a loop is closed through a sampled part, which A leaves open."""
+    """Those of A; or, if a sampled part closes a loop, those of the closed loop."""
     modes: tuple[Mode, ...]
     """The slowest first."""
     warnings: tuple[str, ...] = ()
@@ -64,10 +64,10 @@ def linearise(
     if at not in ("start", "steady"):
         raise InputError(f"cannot linearise at {at!r}. Choose start or steady.")
     system = build_system(scenario, **options)
-    if closed := [member.name for member in system.members if not member.has_equations]:
+    if lacking := [member.name for member in system.members if not member.has_equations]:
         raise InputError(
             f"{system.name}: linearising needs equations, and there are none for "
-            f"{', '.join(closed)}. Give each a model in place of its FMU or step code."
+            f"{', '.join(lacking)}. Give each a model in place of its FMU or step code."
         )
     from cobond.analysis.linear.sampled import SampledLoops
     from cobond.analysis.linear.steady import steady_state

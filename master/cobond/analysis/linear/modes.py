@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Matrix: TypeAlias = NDArray[np.float64]
 
 _VANISHED = 1e-6
-"""A map's eigenvalues below this are lost in the rounding of those that are zero."""
+"""An eigenvalue of a transition matrix below this cannot be told from zero, for rounding."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ Spectrum: TypeAlias = tuple[NDArray[np.complex128], tuple[Mode, ...]]
 
 
 def modes_of_flow(A: Matrix, names: Sequence[str]) -> Spectrum:
-    """Of `dx/dt = A x`."""
+    """The modes of `dx/dt = A x`."""
     values, vectors = np.linalg.eig(A)
     return _spectrum(values.astype(complex), vectors, abs(values).max(initial=0.0), names)
 
 
 def modes_of_map(transition: Matrix, period: float, names: Sequence[str]) -> Spectrum:
-    """Of `x(t + period) = transition x(t)`, but for those that vanish within the period."""
+    """The modes of `x(t + period) = transition x(t)`, except those that vanish within a period."""
     factors, vectors = np.linalg.eig(transition)
     kept = abs(factors) > _VANISHED
     # Adding 0j turns an imaginary -0.0 into 0.0, so that a negative factor gets +pi.
@@ -66,7 +66,7 @@ def modes_of_map(transition: Matrix, period: float, names: Sequence[str]) -> Spe
 def _spectrum(
     values: NDArray[np.complex128], vectors: NDArray[Any], scale: float, names: Sequence[str]
 ) -> Spectrum:
-    # Or a lossless mode would seem to grow or to decay, by the luck of rounding.
+    # Zero what is only rounding error, or a lossless mode would seem to grow or to decay.
     noise = 8 * len(names) * np.finfo(float).eps * scale
     values.real[abs(values.real) <= noise] = 0.0
     values.imag[abs(values.imag) <= noise] = 0.0

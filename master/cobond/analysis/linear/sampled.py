@@ -15,8 +15,8 @@ from cobond_fmus.solvers import Failure
 from cobond_fmus.solvers.duals import seeded, slope_matrix
 from cobond_fmus.solvers.integrator import Vector
 
-_MOST_TICKS = 1000
-"""Of any one clock, in the period that all have in common."""
+_MAX_TICKS = 1000
+"""The most ticks of one clock in the clocks' common period. Each costs a matrix exponential."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class _Clock:
 
 
 class SampledLoops:
-    """The states and then the discretes, with the clocks that feed any state back to itself."""
+    """The clocks that lie in a feedback loop. Vectors hold the states, then the discretes."""
 
     def __init__(self, flat: FlatSystem, time: float, y: Vector) -> None:
         model, first = flat.model, len(flat.model.parameters)
@@ -74,13 +74,16 @@ class SampledLoops:
             if read[target] and (row != unit[target]).any()
         }
         self.moving = sorted({*range(count), *changed})
-        """The places of the states, and of the discretes that those clocks change to any effect."""
+        """The indices of the states, and of the discretes that these clocks set and others read."""
 
     def __bool__(self) -> bool:
         return bool(self._clocks)
 
     def relaxation(self) -> tuple[Vector, Vector]:
-        """Rates with the same states of rest, and their Jacobian: a discrete lags its update."""
+        """A continuous system with the same equilibria: its rates and their Jacobian.
+
+        Each discrete becomes a first-order lag towards the value that its next tick would give it.
+        """
         rates, jacobian = np.zeros(len(self.point)), self._integrate.copy()
         rates[: self._count] = self._rates
         for clock in self._clocks:
@@ -95,15 +98,15 @@ class SampledLoops:
         return rates, jacobian
 
     def transition(self) -> tuple[float, Vector]:
-        """The common period, and the matrix that takes what moves over it, from after a tick."""
+        """The common period, and the transition matrix of `moving` over it, from after a tick."""
         base, size = self._clocks[0], len(self.point)
         ratios = [Fraction(c.period / base.period).limit_denominator(10**6) for c in self._clocks]
         multiple = math.lcm(*(ratio.numerator for ratio in ratios))
-        if not 0 < multiple <= _MOST_TICKS * min(ratios):
+        if not 0 < multiple <= _MAX_TICKS * min(ratios):
             periods = ", ".join(f"{p:.9g}" for p in sorted({c.period for c in self._clocks}))
             raise Failure(
                 f"loops are sampled every {periods} s, which repeat together only after more than "
-                f"{_MOST_TICKS} ticks, too rarely for modes. Give periods in a simple ratio."
+                f"{_MAX_TICKS} ticks, too rarely for modes. Give periods in a simple ratio."
             )
         period = multiple * base.period
         ticks: dict[float, Vector] = {}
@@ -119,7 +122,7 @@ class SampledLoops:
                 reached = share
         if not np.isfinite(matrix).all():
             raise Failure(
-                "a sampled loop has no finite slope at this point, or grows beyond all numbers "
+                "a sampled loop has no finite slope at this point, or overflows "
                 "between its ticks. Start the states elsewhere."
             )
         return period, matrix[np.ix_(self.moving, self.moving)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cobond.analysis.linear.sampled import SampledLoops
 from cobond.analysis.reference.equations import FlatSystem
@@ -12,15 +11,17 @@ from cobond.system import Settings
 from cobond_fmus.solvers import Failure
 from cobond_fmus.solvers.integrator import Vector
 
-_ITERATIONS = 300
-_GROWTH = 1.5
+_MAX_ITERATIONS = 300
+_STEP_GROWTH = 1.5
+"""From 0.1 to 1e12 of the fastest time constant in 74 steps: slow enough to damp a swing."""
 
 
 def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
     """Run to the stop time, and go on by ever longer implicit Euler steps with the time frozen.
 
-    These end as Newton's method. Unlike it, they damp a swing towards its stable rest, and keep
-    what the system conserves, such as the heat in an insulated pair of bodies.
+    This is pseudo-transient continuation, which ends as Newton's method. Unlike Newton's method,
+    it is drawn to a stable equilibrium, and keeps what the system conserves, such as the heat in
+    an insulated pair of bodies.
     """
     begin, time = settings.start_time, settings.stop_time
     integrator = ReferenceIntegrator(begin, time, flat.start(begin), 1e-8)
@@ -34,22 +35,23 @@ def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
     count, first = len(y), len(flat.model.parameters)
     sizes = np.append(peaks, np.zeros(len(flat.model.discretes)))
     names = [state.name for state in flat.model.states]
-    for _ in range(_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         flat.knowns = flat.with_consistent_switches(time, y, flat.knowns)
         loops = SampledLoops(flat, time, y)
         rates, jacobian = loops.relaxation()
         jacobian = np.nan_to_num(jacobian, posinf=0.0, neginf=0.0)
         if not np.isfinite(rates).all():
             break
-        acting, point = _acting(jacobian), loops.point
+        # A state that no rate depends on, such as a motor's angle, may keep changing.
+        acting, point = jacobian.any(axis=0), loops.point
         sizes = np.maximum(sizes, abs(point))
-        restless = acting & (abs(rates) > 1e-13 * (abs(jacobian) @ sizes))
-        if not restless.any():
+        unsteady = acting & (abs(rates) > 1e-13 * (abs(jacobian) @ sizes))
+        if not unsteady.any():
             return _checked(flat, y)
-        names = [name for name, moves in zip(loops.names, restless, strict=True) if moves]
+        names = [name for name, moves in zip(loops.names, unsteady, strict=True) if moves]
         inner = jacobian[np.ix_(acting, acting)]
         speed = float(abs(np.linalg.eigvals(inner)).max()) or 1 / (time - begin)
-        step = min(_GROWTH * step or 0.1 / speed, 1e12 / speed)
+        step = min(_STEP_GROWTH * step or 0.1 / speed, 1e12 / speed)
         point[acting] += np.linalg.solve(np.eye(len(inner)) / step - inner, rates[acting])
         y = point[:count]
         flat.knowns[first : flat.first_switch] = point[count:].tolist()
@@ -57,11 +59,6 @@ def steady_state(flat: FlatSystem, settings: Settings) -> Vector:
         f"no steady state was found: {', '.join(names[:5])} kept changing. Linearise at the start, "
         "with start values at the point of interest."
     )
-
-
-def _acting(jacobian: Vector) -> NDArray[np.bool_]:
-    """The states that some rate depends on. The others, like a motor's angle, may run on."""
-    return np.asarray(jacobian.any(axis=0))
 
 
 def _checked(flat: FlatSystem, y: Vector) -> Vector:

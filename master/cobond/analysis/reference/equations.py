@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from cobond.analysis.reference.inputs import Drives
+from cobond.analysis.reference.inputs import SourcePieces
 from cobond.errors import InputError
 from cobond.system import Link, Signal, System
 from cobond_fmus.errors import BuildError, ModelError
@@ -37,7 +37,9 @@ class FlatSystem(Equations):
         self.held = [float(variable.start or 0.0) for variable in model.inputs]
         drives = [drive for drive in system.drives if self.holds(drive.target)]
         settings = system.settings
-        self._drives = Drives([d.source for d in drives], settings.start_time, settings.stop_time)
+        self._drives = SourcePieces(
+            [d.source for d in drives], settings.start_time, settings.stop_time
+        )
         groups = (model.inputs, model.states, model.parameters, model.discretes, model.outputs)
         names = [variable.name for group in groups for variable in group]
         names += [f"der({state.name})" for state in model.states]

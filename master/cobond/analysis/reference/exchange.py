@@ -10,7 +10,7 @@ import numpy as np
 
 from cobond.analysis.reference.black_boxes import BlackBox
 from cobond.analysis.reference.equations import FlatSystem
-from cobond.analysis.reference.signals import Transfers
+from cobond.analysis.reference.signals import SignalPropagation
 from cobond.errors import SimulationError
 from cobond.importer.instances.base import MAX_EVENT_ITERATIONS, CallFailed
 from cobond.importer.instances.factory import prepare
@@ -35,7 +35,7 @@ class MixedSystem(FmuRates):
         }
         for box in self._boxes.values():
             self._cleanup.callback(box.instance.close)
-        self._signals = Transfers(system, self._flat, self._boxes)
+        self._signals = SignalPropagation(system, self._flat, self._boxes)
         self._last_row: list[float] | None = None
         """Set once a box has ended the run, after which nothing moves."""
         self.states, self.next_time, self.last_flipped = 0, math.inf, ""

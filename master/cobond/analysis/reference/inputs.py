@@ -30,14 +30,16 @@ def _piece(source: Formula | Table, start: float, end: float) -> Callable[[float
     def line(time: float) -> float:
         return first if time <= start else last if time >= end else first + slope * (time - start)
 
-    # Searching the rows costs more than the equations do. Yet very many rows may bend, each too
-    # little to be a breakpoint.
+    # A line is much faster than searching the table. But test it: a finely sampled curve may bend
+    # at every row, each time too little to make a breakpoint.
     inner = start + 0.3 * (end - start)
-    blur = rounding(max(abs(first), abs(last))) + abs(slope) * rounding(max(abs(start), abs(end)))
-    return line if abs(line(inner) - source(inner)) <= blur else evaluated
+    noise = rounding(max(abs(first), abs(last))) + abs(slope) * rounding(max(abs(start), abs(end)))
+    return line if abs(line(inner) - source(inner)) <= noise else evaluated
 
 
-class Drives:
+class SourcePieces:
+    """For each source, the smooth piece that applies until its next breakpoint."""
+
     def __init__(self, sources: Sequence[Formula | Table], start: float, stop: float) -> None:
         self._sources = sources
         self._stop = stop + rounding(stop)
@@ -47,7 +49,6 @@ class Drives:
             _piece(source, -math.inf, point.before)
             for source, point in zip(sources, self._next, strict=True)
         ]
-        """Each source's present course."""
         self.next_time = -math.inf
         self.pass_to(start)
 
@@ -55,7 +56,7 @@ class Drives:
         return next_breakpoint(source, after, self._stop) or _NEVER
 
     def pass_to(self, time: float) -> bool:
-        """Take up the course after each breakpoint up to `time`. True if there was one."""
+        """Move past each breakpoint up to `time`. True if there was one."""
         now = time + rounding(time)
         if self.next_time > now:
             return False

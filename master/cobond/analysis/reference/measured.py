@@ -1,50 +1,29 @@
-"""How a reference is named: by its kind, its file, or keys that also say how to read the file."""
+"""A table of measurements as a reference."""
 
 from __future__ import annotations
 
-import os
-import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-from cobond.errors import InputError
-from cobond.messages import at, shown, suggest
+import numpy as np
+
+from cobond.analysis.reference.request import Reference
+from cobond.errors import InputError, TableKeyNeeded, TableUnitNeeded
+from cobond.messages import at, listed, shown, suggest
+from cobond.results.result import Signals
+from cobond.results.rows import Array
 from cobond.scenario import schema
-from cobond.scenario.definition import normalised, plain
+from cobond.scenario.definition import normalised
+from cobond.scenario.tables.drive import check_span
+from cobond.scenario.tables.header import matching, named
+from cobond.scenario.tables.sheet import Sheet
+from cobond.system import System
+from cobond.system.sources import Table
 
-Reference: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any]"
-
-_OF_THE_FILE = ("time", "time_unit", "from_first_row", "decimal", "dates", "sheet")
-_OF_A_COLUMN = ("column", "unit")
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """The reference that was asked for."""
-
-    source: str | Path | None
-    """A kind or a file; None for the best kind that the system allows."""
-    keys: dict[str, Any]
-    """How the file is read."""
-
-
-def wanted_reference(reference: Reference | None) -> Wanted:
-    """Text in braces is an inline table of TOML."""
-    if isinstance(reference, str) and reference.lstrip().startswith("{"):
-        try:
-            reference = tomllib.loads(f"keys = {reference}")["keys"]
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f'the reference cannot be read: {error}. Write {{ table = "FILE", decimal = "," }}.'
-            ) from None
-    if not isinstance(reference, Mapping):
-        return Wanted(None if reference is None else os.fspath(reference), {})
-    keys = plain(reference)
-    if not isinstance(file := keys.pop("table", None), str):
-        raise InputError('the reference names no file. Add table = "FILE".')
-    return Wanted(file, keys)
+_FILE_KEYS = ("time", "time_unit", "from_first_row", "decimal", "dates", "sheet")
+_COLUMN_KEYS = ("column", "unit")
 
 
 def _checked(keys: Any, known: tuple[str, ...], also: tuple[str, ...] = ()) -> schema.Input:
@@ -59,16 +38,90 @@ def _checked(keys: Any, known: tuple[str, ...], also: tuple[str, ...] = ()) -> s
         raise InputError(str(error).removeprefix("inputs.table.")) from None
 
 
-def reading_keys(keys: Mapping[str, Any]) -> tuple[schema.Input, dict[str, schema.Input]]:
-    """Those of the whole file, and those of each signal under `signals`."""
+def _reading_keys(keys: Mapping[str, Any]) -> tuple[schema.Input, dict[str, schema.Input]]:
+    """The keys for the whole file, and those for each signal under `signals`."""
     rest = dict(keys)
     signals = normalised({"inputs": rest.pop("signals", {})})["inputs"]
     with at("the reference"):
-        of_file, of_signals = _checked(rest, _OF_THE_FILE, ("table", "signals")), {}
+        of_file, of_signals = _checked(rest, _FILE_KEYS, ("table", "signals")), {}
         if not isinstance(signals, dict):
             raise InputError('write signals = { "copper.T" = "its column" }.')
         for name, entry in signals.items():
             with at(f"signals.{name}"):
                 entry = {"column": entry} if isinstance(entry, str) else entry
-                of_signals[name] = _checked(entry, _OF_A_COLUMN)
+                of_signals[name] = _checked(entry, _COLUMN_KEYS)
     return of_file, of_signals
+
+
+@contextmanager
+def _pointing_to_keys(path: Path, keys: Mapping[str, Any]) -> Iterator[None]:
+    """Where reading the table needs a key, say how to give one for a reference."""
+    try:
+        yield
+    except TableKeyNeeded as error:
+        if isinstance(error, TableUnitNeeded):
+            more = 'signals = { "NAME" = { unit = "..." } }'
+        elif not keys:
+            more = "KEY = VALUE"
+        else:
+            raise
+        raise InputError(
+            f'{error} Give the reference as {{ table = "{path.name}", {more} }}.'
+        ) from None
+
+
+def measured_reference(system: System, path: Path, keys: Mapping[str, Any]) -> Reference:
+    members = {member.name: member for member in system.members}
+    of_file, of_signals = _reading_keys(keys)
+    names = {column.name for column in system.columns}
+    for name in of_signals:
+        if name not in names:
+            raise InputError(f"the reference: {name} is not recorded. {suggest(name, names)}")
+    with at(path.name), _pointing_to_keys(path, keys):
+        sheet = Sheet(path, of_file)
+        pairs = []
+        for column in system.columns:
+            if column.name in of_signals:
+                written = of_signals[column.name].column or column.name
+                pairs.append((column, named(sheet.headings, written)))
+                continue
+            # cart.M must not take the column of cart.m.
+            free = [h for h in sheet.headings if h.name == column.name or h.name not in names]
+            if matching(free, column.name):
+                pairs.append((column, named(free, column.name)))
+        if not pairs:
+            first = sheet.headings[0].name if sheet.headings else ""
+            known = suggest(first, (column.name for column in system.columns))
+            raise InputError(
+                f"no column is named like a recorded signal. {known} Rename one, or pair them "
+                f'with signals = {{ "{system.columns[0].name}" = "{first}" }}.'
+            )
+        sheet.load([heading for _, heading in pairs])
+        times = sheet.times(system.settings.start_time)
+        check_span(sheet, times, system.settings, "Stop the run sooner.")
+        tables = []
+        for column, heading in pairs:
+            variable = members[column.signal.member].fmu.variables[column.signal.variable]
+            unit = of_signals[column.name].unit if column.name in of_signals else None
+            values = sheet.values(heading, variable, unit)
+            tables.append(Table(heading.name, times, values, not variable.is_continuous))
+    warnings = []
+    if unused := [h.name for h in sheet.headings if all(h is not used for _, used in pairs)]:
+        warnings.append(f"{path.name}: no recorded signal is named {listed(unused)}.")
+    if (spacing := float(np.median(np.diff(times)))) > 1.5 * system.settings.output_interval:
+        warnings.append(
+            f"{path.name} has a row only every {spacing:g} s, and is interpolated in between, "
+            "which adds to the error. Use that as the output interval."
+        )
+
+    def solve(at_times: Array) -> Signals:
+        curves = [
+            table.values[np.maximum(times.searchsorted(at_times, side="right") - 1, 0)]
+            if table.held
+            else np.interp(at_times, times, table.values)
+            for table in tables
+        ]
+        return Signals([column for column, _ in pairs], np.column_stack([at_times, *curves]))
+
+    note = f"The reference is {path.name} ({'; '.join(sheet.notes)})."
+    return Reference("measured", solve, tuple(warnings), (note,))

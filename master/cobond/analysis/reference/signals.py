@@ -9,28 +9,30 @@ from scipy.optimize import root
 
 from cobond.analysis.reference.black_boxes import BlackBox
 from cobond.analysis.reference.equations import FlatSystem
-from cobond.analysis.reference.inputs import Drives
+from cobond.analysis.reference.inputs import SourcePieces
 from cobond.system import Link, Signal, System
 from cobond_fmus.language.structure import sort_blocks
 from cobond_fmus.solvers import Failure
 from cobond_fmus.solvers.integrator import Vector
 
 
-class Transfers:
+class SignalPropagation:
     def __init__(self, system: System, flat: FlatSystem, boxes: Mapping[str, BlackBox]) -> None:
         self._flat, self._boxes = flat, boxes
         self._members = {member.name: member for member in system.members}
         drives = [drive for drive in system.drives if not flat.holds(drive.target)]
         settings = system.settings
         self._driven = [drive.target for drive in drives]
-        self.drives = Drives([d.source for d in drives], settings.start_time, settings.stop_time)
+        self.drives = SourcePieces(
+            [d.source for d in drives], settings.start_time, settings.stop_time
+        )
         self._groups = self._ordered(system.links)
         self._written: dict[Signal, float] = {}
         self._time, self._y = 0.0, np.empty(0)
         self._flat_values: list[float] = []
         self._at_event = False
         self.stale: set[Signal] = set()
-        """Discrete inputs whose source has moved on since the last event."""
+        """Discrete inputs whose source has changed since the last event."""
 
     def _ordered(self, links: Sequence[Link]) -> list[tuple[list[Link], bool]]:
         """The links that the flattening did not take, in groups, and whether each is a loop."""
@@ -81,7 +83,7 @@ class Transfers:
             self._flat_values = []
         self._written[signal] = value
 
-    def _wanted(self, link: Link) -> float:
+    def _value_of(self, link: Link) -> float:
         return link.offset + sum(gain * self.get(source) for source, gain in link.terms)
 
     def propagate(self, time: float, y: Vector, at_event: bool = False) -> bool:
@@ -95,29 +97,29 @@ class Transfers:
             if is_loop:
                 self._solve(links)
             else:
-                self._set(links[0].target, self._wanted(links[0]))
+                self._set(links[0].target, self._value_of(links[0]))
         return before != self._written
 
     def _solve(self, links: list[Link]) -> None:
         def residuals(values: Vector) -> Vector:
             for link, value in zip(links, values.tolist(), strict=True):
                 self._set(link.target, value)
-            return np.array([self._wanted(link) for link in links] - values)
+            return np.array([self._value_of(link) for link in links] - values)
 
         def is_solved(values: Vector, share: float) -> bool:
             sizes = abs(values) + 1e-3 * abs(values).max()
             return bool((abs(residuals(values)) <= share * sizes).all())
 
         values = np.array([self._written.get(link.target, 0.0) for link in links])
-        # Trying other values would make every box due again, and the event endless.
+        # Setting other values would ask every box for another update, so the event would never end.
         if self._at_event and is_solved(values, 1e-10):
             return
-        # An FMU that lists no dependencies only seems to close a loop, and sweeps settle that.
+        # Try substitution first: FMUs that declare no dependencies may only seem to form a loop.
         swept = values
         for _ in range(len(links) + 1):
             if not (gaps := residuals(swept)).any():
                 return
-            swept = np.array([self._wanted(link) for link in links])
+            swept = np.array([self._value_of(link) for link in links])
             if not np.isfinite(gaps).all():
                 break
         if is_solved(values, 1e-13):

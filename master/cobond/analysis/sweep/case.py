@@ -12,8 +12,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from cobond.analysis.reference.kinds import choose
-from cobond.analysis.reference.measured import Wanted
+from cobond.analysis.reference.kinds import choose_reference
+from cobond.analysis.reference.request import Wanted
 from cobond.analysis.sweep.cases import LABEL, Values
 from cobond.analysis.verification.comparison import Comparison
 from cobond.api.running import Job, prepare
@@ -138,16 +138,16 @@ def run_job(job: Job, wanted: Wanted | None) -> Record:
     """The FMUs run in a process that ends with the case, so that no case can affect the next."""
     comparison, fault = None, ""
     try:
-        yardstick = choose(job, wanted) if wanted else None
+        chosen = choose_reference(job, wanted) if wanted else None
         with Recorder(job.scenario, job.system) as recorder:
             result = job.execute(recorder)
     except RunFailed as failure:
         return _record(job, failure.result, None, str(failure))
     except Error as error:
         return unfinished("invalid" if isinstance(error, InputError) else "failed", error)
-    if yardstick:
+    if chosen:
         try:
-            comparison = Comparison(result, yardstick.kind, yardstick.solve(result.time))
+            comparison = Comparison(result, chosen.kind, chosen.solve(result.time))
             judge(job.checks, result, comparison.expected)
         except Error as error:
             fault = f"the run finished, but has no reference: {error}"

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cobond.analysis.reference.measured import Wanted
+from cobond.analysis.reference.request import Wanted
 from cobond.analysis.sweep.case import Record, run_job, table_digest, unfinished, warm_up
 from cobond.api.running import Job
 from cobond.errors import InputError
 from cobond.importer import open_fmu
+from cobond.importer.archive import zipped
 from cobond.importer.description import Description
-from cobond.importer.packing import zipped
 from cobond.scenario.reuse import once
 from cobond.system.sources import Table
 from cobond_fmus.export.cache import files_read

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from cobond.analysis.reference.kinds import MEANINGS, choose
-from cobond.analysis.reference.measured import Reference, Wanted, wanted_reference
+from cobond.analysis.reference.kinds import MEANINGS, choose_reference
+from cobond.analysis.reference.request import ReferenceSpec, Wanted, parse_reference
 from cobond.analysis.sweep.case import Record, SweepSetup
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
@@ -45,7 +45,7 @@ def _first_valid(setup: SweepSetup, cases: Cases) -> Job:
         try:
             job = setup.job(cases[index])
             if setup.wanted:
-                choose(job, setup.wanted)
+                choose_reference(job, setup.wanted)
             return job
         except InputError as error:
             faults.append(error)
@@ -58,7 +58,7 @@ def _make_setup(
     cases: Cases,
     timeout: float | None,
     compare: bool,
-    reference: Reference | None,
+    reference: ReferenceSpec | None,
 ) -> SweepSetup:
     scenario = configured(given, options)
     for name in cases.names:
@@ -66,7 +66,7 @@ def _make_setup(
             raise InputError(f"{name} is both set and varied. Remove one of the two.")
     wanted = None
     if compare or reference is not None:
-        wanted = wanted_reference(reference)
+        wanted = parse_reference(reference)
         if (source := wanted.source) and source not in MEANINGS and Path(source).is_file():
             wanted = Wanted(Path(source).resolve(), wanted.keys)
     how: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
@@ -130,7 +130,7 @@ def sweep(
     sampling: Sampling = "latin-hypercube",
     seed: int = 0,
     compare: bool = False,
-    reference: Reference | None = None,
+    reference: ReferenceSpec | None = None,
     out: str | os.PathLike[str] | None = None,
     resume: bool = True,
     workers: int | None = None,

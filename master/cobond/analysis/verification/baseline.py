@@ -1,4 +1,4 @@
-"""A result held against the one that was accepted earlier."""
+"""Comparing a result with its baseline, the result that was accepted earlier."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from cobond.messages import listed
-from cobond.results.checks import Verdict
+from cobond.results.checks import CheckResult
 from cobond.results.error import scale_of
 from cobond.results.result import Signals
 from cobond.results.rows import Array, read_csv
 
 
-def _envelope(times: Array, values: Array, at: Array, reach: float) -> tuple[Array, Array]:
-    """The least and greatest of a curve within `reach` of each time in `at`."""
-    before, after = np.interp(at - reach, times, values), np.interp(at + reach, times, values)
+def _envelope(times: Array, values: Array, at: Array, shift: float) -> tuple[Array, Array]:
+    """The least and greatest of a curve within `shift` of each time in `at`."""
+    before, after = np.interp(at - shift, times, values), np.interp(at + shift, times, values)
     low, high = np.minimum(before, after), np.maximum(before, after)
-    first, last = times.searchsorted(at - reach), times.searchsorted(at + reach, side="right")
+    first, last = times.searchsorted(at - shift), times.searchsorted(at + shift, side="right")
     has_rows = last > first
     spans, padded = np.column_stack([first, last]).ravel(), np.append(values, values[-1])
     low = np.where(has_rows, np.minimum(low, np.minimum.reduceat(padded, spans)[::2]), low)
@@ -25,31 +25,31 @@ def _envelope(times: Array, values: Array, at: Array, reach: float) -> tuple[Arr
     return low, high
 
 
-def _excess(times: Array, values: Array, other: Array, others: Array, reach: float) -> Array:
+def _excess(times: Array, values: Array, other: Array, others: Array, shift: float) -> Array:
     """How far each of `others` lies outside the tube round a curve."""
-    low, high = _envelope(times, values, other, reach)
+    low, high = _envelope(times, values, other, shift)
     return np.nan_to_num(np.maximum(np.maximum(low - others, others - high), 0), nan=np.inf)
 
 
-def against_baseline(result: Signals, path: Path, tolerance: float, reach: float) -> Verdict:
-    """`tolerance` is an error by the usual measure, and `reach` a shift in time, in seconds."""
+def against_baseline(result: Signals, path: Path, tolerance: float, shift: float) -> CheckResult:
+    """`tolerance` bounds the error. A curve may also be early or late by `shift` seconds."""
     claim = f"matches {path.name} to {tolerance:g}"
     names, rows = read_csv(path)
     times = rows[:, 0]
     if missing := [name for name in names if name not in result]:
-        return Verdict(missing[0], claim, False, f"the run lacks {listed(missing)}")
-    slack = reach + 1e-9 * (times[-1] - times[0])
+        return CheckResult(missing[0], claim, False, f"the run lacks {listed(missing)}")
+    slack = shift + 1e-9 * (times[-1] - times[0])
     if not np.allclose(result.time[[0, -1]], times[[0, -1]], rtol=0, atol=slack):
         spans = (f"{span[0]:g} to {span[-1]:g} s" for span in (result.time, times))
         finding = "the run covers {}, but the baseline {}".format(*spans)
-        return Verdict("time", claim, False, finding, float(min(result.time[-1], times[-1])))
+        return CheckResult("time", claim, False, finding, float(min(result.time[-1], times[-1])))
     worst, worst_error, first_time, first_name = "", 0.0, np.inf, ""
     for name, stored in zip(names, rows[:, 1:].T, strict=True):
         scale = scale_of(stored) if np.isfinite(stored).all() else 1.0
-        tests = [(result.time, _excess(times, stored, result.time, result[name], reach))]
-        if reach:
+        tests = [(result.time, _excess(times, stored, result.time, result[name], shift))]
+        if shift:
             # Both ways, or a short pulse that has vanished would stay inside the tube.
-            tests.append((times, _excess(result.time, result[name], times, stored, reach)))
+            tests.append((times, _excess(result.time, result[name], times, stored, shift)))
         for when, excess in tests:
             if excess.max() >= worst_error * scale:
                 worst, worst_error = name, float(excess.max()) / scale
@@ -57,9 +57,9 @@ def against_baseline(result: Signals, path: Path, tolerance: float, reach: float
             if len(bad) and bad[0] < first_time:
                 first_time, first_name = float(bad[0]), name
     if not first_name:
-        return Verdict(worst, claim, True, f"it differs by {worst_error:.2g}")
+        return CheckResult(worst, claim, True, f"it differs by {worst_error:.2g}")
     finding = (
         f"{worst} is worst, with an error of {worst_error:.2g}; "
         f"{first_name} departs first, at {first_time:g} s"
     )
-    return Verdict(worst, claim, False, finding, first_time)
+    return CheckResult(worst, claim, False, finding, first_time)

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Unpack
 
-from cobond.analysis.reference.kinds import choose
-from cobond.analysis.reference.measured import Reference, wanted_reference
+from cobond.analysis.reference.kinds import choose_reference
+from cobond.analysis.reference.request import ReferenceSpec, parse_reference
 from cobond.api.running import MasterOptions, prepare
 from cobond.errors import Error, InputError, SimulationError
 from cobond.results.checks import Check, judge
@@ -60,7 +60,7 @@ class Comparison:
 def compare(
     scenario: Source,
     *,
-    reference: Reference | None = None,
+    reference: ReferenceSpec | None = None,
     max_error: float | None = None,
     out: str | os.PathLike[str] | None = None,
     format: Format = "csv",
@@ -69,7 +69,7 @@ def compare(
     progress: Callable[[float], None] | None = None,
     **options: Unpack[MasterOptions],
 ) -> Comparison:
-    """Run as `run` does, and hold the result against a reference.
+    """Run as `run` does, and compare the result with a reference.
 
     `reference` is a kind, a file of measurements, or a dict with `table` and the keys that say how
     to read it; by default the best kind that the system allows.
@@ -78,7 +78,7 @@ def compare(
     if max_error is not None and not (isinstance(max_error, int | float) and max_error >= 0):
         raise InputError(f"the greatest error must be a number, 0 or more, not {max_error!r}.")
     job = prepare(scenario, options, protected, timeout)
-    yardstick = choose(job, wanted_reference(reference))
+    chosen = choose_reference(job, parse_reference(reference))
     with Recorder(
         job.scenario,
         job.system,
@@ -90,7 +90,7 @@ def compare(
     ) as files:
         result = job.execute(files)
         try:
-            comparison = Comparison(result, yardstick.kind, yardstick.solve(result.time))
+            comparison = Comparison(result, chosen.kind, chosen.solve(result.time))
         except KeyboardInterrupt:
             message = "The run finished, and its reference was interrupted."
             result.summary.update(status="interrupted", message=message)
@@ -106,8 +106,8 @@ def compare(
             claim = f"worst error ({comparison.worst}) <= {max_error:g}"
             checks.append(Check(comparison.worst, claim, max_error=max_error))
         judge(checks, result, comparison.expected)
-        result.summary["warnings"] += yardstick.warnings
-        result.summary["notes"] += yardstick.notes
+        result.summary["warnings"] += chosen.warnings
+        result.summary["notes"] += chosen.notes
         result.summary.update(
             reference=comparison.reference,
             error=comparison.error,

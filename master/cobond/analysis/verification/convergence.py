@@ -13,8 +13,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cobond.analysis.reference.kinds import choose, rerun
-from cobond.analysis.reference.measured import Reference, wanted_reference
+from cobond.analysis.reference.kinds import choose_reference, rerun
+from cobond.analysis.reference.request import ReferenceSpec, parse_reference
 from cobond.api.running import Job, prepare
 from cobond.errors import InputError, SimulationError
 from cobond.results import summary
@@ -29,11 +29,12 @@ from cobond.system import Settings
 SCHEMES = ("jacobi", "gauss-seidel", "implicit")
 DEGREES = (0, 1, 2)
 TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
-_HALVINGS = 5
-_IMPLICIT_HALVINGS = 3
-"""Fewer, as Python iterates each of its steps."""
+_STEP_SIZES = 5
+_IMPLICIT_STEP_SIZES = 3
+"""Fewer for the implicit scheme, which iterates each step in Python and so is slow."""
 _PILOT_TOLERANCE = 1e-4
-_NOISE = 1e-10
+"""Of the first run, whose mean step is where the fixed steps start."""
+_NOISE_FLOOR = 1e-10
 """Below this, the solvers inside the FMUs and the reference make the error, not the coupling."""
 
 
@@ -88,17 +89,17 @@ def _csv(points: Sequence[Point]) -> bytes:
     return "".join(",".join(row) + "\n" for row in rows).encode()
 
 
-def _with(job: Job, **master: Any) -> Settings:
+def _settings_with(job: Job, **master: Any) -> Settings:
     """The job's settings with these changed, and checked as a scenario's would be."""
     document = configured(job.scenario, master).document()
     return make_settings(document, job.system.members, job.system.settings.engine)
 
 
-def _ladder(settings: Settings, pilot_steps: int) -> list[float]:
-    """Halvings from about the step that the system asks for, in tune with the output rows."""
+def _step_sizes(settings: Settings, pilot_steps: int) -> list[float]:
+    """Each is half the last, from about the pilot's mean step. All divide the output interval."""
     mean = (settings.stop_time - settings.start_time) / max(pilot_steps, 1)
     power = min(0, math.floor(math.log2(mean / settings.output_interval)))
-    return [settings.output_interval * 2.0 ** (power - k) for k in range(_HALVINGS)]
+    return [settings.output_interval * 2.0 ** (power - k) for k in range(_STEP_SIZES)]
 
 
 def _with_orders(points: list[Point]) -> list[Point]:
@@ -107,7 +108,7 @@ def _with_orders(points: list[Point]) -> list[Point]:
         order = None
         is_series = (coarse.scheme, coarse.degree) == (fine.scheme, fine.degree)
         errors = (coarse.error, fine.error)
-        if is_series and coarse.step and fine.step and all(_NOISE < e < 1 for e in errors):
+        if is_series and coarse.step and fine.step and all(_NOISE_FLOOR < e < 1 for e in errors):
             order = math.log(coarse.error / fine.error) / math.log(coarse.step / fine.step)
         found.append(dataclasses.replace(fine, order=order))
     return found
@@ -130,7 +131,7 @@ def study(
     degrees: Sequence[int] = DEGREES,
     steps: Sequence[float | str] | None = None,
     tolerances: Sequence[float] = TOLERANCES,
-    reference: Reference | None = None,
+    reference: ReferenceSpec | None = None,
     out: str | os.PathLike[str] | None = None,
     protected: bool = False,
     timeout: float | None = None,
@@ -144,33 +145,35 @@ def study(
     """
     job = prepare(scenario, options, protected, timeout)
     folder = None if out is None else Folder(out, ["study.csv", "study.html"])
-    adaptive = [_with(job, scheme=s, tolerance=t) for s in schemes for t in tolerances]
-    pilot_settings = _with(job, tolerance=_PILOT_TOLERANCE, scheme="auto", degree="auto")
+    adaptive = [_settings_with(job, scheme=s, tolerance=t) for s in schemes for t in tolerances]
+    pilot_settings = _settings_with(job, tolerance=_PILOT_TOLERANCE, scheme="auto", degree="auto")
     # A refined reference has to be finer than the best run of the study.
     tight = dataclasses.replace(
         job.system, settings=dataclasses.replace(pilot_settings, tolerance=1e-8)
     )
-    yardstick = choose(dataclasses.replace(job, system=tight), wanted_reference(reference))
+    chosen_reference = choose_reference(
+        dataclasses.replace(job, system=tight), parse_reference(reference)
+    )
     outcome, pilot = rerun(job, pilot_settings)
     if outcome.status != "done":
         raise SimulationError(outcome.message)
-    ladder = _ladder(pilot_settings, outcome.steps)
-    plans = []
+    step_sizes = _step_sizes(pilot_settings, outcome.steps)
+    runs = []
     for scheme, degree in itertools.product(schemes, degrees):
-        usual = ladder[:_IMPLICIT_HALVINGS] if scheme == "implicit" else ladder
+        usual = step_sizes[:_IMPLICIT_STEP_SIZES] if scheme == "implicit" else step_sizes
         chosen = usual if steps is None else steps
-        series = {_with(job, scheme=scheme, degree=degree, step=step) for step in chosen}
-        plans += sorted(series, key=lambda settings: -(settings.step or 0))
-    plans += adaptive
-    if not plans:
+        series = {_settings_with(job, scheme=scheme, degree=degree, step=step) for step in chosen}
+        runs += sorted(series, key=lambda settings: -(settings.step or 0))
+    runs += adaptive
+    if not runs:
         raise InputError("there is nothing to study. Give a scheme, and steps or tolerances.")
-    expected = yardstick.solve(np.array(pilot.time))
+    expected = chosen_reference.solve(np.array(pilot.time))
     points = []
-    for settings in plans:
+    for settings in runs:
         points.append(_point(job, settings, expected))
         if progress:
-            progress(len(points) / len(plans))
-    found = Study(job.system.name, yardstick.kind, tuple(_with_orders(points)))
+            progress(len(points) / len(runs))
+    found = Study(job.system.name, chosen_reference.kind, tuple(_with_orders(points)))
     if folder is not None:
         _save(found, folder, summary.before_run(job.scenario, job.system))
     return found

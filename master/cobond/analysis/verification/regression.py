@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import time
@@ -13,27 +12,28 @@ from typing import Unpack
 from xml.etree import ElementTree
 
 from cobond.analysis.verification.baseline import against_baseline
+from cobond.analysis.verification.comparison import compare
 from cobond.api.running import MasterOptions, run
 from cobond.errors import Error, InputError
 from cobond.messages import at
-from cobond.results.checks import Verdict
-from cobond.results.folder import partial, writing
+from cobond.results.checks import CheckResult
 from cobond.results.result import Result
-from cobond.results.rows import CsvWriter
+from cobond.results.rows import write_csv
 from cobond.scenario.definition import Scenario
 from cobond.scenario.files import find, load
 from cobond.scenario.units import magnitude, seconds
 
 _FIXED_STEP_TOLERANCE = 1e-6
+"""How far a run at a fixed step may be from its baseline, unless the scenario says."""
 _NOT_SCENARIOS = ("pyproject.toml", "ruff.toml", "Cargo.toml", "uv.toml", "pixi.toml")
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How one scenario fared."""
+    """The result of testing one scenario."""
 
     path: Path
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[CheckResult, ...]
     seconds: float
     error: str = ""
     """Why it could not be run to its end."""
@@ -68,22 +68,15 @@ def scenario_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _baseline_verdict(scenario: Scenario, result: Result, path: Path) -> Verdict:
-    keys, promised = scenario.document().baseline, result.system.settings.tolerance
+def _check_baseline(scenario: Scenario, result: Result, path: Path) -> CheckResult:
+    keys, run_tolerance = scenario.document().baseline, result.system.settings.tolerance
     with at(f"{scenario.place}: baseline"):
-        default = 10 * promised if promised else _FIXED_STEP_TOLERANCE
+        default = 10 * run_tolerance if run_tolerance else _FIXED_STEP_TOLERANCE
         tolerance = default if keys.tolerance is None else magnitude(keys.tolerance, None)
-        reach = seconds(keys.time_tolerance)
-        if min(tolerance, reach) < 0:
+        time_tolerance = seconds(keys.time_tolerance)
+        if min(tolerance, time_tolerance) < 0:
             raise InputError("a tolerance is negative. Give its size.")
-    return against_baseline(result, path, tolerance, reach)
-
-
-def _store(result: Result, path: Path) -> None:
-    with writing(path):
-        with contextlib.closing(CsvWriter(partial(path), result.columns)) as writer:
-            writer.write(result.rows)
-        partial(path).replace(path)
+    return against_baseline(result, path, tolerance, time_tolerance)
 
 
 def verify(
@@ -104,19 +97,17 @@ def verify(
         scenario = load(path)
         document = scenario.document()
         if any(check.max_error is not None for check in document.checks):
-            from cobond.analysis.verification.comparison import compare
-
             result = compare(scenario, protected=protected, timeout=timeout, **options).result
         else:
             result = run(scenario, protected=protected, timeout=timeout, **options)
         verdicts = result.checks
         if accept and result.passed:
-            _store(result, baseline)
+            write_csv(baseline, result.columns, result.rows)
         elif baseline.exists():
-            verdicts += (_baseline_verdict(scenario, result, baseline),)
+            verdicts += (_check_baseline(scenario, result, baseline),)
         elif "baseline" in document.model_fields_set:
             finding = "it is missing; store it with --accept"
-            verdicts += (Verdict("", f"matches {baseline.name}", False, finding),)
+            verdicts += (CheckResult("", f"matches {baseline.name}", False, finding),)
     except Error as error:
         return Trial(path, (), time.perf_counter() - started, str(error))
     return Trial(path, verdicts, time.perf_counter() - started, accepted=accept and result.passed)

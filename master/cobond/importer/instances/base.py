@@ -33,7 +33,7 @@ class EventIterationFailed(SimulationError):
 
 
 def as_signal(name: str, value: float | int) -> float:
-    """Signals are doubles, which would round a larger integer without a word."""
+    """Signals are doubles, which would silently round an integer of 2^53 or more."""
     if isinstance(value, int) and abs(value) >= INTEGER_LIMIT:
         raise SimulationError(
             f"{name} is {value}, and signals carry whole numbers exactly only below 2^53 in size. "
@@ -50,7 +50,7 @@ class StepResult(NamedTuple):
 
 
 class Update(NamedTuple):
-    """What one round of an event's iteration gave."""
+    """The result of one update of the discrete states."""
 
     again: bool
     terminate: bool
@@ -72,7 +72,7 @@ class InstanceOptions:
 
 
 class Logger(Protocol):
-    """Is told what an instance does, so that a crash can be explained."""
+    """Receives each FMI call and log message of an instance, so that a crash can be explained."""
 
     def note(self, member: str, call: str) -> None: ...
 
@@ -97,19 +97,20 @@ class Instance(ABC):
 
     @property
     def is_sound(self) -> bool:
+        """No call has returned Error or Fatal, so it may still be used."""
         return self.status < ERROR
 
     def address(self, function: str) -> int | None:
-        """Where a function lies in memory, for the kernel."""
+        """The address of an FMI function, for the kernel to call."""
         found = self.handle.functions.get(function)
         return found and ctypes.cast(found, ctypes.c_void_p).value
 
     def write(self, variable: Variable, value: Value) -> None:
         values = value if isinstance(value, tuple) else (value,)
-        # ctypes would wrap it round without a word.
-        if misfits := [each for each in values if not variable.holds(each)]:
+        # ctypes would silently wrap it round.
+        if too_large := [each for each in values if not variable.holds(each)]:
             raise SimulationError(
-                f"{self.name}.{variable.name} = {misfits[0]!r} does not fit its type, "
+                f"{self.name}.{variable.name} = {too_large[0]!r} does not fit its type, "
                 f"{variable.type}. Limit or scale what feeds it."
             )
         self.set(variable.type, [variable.reference], values)
@@ -134,7 +135,7 @@ class Instance(ABC):
             if not update.again:
                 return update._replace(terminate=terminate)
         raise EventIterationFailed(
-            f"{self.name}: an event never settles. Give its switching some hysteresis."
+            f"{self.name}: an event iteration never ends. Give its switching some hysteresis."
         )
 
     @abstractmethod
@@ -152,7 +153,7 @@ class Instance(ABC):
 
     @abstractmethod
     def exit_initialization(self) -> None:
-        """Afterwards it is in Event Mode if that was wished, else ready to step."""
+        """Afterwards it is in Event Mode if `options.event_mode` is set, else ready to step."""
 
     @abstractmethod
     def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]: ...

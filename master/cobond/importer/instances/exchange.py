@@ -51,9 +51,9 @@ class ModelExchangeInstance(LibraryInstance):
     def _counts(self) -> tuple[int, int]:
         return self.fmu.state_count, self.fmu.indicator_count
 
-    def leave_initialization(self) -> None:
+    def exit_initialization(self) -> None:
         """Exit Initialization Mode for Event Mode, and bind the calls that a solver makes."""
-        self.exit_initialization()
+        super().exit_initialization()
         self.states, self.indicators = self._counts()
         self.set_time, self._set_states = self._bound("SetTime"), self._bound("SetContinuousStates")
         self._states = (ctypes.c_double * self.states)()
@@ -116,9 +116,6 @@ class Fmi1ModelExchange(ModelExchangeInstance, Fmi1Or2Instance):
         self.handle.setTime(start)
         self.handle.initialize(tolerance is not None, tolerance or 0.0)
         self.is_running = True
-
-    def exit_initialization(self) -> None:
-        pass
 
     def complete_step(self, is_final: bool) -> tuple[bool, bool]:
         return self.handle.completedIntegratorStep(), False

@@ -33,7 +33,7 @@ def _python_logger() -> Any:
 
 
 def callbacks(version: int) -> Any:
-    """ctypes cannot take printf's arguments, so FMPy's proxy formats them: one for the process."""
+    """ctypes cannot take printf's arguments, so FMPy's proxy, one a process, formats them."""
     from fmpy.logging import addLoggerProxy
 
     functions = fmi2.fmi2CallbackFunctions() if version == 2 else fmi1.fmi1CallbackFunctions()
@@ -105,22 +105,6 @@ class Fmi2Instance(Fmi1Or2Instance):
         self.handle.setupExperiment(tolerance, start, stop)
         self.handle.enterInitializationMode()
 
-    def exit_initialization(self) -> None:
-        self.handle.exitInitializationMode()
-        self.is_running = True
-
-    def capture(self) -> ctypes.c_void_p:
-        state: ctypes.c_void_p = self.handle.getFMUstate()
-        return state
-
-    def resume(self, state: ctypes.c_void_p) -> None:
-        self.handle.setFMUstate(state)
-
-    def forget(self, state: ctypes.c_void_p) -> None:
-        if state:
-            self.handle.freeFMUstate(state)
-            state.value = None
-
     def directional_derivative(
         self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int
     ) -> Sequence[float]:
@@ -159,6 +143,3 @@ class Fmi1Slave(Fmi1Or2Instance):
         # FMI 1 initialises in one call, and has no outputs before it.
         self.handle.initialize(start, stop)
         self.is_running = True
-
-    def exit_initialization(self) -> None:
-        pass

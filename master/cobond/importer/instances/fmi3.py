@@ -43,10 +43,6 @@ class Fmi3Instance(LibraryInstance):
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         self.handle.enterInitializationMode(tolerance, start, stop)
 
-    def exit_initialization(self) -> None:
-        self.handle.exitInitializationMode()
-        self.is_running = True
-
     def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]:
         if kind == "String":
             texts = (ctypes.c_char_p * count)()
@@ -61,18 +57,6 @@ class Fmi3Instance(LibraryInstance):
             self.handle.fmi3SetString(*self.addressed(references), encoded(values), len(values))
         else:
             getattr(self.handle, f"set{_STORED_AS.get(kind, kind)}")(references, values)
-
-    def capture(self) -> ctypes.c_void_p:
-        state: ctypes.c_void_p = self.handle.getFMUState()
-        return state
-
-    def resume(self, state: ctypes.c_void_p) -> None:
-        self.handle.setFMUState(state)
-
-    def forget(self, state: ctypes.c_void_p) -> None:
-        if state:
-            self.handle.freeFMUState(state)
-            state.value = None
 
     def directional_derivative(
         self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int

@@ -80,7 +80,7 @@ class HybridFmu(FmuRates):
 
     def exit_initialization(self) -> None:
         """Afterwards the FMU is in Event Mode."""
-        self.instance.leave_initialization()
+        self.instance.exit_initialization()
         self.states, self.has_indicators = self.instance.states, self.instance.indicators > 0
         self._peaks = [0.0] * self.states
 

@@ -95,6 +95,24 @@ class LibraryInstance(Instance):
                         self._free()
                     self.handle.component = None
 
+    def exit_initialization(self) -> None:
+        # FMI 1 has no Initialization Mode: `enter_initialization` has done it all.
+        if not self.is_running:
+            self.handle.exitInitializationMode()
+            self.is_running = True
+
+    def capture(self) -> ctypes.c_void_p:
+        state: ctypes.c_void_p = self.handle.getFMUState()
+        return state
+
+    def resume(self, state: ctypes.c_void_p) -> None:
+        self.handle.setFMUState(state)
+
+    def forget(self, state: ctypes.c_void_p) -> None:
+        if state:
+            self.handle.freeFMUState(state)
+            state.value = None
+
     def addressed(self, references: Sequence[int]) -> tuple[Any, Any, int]:
         """The first three arguments of a function that gets or sets variables."""
         count = len(references)

@@ -67,7 +67,7 @@ def _read(path: Path) -> _Elf | None:
     return None
 
 
-def _configured(file: Path, depth: int = 0) -> list[Path]:
+def _configured_folders(file: Path, depth: int = 0) -> list[Path]:
     """The folders that ld.so.conf lists."""
     folders = []
     lines = file.read_text(errors="replace").splitlines() if file.is_file() and depth < 8 else []
@@ -76,13 +76,13 @@ def _configured(file: Path, depth: int = 0) -> list[Path]:
             case ["include", *patterns]:
                 for pattern in (file.parent / each for each in patterns):
                     for included in sorted(pattern.parent.glob(pattern.name)):
-                        folders += _configured(included, depth + 1)
+                        folders += _configured_folders(included, depth + 1)
             case [folder]:
                 folders.append(Path(folder))
     return folders
 
 
-def obstacles(library: Path) -> tuple[list[str], str | None]:
+def load_problems(library: Path) -> tuple[list[str], str | None]:
     """The libraries that are missing or too old, and any other reason why it would not load."""
     read = functools.cache(_read)
     top, host = read(library), read(Path(sys.executable).resolve())
@@ -94,7 +94,7 @@ def obstacles(library: Path) -> tuple[list[str], str | None]:
         kind, bits = top.machine
         return [], f"{library.name} is for another processor ({kind}, {bits} bits)"
     given = [Path(p) for p in os.environ.get("LD_LIBRARY_PATH", "").split(":") if p]
-    system = [*_configured(Path("/etc/ld.so.conf")), *map(Path, _DEFAULT_FOLDERS)]
+    system = [*_configured_folders(Path("/etc/ld.so.conf")), *map(Path, _DEFAULT_FOLDERS)]
 
     def find(name: str, folders: list[Path]) -> _Elf | None:
         for folder in folders:

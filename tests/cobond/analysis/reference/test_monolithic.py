@@ -8,7 +8,7 @@ from scipy.linalg import expm
 
 import cobond
 from cobond.analysis.reference.equations import FlatSystem
-from cobond.analysis.reference.inputs import Drives
+from cobond.analysis.reference.inputs import SourcePieces
 from cobond.analysis.reference.monolithic import reference_kind, solve_reference
 from cobond.scenario.build import build_system
 from cobond.system import Column, Signal
@@ -164,7 +164,7 @@ def test_a_long_oscillation_beside_a_stiff_part_keeps_its_phase():
 
 def test_a_bend_too_slight_for_a_breakpoint_is_still_followed():
     times = np.linspace(-1, 1, 200_001)
-    drives = Drives([Table("bowl", times, 1 + 1e-6 * times**2)], -1.0, 1.0)
+    drives = SourcePieces([Table("bowl", times, 1 + 1e-6 * times**2)], -1.0, 1.0)
     drives.pass_to(0.0)
     assert drives.pieces[0](0.0) == pytest.approx(1, abs=1e-14)
 
