@@ -68,15 +68,15 @@ class PredictionControl:
         # At order 1 the allowance grows with the root of the step, which is too much to ignore.
         power = 0.5 if order == 1 else order
         load = (error / self._allowance(age, step, order) + _TINY) ** (1 / power)
-        has_coasted, self._last_end = time > self._last_end + step / 2, time + step
+        was_batched, self._last_end = time > self._last_end + step / 2, time + step
         if load > 1:
             self._was_light, self._last_end, self._wariness = False, time, _WARY
             return Verdict(False, step * max(MOST_SHRINKING, _AIM / load))
-        if has_coasted and self._is_falling(error, load):
+        if was_batched and self._is_falling(error, load):
             growth = (_AIM / load) ** 0.8
         else:
             growth = (_AIM / load) ** 0.3 * (self._last_load / load) ** 0.4
-        self._last_load = max(load * growth if has_coasted else load, 1e-2 ** (1 / order))
+        self._last_load = max(load * growth if was_batched else load, 1e-2 ** (1 / order))
         step *= min(growth, _MOST_GROWTH)
         if self._wariness:
             self._wariness -= 1

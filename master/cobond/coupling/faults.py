@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from cobond.coupling.stepping.loops import Unsolved
 from cobond.engine import plan as ops
 from cobond.errors import SimulationError
 
@@ -14,7 +13,7 @@ _CALLS = {
     ops.Restore: "SetFMUState",
     ops.EnterEventMode: "EnterEventMode",
     ops.LeaveEventMode: "UpdateDiscreteStates",
-    ops.Correct: "GetDirectionalDerivative",
+    ops.CorrectOutputs: "GetDirectionalDerivative",
 }
 
 
@@ -40,15 +39,13 @@ def bad_status(member: str, call: str, status: int, time: float, log: str) -> Si
 
 
 class NotFinite(SimulationError):
-    """Its message begins with the signal's label."""
-
-
-def not_finite(signal: str, value: float, time: float) -> SimulationError:
-    return NotFinite(
-        f"{signal} became {value} at t = {time:.9g} s. If it grew without bound, the coupling "
-        'may be unstable: give a tolerance or a smaller step, or use scheme = "implicit". '
-        "Otherwise check the equations and inputs of its component."
-    )
+    def __init__(self, member: str, signal: str, value: float, time: float) -> None:
+        super().__init__(
+            f"{signal} became {value} at t = {time:.9g} s. If it grew without bound, the coupling "
+            'may be unstable: give a tolerance or a smaller step, or use scheme = "implicit". '
+            "Otherwise check the equations and inputs of its component."
+        )
+        self.member = member
 
 
 def unstable(signal: str, time: float, remedy: str) -> SimulationError:
@@ -57,9 +54,8 @@ def unstable(signal: str, time: float, remedy: str) -> SimulationError:
     )
 
 
-def unsolved(fault: Unsolved, labels: list[str], time: float) -> SimulationError:
-    missing = zip(fault.slots, fault.residual, strict=True)
-    names = ", ".join(f"{labels[slot]} (residual {residual:.3g})" for slot, residual in missing)
+def unsolved(residuals: dict[str, float], time: float) -> SimulationError:
+    names = ", ".join(f"{name} (residual {residual:.3g})" for name, residual in residuals.items())
     return SimulationError(
         f"The algebraic loop through {names} has no solution near its last values at "
         f"t = {time:.9g} s. Check that it has one, or break it with a state, such as a small lag."

@@ -1,4 +1,4 @@
-"""A running system: its instances, its plan, and the loop that advances them."""
+"""A running system: its parts, and the loop that advances them from event to event."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from time import perf_counter
-from types import TracebackType
 
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco, PredictionControl
@@ -15,11 +14,17 @@ from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Parts
 from cobond.coupling.predictors import BestDegree, FixedDegree
 from cobond.coupling.setup.startup import Startup
-from cobond.coupling.setup.wiring import size_of
 from cobond.coupling.snapshot import Snapshot, Snapshots
+from cobond.coupling.state import Restorable, WholeObject
 from cobond.coupling.stepping.adaptive import AdaptiveDriver
+from cobond.coupling.stepping.driver import Driver
+from cobond.coupling.stepping.event_location import EventLocator
+from cobond.coupling.stepping.executor import Executor
 from cobond.coupling.stepping.fixed import FixedDriver
-from cobond.coupling.stepping.stepper import Stepper
+from cobond.coupling.stepping.members import Members
+from cobond.coupling.stepping.monitor import Monitor
+from cobond.coupling.stepping.step import CommunicationStep
+from cobond.coupling.stepping.threads import ThreadPool
 from cobond.coupling.view import RunView
 from cobond.engine.memory import Buffer, Register, Report
 from cobond.engine.rows import Sink
@@ -27,8 +32,6 @@ from cobond.engine.shared_memory import SharedMemory
 from cobond.errors import InputError, SimulationError
 from cobond.importer.instances.base import CallFailed, Instance, as_signal
 from cobond.system import Signal, System
-
-R = Register
 
 
 class Master:
@@ -47,171 +50,187 @@ class Master:
         self._timing, self._wiring = self._startup.timing, self._startup.wiring
         self._cleanup = ExitStack()
         self._outcome = Outcome(time=self._timing.start)
-        self._stepper: Stepper | None = None
-        self._driver: AdaptiveDriver | FixedDriver | None = None
-        self._is_over = False
+        self._has_instances = self._has_begun = self._is_over = False
 
     def __enter__(self) -> Master:
         try:
             with self._explained():
-                self._open()
+                self._initialise()
+                self._begin()
         except BaseException:
             self._close()
             raise
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         self._close()
 
     @property
     def time(self) -> float:
-        return self._stepper.memory.registers[R.TIME] if self._stepper else self._timing.start
+        if not self._has_instances:
+            return self._timing.start
+        return float(self._context.memory.registers[Register.TIME])
 
     @property
     def has_ended(self) -> bool:
         """`stop_when` or an FMU has ended the run."""
-        return self._stepper is not None and self._stepper.arrivals.ending is not None
+        return self._has_instances and self._members.termination is not None
 
-    @property
-    def _running(self) -> Stepper:
-        if self._stepper is None or self._is_over:
+    def _check_running(self) -> None:
+        if not self._has_begun or self._is_over:
             raise InputError("The simulation is not running. Use it inside its `with` block.")
-        return self._stepper
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """End the run on a failure, and add the log of the FMU that failed to its message."""
         try:
             yield
         except CallFailed as failure:
-            name, self._is_over = failure.instance.name, True
+            name, call, self._is_over = failure.instance.name, failure.function, True
+            self._outcome.failed_member, self._outcome.failed_call = name, call
             log = self._shared.last_lines(name)
-            raise faults.bad_status(
-                name, failure.function, failure.status, self.time, log
-            ) from None
+            raise faults.bad_status(name, call, failure.status, self.time, log) from None
         except faults.NotFinite as fault:
-            self._is_over, owner = True, str(fault).partition(".")[0]
-            raise SimulationError(f"{fault}{self._shared.last_lines(owner)}") from None
+            self._outcome.failed_member, self._is_over = fault.member, True
+            raise SimulationError(f"{fault}{self._shared.last_lines(fault.member)}") from None
         except (SimulationError, KeyboardInterrupt):
             self._is_over = True
             raise
 
-    def _open(self) -> None:
-        stepper = self._stepper = self._startup.start(self._sink, self._cleanup)
-        startup, settings, outcome = self._startup, self._startup.settings, self._outcome
-        scheme = startup.strategy.scheme
-        outcome.scheme, outcome.scheme_reason = scheme.name, startup.strategy.reason
-        outcome.warnings, outcome.engine = [*startup.notes, *startup.strategy.lags], settings.engine
-        self._events = Events(stepper, startup.cast.is_rigid)
-        self._initialise(stepper)
+    def _initialise(self) -> None:
+        startup, outcome = self._startup, self._outcome
+        context = self._context = startup.start(self._sink, self._cleanup)
+        self._members, self._has_instances = Members(context), True
+        outcome.scheme, outcome.scheme_reason = (
+            startup.strategy.scheme.name,
+            startup.strategy.reason,
+        )
+        outcome.warnings = [*startup.notes, *startup.strategy.lags]
+        outcome.engine, threads = startup.settings.engine, startup.settings.threads
+        self._threads = ThreadPool(context.engine.run, context.instances, self._shared, threads)
+        self._cleanup.callback(self._threads.close)
+        self._locator = EventLocator(context, self._members)
+        self._executor = Executor(context, self._members, self._locator, self._threads)
+        self._events = Events(context, self._executor, self._members, self._locator)
 
-        view = RunView(self._wiring, stepper.memory, self._timing)
-        predictor = BestDegree() if settings.degree is None else FixedDegree(settings.degree)
-        shared = (stepper, scheme, self._parts.predictor or predictor, self._parts.observers, view)
+        self._events.sources.pass_by(self._timing.start)
+        self._executor.run(context.plan.start)
+        for instance in context.instances:
+            instance.exit_initialization()
+        self._executor.run(context.plan.read)
+        self._events.begin()
+        self._first_meters = self._read_meters()
+
+    def _begin(self) -> None:
+        context, settings, parts = self._context, self._startup.settings, self._parts
+        view, scheme = (
+            RunView(self._wiring, context.memory, self._timing),
+            self._startup.strategy.scheme,
+        )
+        self._step = CommunicationStep(context, self._executor, self._members, scheme)
+        self._monitor = Monitor(context, self._threads, parts.observers, view)
+        default = BestDegree() if settings.degree is None else FixedDegree(settings.degree)
+        predictor = parts.predictor or default
+        exchangeable = [scheme, predictor, getattr(scheme, "acceleration", None)]
+        common = (context, self._executor, self._step, self._monitor, predictor)
+        self._driver: Driver
         if settings.step is not None:
-            self._driver = FixedDriver(*shared)
-            self._driver.begin(settings.step, startup.cast.is_rigid)
+            self._driver = FixedDriver(*common)
+            self._driver.begin(settings.step)
         else:
             assert settings.tolerance is not None
             kind = Ecco if settings.control == "ecco" else PredictionControl
-            self._driver = AdaptiveDriver(*shared)
-            self._driver.begin(self._parts.control or kind(settings.tolerance))
-        self._snapshots = Snapshots(self._events, self._driver)
+            exchangeable.append(control := parts.control or kind(settings.tolerance))
+            self._driver = AdaptiveDriver(*common)
+            self._driver.begin(control, view, self._locator)
+        never_copied = (view, self._step, *exchangeable, *parts.observers)
+        stateful: list[Restorable] = [context.memory, self._members, self._locator, self._step]
+        stateful += [self._events, self._events.sources, *self._events.multirate]
+        stateful += [self._monitor, self._driver, *self._driver.parts, *self._executor.loops]
+        for part in (each for each in exchangeable if each is not None):
+            stateful += [part if isinstance(part, Restorable) else WholeObject(part, never_copied)]
+        self._snapshots, self._has_begun = Snapshots(context.instances, stateful), True
         self._cleanup.callback(self._snapshots.close)
-        for observer in self._parts.observers:
-            observer.observe(view)
+        self._monitor.observe()
 
-    def _initialise(self, stepper: Stepper) -> None:
-        self._events.timetable.pass_by(self._timing.start)
-        stepper.run(stepper.plan.start)
-        for instance in stepper.instances:
-            instance.exit_initialization()
-        stepper.run(stepper.plan.read)
-        self._events.begin()
-        self._first_readings = self._read_meters(stepper)
-
-    @staticmethod
-    def _read_meters(stepper: Stepper) -> dict[str, dict[str, float]]:
+    def _read_meters(self) -> dict[str, dict[str, float]]:
         def read(instance: Instance) -> dict[str, float]:
             names = [meter.variable for meter in instance.fmu.extensions.meters]
             references = [instance.fmu.variables[name].reference for name in names]
             return dict(zip(names, instance.get("Float64", references, len(names)), strict=True))
 
-        return {each.name: read(each) for each in stepper.instances if each.fmu.extensions.meters}
+        instances = self._context.instances
+        return {each.name: read(each) for each in instances if each.fmu.extensions.meters}
 
     def advance(self, until: float) -> None:
         """Step to `until`, unless the run ends before."""
-        stepper, timing, driver = self._running, self._timing, self._driver
-        assert driver is not None
-        if not self.time - timing.snap <= until <= timing.stop + timing.instant:
+        self._check_running()
+        timing, epsilon = self._timing, self._timing.epsilon
+        if not self.time - epsilon <= until <= timing.stop + timing.shortest_step:
             raise InputError(
                 f"Cannot advance to t = {until:g} s: the run is at {self.time:g} s, and stops at "
                 f"{timing.stop:g} s. Give a later stop_time if it should go further."
             )
-        until = timing.stop if until > timing.stop - timing.instant else until
+        until = timing.stop if until > timing.stop - timing.shortest_step else until
         began = perf_counter()
         try:
             with self._explained():
-                while self.time < until - timing.snap and not stepper.arrivals.ending:
-                    limit, is_crossing = self._events.next_stop()
-                    limit = until if limit > until - timing.snap else limit
-                    if is_crossing and not self._startup.cast.is_rigid:
-                        driver.cross(max(limit, self.time + timing.snap))
+                while self.time < until - epsilon and not self._members.termination:
+                    limit, crosses_event = self._events.next_stop()
+                    limit = until if limit > until - epsilon else limit
+                    if crosses_event and not self._context.is_step_constant:
+                        self._locator.note_approach()
+                        outcome = self._driver.cross(max(limit, self.time + epsilon))
                     else:
-                        driver.advance(limit)
-                    self._events.handle(is_last=self.time >= timing.stop - timing.snap)
+                        outcome = self._driver.advance(limit)
+                    self._events.handle(outcome, is_last=self.time >= timing.stop - epsilon)
         finally:
             self._outcome.seconds += perf_counter() - began
 
     def get(self, signal: Signal) -> float:
-        stepper, wiring = self._running, self._wiring
-        number, variable = wiring.index[signal.member], wiring.variable(signal)
-        values = stepper.memory.buffers[Buffer.VALUE]
+        self._check_running()
+        wiring, values = self._wiring, self._context.memory.buffers[Buffer.VALUE]
         if (slot := wiring.find(signal)) is not None:
             return float(values[slot])
-        if input := wiring.inputs[number].get(signal.variable):
+        if input := wiring.inputs[wiring.index[signal.member]].get(signal.variable):
             return input.due(values)[signal.element]
-        count = size_of(wiring.roles[number].member, variable)
         with self._explained():
-            read = stepper.instances[number].get(variable.type, [variable.reference], count)
+            read = self._context.read(signal)
         return as_signal(wiring.label(signal), read[signal.element])
 
     def set(self, signal: Signal, value: float) -> None:
         """Change an open or driven input, or a tunable parameter, as an event."""
-        stepper, wiring = self._running, self._wiring
-        number, variable = wiring.index[signal.member], wiring.variable(signal)
-        slot, label = wiring.find(signal), wiring.label(signal)
+        self._check_running()
+        wiring = self._wiring
+        variable, slot, label = wiring.variable(signal), wiring.find(signal), wiring.label(signal)
         if slot is not None and slot in wiring.sources:
-            self._events.timetable.pin(slot, value)
+            self._events.sources.pin(slot, value)
             change = None
-        elif signal.variable in wiring.inputs[number]:
+        elif signal.variable in wiring.inputs[wiring.index[signal.member]]:
             raise InputError(f"{label} is connected, so it cannot be set. Set what feeds it.")
         elif variable.causality == "input" or variable.variability == "tunable":
-            change = partial(self._write, stepper.instances[number], signal, value)
+            change = partial(self._write, signal, value)
         else:
             raise InputError(f"{label} cannot change during a run. Set it in the scenario.")
         with self._explained():
             self._events.intervene(change)
 
-    def _write(self, instance: Instance, signal: Signal, value: float) -> None:
+    def _write(self, signal: Signal, value: float) -> None:
         variable = self._wiring.variable(signal)
-        count = size_of(self._wiring.roles[self._wiring.index[signal.member]].member, variable)
-        values = (
-            list(instance.get(variable.type, [variable.reference], count)) if count > 1 else [0]
-        )
+        values = self._context.read(signal) if variable.shape else [0]
         values[signal.element] = variable.converted(value)
-        instance.write(variable, tuple(values))
+        self._context.instances[self._wiring.index[signal.member]].write(variable, tuple(values))
 
     def flush(self) -> None:
         """Deliver the rows so far, but for the newest, which an event at its time would change."""
-        self._running.rows.flush()
+        self._check_running()
+        self._context.rows.flush()
 
     def snapshot(self) -> Snapshot:
-        no_rollback = [role.name for role in self._wiring.roles if not role.interface.rollback]
-        if no_rollback := no_rollback or self._startup.no_rollback:
+        unable = [role.name for role in self._wiring.roles if not role.interface.rollback]
+        if unable := unable or self._startup.no_rollback:
             raise InputError(
-                f"A snapshot needs every FMU to save its state, and {no_rollback[0]} cannot."
+                f"A snapshot needs every FMU to save its state, and {unable[0]} cannot."
             )
         self.flush()
         with self._explained():
@@ -219,60 +238,60 @@ class Master:
 
     def restore(self, snapshot: Snapshot) -> None:
         """Rows from the snapshot's newest on will be delivered again."""
-        if self._running:
-            with self._explained():
-                self._snapshots.restore(snapshot)
+        self._check_running()
+        with self._explained():
+            self._snapshots.restore(snapshot)
 
     @property
     def outcome(self) -> Outcome:
-        if self._driver and not self._is_over:
-            self._take_stock(self._driver)
+        if self._has_begun and not self._is_over:
+            self._update_outcome()
         return self._outcome
 
-    def _take_stock(self, driver: AdaptiveDriver | FixedDriver) -> None:
-        stepper, outcome, wiring = driver.stepper, self._outcome, self._wiring
-        memory, arrivals = stepper.memory, stepper.arrivals
-        outcome.time, outcome.message = arrivals.ending or (self.time, "")
-        outcome.steps, outcome.rejected_steps = int(memory.registers[R.STEPS]), driver.rejected
-        calls = memory.reports[:, Report.DO_STEPS].tolist()
-        outcome.do_steps, outcome.threads = int(sum(calls)), stepper.threads.threads_used
+    def _update_outcome(self) -> None:
+        context, outcome, wiring = self._context, self._outcome, self._wiring
+        memory, calls = context.memory, context.memory.reports[:, Report.DO_STEPS].tolist()
+        outcome.time, outcome.message = self._members.termination or (self.time, "")
+        outcome.steps = int(memory.registers[Register.STEPS])
+        outcome.rejected_steps, outcome.step_sizes = self._step.rejected, self._monitor.step_sizes
+        outcome.do_steps, outcome.threads = int(sum(calls)), self._threads.threads_used
         outcome.events, outcome.event_times = self._events.count, self._events.times
-        outcome.step_sizes = driver.step_sizes
         outcome.member_seconds = {
-            role.name: calls[m] * stepper.threads.seconds(m) for m, role in enumerate(wiring.roles)
+            role.name: calls[m] * self._threads.seconds(m) for m, role in enumerate(wiring.roles)
         }
         outcome.port_integrals = {
             port: tuple(memory.buffers[Buffer.INTEGRAL, op.meters].tolist())
-            for port, op in stepper.planner.meters.items()
+            for port, op in context.planner.meters.items()
         }
         lags = [
             f"{name} had an event within a step, which the others saw up to {lag:.3g} s late, "
             "because an FMU cannot roll back or vary its step. A shorter step lessens that."
-            for name, lag in arrivals.lags.items()
+            for name, lag in self._locator.lags.items()
         ]
-        found = (*self._shared.warnings, *lags, *driver.warnings())
+        found = (*self._shared.warnings, *lags, *self._driver.warnings())
         outcome.warnings = list(dict.fromkeys([*outcome.warnings, *found]))
         low, high = memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH]
         for number, column in enumerate(self._system.columns, 1):
             slot = wiring.slot(column.signal)
             outcome.extremes[column.name] = (
-                float(min(low[slot], stepper.rows.low[number])),
-                float(max(high[slot], stepper.rows.high[number])),
+                float(min(low[slot], context.rows.low[number])),
+                float(max(high[slot], context.rows.high[number])),
             )
 
     def _close(self) -> None:
         with self._explained(), self._cleanup:
-            stepper, is_sound, self._is_over = self._stepper, not self._is_over, True
-            if stepper is None:
+            is_sound, self._is_over = not self._is_over, True
+            if not self._has_instances:
                 return
-            if is_sound and self._driver:
-                end, _ = stepper.arrivals.ending or (self.time, "")
+            rows, memory = self._context.rows, self._context.memory
+            if is_sound and self._has_begun:
+                end, _ = self._members.termination or (self.time, "")
                 slots = tuple(self._wiring.slot(column.signal) for column in self._system.columns)
-                stepper.rows.close(end, stepper.memory.between(slots, self._wiring.continuous, end))
+                rows.close(end, memory.between(slots, self._wiring.continuous, end))
                 self._outcome.meters = {
-                    name: {key: (self._first_readings[name][key], last[key]) for key in last}
-                    for name, last in self._read_meters(stepper).items()
+                    name: {key: (self._first_meters[name][key], last[key]) for key in last}
+                    for name, last in self._read_meters().items()
                 }
-            stepper.rows.flush(keep=0)
-            if self._driver:
-                self._take_stock(self._driver)
+            rows.flush(keep=0)
+            if self._has_begun:
+                self._update_outcome()

@@ -1,4 +1,7 @@
-"""The interchangeable parts of the master. Implement any of these protocols to try your own."""
+"""The interchangeable parts of the master. Implement any of these protocols to try your own.
+
+A snapshot copies a part's attributes, unless it has `save_state()` and `restore_state(state)`.
+"""
 
 from __future__ import annotations
 

@@ -2,95 +2,51 @@
 
 from __future__ import annotations
 
-import copy
 import ctypes
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from cobond.coupling.events.iteration import Events
-from cobond.coupling.stepping.adaptive import AdaptiveDriver
-from cobond.coupling.stepping.driver import Driver
-from cobond.engine.memory import Register
+from cobond.coupling.state import Restorable
 from cobond.errors import InputError
+from cobond.importer.instances.base import Instance
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    time: float
-    _cells: NDArray[np.float64]
-    _rows: NDArray[np.float64]
-    _decisions: list[dict[str, Any]]
-
-
-def _is_data(value: object) -> bool:
-    """Whether it is a decision's own state, rather than a reference to another part of the run."""
-    if isinstance(value, np.ndarray):
-        return value.base is None
-    if isinstance(value, list | tuple):
-        return all(map(_is_data, value))
-    if isinstance(value, dict):
-        return all(map(_is_data, value.values()))
-    return isinstance(value, int | float | str | None) or hasattr(value, "jumps")
+    part_states: list[Any]
 
 
 class Snapshots:
-    """A snapshot holds the FMUs' states, the memory, and the plain data of all that decides."""
+    """Takes the state of every FMU and every part. FMUs' states are freed with their snapshot."""
 
-    def __init__(self, events: Events, driver: Driver) -> None:
-        stepper = self._stepper = driver.stepper
-        self._deciders: list[object] = [
-            *(driver, driver.scheme, driver.predictor, stepper.arrivals, *stepper.loops),
-            *(events, events.timetable, *events.tickers),
-            *(
-                (driver.control, driver.coast, driver.jumps, driver.rounding)
-                if isinstance(driver, AdaptiveDriver)
-                else ()
-            ),
-            *filter(None, [getattr(driver.scheme, "acceleration", None)]),
-        ]
-        self._states: dict[int, list[ctypes.c_void_p]] = {}
-        self._owners: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
+    def __init__(self, instances: Sequence[Instance], parts: Sequence[Restorable]) -> None:
+        self._instances, self._parts = instances, parts
+        self._fmu_states: dict[int, list[ctypes.c_void_p]] = {}
+        self._alive: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
 
     def take(self) -> Snapshot:
-        for key in self._states.keys() - self._owners.keys():
+        for key in self._fmu_states.keys() - self._alive.keys():
             self._free(key)
-        memory = self._stepper.memory
-        decisions = [
-            {
-                name: value
-                for name, value in getattr(each, "__dict__", {}).items()
-                if _is_data(value)
-            }
-            for each in self._deciders
-        ]
-        rows = memory.rows[: int(memory.registers[Register.PENDING])].copy()
-        time = memory.registers[Register.TIME]
-        snapshot = Snapshot(time, memory.cells.copy(), rows, copy.deepcopy(decisions))
-        self._owners[id(snapshot)] = snapshot
-        self._states[id(snapshot)] = [each.capture() for each in self._stepper.instances]
+        snapshot = Snapshot([part.save_state() for part in self._parts])
+        self._alive[id(snapshot)] = snapshot
+        self._fmu_states[id(snapshot)] = [each.capture() for each in self._instances]
         return snapshot
 
     def restore(self, snapshot: Snapshot) -> None:
-        if self._owners.get(id(snapshot)) is not snapshot:
+        if self._alive.get(id(snapshot)) is not snapshot:
             raise InputError("That snapshot is of another simulation. Restore one of this one's.")
-        for instance, state in zip(
-            self._stepper.instances, self._states[id(snapshot)], strict=True
-        ):
+        for instance, state in zip(self._instances, self._fmu_states[id(snapshot)], strict=True):
             instance.resume(state)
-        memory = self._stepper.memory
-        memory.cells[:], memory.rows[: len(snapshot._rows)] = snapshot._cells, snapshot._rows
-        for decider, data in zip(self._deciders, copy.deepcopy(snapshot._decisions), strict=True):
-            getattr(decider, "__dict__", {}).update(data)
+        for part, state in zip(self._parts, snapshot.part_states, strict=True):
+            part.restore_state(state)
 
     def _free(self, key: int) -> None:
-        for instance, state in zip(self._stepper.instances, self._states.pop(key), strict=True):
+        for instance, state in zip(self._instances, self._fmu_states.pop(key), strict=True):
             if instance.is_sound:
                 instance.forget(state)
 
     def close(self) -> None:
-        for key in list(self._states):
+        for key in list(self._fmu_states):
             self._free(key)

@@ -11,7 +11,7 @@ from functools import cached_property
 class Timing:
     start: float
     stop: float
-    fineness: float = 1e-11
+    shortest_share: float = 1e-11
     """The shortest step, as a share of the run."""
 
     @cached_property
@@ -19,27 +19,27 @@ class Timing:
         return self.stop - self.start
 
     @cached_property
-    def snap(self) -> float:
+    def epsilon(self) -> float:
         """Times closer than this differ only by rounding."""
         return 8 * math.ulp(max(abs(self.start), abs(self.stop)))
 
     @cached_property
-    def instant(self) -> float:
-        """The step that crosses an event, and the first step of a cold start."""
-        return max(self.fineness * self.duration, 8 * self.snap)
+    def shortest_step(self) -> float:
+        """The step that crosses an event, and the first step of the run."""
+        return max(self.shortest_share * self.duration, 8 * self.epsilon)
 
     @cached_property
     def resolution(self) -> float:
         """A change that no longer step than this resolves is taken for a jump."""
-        return 100 * self.instant
+        return 100 * self.shortest_step
 
     @cached_property
-    def grace(self) -> float:
-        """A cold start's steps go unjudged for this long: its first predictions mean nothing."""
-        return 1000 * self.instant
+    def unjudged_interval(self) -> float:
+        """The steps after a restart go unjudged for this long: its first predictions mean nothing."""
+        return 1000 * self.shortest_step
 
     @cached_property
-    def youth(self) -> float:
+    def startup_interval(self) -> float:
         """A signal that leaves zero like a high power of time is expected to for this long.
 
         Held to its range so far, which is next to nothing, it would cost thousands of steps.

@@ -70,13 +70,13 @@ class Arithmetic:
             else:
                 self._set_curve(j, d0, e1 - h * (e2 + a1 * e3), e2 + (a1 - h) * e3, e3)
 
-    def Final(self, op: ops.Final) -> None:
+    def EndValue(self, op: ops.EndValue) -> None:
         h = self.r[R.STEP]
         for j in op.slots:
             c0, c1, c2, c3 = (buffer[j] for buffer in self.p[P.CURVE0 : P.CURVE3 + 1])
             self.p[P.TAKEN][j] = c0 + h * (c1 + h * (c2 + h * c3))
 
-    def Head(self, op: ops.Head) -> None:
+    def FirstPartValue(self, op: ops.FirstPartValue) -> None:
         for j in op.slots:
             self.p[P.RAW][j] = (self._mean(j) - ops.TAIL * self.p[P.TAKEN][j]) / (1 - ops.TAIL)
 
@@ -121,7 +121,7 @@ class Arithmetic:
         assert isinstance(formula, Formula)
         return any(
             abs(formula(time, self.memory.between(op.slots, op.continuous, time))) > 0
-            for time in self.memory.looks(ops.LOOKS)[1:]
+            for time in self.memory.sample_times(ops.CONDITION_SAMPLES)[1:]
         )
 
     def _take_off_pace(self) -> Any:
@@ -131,11 +131,11 @@ class Arithmetic:
         ratio = (self.r[R.END] - self.r[R.RESTART]) / age
         return ratio * ratio * math.sqrt(ratio)
 
-    def _youth(self) -> tuple[float, float]:
+    def _startup_growth(self) -> tuple[float, float]:
         age = self.r[R.END] - self.r[R.RESTART]
-        if age >= self.r[R.YOUTH]:
+        if age >= self.r[R.STARTUP]:
             return 0.0, 0.0
-        ratio = self.r[R.YOUTH] / age
+        ratio = self.r[R.STARTUP] / age
         return self._take_off_pace(), ratio * ratio * ratio
 
     def _scale(self, j: int, pace: float, boost: float) -> tuple[float, float]:
@@ -146,7 +146,7 @@ class Arithmetic:
         magnitude, extent = max(-low, high), high - low
         if boost > 0 and not p[P.GROWN][j] and extent > (old_high - old_low) * pace:
             extent *= boost
-        scale = max(extent, LEAST_RANGE * magnitude, p[P.FLOOR][j], TINY_SCALE)
+        scale = max(extent, LEAST_RANGE * magnitude, p[P.KNOWN_RANGE][j], TINY_SCALE)
         return scale, p[P.NOISE][j] + ROUNDING * magnitude
 
     def Estimate(self, op: ops.Estimate) -> bool:
@@ -154,35 +154,35 @@ class Arithmetic:
         w0 = r[R.STEP]
         w1, w2 = w0 + r[R.AGE1], w0 + r[R.AGE2]
         r0, r1, r2 = 1 / w0, 1 / w1, 1 / w2
-        youth, errors = self._youth(), [0.0] * 4
+        startup_interval, errors = self._startup_growth(), [0.0] * 4
         used = int(min(r[R.DEGREE], r[R.POINTS] - 1))
         for j in range(op.signals):
             change = p[P.VALUE][j] - p[P.HISTORY0][j]
             if not math.isfinite(change):
                 return True
-            scale, allowance = self._scale(j, *youth)
+            scale, allowance = self._scale(j, *startup_interval)
             g1 = change * r0 - p[P.HISTORY1][j]
             g2 = g1 * r1 - p[P.HISTORY2][j]
             g3 = g2 * r2 - p[P.HISTORY3][j]
             gaps = (abs(change), abs(g1) * w0, abs(g2) * (w0 * w1), abs(g3) * (w0 * w1 * w2))
             misses = [(gap - allowance) * (1 / scale) for gap in gaps]
-            errors, p[P.MISS][j] = list(map(max, errors, misses)), misses[used]
+            errors, p[P.SIGNAL_ERROR][j] = list(map(max, errors, misses)), misses[used]
         for degree, error in enumerate(errors):
             r[R.ERROR0 + degree] = error
         return False
 
-    def Track(self, op: ops.Track) -> bool:
+    def TrackChanges(self, op: ops.TrackChanges) -> bool:
         for j in range(op.signals):
             change = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j])
             if not math.isfinite(change):
                 return True
-            self.p[P.SWING][j] = max(self.p[P.SWING][j], change)
+            self.p[P.MAX_CHANGE][j] = max(self.p[P.MAX_CHANGE][j], change)
         return False
 
     def Spread(self, op: ops.Spread) -> None:
-        youth, largest = self._youth(), 0.0
+        startup_interval, largest = self._startup_growth(), 0.0
         for j in op.slots:
-            scale, allowance = self._scale(j, *youth)
+            scale, allowance = self._scale(j, *startup_interval)
             change = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j])
             largest = max(largest, (change - allowance) * (1 / scale))
         self.r[R.SPREAD] = largest
@@ -193,7 +193,7 @@ class Arithmetic:
         d0, d1, d2, d3 = p[P.HISTORY0 : P.HISTORY3 + 1]
         r0, r1 = 1 / h, 1 / (h + r[R.AGE1]) if r[R.POINTS] >= 2 else 0.0
         r2 = 1 / (h + r[R.AGE2]) if r[R.POINTS] >= 3 else 0.0
-        is_young = r[R.GRACE] < r[R.TIME] - r[R.RESTART] < r[R.YOUTH]
+        is_young = r[R.UNJUDGED] < r[R.TIME] - r[R.RESTART] < r[R.STARTUP]
         pace = self._take_off_pace()
         for j in range(op.signals):
             y, old = value[j], high[j] - low[j]
@@ -228,7 +228,7 @@ class Arithmetic:
         r = self.r
         while True:
             time = r[R.START] + r[R.ROW] * r[R.INTERVAL]
-            if time - r[R.TIME] > r[R.SNAP] or time > r[R.ROWS_UNTIL]:
+            if time - r[R.TIME] > r[R.EPSILON] or time > r[R.ROWS_UNTIL]:
                 return False
             if r[R.PENDING] >= len(self.memory.rows):
                 return True
@@ -237,12 +237,12 @@ class Arithmetic:
             r[R.ROW] += 1
             r[R.PENDING] += 1
 
-    def Next(self, op: ops.Next) -> None:
+    def NextGridStep(self, op: ops.NextGridStep) -> None:
         r = self.r
         r[R.GRID] += 1
         r[R.END] = r[R.START] + r[R.GRID] * r[R.STEP]
 
-    def Ahead(self, op: ops.Ahead) -> bool:
+    def NextBatchStep(self, op: ops.NextBatchStep) -> bool:
         r = self.r
         if r[R.TIME] + 2 * r[R.BATCH_STEP] >= r[R.BATCH_UNTIL]:
             return True
@@ -250,7 +250,7 @@ class Arithmetic:
         r[R.STEP] = r[R.END] - r[R.TIME]
         return False
 
-    def Guard(self, op: ops.Guard) -> bool:
+    def CheckBand(self, op: ops.CheckBand) -> bool:
         r = self.r
         error = r[R.ERROR0 + int(r[R.DEGREE])]
         if op.compares and min(r[R.ERROR0 : R.ERROR3 + 1]) < error:
@@ -260,14 +260,14 @@ class Arithmetic:
             and r[R.LEAST_SPREAD] <= r[R.SPREAD] <= r[R.MOST_SPREAD]
         )
 
-    def Watch(self, op: ops.Watch) -> bool:
+    def TrackErrors(self, op: ops.TrackErrors) -> bool:
         r, used = self.r, int(self.r[R.DEGREE])
         for degree in range(4):
             r[R.WORST0 + degree] = max(r[R.WORST0 + degree], r[R.ERROR0 + degree])
         lower = r[R.ERROR0 : R.ERROR0 + used]
         return bool(op.compares) and any(2 * error < r[R.ERROR0 + used] for error in lower)
 
-    def Alarm(self, op: ops.Alarm) -> bool:
+    def CheckEventTime(self, op: ops.CheckEventTime) -> bool:
         return bool(self.p[P.VALUE][op.slot] > ops.NO_EVENT)
 
     def Fork(self, op: ops.Fork) -> bool:
@@ -276,5 +276,5 @@ class Arithmetic:
     def Solve(self, op: ops.Solve) -> bool:
         return True
 
-    def Relay(self, op: ops.Relay) -> bool:
+    def PassStrings(self, op: ops.PassStrings) -> bool:
         return True

@@ -113,7 +113,7 @@ class Interpreter(Arithmetic):
         self.instances[op.member].enter_step_mode()
         return False
 
-    def Correct(self, op: ops.Correct) -> None:
+    def CorrectOutputs(self, op: ops.CorrectOutputs) -> None:
         value = self.p[Buffer.VALUE]
         seed = [value[j] - self.p[Buffer.TAKEN][j] for j in op.inputs]
         changes = self.instances[op.member].directional_derivative(

@@ -60,7 +60,7 @@ class _Shortcut(Structure):
     )
 
 
-class _Course(Structure):
+class _SourceData(Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("code", "arguments", "times", "values")),
         ("count", c_size_t),
@@ -129,7 +129,7 @@ class Kernel(Interpreter):
         encoded = (_Operation * len(plan.operations))()
         for op, target in zip(plan.operations, encoded, strict=True):
             self._encode(op, target)
-        sources = (_Course * len(plan.sources))(*map(self._course, plan.sources))
+        sources = (_SourceData * len(plan.sources))(*map(self._source_data, plan.sources))
         shortcuts = (_Shortcut * len(encoded))()
         self._kept += [encoded, shortcuts, sources]
         self._kernel = _Kernel(
@@ -166,10 +166,10 @@ class Kernel(Interpreter):
             member = fields["member"]
             self._scratch_sizes[member] = max(self._scratch_sizes[member], sum(map(len, lists)))
 
-    def _course(self, source: Formula | Table) -> _Course:
+    def _source_data(self, source: Formula | Table) -> _SourceData:
         if isinstance(source, Table):
             times, values = (self._array(a, np.float64) for a in (source.times, source.values))
-            return _Course(
+            return _SourceData(
                 None, None, times, values, len(source.times), source.held, source.repeats
             )
         names, arguments = zip(*source.code, strict=True)
@@ -177,7 +177,7 @@ class Kernel(Interpreter):
         if depths.min() < 1 or depths.max() > MAX_STACK:
             raise ValueError(f"The code of {source.text!r} does not fit the kernel's stack.")
         code = self._array([INSTRUCTIONS.index(name) for name in names], np.int32)
-        return _Course(code, self._array(arguments, np.float64), None, None, len(names))
+        return _SourceData(code, self._array(arguments, np.float64), None, None, len(names))
 
     def callback(self, member: int, references: ops.Indices, slots: ops.Indices) -> Any:
         target = self._members[member]

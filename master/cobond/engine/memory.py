@@ -1,7 +1,7 @@
 """The numbers that a plan works on: one array of doubles, shared by Python and the kernel.
 
-It holds the registers, then a report for each member, then the planes. Each signal and each
-input has a slot, which is its index in every plane. `engine/kernel.h` repeats these names.
+It holds the registers, then a report for each member, then the buffers. Each signal and each
+input has a slot, which is its index in every buffer. `native/kernel.h` repeats these names.
 """
 
 from __future__ import annotations
@@ -43,9 +43,9 @@ class Register:
     BATCH_STEP = 17
     """Under a tolerance, the length of the steps in a batch."""
     BATCH_UNTIL = 18
-    """It leaves room for one more step before this."""
+    """A batch ends while there is room for one more step before this time."""
     LEAST_ERROR = 19
-    """It goes on while the error of DEGREE, and SPREAD, are within these bounds."""
+    """A batch goes on while the error of DEGREE, and SPREAD, are within these bounds."""
     MOST_ERROR = 20
     LEAST_SPREAD = 21
     MOST_SPREAD = 22
@@ -54,10 +54,10 @@ class Register:
     """With a fixed step, TIME is START + GRID * STEP, whenever it lies on that grid."""
     RESTART = 25
     """When the history began."""
-    GRACE = 26
-    """For this long after RESTART, steps are too short to matter, and show nothing."""
-    YOUTH = 27
-    """For this long after RESTART, a signal that is taking off is expected to grow further."""
+    UNJUDGED = 26
+    """For this long after RESTART, steps are too short for their errors to mean anything."""
+    STARTUP = 27
+    """For this long after RESTART, a signal that is leaving zero is expected to grow further."""
     SOURCE_FROM = 28
     """Formulas and tables are read within this span, in which none of them jumps."""
     SOURCE_TO = 29
@@ -65,7 +65,7 @@ class Register:
     ROW = 31
     """The number of the next row."""
     ROWS_UNTIL = 32
-    SNAP = 33
+    EPSILON = 33
     """Times closer than this are one instant."""
     PENDING = 34
     """How many rows wait in the buffer."""
@@ -79,6 +79,8 @@ REGISTERS = Register.CALL + 1
 
 
 class Report(IntEnum):
+    """What is kept for each member: the results of its last calls, and a count of its steps."""
+
     STATUS = 0
     EVENT = 1
     TERMINATE = 2
@@ -88,8 +90,10 @@ class Report(IntEnum):
 
 
 class Buffer(IntEnum):
+    """Each buffer holds one number for every slot."""
+
     VALUE = 0
-    """At END."""
+    """Each signal's value at END."""
     CURVE0 = auto()
     """Over the step, as a polynomial in the time since TIME."""
     CURVE1 = auto()
@@ -104,12 +108,12 @@ class Buffer(IntEnum):
     """A discrete signal's value at the point before TIME."""
     LOW = auto()
     HIGH = auto()
-    FLOOR = auto()
+    KNOWN_RANGE = auto()
     """A range that the signal is known to reach."""
     NOISE = auto()
     """Gaps up to this size do not shrink with the step, and are ignored."""
     GROWN = auto()
-    """1 once the signal has stopped taking off."""
+    """1 once the signal no longer grows like a high power of the time since RESTART."""
     TAKEN = auto()
     """The value that an input had inside its FMU at END."""
     RAW = auto()
@@ -120,11 +124,11 @@ class Buffer(IntEnum):
     LINE_VALUE = auto()
     LINE_SLOPE = auto()
     LINE_TIME = auto()
-    SWING = auto()
+    MAX_CHANGE = auto()
     """The largest change in one step since Python last cleared it."""
     MEAN = auto()
     """The mean of a signal's curve over the step."""
-    MISS = auto()
+    SIGNAL_ERROR = auto()
     """The signal's own error, for DEGREE or the highest degree that the history allows."""
     INTEGRAL = auto()
 
@@ -164,7 +168,7 @@ class Memory:
         buffers = self.buffers
         low = np.minimum(buffers[Buffer.LOW, slots], buffers[Buffer.VALUE, slots])
         high = np.maximum(buffers[Buffer.HIGH, slots], buffers[Buffer.VALUE, slots])
-        least = np.maximum(LEAST_RANGE * np.maximum(-low, high), buffers[Buffer.FLOOR, slots])
+        least = np.maximum(LEAST_RANGE * np.maximum(-low, high), buffers[Buffer.KNOWN_RANGE, slots])
         scales: NDArray[np.float64] = np.maximum(high - low, least)
         return scales
 
@@ -180,18 +184,37 @@ class Memory:
         s = time - r[Register.TIME]
         s1, s2 = s + r[Register.AGE1], s + r[Register.AGE2]
         history = self.buffers[Buffer.HISTORY0 : Buffer.PREVIOUS + 1, slots].T.tolist()
-        if s >= -r[Register.SNAP]:
+        if s >= -r[Register.EPSILON]:
             return [differences[0] for differences in history]
         return [
             previous if slot >= continuous else d0 + s * (d1 + s1 * (d2 + s2 * d3))
             for slot, (d0, d1, d2, d3, previous) in zip(slots, history, strict=True)
         ]
 
-    def looks(self, count: int) -> list[float]:
+    def sample_times(self, count: int) -> list[float]:
         """The times that divide the last accepted step evenly, with both its ends."""
         r = self.registers
         span = r[Register.AGE1] if r[Register.POINTS] > 1 else 0.0
-        return [r[Register.TIME] - span * look / count for look in range(count, -1, -1)]
+        return [r[Register.TIME] - span * sample / count for sample in range(count, -1, -1)]
+
+    def worst_signal(self, signals: int) -> int:
+        """The slot, among the first so many, that missed its prediction most."""
+        return int(self.buffers[Buffer.SIGNAL_ERROR, :signals].argmax()) if signals else 0
+
+    def restart_history(self, signals: int) -> None:
+        """Make VALUE the only point in the history."""
+        buffers = self.buffers[:, :signals]
+        values = buffers[Buffer.HISTORY0] = buffers[Buffer.PREVIOUS] = buffers[Buffer.VALUE]
+        np.minimum(buffers[Buffer.LOW], values, out=buffers[Buffer.LOW])
+        np.maximum(buffers[Buffer.HIGH], values, out=buffers[Buffer.HIGH])
+        self.forget_history()
+        self.registers[Register.RESTART] = self.registers[Register.TIME]
+
+    def save_state(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return self.cells.copy(), self.rows[: int(self.registers[Register.PENDING])].copy()
+
+    def restore_state(self, state: tuple[NDArray[np.float64], NDArray[np.float64]]) -> None:
+        self.cells[:], self.rows[: len(state[1])] = state
 
     def forget_history(self) -> None:
         """Keep only the last accepted point, so that no polynomial spans a jump."""

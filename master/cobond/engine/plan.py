@@ -1,7 +1,7 @@
 """A run as data: flat operations on a Memory, which the kernel or the interpreter executes.
 
 Operations do arithmetic and call FMUs. They decide nothing: where a decision is due, the
-operation stops, and the engine returns its index. `engine/kernel.h` lists them in this order,
+operation stops, and the engine returns its index. `native/kernel.h` lists them in this order,
 and reads their fields by position.
 """
 
@@ -21,9 +21,9 @@ TYPES = (
 
 
 WHOLE, FIRST_PART, LAST_PART = range(3)
-LOOKS = 16
+CONDITION_SAMPLES = 16
 TAIL = 0.0625
-"""The share of a split step that its last part has."""
+"""The share of a split step that its last part has. See `Delivery.SPLIT`."""
 
 
 class Get(NamedTuple):
@@ -53,7 +53,7 @@ class SetSlopes(NamedTuple):
 
 
 class DoStep(NamedTuple):
-    """Stops unless the member simply arrived."""
+    """Stops unless the member reached the step's end with no event."""
 
     member: int
     part: int = WHOLE
@@ -84,7 +84,7 @@ class LeaveEventMode(NamedTuple):
     member: int
 
 
-class Correct(NamedTuple):
+class CorrectOutputs(NamedTuple):
     """VALUE = RAW + the directional derivative along the inputs' VALUE - TAKEN."""
 
     member: int
@@ -95,7 +95,7 @@ class Correct(NamedTuple):
 
 
 class Linear(NamedTuple):
-    """target = offset + sum(gain * source), in `planes` planes. Only the first has the offset."""
+    """target = offset + sum(gain * source), in so many `buffers`. Only the first has the offset."""
 
     source_buffer: int
     target_buffer: int
@@ -133,13 +133,13 @@ class Interpolate(NamedTuple):
     slots: Indices
 
 
-class Final(NamedTuple):
+class EndValue(NamedTuple):
     """TAKEN = each curve's value at END."""
 
     slots: Indices
 
 
-class Head(NamedTuple):
+class FirstPartValue(NamedTuple):
     """RAW = the constant that gives each curve's mean, if TAKEN follows it for the TAIL."""
 
     slots: Indices
@@ -170,25 +170,25 @@ class SourceCurve(NamedTuple):
 
 
 class Line(NamedTuple):
-    """Value and curve of signals whose members are not stepping."""
+    """Value and curve of the outputs of multirate members: straight lines between their steps."""
 
     slots: Indices
 
 
 class Estimate(NamedTuple):
-    """The error of each degree, and MISS. Stops if a signal is not finite."""
+    """The error of each degree, and SIGNAL_ERROR. Stops if a signal is not finite."""
 
     signals: int
 
 
-class Track(NamedTuple):
-    """Keep SWING, in place of an estimate that nothing needs at once. Stops likewise."""
+class TrackChanges(NamedTuple):
+    """Keep MAX_CHANGE, in place of an estimate that nothing needs at once. Stops likewise."""
 
     signals: int
 
 
 class Spread(NamedTuple):
-    """SPREAD, from these signals."""
+    """SPREAD = the largest scaled change of these signals over the step."""
 
     slots: Indices
 
@@ -221,9 +221,9 @@ class Rows(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """Stops if the formula is true of these slots at any of LOOKS points of the accepted step.
+    """Stops if the formula of these slots is true at any of CONDITION_SAMPLES times in the step.
 
-    The kernel puts their values in SWING, which a plan with a history has no other use for.
+    The kernel puts their values in MAX_CHANGE, which a plan with a history has no other use for.
     """
 
     source: int
@@ -231,29 +231,29 @@ class Condition(NamedTuple):
     slots: Indices
 
 
-class Next(NamedTuple):
+class NextGridStep(NamedTuple):
     """Put END on the next point of the fixed grid."""
 
 
-class Ahead(NamedTuple):
+class NextBatchStep(NamedTuple):
     """Put END one BATCH_STEP on. Stops instead if that comes too near BATCH_UNTIL."""
 
 
-class Guard(NamedTuple):
+class CheckBand(NamedTuple):
     """Stops if the error or SPREAD is out of its bounds, so that Python judges the step."""
 
     compares: int
     """Also stop if another degree did better."""
 
 
-class Watch(NamedTuple):
-    """Gather WORST."""
+class TrackErrors(NamedTuple):
+    """Keep the largest error of each degree in WORST."""
 
     compares: int
     """Stop if a lower degree did twice as well, as it does when a run turns unstable."""
 
 
-class Alarm(NamedTuple):
+class CheckEventTime(NamedTuple):
     """Stops if the member has published the time of an event in this slot."""
 
     member: int
@@ -272,7 +272,7 @@ class Solve(NamedTuple):
     loop: int
 
 
-class Relay(NamedTuple):
+class PassStrings(NamedTuple):
     """Always stops, so that Python passes on strings and binaries, which no slot can hold."""
 
 
@@ -285,33 +285,33 @@ Operation: TypeAlias = (
     | Restore
     | EnterEventMode
     | LeaveEventMode
-    | Correct
+    | CorrectOutputs
     | Linear
     | Copy
     | Predict
     | Hold
     | Interpolate
-    | Final
-    | Head
+    | EndValue
+    | FirstPartValue
     | Accumulate
     | Source
     | SourceCurve
     | Line
     | Estimate
-    | Track
+    | TrackChanges
     | Spread
     | Commit
     | Power
     | Rows
     | Condition
-    | Next
-    | Ahead
-    | Guard
-    | Watch
-    | Alarm
+    | NextGridStep
+    | NextBatchStep
+    | CheckBand
+    | TrackErrors
+    | CheckEventTime
     | Fork
     | Solve
-    | Relay
+    | PassStrings
 )
 KINDS: tuple[type, ...] = get_args(Operation)
 
@@ -363,4 +363,4 @@ class Plan:
     commit: Program
     rows: Program
     batch: Program
-    """A whole step that can be repeated: from Next to Watch, or from Ahead through Guard."""
+    """A whole step, from choosing its end to accepting it, which the engine can repeat."""

@@ -12,7 +12,7 @@ from cobond.engine.memory import Memory, Register
 
 Sink = Callable[[NDArray[np.float64]], None]
 
-_PATIENCE = 0.5
+_FLUSH_SECONDS = 0.5
 """Rows wait for at most about this many seconds, so that slow runs show progress."""
 
 
@@ -37,7 +37,7 @@ class RowBuffer:
             self._r[Register.PENDING] = float(keep)
 
     def flush_if_stale(self) -> None:
-        if monotonic() - self._flushed_at > _PATIENCE:
+        if monotonic() - self._flushed_at > _FLUSH_SECONDS:
             self.flush()
 
     def retract(self, since: float) -> None:
@@ -49,7 +49,7 @@ class RowBuffer:
 
     def close(self, time: float, values: list[float]) -> None:
         """Write the last row."""
-        self.retract(time - self._r[Register.SNAP])
+        self.retract(time - self._r[Register.EPSILON])
         self.flush(keep=0)
         self._memory.rows[0] = (time, *values)
         self._r[Register.PENDING] = 1.0

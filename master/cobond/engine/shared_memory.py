@@ -22,7 +22,7 @@ _MOST_WARNINGS = 10
 
 
 class Remains(NamedTuple):
-    """What a run left on its board."""
+    """What a run left in its shared memory."""
 
     member: str
     call: str
@@ -55,7 +55,7 @@ class SharedMemory:
         return Memory(numbers[:count], numbers[count:].reshape(height, width), members, slots)
 
     def reopened(self, members: int) -> Memory | None:
-        """The memory that another board keeps in this folder, once that is published."""
+        """The memory that another process keeps in this folder, once that is published."""
         if self._folder is None or not (self._folder / "layout").is_file():
             return None
         layout = json.loads((self._folder / "layout").read_text())

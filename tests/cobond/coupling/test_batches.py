@@ -60,9 +60,9 @@ class Times:
 def test_a_band_changes_no_step_and_spares_most_questions(name):
     told, untold = Holding(True), Holding(False)
     options = {"stop_time": 1.0, "degree": 3, "tolerance": 1e-6}
-    coasted, asked = (cobond.run(SCENARIOS[name](), control=c, **options) for c in (told, untold))
-    assert np.array_equal(coasted.rows, asked.rows)
-    assert coasted.steps == asked.steps
+    batched, asked = (cobond.run(SCENARIOS[name](), control=c, **options) for c in (told, untold))
+    assert np.array_equal(batched.rows, asked.rows)
+    assert batched.steps == asked.steps
     assert told.asked < untold.asked / 2
 
 
@@ -147,7 +147,7 @@ def test_a_step_that_is_no_number_is_refused():
         cobond.run("two_masses", control=Steady(math.nan))
 
 
-def test_a_control_that_stalls_after_a_coast_is_not_taken_for_an_fmu():
+def test_a_control_that_stalls_after_a_batch_is_not_taken_for_an_fmu():
     class Stalling(Holding):
         def judge(self, attempt):
             time.sleep(60 * (attempt.time > 0.1 and not 1e-7 <= attempt.error <= 1e-6))

@@ -162,7 +162,7 @@ def _planned(inspection: Inspection, startup: Startup) -> Inspection:
                 delivery[input].value if input in delivery else "at its own step"
                 for input in wiring.inputs[number].values()
             ),
-            feed_through=role.settling.value if wiring.feeding_through(number) else "",
+            feed_through=role.feed_through.value if wiring.feeding_through(number) else "",
         )
         for number, role in enumerate(wiring.roles)
     )

@@ -1,4 +1,4 @@
-"""Landing on events, and settling them across all members."""
+"""Finding the next time event, and iterating each event across all members until it rests."""
 
 from __future__ import annotations
 
@@ -9,25 +9,31 @@ from typing import Any
 import numpy as np
 
 from cobond.coupling import faults
-from cobond.coupling.events.multirate import Ticker
-from cobond.coupling.events.source_events import Timetable
+from cobond.coupling.events.multirate import MultirateMember
+from cobond.coupling.events.source_events import SourceEvents
 from cobond.coupling.parts import Vector
+from cobond.coupling.setup.startup import Context
 from cobond.coupling.setup.strategy import unsettled
-from cobond.coupling.stepping.step_results import MOST_ROUNDS
-from cobond.coupling.stepping.stepper import Stepper
+from cobond.coupling.state import Stateful
+from cobond.coupling.stepping.event_location import EventLocator
+from cobond.coupling.stepping.executor import Executor
+from cobond.coupling.stepping.members import Members
+from cobond.coupling.stepping.step_outcome import StepOutcome
 from cobond.engine.memory import Buffer, Register, Report
 from cobond.importer.description import Extensions
+from cobond.importer.instances.base import MAX_EVENT_ITERATIONS
 
 R = Register
 
 _KEPT_TIMES = 1000
+"""The most event times that are kept for the report."""
 _CHATTER_EVENTS = 200
-"""This many events, each on the heels of the last, are chatter."""
+"""More events than this, each immediately after the last, are chatter."""
 
 
-def _references(stepper: Stepper, name_in: Callable[[Extensions], str | None]) -> dict[int, int]:
+def _references(context: Context, name_in: Callable[[Extensions], str | None]) -> dict[int, int]:
     """Of one announced variable, in each member that handles events without Event Mode."""
-    fmus = {member: stepper.instances[member].fmu for member in stepper.planner.alarms}
+    fmus = {member: context.instances[member].fmu for member in context.planner.event_time_slots}
     return {
         member: fmu.variables[name].reference
         for member, fmu in fmus.items()
@@ -39,157 +45,161 @@ def _is_same(values: Vector, before: Vector) -> bool:
     return values.tobytes() == before.tobytes() or np.array_equal(values, before, equal_nan=True)
 
 
-class Events:
-    def __init__(self, stepper: Stepper, is_rigid: bool) -> None:
-        planner, wiring, memory = stepper.planner, stepper.wiring, stepper.memory
-        self._stepper, self._arrivals, self._timing = stepper, stepper.arrivals, stepper.timing
-        self._r, self._instances = memory.registers, stepper.instances
+class Events(Stateful):
+    state_fields = ("count", "times", "_lag_steps", "_burst")
+
+    def __init__(
+        self, context: Context, executor: Executor, members: Members, locator: EventLocator
+    ) -> None:
+        planner, wiring, memory = context.planner, context.wiring, context.memory
+        self._context, self._executor = context, executor
+        self._members, self._locator = members, locator
+        self._r, self._instances, self._timing = memory.registers, context.instances, context.timing
         memory.reports[:, Report.NEXT_EVENT] = math.inf
         self._next_events: Any = memory.reports[:, Report.NEXT_EVENT].data
         is_fixed = planner.settings.step is not None
-        self.timetable = Timetable(wiring.sources, memory, self._timing, is_fixed)
-        self.tickers = [
-            Ticker(m, wiring, memory, self._instances[m], self._timing, planner.degree == 0)
-            for m in planner.alone
-        ]
-        self._modal = [m for m in planner.stepping if wiring.roles[m].event_mode]
-        self._alarms = _references(stepper, lambda extensions: extensions.event_time)
-        self._publishing = _references(stepper, lambda extensions: extensions.next_event_time)
+        self.sources = SourceEvents(wiring.sources, memory, self._timing, is_fixed)
+        self.multirate = [MultirateMember(m, context, members) for m in planner.multirate]
+        self._with_event_mode = [m for m in planner.stepping if wiring.roles[m].event_mode]
+        self._last_time_of = _references(context, lambda extensions: extensions.event_time)
+        self._next_time_of = _references(context, lambda extensions: extensions.next_event_time)
         self._values = memory.buffers[Buffer.VALUE, : wiring.signals]
         lagging = {output.member for output in unsettled(wiring)}
-        self._lag_depth = min(len(lagging), 3) if planner.degree and not is_rigid else 0
-        self._echoes = 0
-        """Steps of an instant still due, for a jump to pass through those that cannot settle."""
+        may_split = planner.degree and not context.is_step_constant
+        self._lag_depth = min(len(lagging), 3) if may_split else 0
+        self._lag_steps = 0
+        """Shortest steps still due, for a jump to pass through members that lag by a step."""
         self.count = 0
         self.times: list[float] = []
         self._burst = (0, -math.inf, 0.0)
+        """How many events came in immediate succession, and the last one's time and step."""
 
     def next_stop(self) -> tuple[float, bool]:
         """The next time that a step must end on, and whether that step crosses an event."""
-        time, instant = self._r[R.TIME], self._timing.instant
-        if self._echoes:
-            self._echoes -= 1
-            return time + instant, True
-        known, hidden = self.timetable.next_time, math.inf
-        for member in self._modal:
+        time, shortest = self._r[R.TIME], self._timing.shortest_step
+        if self._lag_steps:
+            self._lag_steps -= 1
+            return time + shortest, True
+        known, hidden = self.sources.next_time, math.inf
+        for member in self._with_event_mode:
             known = min(known, self._next_events[member])
-        for ticker in self.tickers:
-            known = min(known, ticker.next_time)
+        for slow in self.multirate:
+            known = min(known, slow.next_time)
         # A member without Event Mode handles its event as it arrives, and hides what came before.
-        for member in self._publishing:
+        for member in self._next_time_of:
             hidden = min(hidden, self._next_events[member])
-        if hidden - time <= 2 * instant:
+        if hidden - time <= 2 * shortest:
             return min(known, hidden), True
-        return min(known, hidden - instant), False
+        return min(known, hidden - shortest), False
 
     def begin(self) -> None:
         """Members leave initialisation in Event Mode, where they have it."""
-        for member in self._stepper.planner.alone:
-            if self._stepper.wiring.roles[member].event_mode:
-                self._arrivals.finish_event(member)
-        for ticker in self.tickers:
-            ticker.begin()
-        self._settle(self.tickers)
+        for member in self._context.planner.multirate:
+            if self._context.wiring.roles[member].event_mode:
+                self._members.finish_event(member)
+        for slow in self.multirate:
+            slow.begin()
+        self._iterate(self.multirate)
 
-    def handle(self, is_last: bool = False) -> None:
-        """Deal with whatever is due at the point just accepted."""
-        time, arrivals, snap = self._r[R.TIME], self._arrivals, self._timing.snap
-        culprit, has_jumped = arrivals.take()
-        if arrivals.ending:
+    def handle(self, outcome: StepOutcome, is_last: bool) -> None:
+        """Deal with whatever is due at the end of the step just accepted."""
+        time, epsilon, source = self._r[R.TIME], self._timing.epsilon, outcome.event_source
+        if self._members.termination:
             return
-        for member in self._modal:
-            if self._next_events[member] <= time + snap:
-                culprit = self._instances[member].name
-        if culprit:
+        # Until the event has been iterated, a limiter may pass on a jump that it will cut off.
+        if outcome.extremes is not None:
+            self._context.memory.buffers[[Buffer.LOW, Buffer.HIGH]] = outcome.extremes
+        for member in self._with_event_mode:
+            if self._next_events[member] <= time + epsilon:
+                source = self._instances[member].name
+        if source:
             # A clock that ticks just as its input jumps samples the value before the jump.
             self._enter_event_mode()
             self._r[R.END] = time
-            self._stepper.run(self._stepper.plan.settle)
-            for member in self._modal:
+            self._executor.run(self._context.plan.settle)
+            for member in self._with_event_mode:
                 self._update(member)
-        passed = self.timetable.pass_by(time)
+        passed = self.sources.pass_by(time)
         for slot, point in passed:
-            if time > point.time:
-                arrivals.note_lag(self._stepper.wiring.labels[slot], time - point.time)
-        due = [ticker for ticker in self.tickers if ticker.next_time <= time + snap]
-        late = [t for t in self.tickers if is_last and t not in due and t.has_remainder()]
-        for ticker in due + late:
-            ticker.step(arrivals)
-        if culprit or any(point.jumps for _, point in passed):
-            self._count(culprit, time)
+            self._locator.note_lag(self._context.wiring.labels[slot], time - point.time)
+        due = [slow for slow in self.multirate if slow.next_time <= time + epsilon]
+        late = [s for s in self.multirate if is_last and s not in due and s.has_remainder()]
+        for slow in due + late:
+            slow.step()
+        if source or any(point.jumps for _, point in passed):
+            self._count(source, time)
         elif not due and not late:
-            if passed or has_jumped:
-                self._stepper.restart()
+            if passed or outcome.has_jumped:
+                self._executor.restart_history()
             return
-        if not culprit:
+        if not source:
             self._enter_event_mode()
-        self._settle(due)
-        self._echoes = self._lag_depth
+        self._iterate(due)
+        self._lag_steps = self._lag_depth
 
     def intervene(self, change: Callable[[], None] | None) -> None:
         """Make an event here and now, in which `change` may set what it likes."""
         self._enter_event_mode()
         if change:
             change()
-            for ticker in self.tickers:
-                ticker.read_again()
-        self._settle([ticker for ticker in self.tickers if ticker.is_on_tick])
-        self._echoes = self._lag_depth
+            for slow in self.multirate:
+                slow.read_again()
+        self._iterate([slow for slow in self.multirate if slow.is_on_tick])
+        self._lag_steps = self._lag_depth
 
     def _enter_event_mode(self) -> None:
-        for member in self._modal:
+        for member in self._with_event_mode:
             self._instances[member].enter_event_mode()
 
-    def _count(self, culprit: str | None, time: float) -> None:
+    def _count(self, source: str | None, time: float) -> None:
         self.count += 1
         if len(self.times) < _KEPT_TIMES:
             self.times.append(time)
-        arrivals, steps = self._arrivals, self._r[R.STEPS]
-        length, last_time, last_steps = self._burst
+        steps, (length, last_time, last_steps) = self._r[R.STEPS], self._burst
         # A relay in a sliding mode flips as soon as a step has shown it its own effect.
-        is_reflex = arrivals.is_sudden and steps - last_steps <= 3
-        is_hasty = time - last_time <= 1e-7 * self._timing.duration
-        length = length + 1 if culprit and (is_reflex or is_hasty) else 0
+        is_sliding = self._locator.close_event() and steps - last_steps <= 3
+        is_crowded = time - last_time <= 1e-7 * self._timing.duration
+        length = length + 1 if source and (is_sliding or is_crowded) else 0
         if length > _CHATTER_EVENTS:
-            raise faults.chatter(culprit or "", time)
-        self._burst, arrivals.is_foreseen, arrivals.is_sudden = (length, time, steps), False, False
+            raise faults.chatter(source or "", time)
+        self._burst = (length, time, steps)
 
-    def _settle(self, due: list[Ticker]) -> None:
-        stepper, arrivals = self._stepper, self._arrivals
+    def _iterate(self, due: list[MultirateMember]) -> None:
+        """Pass signals on and update discrete states, until nothing changes any more."""
         self._r[R.END] = self._r[R.TIME]
         before = None
-        for round_ in range(MOST_ROUNDS + len(due)):
-            stepper.run(stepper.plan.settle)
+        for iteration in range(MAX_EVENT_ITERATIONS + len(due)):
+            self._executor.run(self._context.plan.settle)
             # Sampled members can feed each other, but a loop of them is not iterated.
-            for ticker in due if round_ <= len(due) else ():
-                ticker.sample(arrivals)
-            restless = [member for member in self._modal if self._update(member)]
-            restless += [member for member in self._alarms if self._prompt(member)]
-            if arrivals.ending or not (self._modal or due or restless):
+            for slow in due if iteration <= len(due) else ():
+                slow.sample()
+            active = [member for member in self._with_event_mode if self._update(member)]
+            active += [member for member in self._last_time_of if self._zero_step(member)]
+            if self._members.termination or not (self._with_event_mode or due or active):
                 break
-            if before is not None and not restless and _is_same(self._values, before):
+            if before is not None and not active and _is_same(self._values, before):
                 break
             changed = before is not None and (self._values != before)
             before = self._values.copy()
         else:
-            names = [self._instances[member].name for member in restless]
-            names += [stepper.wiring.labels[slot] for slot in np.flatnonzero(changed)[:5]]
+            names = [self._instances[member].name for member in active]
+            names += [self._context.wiring.labels[slot] for slot in np.flatnonzero(changed)[:5]]
             raise faults.chatter(", ".join(names), self._r[R.TIME])
-        for member in self._modal if not arrivals.ending else ():
+        for member in self._with_event_mode if not self._members.termination else ():
             self._instances[member].enter_step_mode()
-        for member, reference in self._publishing.items():
+        for member, reference in self._next_time_of.items():
             self._next_events[member] = self._instances[member].get("Float64", [reference], 1)[0]
-        stepper.restart()
+        self._executor.restart_history()
 
     def _update(self, member: int) -> bool:
         update = self._instances[member].update_discrete_states()
-        is_ahead = update.next_time > self._r[R.TIME] + self._timing.snap
+        is_ahead = update.next_time > self._r[R.TIME] + self._timing.epsilon
         self._next_events[member] = update.next_time if is_ahead else math.inf
         if update.terminate:
-            self._arrivals.terminated(self._instances[member])
+            self._members.note_termination(member)
         return update.again
 
-    def _prompt(self, member: int) -> bool:
+    def _zero_step(self, member: int) -> bool:
         """Have a member without Event Mode handle what its inputs set off. True if there was any.
 
         It does so as a step begins, so it gets one that is lost in the rounding of the time.
@@ -199,5 +209,5 @@ class Events:
         # At t = 0 that is a step of zero, which the standard forbids and only our Python FMUs take.
         if not (step or instance.fmu.is_python) or not instance.interface.variable_step:
             return False
-        self._arrivals.step_alone(member, time, step)
-        return bool(instance.get("Float64", [self._alarms[member]], 1)[0] >= time)
+        self._members.step(member, time, step)
+        return bool(instance.get("Float64", [self._last_time_of[member]], 1)[0] >= time)

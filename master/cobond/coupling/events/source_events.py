@@ -1,4 +1,4 @@
-"""What is known of the formulas and tables before the run: their ranges, and where to land."""
+"""The time events of formulas and tables, and their ranges, as known before the run."""
 
 from __future__ import annotations
 
@@ -6,25 +6,29 @@ import math
 
 import numpy as np
 
+from cobond.coupling.state import Stateful
 from cobond.coupling.timing import Timing
 from cobond.engine.memory import Buffer, Memory, Register
 from cobond.system.breakpoints import next_breakpoint
 from cobond.system.sources import Breakpoint, Formula, Table
 
 _SAMPLES = 500
+"""At how many times a formula is evaluated, to find its range and its onsets."""
 
 
-class Timetable:
+class SourceEvents(Stateful):
+    state_fields = ("onsets", "coming", "next_time")
+
     def __init__(
         self, sources: dict[int, Formula | Table], memory: Memory, timing: Timing, is_fixed: bool
     ) -> None:
         self._sources, self._memory, self._timing = dict(sources), memory, timing
         self._skips_kinks = is_fixed
-        self.landmarks: list[float] = []
-        """Where a formula stirs after a quiet spell, and could be stepped over. Last first."""
+        self.onsets: list[float] = []
+        """Where a formula starts to move after being flat, and might be missed. Last first."""
         for slot, source in sources.items():
             self._survey(slot, source)
-        self.landmarks.sort(reverse=True)
+        self.onsets.sort(reverse=True)
         just_before = math.nextafter(timing.start, -math.inf)
         self.coming = {slot: self._next(slot, just_before) for slot in sources}
         memory.registers[Register.SOURCE_FROM] = -math.inf
@@ -42,29 +46,29 @@ class Timetable:
             values = np.nan_to_num([source(time) for time in times.tolist()])
             changes = np.abs(np.diff(values))
             before = np.maximum.reduce([changes[k : k - 8] for k in range(4)])
-            stirs = (changes[8:] > 100 * before) & (changes[8:] > 1e-9 * np.ptp(values))
-            self.landmarks += [] if self._skips_kinks else times[9:][stirs].tolist()
-        self._memory.buffers[Buffer.FLOOR, slot] = np.ptp(values) if len(values) else 0.0
+            is_onset = (changes[8:] > 100 * before) & (changes[8:] > 1e-9 * np.ptp(values))
+            self.onsets += [] if self._skips_kinks else times[9:][is_onset].tolist()
+        self._memory.buffers[Buffer.KNOWN_RANGE, slot] = np.ptp(values) if len(values) else 0.0
 
     def _next(self, slot: int, after: float | Breakpoint) -> Breakpoint | None:
-        until = self._timing.stop + self._timing.snap
+        until = self._timing.stop + self._timing.epsilon
         return next_breakpoint(self._sources[slot], after, until, self._skips_kinks)
 
     def _look_ahead(self) -> None:
-        time, end = self.landmarks[-1] if self.landmarks else math.inf, math.inf
+        time, end = self.onsets[-1] if self.onsets else math.inf, math.inf
         for point in self.coming.values():
             if point:
                 time, end = min(time, point.time), min(end, point.before)
         self.next_time, self._memory.registers[Register.SOURCE_TO] = time, end
 
     def pass_by(self, time: float) -> list[tuple[int, Breakpoint]]:
-        """Move the sources on to their courses after `time`, and return what they passed."""
+        """Move the sources on past `time`, and return the breakpoints that they passed."""
         r, passed = self._memory.registers, []
-        time += self._timing.snap
+        time += self._timing.epsilon
         if time < self.next_time:
             return []
-        while self.landmarks and self.landmarks[-1] <= time:
-            self.landmarks.pop()
+        while self.onsets and self.onsets[-1] <= time:
+            self.onsets.pop()
         for slot, point in self.coming.items():
             while point and point.time <= time:
                 passed.append((slot, point))

@@ -73,15 +73,21 @@ class Assembler:
                 (*(gain for _, gain in terms), *(offset for offset, _ in sums)),
             )
 
-    def echo(self) -> Operations:
+    def record_inputs(self) -> Operations:
         """Copy the recorded inputs to their signals."""
-        echoes = self.wiring.echoes
-        if echoes:
-            recorded = set(echoes.values())
+        recorded_inputs = self.wiring.recorded_inputs
+        if recorded_inputs:
+            recorded = set(recorded_inputs.values())
             inputs = [f for f in self.wiring.all_inputs() if not recorded.isdisjoint(f.slots)]
             yield from self.sum(inputs, Buffer.VALUE, Buffer.VALUE)
-            count = len(echoes)
+            count = len(recorded_inputs)
             ends, weights = (), (1.0,) * count + (0.0,) * count
             yield ops.Linear(
-                Buffer.VALUE, Buffer.VALUE, 1, tuple(echoes), ends, tuple(echoes.values()), weights
+                Buffer.VALUE,
+                Buffer.VALUE,
+                1,
+                tuple(recorded_inputs),
+                ends,
+                tuple(recorded_inputs.values()),
+                weights,
             )

@@ -12,7 +12,7 @@ from cobond.importer.description import Interface, Variable
 from cobond.system import Member, Settings, System
 
 
-class Settling(Enum):
+class FeedThrough(Enum):
     """How its outputs follow a change of its inputs at a communication point."""
 
     DIRECT = "by setting and reading"
@@ -35,14 +35,16 @@ class Delivery(Enum):
 
 @dataclass(frozen=True)
 class Role:
+    """What one member can do, and so how the master treats it."""
+
     member: Member
     interface: Interface
-    settling: Settling
+    feed_through: FeedThrough
     event_mode: bool
     period: float | None
-    """Its own communication step, at which it steps alone."""
+    """Its own communication step, if it is a multirate member."""
     is_divisible: bool = True
-    """It gives the same however time is cut into steps. A probe finds out."""
+    """Its outputs do not depend on how time is divided into steps. A probe finds out."""
 
     @property
     def name(self) -> str:
@@ -74,7 +76,7 @@ class Role:
                 return Delivery.DERIVATIVES
             if variable.name in self.member.fmu.extensions.slopes:
                 return Delivery.SLOPES
-        if not feeds_through or self.settling is not Settling.NONE:
+        if not feeds_through or self.feed_through is not FeedThrough.NONE:
             return Delivery.MEAN
         # The mean is the better input for states, but an output made from it lags by half a step.
         can_split = self.interface.variable_step and not self.interface.internal_step
@@ -92,13 +94,13 @@ def _interface(member: Member) -> Interface:
     return interface
 
 
-def _settling(member: Member, interface: Interface) -> Settling:
+def _settling(member: Member, interface: Interface) -> FeedThrough:
     fmu = member.fmu
     if fmu.extensions.get_after_set or member.get_after_set or interface is fmu.model_exchange:
-        return Settling.DIRECT
+        return FeedThrough.DIRECT
     if interface.event_mode:
-        return Settling.EVENT_MODE
-    return Settling.DERIVATIVE if interface.directional_derivatives else Settling.NONE
+        return FeedThrough.EVENT_MODE
+    return FeedThrough.DERIVATIVE if interface.directional_derivatives else FeedThrough.NONE
 
 
 def _needed_step(member: Member, settings: Settings) -> float | None:
@@ -121,7 +123,7 @@ class Capabilities:
     roles: tuple[Role, ...]
     settings: Settings
     """The system's, unless its members leave no choice of step."""
-    is_rigid: bool
+    is_step_constant: bool
     """Every step has the same size, whatever happens."""
     notes: tuple[str, ...]
 
@@ -143,7 +145,7 @@ def _notes_on_period(member: Member, period: float, settings: Settings) -> Itera
         )
 
 
-def cast(system: System) -> Capabilities:
+def capabilities_of(system: System) -> Capabilities:
     settings = system.settings
     periods = [m.step or _needed_step(m, settings) for m in system.members]
     notes = [
@@ -156,14 +158,14 @@ def cast(system: System) -> Capabilities:
         held = settings.degree if settings.step else 0
         settings = replace(settings, step=periods[0], tolerance=None, degree=held)
         periods = [None] * len(periods)
-    roles, is_rigid = [], False
+    roles, is_step_constant = [], False
     for member, period in zip(system.members, periods, strict=True):
         interface = _interface(member)
         is_exchange = interface is member.fmu.model_exchange
         if not member.step and period == settings.step:
             period = None
         if not period and not is_exchange and not interface.variable_step:
-            is_rigid = True
+            is_step_constant = True
             if settings.step and not is_multiple(duration, settings.step):
                 raise InputError(
                     f"{member.name} cannot vary its step, and {settings.step:g} s does not divide "
@@ -171,14 +173,16 @@ def cast(system: System) -> Capabilities:
                 )
         # One of ours needs no Event Mode if it has no events, or steps alone and handles its own.
         extensions = member.fmu.extensions
-        is_calm = period is not None or not (extensions.event_time or interface.early_return)
-        is_spared = extensions.get_after_set and is_calm
-        event_mode = is_exchange or (interface.event_mode and not is_spared)
+        needs_no_event_mode = period is not None or not (
+            extensions.event_time or interface.early_return
+        )
+        skips_event_mode = extensions.get_after_set and needs_no_event_mode
+        event_mode = is_exchange or (interface.event_mode and not skips_event_mode)
         roles.append(Role(member, interface, _settling(member, interface), event_mode, period))
     is_fed = system.links or system.drives or system.stop_when
     if settings.step and not is_fed and is_multiple(settings.output_interval, settings.step):
-        # Nothing is predicted or interpolated, so FMUs are spared the short steps of a cold start.
+        # Nothing is predicted or interpolated, so the short steps of a start-up are not needed.
         settings = replace(settings, degree=settings.degree or 0)
     if settings.control == "ecco" and settings.degree is None and settings.tolerance:
         settings = replace(settings, degree=0)
-    return Capabilities(tuple(roles), settings, is_rigid, tuple(notes))
+    return Capabilities(tuple(roles), settings, is_step_constant, tuple(notes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from cobond.coupling.setup.assembler import Assembler, Operations, references_of
-from cobond.coupling.setup.capabilities import Settling
+from cobond.coupling.setup.capabilities import FeedThrough
 from cobond.coupling.setup.wiring import WiredInput, WiredOutput, slots_of
 from cobond.engine import plan as ops
 from cobond.engine.memory import Buffer
@@ -76,7 +76,7 @@ class FeedthroughOrder:
         corrected: dict[int, list[WiredOutput]] = {}
         direct = []
         for output in outputs:
-            if roles[output.member].settling is Settling.DERIVATIVE and not self._at_start:
+            if roles[output.member].feed_through is FeedThrough.DERIVATIVE and not self._at_start:
                 corrected.setdefault(output.member, []).append(output)
             else:
                 direct.append(output)
@@ -90,7 +90,7 @@ class FeedthroughOrder:
                 for input in self._needed(unknowns)
                 if input.variable.is_continuous and input.variable.type == "Float64"
             ]
-            yield ops.Correct(
+            yield ops.CorrectOutputs(
                 member,
                 *(references_of(unknowns), slots_of(unknowns)),
                 *(references_of(knowns), slots_of(knowns)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from cobond.coupling.setup.assembler import Assembler, Operations, references_of
-from cobond.coupling.setup.capabilities import Delivery, Settling, is_multiple
+from cobond.coupling.setup.capabilities import Delivery, FeedThrough, is_multiple
 from cobond.coupling.setup.feedthrough import FeedthroughOrder
 from cobond.coupling.setup.wiring import WiredInput, WiredOutput, Wiring, slots_of
 from cobond.engine import plan as ops
@@ -38,11 +38,11 @@ class Planner:
         stages: Sequence[Sequence[int]],
         iterates: bool,
         saves: bool,
-        is_watched: bool,
+        needs_all_curves: bool,
     ) -> None:
-        """If `is_watched`, even the inputs that are taken as means get their curves."""
+        """With `needs_all_curves`, even the inputs that are delivered as means get curves."""
         self.wiring, self.settings, self.stages = wiring, settings, stages
-        self.iterates, self.saves, self._is_watched = iterates, saves, is_watched
+        self.iterates, self.saves, self._needs_all_curves = iterates, saves, needs_all_curves
         self.degree = highest_degree(settings)
         self.deliveries = deliveries(wiring, self.degree)
         self.stepping = sorted(member for stage in stages for member in stage)
@@ -50,14 +50,14 @@ class Planner:
         self.loops: list[ops.Loop] = []
         self.forks: list[tuple[tuple[int, ops.Program], ...]] = []
         roles = wiring.roles
-        self.alone = [number for number, role in enumerate(roles) if role.period is not None]
+        self.multirate = [number for number, role in enumerate(roles) if role.period is not None]
         self.pausing = [
             m
             for m in self.stepping
-            if roles[m].settling is Settling.EVENT_MODE and wiring.inputs[m]
+            if roles[m].feed_through is FeedThrough.EVENT_MODE and wiring.inputs[m]
         ]
         """Members that enter Event Mode at every point, because their inputs jump there."""
-        self.alarms = {
+        self.event_time_slots = {
             m: wiring.new_slot(f"{roles[m].name} (event time)")
             for m in self.stepping
             if roles[m].member.fmu.extensions.event_time and not roles[m].event_mode
@@ -83,10 +83,10 @@ class Planner:
         read = add(self._read(list(wiring.all_outputs())))
 
         is_fixed, compares = self.settings.step is not None, self.settings.degree is None
-        first = add([ops.Next() if is_fixed else ops.Ahead()]).first
+        first = add([ops.NextGridStep() if is_fixed else ops.NextBatchStep()]).first
         saves = add(ops.Save(member) for member in self.stepping if self.saves)
         attempt = self._sweep(is_iteration=False)
-        add([] if is_fixed else [ops.Guard(compares)])
+        add([] if is_fixed else [ops.CheckBand(compares)])
         commit = add(self._commit())
         if stop_when:
             slots = tuple(map(wiring.slot, stop_when.signals))
@@ -94,7 +94,7 @@ class Planner:
         columns = tuple(wiring.slot(column.signal) for column in wiring.system.columns)
         add([ops.Rows(wiring.continuous, columns)])
         commit = self.assembler.since(commit.first)
-        add([ops.Watch(compares)] if is_fixed and self.keeps_history else [])
+        add([ops.TrackErrors(compares)] if is_fixed and self.keeps_history else [])
         batch = self.assembler.since(first)
 
         iterate = self._sweep(is_iteration=True) if self.iterates else add()
@@ -129,7 +129,7 @@ class Planner:
         return [input for input in inputs if not ways or self.deliveries[input] in ways]
 
     def _corrected(self, members: Iterable[int]) -> list[int]:
-        return [m for m in members if self.wiring.roles[m].settling is Settling.DERIVATIVE]
+        return [m for m in members if self.wiring.roles[m].feed_through is FeedThrough.DERIVATIVE]
 
     def _sources(self) -> Operations:
         for number, slot in enumerate(self.wiring.sources):
@@ -147,9 +147,9 @@ class Planner:
         yield from self.assembler.sum(rest, Buffer.VALUE, Buffer.VALUE)
         yield from self.assembler.set(rest, Buffer.VALUE)
 
-    def _relay(self) -> Operations:
-        if self.wiring.relays:
-            yield ops.Relay()
+    def _pass_strings(self) -> Operations:
+        if self.wiring.string_links:
+            yield ops.PassStrings()
 
     def _start(self) -> ops.Program:
         # In Initialization Mode only outputs may be read, and only the linked ones are needed.
@@ -158,24 +158,24 @@ class Planner:
         order = FeedthroughOrder(self.assembler, needs, self.loops, at_start=True)
         everyone = range(len(wiring.roles))
         return self.assembler.add(
-            self._sources(), self._relay(), order.operations, self._finish(order, everyone)
+            self._sources(), self._pass_strings(), order.operations, self._finish(order, everyone)
         )
 
     def _settle_event(self) -> ops.Program:
         wiring = self.wiring
-        direct = (Settling.DIRECT, Settling.EVENT_MODE)
-        members = [m for m in self.stepping if wiring.roles[m].settling in direct]
+        direct = (FeedThrough.DIRECT, FeedThrough.EVENT_MODE)
+        members = [m for m in self.stepping if wiring.roles[m].feed_through in direct]
         needs = {
             r: wiring.needs(r) for r in self._outputs_of(self.stepping) if wiring.can_settle(r)
         }
         order = FeedthroughOrder(self.assembler, needs, self.loops)
         return self.assembler.add(
             self._sources(),
-            [ops.Line(slots_of(self._outputs_of(self.alone)))],
+            [ops.Line(slots_of(self._outputs_of(self.multirate)))],
             order.operations,
             self._finish(order, members),
-            self.assembler.sum(self._inputs_of(self.alone), Buffer.VALUE, Buffer.VALUE),
-            self.assembler.echo(),
+            self.assembler.sum(self._inputs_of(self.multirate), Buffer.VALUE, Buffer.VALUE),
+            self.assembler.record_inputs(),
         )
 
     def _interpolate(self, outputs: list[WiredOutput]) -> Operations:
@@ -193,7 +193,7 @@ class Planner:
             add(self._interpolate(self.coupled))
         elif self.coupled and not is_direct:
             add([ops.Predict(self.wiring.continuous)])
-        add([ops.Line(slots_of(self._outputs_of(self.alone)))], self._relay())
+        add([ops.Line(slots_of(self._outputs_of(self.multirate)))], self._pass_strings())
         if not is_direct:
             add(self._held_and_known())
         stepped: set[int] = set()
@@ -204,9 +204,15 @@ class Planner:
             wanted = {*passed_on, *self.order.in_loops}
             self.forks.append(tuple((m, add(self._step(m, wanted))) for m in stage))
             add(self._interpolate(passed_on))
-        add(self.assembler.sum(self._inputs_of(self.alone), origin, Buffer.CURVE0, self.degree + 1))
+        add(
+            self.assembler.sum(
+                self._inputs_of(self.multirate), origin, Buffer.CURVE0, self.degree + 1
+            )
+        )
         add(self._sources(), map(ops.EnterEventMode, self.pausing), self.order.operations)
-        add(self._finish(self.order, self.pausing), self.assembler.echo(), self._estimate())
+        add(
+            self._finish(self.order, self.pausing), self.assembler.record_inputs(), self._estimate()
+        )
         return self.assembler.since(first)
 
     def _held_and_known(self) -> Operations:
@@ -227,7 +233,7 @@ class Planner:
     def _inputs(self, stage: Sequence[int], origin: Buffer) -> Operations:
         means = self._inputs_of(stage, Delivery.MEAN)
         inputs = self._inputs_of(stage)
-        if not self._is_watched:
+        if not self._needs_all_curves:
             inputs = [input for input in inputs if self.deliveries[input] is not Delivery.MEAN]
         yield from self.assembler.sum(inputs, origin, Buffer.CURVE0, self.degree + 1)
         yield from self.assembler.sum(means, Buffer.MEAN, Buffer.TAKEN)
@@ -236,8 +242,8 @@ class Planner:
             corrected, Delivery.CALLBACK, Delivery.DERIVATIVES, Delivery.SLOPES
         )
         split = self._inputs_of(stage, Delivery.SPLIT)
-        yield ops.Final(slots_of(self._inputs_of(stage, Delivery.FINAL) + split + curved))
-        yield ops.Head(slots_of(split))
+        yield ops.EndValue(slots_of(self._inputs_of(stage, Delivery.FINAL) + split + curved))
+        yield ops.FirstPartValue(slots_of(split))
         yield ops.Copy(
             Buffer.CURVE0, Buffer.TAKEN, slots_of(self._inputs_of(corrected, Delivery.HELD))
         )
@@ -272,10 +278,10 @@ class Planner:
             yield ops.DoStep(member, ops.FIRST_PART)
             yield from assembler.set(split, Buffer.TAKEN)
         yield ops.DoStep(member, ops.LAST_PART if split else ops.WHOLE)
-        if member in self.alarms and fmu.extensions.event_time:
+        if member in self.event_time_slots and fmu.extensions.event_time:
             reference = fmu.variables[fmu.extensions.event_time].reference
-            yield ops.Get(member, 0, Buffer.VALUE, (reference,), (self.alarms[member],))
-            yield ops.Alarm(member, self.alarms[member])
+            yield ops.Get(member, 0, Buffer.VALUE, (reference,), (self.event_time_slots[member],))
+            yield ops.CheckEventTime(member, self.event_time_slots[member])
         outputs = self._outputs_of([member])
         if self._corrected([member]):
             yield from assembler.get(outputs)
@@ -286,7 +292,7 @@ class Planner:
             )
 
     def _estimate(self) -> Operations:
-        yield (ops.Estimate if self.keeps_history else ops.Track)(self.wiring.signals)
+        yield (ops.Estimate if self.keeps_history else ops.TrackChanges)(self.wiring.signals)
         if self.settings.step is None:
             sums = (each for input in self.means for each in input.sums)
             slots = {slot for _, terms in sums for slot, _ in terms}
@@ -311,7 +317,7 @@ class Planner:
                 yield (name, port_name), ops.Power(slots[taken], is_constant, slots[given], meters)
 
     def _commit(self) -> Operations:
-        yield ops.Accumulate(slots_of(self._inputs_of(self.alone)))
+        yield ops.Accumulate(slots_of(self._inputs_of(self.multirate)))
         yield ops.Commit(self.wiring.signals, self.wiring.continuous, self.keeps_history)
         yield from self.meters.values()
         yield from map(ops.LeaveEventMode, self.pausing)

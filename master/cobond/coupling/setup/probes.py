@@ -1,4 +1,4 @@
-"""Trying out, on spare instances, what the master would otherwise have to take on trust."""
+"""Capability probes: tests, on spare instances, of what an FMU claims or does not declare."""
 
 from __future__ import annotations
 
@@ -15,7 +15,13 @@ from cobond.coupling.setup.wiring import size_of
 from cobond.coupling.timing import Timing
 from cobond.engine.memory import LEAST_RANGE
 from cobond.engine.plan import TAIL
-from cobond.importer.instances.base import CallFailed, Instance, InstanceOptions, Logger
+from cobond.importer.instances.base import (
+    CallFailed,
+    EventIterationFailed,
+    Instance,
+    InstanceOptions,
+    Logger,
+)
 from cobond.importer.instances.factory import make_instance, prepare
 
 Finding = TypeVar("Finding")
@@ -80,7 +86,7 @@ class Probes:
         try:
             with self._spare() as spare:
                 spare.take(self._step, 0.0)
-        except (CallFailed, _Refused) as fault:
+        except (CallFailed, EventIterationFailed, _Refused) as fault:
             return isinstance(fault, _Refused)
         return False
 
@@ -104,22 +110,22 @@ class Probes:
         for share, perturbation in _TRIES:
             try:
                 return test(share * self._step, perturbation)
-            except (CallFailed, _Refused):
+            except (CallFailed, EventIterationFailed, _Refused):
                 continue
         return failing
 
     @contextmanager
-    def _spare(self) -> Iterator[_Spare]:
+    def _spare(self) -> Iterator[_SpareInstance]:
         role, timing = self._role, self._timing
         options = InstanceOptions(event_mode=role.event_mode)
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._log_to)
         with closing(instance):
             prepare(instance, role.member.values, timing.start, timing.stop, self._tolerance)
             instance.exit_initialization()
-            yield _Spare(instance, role, timing.start)
+            yield _SpareInstance(instance, role, timing.start)
 
 
-class _Spare:
+class _SpareInstance:
     def __init__(self, instance: Instance, role: Role, start: float) -> None:
         self.instance, self.time = instance, start
         sized = [(v, size_of(role.member, v)) for v in instance.fmu.variables.values()]
@@ -136,13 +142,11 @@ class _Spare:
         self._resting = [np.array(instance.get(v.type, [v.reference], n)) for v, n in self._inputs]
 
     def _finish_event(self) -> None:
-        for _ in range(100):
-            if not self.instance.update_discrete_states().again:
-                break
+        self.instance.iterate_event()
         self.instance.enter_step_mode()
 
     def take(self, step: float, perturbation: float) -> Vector:
-        """The outputs after a step. At rest it would pass any test, so its inputs are stirred."""
+        """The outputs after a step. At rest it would pass any test, so its inputs are perturbed."""
         instance, end = self.instance, self.time + step
         for (variable, _), resting in zip(self._inputs, self._resting, strict=True):
             perturbed = resting + perturbation * np.where(resting == 0, 1.0, resting)

@@ -1,4 +1,4 @@
-"""What follows from probing other people's FMUs before a run."""
+"""Probing foreign FMUs before a run, and adjusting the settings to what is found."""
 
 from __future__ import annotations
 

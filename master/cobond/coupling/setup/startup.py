@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco
 from cobond.coupling.parts import Parts
 from cobond.coupling.setup import strategy
-from cobond.coupling.setup.capabilities import Delivery, cast
+from cobond.coupling.setup.capabilities import Delivery, capabilities_of
 from cobond.coupling.setup.mislabelled import relabelled
 from cobond.coupling.setup.planner import Planner
 from cobond.coupling.setup.probing import CapabilityProbes, solver_tolerance
-from cobond.coupling.setup.wiring import Wiring, slots_of
-from cobond.coupling.stepping.stepper import Stepper
+from cobond.coupling.setup.wiring import Wiring, size_of, slots_of
 from cobond.coupling.timing import Timing
 from cobond.engine.interpreter import Interpreter
 from cobond.engine.memory import Buffer, Memory, Register
@@ -25,41 +26,67 @@ from cobond.engine.rows import RowBuffer, Sink
 from cobond.engine.shared_memory import SharedMemory
 from cobond.importer.instances.base import Instance, InstanceOptions
 from cobond.importer.instances.factory import make_instance, prepare
-from cobond.system import System
+from cobond.system import Signal, System
 
 R = Register
 
 
+@dataclass(frozen=True)
+class Context:
+    """What every part of a run works on. All that changes in it is in `memory` and the FMUs."""
+
+    wiring: Wiring
+    timing: Timing
+    planner: Planner
+    plan: Plan
+    memory: Memory
+    engine: Interpreter
+    instances: Sequence[Instance]
+    rows: RowBuffer
+    may_reject: bool
+    """A step can be rolled back and tried again with another length."""
+    is_step_constant: bool
+    """An FMU cannot vary its step, so every step has the same length whatever happens."""
+
+    def read(self, signal: Signal) -> list[Any]:
+        """All elements of the signal's variable, straight from its FMU."""
+        member, variable = self.wiring.index[signal.member], self.wiring.variable(signal)
+        count = size_of(self.wiring.roles[member].member, variable)
+        return list(self.instances[member].get(variable.type, [variable.reference], count))
+
+
 class Startup:
-    """Making one runs no FMU's code, and `start` does."""
+    """Decides how to run a system from its descriptions. Only `start` runs the FMUs' code."""
 
     def __init__(self, system: System, parts: Parts, shared: SharedMemory) -> None:
         self._parts, self._shared = parts, shared
         system, notes = relabelled(system)
         if isinstance(parts.control, Ecco):
             system = replace(system, settings=replace(system.settings, control="ecco"))
-        self.cast = cast(system)
-        self.settings = self.cast.settings
+        self.capabilities = capabilities_of(system)
+        self.settings = self.capabilities.settings
         self.timing = Timing(self.settings.start_time, self.settings.stop_time)
-        if not all(role.is_ours for role in self.cast.roles):
+        if not all(role.is_ours for role in self.capabilities.roles):
             # Some FMUs' solvers never recover from a very short step.
             share = self.settings.tolerance or (self.settings.step or 0.0) / self.timing.duration
-            fineness = min(max(1e-3 * share, self.timing.fineness), 1e-8)
-            self.timing = replace(self.timing, fineness=fineness)
-        self.wiring = Wiring(system, self.cast.roles)
-        self._stepping = [role for role in self.cast.roles if role.period is None]
+            shortest_share = min(max(1e-3 * share, self.timing.shortest_share), 1e-8)
+            self.timing = replace(self.timing, shortest_share=shortest_share)
+        self.wiring = Wiring(system, self.capabilities.roles)
+        self._stepping = [role for role in self.capabilities.roles if role.period is None]
         self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
         """The members that cannot roll back."""
         self.strategy = strategy.choose(self.wiring, self.settings, self.no_rollback, parts)
-        self.notes = [*notes, *self.cast.notes]
+        self.notes = [*notes, *self.capabilities.notes]
 
-    def start(self, sink: Sink, cleanup: ExitStack) -> Stepper:
+    def start(self, sink: Sink, cleanup: ExitStack) -> Context:
         probes = CapabilityProbes(self.wiring, self.settings, self.timing, self._shared)
         probes.limit_degree()
         probes.find_inexact()
         wiring, settings = self.wiring, probes.settings
         has_events = any(role.stops_for_events for role in self._stepping)
-        may_reject = settings.step is None or (has_events and not self.cast.is_rigid)
+        may_reject = settings.step is None or (
+            has_events and not self.capabilities.is_step_constant
+        )
         may_reject = may_reject or (not self.no_rollback and probes.expects_discards())
         if not self.no_rollback and (may_reject or self.strategy.scheme.iterates):
             self.no_rollback = probes.false_rollbacks()
@@ -67,8 +94,8 @@ class Startup:
         self.strategy = strategy.choose(wiring, settings, self.no_rollback, self._parts)
         iterates = self.strategy.scheme.iterates
         saves = not self.no_rollback and (may_reject or iterates)
-        is_watched = self._parts != Parts() or settings.control == "ecco"
-        planner = Planner(wiring, settings, self.strategy.stages, iterates, saves, is_watched)
+        needs_all_curves = self._parts != Parts() or settings.control == "ecco"
+        planner = Planner(wiring, settings, self.strategy.stages, iterates, saves, needs_all_curves)
         plan = planner.plan()
         memory = self._memory(plan)
         if settings.engine == "fmpy":
@@ -79,12 +106,13 @@ class Startup:
             engine = Kernel(plan, memory)
         members = range(len(wiring.roles))
         engine.attach([self._instance(m, planner, engine, cleanup) for m in members])
-        stepper = Stepper(
-            planner, plan, memory, engine, RowBuffer(memory, sink), self.timing, self._shared
+        is_constant = self.capabilities.is_step_constant
+        return Context(
+            *(wiring, self.timing, planner, plan, memory, engine, engine.instances),
+            rows=RowBuffer(memory, sink),
+            may_reject=saves and not is_constant,
+            is_step_constant=is_constant,
         )
-        stepper.arrivals.may_cut &= not self.cast.is_rigid
-        cleanup.callback(stepper.threads.close)
-        return stepper
 
     def _memory(self, plan: Plan) -> Memory:
         wiring, timing, settings = self.wiring, self.timing, self.settings
@@ -96,10 +124,10 @@ class Startup:
             R.END: timing.start,
             R.START: timing.start,
             R.INTERVAL: settings.output_interval,
-            R.ROWS_UNTIL: timing.stop + timing.snap,
-            R.SNAP: timing.snap,
-            R.GRACE: timing.grace,
-            R.YOUTH: max(timing.youth, 3 * (settings.step or 0.0)),
+            R.ROWS_UNTIL: timing.stop + timing.epsilon,
+            R.EPSILON: timing.epsilon,
+            R.UNJUDGED: timing.unjudged_interval,
+            R.STARTUP: max(timing.startup_interval, 3 * (settings.step or 0.0)),
             R.CALL: -1,
         }.items():
             memory.cells[register] = value
@@ -125,7 +153,7 @@ class Startup:
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._shared)
         cleanup.callback(instance.close)
         # Rounding can put the end of the last step a few floats beyond the stop time.
-        stop = self.timing.stop + self.timing.snap
+        stop = self.timing.stop + self.timing.epsilon
         prepare(
             instance,
             role.member.values,

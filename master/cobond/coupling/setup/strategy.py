@@ -71,13 +71,13 @@ def _automatic(wiring: Wiring, graph: Graph, no_rollback: Sequence[str]) -> tupl
         )
     if lagging := [name for name, feeders in graph.lags_behind.items() if feeders]:
         return "gauss-seidel", f"stepping {lagging[0]} after what feeds it avoids a lag"
-    return "jacobi", "every direct feed-through can be settled at the communication points"
+    return "jacobi", "no output lags behind an input when all FMUs step at once"
 
 
 def choose(
     wiring: Wiring, settings: Settings, no_rollback: Sequence[str], parts: Parts
 ) -> Strategy:
-    """`stuck` names the members that cannot roll back."""
+    """`no_rollback` names the members that cannot roll back."""
     graph = _graph(wiring)
     name, reason = str(settings.scheme), "it was asked for"
     if name == "auto" and parts.scheme is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.coupling.setup.capabilities import Role, Settling
+from cobond.coupling.setup.capabilities import FeedThrough, Role
 from cobond.engine.memory import padded
 from cobond.importer.description import Port, Variable
 from cobond.system import Link, Member, Signal, System
@@ -20,7 +20,7 @@ _TEXT = ("String", "Binary")
 
 @dataclass(eq=False)
 class WiredOutput:
-    """A variable that is read from a member."""
+    """An output, state or recorded variable that the master reads from a member."""
 
     member: int
     variable: Variable
@@ -72,18 +72,21 @@ class Wiring:
     def __init__(self, system: System, roles: tuple[Role, ...]) -> None:
         self.system, self.roles = system, roles
         self.index = {member.name: number for number, member in enumerate(system.members)}
-        self.relays = [link for link in system.links if self.variable(link.target).type in _TEXT]
+        self.string_links = [
+            link for link in system.links if self.variable(link.target).type in _TEXT
+        ]
         links = [link for link in system.links if self.variable(link.target).type not in _TEXT]
         self.outputs: list[dict[str, WiredOutput]] = [{} for _ in roles]
         self.inputs: list[dict[str, WiredInput]] = [{} for _ in roles]
         self.labels: list[str] = []
         self.sources: dict[int, Formula | Table] = {}
-        self.echoes: dict[int, int] = {}
+        self.recorded_inputs: dict[int, int] = {}
         """A signal for each linked input that is recorded, with that input's slot."""
         self._signals: dict[Signal, int] = {}
         self._place_signals(links)
         self.signals = len(self.labels)
         self.labels += [""] * (padded(self.signals) - self.signals)
+        self._owners = {slot: self.index[signal.member] for signal, slot in self._signals.items()}
         self._place_inputs(links)
 
     def variable(self, signal: Signal) -> Variable:
@@ -99,6 +102,10 @@ class Wiring:
     def label(self, signal: Signal) -> str:
         label = self.system.members[self.index[signal.member]].label(signal.variable)
         return f"{label}[{signal.element + 1}]" if self.variable(signal).shape else label
+
+    def owner(self, slot: int) -> int:
+        """The member that a signal belongs to."""
+        return self._owners[slot]
 
     def new_slot(self, label: str) -> int:
         self.labels.append(label)
@@ -147,7 +154,7 @@ class Wiring:
                 input.slots += (self.new_slot(self.label(signal)),)
                 input.sums.append((value, ()))
                 if signal in self._signals and self._signals[signal] not in self.sources:
-                    self.echoes[self._signals[signal]] = input.slots[-1]
+                    self.recorded_inputs[self._signals[signal]] = input.slots[-1]
         return self.inputs[number][target.variable]
 
     def _place_inputs(self, links: list[Link]) -> None:
@@ -199,8 +206,8 @@ class Wiring:
 
     def can_settle(self, output: WiredOutput) -> bool:
         role = self.roles[output.member]
-        if role.settling is not Settling.DERIVATIVE:
-            return role.settling is not Settling.NONE and role.period is None
+        if role.feed_through is not FeedThrough.DERIVATIVE:
+            return role.feed_through is not FeedThrough.NONE and role.period is None
         variables = [output.variable, *(input.variable for input in self.needs(output))]
         return (
             role.period is None

@@ -1,18 +1,19 @@
-"""Stepping with a tolerance."""
+"""Stepping under a tolerance: each attempt is judged by its error, and accepted or rejected."""
 
 from __future__ import annotations
 
 import math
 
 from cobond.coupling.control import MOST_SHRINKING
-from cobond.coupling.parts import Attempt, Band, StepControl, Verdict
+from cobond.coupling.parts import Attempt, Band, Run, StepControl, Verdict
 from cobond.coupling.predictors import BestDegree, FixedDegree
 from cobond.coupling.setup.planner import MAX_DEGREE
-from cobond.coupling.stepping.batches import SEARCHED, Coast
+from cobond.coupling.stepping.batches import NOISE_SEARCH_STEPS, open_band
 from cobond.coupling.stepping.driver import Driver
-from cobond.coupling.stepping.jumps import Jumps
-from cobond.coupling.stepping.rounding import Rounding
-from cobond.coupling.stepping.step_results import Cut
+from cobond.coupling.stepping.event_location import EventLocator
+from cobond.coupling.stepping.jumps import UnannouncedJumps
+from cobond.coupling.stepping.rounding import RoundingNoise
+from cobond.coupling.stepping.step_outcome import SMOOTH, StepOutcome
 from cobond.engine.memory import Register
 from cobond.errors import SimulationError
 
@@ -24,209 +25,220 @@ _COLD_GROWTH = 2.5
 
 
 class AdaptiveDriver(Driver):
-    def begin(self, control: StepControl) -> None:
-        settings, timing = self.settings, self.timing
-        self.control, self.jumps = control, Jumps(self.stepper)
-        self.tolerance = settings.tolerance or 1e-4
-        self.longest = settings.max_step or max(
+    state_fields = (
+        *("_size", "_first_size", "_jump_before", "_worst", "_batch_until", "_is_spread_judged"),
+        *("_next_review", "_next_search"),
+    )
+
+    def begin(self, control: StepControl, view: Run, locator: EventLocator) -> None:
+        settings, timing, planner = self._settings, self._timing, self._context.planner
+        self._control, self._tolerance = control, settings.tolerance or 1e-4
+        self._jumps = UnannouncedJumps(self._context, locator)
+        self._rounding = RoundingNoise(self._context.wiring, self._memory)
+        self.parts += [self._jumps, self._rounding]
+        self._longest = settings.max_step or max(
             timing.duration / _FEWEST_STEPS, settings.min_step or 0
         )
-        self.shortest = settings.min_step or timing.instant
-        self.given_step = control.begin(self.view)
-        self.step = self._bounded(self.given_step or 0.0)
-        self.first_step: float | None = None
+        self._shortest = settings.min_step or timing.shortest_step
+        self._given_size = control.begin(view)
+        self._size = self._bounded(self._given_size or 0.0)
+        """Of the next step."""
+        self._first_size: float | None = None
         """What suited the first step after the last restart."""
-        self.next_review = self.next_search = 0.0
-        self.ceiling = math.inf
+        self._jump_before = math.inf
         """A time before which something seems to jump."""
-        self.worst = (0.0, 0, 0.0)
+        self._worst = (0.0, 0, 0.0)
         """The largest error that had to stand, with its slot and time."""
-        self.rounding = Rounding(self.stepper.wiring, self.stepper.memory)
-        planner = self.stepper.planner
+        self._batch_until: float | None = None
+        self._next_review = self._next_search = 0.0
         self._is_low_order = bool(planner.means) or planner.degree < MAX_DEGREE
         self._is_spread_judged = False
-        self.coast = Coast(self.stepper, self.tolerance)
         # Anyone else's predictor must be asked after every step.
-        is_known = type(self.predictor) in (BestDegree, FixedDegree)
-        self.may_coast = is_known and not self.scheme.iterates
+        is_known = type(self._predictor) in (BestDegree, FixedDegree)
+        self._may_batch = is_known and not self._step.scheme.iterates
 
-    def advance(self, limit: float) -> None:
-        r, stepper, arrivals = self.r, self.stepper, self.arrivals
-        if self.outreaches_history(min(self.step, limit - r[R.TIME])):
-            stepper.restart()
+    def advance(self, limit: float) -> StepOutcome:
+        r, step = self._r, self._step
+        if step.outreaches_history(min(self._size, limit - r[R.TIME])):
+            self._executor.restart_history()
         if r[R.POINTS] == 1 and r[R.STEPS]:
             self._restart()
         while True:
-            if not self.coast.is_open:
-                self._try(limit)
-            elif not self._coast_to_attempt(limit):
-                if arrivals.needs_attention:
-                    return
-                self._try(limit)
-            self.coast.is_open = False
-            if self._decide(limit):
-                return
+            until, self._batch_until = self._batch_until, None
+            outcome = SMOOTH if until is None else self._run_batches(min(until, limit))
+            if outcome.interrupts and not step.is_pending:
+                self._batch_until = until
+                return outcome
+            if until is None or not step.is_pending:
+                outcome = self._attempt(limit)
+            if last := self._decide(outcome, limit):
+                return last
 
-    def _coast_to_attempt(self, limit: float) -> bool:
-        """Take the steps that need no judging. True if they end on an attempt that does."""
-        try:
-            while self.coast.run(limit, self.steps_to_checkpoint):
-                self.checkpoint()
-        except Cut as cut:
-            self.retry(cut)
-        if not self.stepper.is_dirty:
-            self.checkpoint()
-        return self.stepper.is_dirty
+    def _run_batches(self, until: float) -> StepOutcome:
+        """Take the steps that need no judging. They may end on a pending one that does."""
+        r, step = self._r, self._step
+        r[R.BATCH_UNTIL] = until
+        while True:
+            outcome = step.run_batch(self._monitor.steps_to_checkpoint)
+            if step.is_pending:
+                return outcome
+            self._monitor.checkpoint()
+            if outcome.interrupts or r[R.TIME] + 2 * r[R.BATCH_STEP] >= until:
+                return outcome
 
-    def _decide(self, limit: float) -> bool:
-        """Accept the attempt or not, and prepare the next. True if that ends the advance."""
-        r, arrivals = self.r, self.arrivals
+    def _attempt(self, limit: float) -> StepOutcome:
+        """The next step, shortened so that no sliver is left before `limit`."""
+        time = self._r[R.TIME]
+        remaining = limit - time
+        if 2 * self._size < remaining:
+            end = time + self._size
+        else:
+            end = limit if 1.05 * self._size >= remaining else time + remaining / 2
+        return self._step.attempt(end, end - time)
+
+    def _decide(self, outcome: StepOutcome, limit: float) -> StepOutcome | None:
+        """Accept the pending step or reject it. Returns its outcome if that ends the advance."""
+        r = self._r
         points, degree = int(r[R.POINTS]), int(r[R.DEGREE])
         errors = r[R.ERROR0 : R.ERROR0 + points].tolist()
-        verdict = self._judge(errors, degree)
-        if not verdict.accepted or self.ceiling < math.inf:
-            verdict = self._reconsider(verdict, errors, degree)
+        verdict = Verdict(True, self._size) if outcome.has_jumped else self._judge(errors, degree)
+        if not verdict.accepted:
+            verdict, jump = self._reconsider(verdict, errors, degree)
+            outcome = outcome.then(jump)
+        elif self._jump_before < math.inf:
+            verdict = self._close_in(verdict.next_step)
         accepted, wanted, band = verdict
-        step = self._bounded(wanted)
+        size = self._bounded(wanted)
         if accepted or points == 4:
-            r[R.DEGREE] = self.predictor.choose(errors)
+            r[R.DEGREE] = self._predictor.choose(errors)
         if accepted:
-            self._accept(degree)
-            if points == 1 and not arrivals.has_jumped:
-                self.first_step = wanted
-            if r[R.TIME] == limit or arrivals.needs_attention:
+            outcome = self._accept(outcome, degree)
+            if points == 1 and not outcome.has_jumped:
+                self._first_size = wanted
+            if r[R.TIME] == limit or outcome.interrupts:
                 # A step cut short to land somewhere says little of how long the next may be.
-                if wanted < r[R.STEP] or r[R.STEP] > self.step / 2:
-                    self.step = step
-                return True
-            if band and self.may_coast and r[R.DEGREE] == degree:
-                if step < wanted:
+                if wanted < r[R.STEP] or r[R.STEP] > self._size / 2:
+                    self._size = size
+                return outcome
+            if band and self._may_batch and r[R.DEGREE] == degree:
+                if size < wanted:
                     # It cannot grow, and the band was meant for longer steps, which may err more.
-                    band = Band(0.0, band.most * step / wanted, band.until)
-                self.coast.open(band, step, self._is_spread_judged)
-        self.step = step
-        return False
+                    band = Band(0.0, band.most * size / wanted, band.until)
+                self._batch_until = open_band(
+                    self._memory, self._settings, band, size, self._is_spread_judged
+                )
+        self._size = size
+        return None
 
     def _bounded(self, step: float) -> float:
         if math.isnan(step):
             raise SimulationError(
-                f"{type(self.control).__name__} asked for a step of NaN at "
-                f"t = {self.r[R.TIME]:.9g} s. A step control must give a number."
+                f"{type(self._control).__name__} asked for a step of NaN at "
+                f"t = {self._r[R.TIME]:.9g} s. A step control must give a number."
             )
-        return self.longest if step > self.longest else max(step, self.shortest)
+        return self._longest if step > self._longest else max(step, self._shortest)
 
-    def _try(self, limit: float) -> None:
-        """Attempt the next step, shortened so that no sliver is left before `limit`."""
-        time = self.r[R.TIME]
-        remaining = limit - time
-        if 2 * self.step < remaining:
-            end = time + self.step
-        else:
-            end = limit if 1.05 * self.step >= remaining else time + remaining / 2
-        self.attempt(end, end - time)
-
-    def _accept(self, degree: int) -> None:
-        r = self.r
-        if r[R.STEPS] >= self.next_search:
-            self.next_search = r[R.STEPS] + (SEARCHED if r[R.STEPS] > 2 * SEARCHED else 1)
+    def _accept(self, outcome: StepOutcome, degree: int) -> StepOutcome:
+        r = self._r
+        if r[R.STEPS] >= self._next_search:
+            is_early = r[R.STEPS] <= 2 * NOISE_SEARCH_STEPS
+            self._next_search = r[R.STEPS] + (1 if is_early else NOISE_SEARCH_STEPS)
             # Noise can hold the step down without ever having one rejected.
-            is_suspect = r[R.DEGREE] < MAX_DEGREE and r[R.POINTS] == 4
-            if is_suspect and not self.arrivals.has_jumped:
-                self.rounding.excuses(self.stepper.culprit(), degree)
-            if r[R.TIME] - self.timing.start >= self.next_review:
-                self.next_review = 2 * (r[R.TIME] - self.timing.start)
-                self.rounding.review()
-        self.stepper.accept()
-        self.note_step()
-        self.checkpoint()
+            if r[R.DEGREE] < MAX_DEGREE and r[R.POINTS] == 4 and not outcome.has_jumped:
+                self._rounding.explains(self._worst_signal(), degree)
+            if r[R.TIME] - self._timing.start >= self._next_review:
+                self._next_review = 2 * (r[R.TIME] - self._timing.start)
+                self._rounding.review()
+        outcome = outcome.then(self._step.accept())
+        self._monitor.note_step()
+        self._monitor.checkpoint()
+        return outcome
 
     def _restart(self) -> None:
-        if self.given_step is None:
+        if self._given_size is None:
             # Held inputs err by the square of the step, where the usual error is its fifth power.
-            self.step = self._bounded(self.first_step or self.step * self.tolerance ** (3 / 8))
-        self.ceiling, self.coast.is_open = math.inf, False
+            self._size = self._bounded(self._first_size or self._size * self._tolerance ** (3 / 8))
+        self._jump_before, self._batch_until = math.inf, None
 
     def _judge(self, errors: list[float], wanted: int) -> Verdict:
-        r = self.r
+        r = self._r
         time, step = r[R.TIME], r[R.STEP]
-        if self.arrivals.has_jumped:
-            return Verdict(True, self.step)
-        if self.given_step is None and r[R.END] <= r[R.RESTART] + self.timing.grace:
+        if self._given_size is None and r[R.END] <= r[R.RESTART] + self._timing.unjudged_interval:
             return Verdict(True, _COLD_GROWTH * step)
         if len(errors) == 4 and not self._is_low_order:
-            return self.control.judge(Attempt(time, step, errors[wanted], wanted + 1))
+            return self._control.judge(Attempt(time, step, errors[wanted], wanted + 1))
         return self._judge_low_order(errors, wanted)
 
     def _judge_low_order(self, errors: list[float], wanted: int) -> Verdict:
         """The history is still short, the degree is limited, or an input is taken as its mean."""
-        r = self.r
+        r, timing, tolerance = self._r, self._timing, self._tolerance
         time, step = r[R.TIME], r[R.STEP]
         degree = min(wanted, len(errors) - 1)
         error, order = errors[degree], degree + 1.0
-        full = self.stepper.planner.degree + 1
-        if len(errors) < full and self.given_step is None:
-            if len(errors) == 1 and error > 0.3 and step > 2 * self.timing.instant:
-                return Verdict(False, self.timing.instant)
+        full = self._context.planner.degree + 1
+        if len(errors) < full and self._given_size is None:
+            if len(errors) == 1 and error > 0.3 and step > 2 * timing.shortest_step:
+                return Verdict(False, timing.shortest_step)
             # These few steps count by the error that they leave in the states, one order higher.
             power = (order + 1) / order * full / (full + 1)
             error, order = error**power, order * power
         # At a low order, signals that leave zero would cost thousands of steps for each doubling
-        # of their age. Ranges are taken to keep growing with it through the run's youth.
-        earliness = min(1.0, (r[R.END] - self.timing.start) / self.timing.youth)
+        # of their age. Ranges are taken to keep growing through the start-up interval.
+        earliness = min(1.0, (r[R.END] - timing.start) / timing.startup_interval)
         error *= earliness if full < MAX_DEGREE else 1.0
         # An input taken as its mean misses its change over the step, however well predicted.
         missed = (earliness * r[R.SPREAD]) ** 2 / 3
-        self._is_spread_judged = (missed / self.tolerance) ** (order / 2) > error / self.tolerance
+        self._is_spread_judged = (missed / tolerance) ** (order / 2) > error / tolerance
         if self._is_spread_judged:
             error, order = missed, 2.0
-        verdict = self.control.judge(Attempt(time, step, error, order))
+        verdict = self._control.judge(Attempt(time, step, error, order))
         # A band is of errors as the engine finds them, and holds only once they count in full.
         is_plain = len(errors) == 4 and (earliness == 1 or (full >= MAX_DEGREE and not missed))
         return verdict if is_plain else Verdict(verdict.accepted, verdict.next_step)
 
-    def _reconsider(self, verdict: Verdict, errors: list[float], wanted: int) -> Verdict:
-        """Overrule a rejection that cannot be acted on, and close in on a jump by halves."""
-        r, (accepted, next_step, _) = self.r, verdict
+    def _close_in(self, next_step: float) -> Verdict:
+        """After an accepted step, approach a suspected jump by halving the distance to it."""
+        end, step = self._r[R.END], self._r[R.STEP]
+        if next_step < 1.5 * step or end >= self._jump_before - self._timing.epsilon:
+            self._jump_before = math.inf
+        left = self._jump_before - end
+        return Verdict(True, min(next_step, left / 2 if left > self._timing.resolution else left))
+
+    def _reconsider(
+        self, verdict: Verdict, errors: list[float], wanted: int
+    ) -> tuple[Verdict, StepOutcome]:
+        """Overrule a rejection that is due to noise or a jump, or that cannot be acted on."""
+        r, timing, may_reject = self._r, self._timing, self._context.may_reject
         time, end, step = r[R.TIME], r[R.END], r[R.STEP]
-        if accepted:
-            if next_step < 1.5 * step or end >= self.ceiling - self.timing.snap:
-                self.ceiling = math.inf
-            left = self.ceiling - end
-            return Verdict(
-                True, min(next_step, left / 2 if left > self.timing.resolution else left)
-            )
         degree = min(wanted, len(errors) - 1)
-        error, culprit = errors[degree], self.stepper.culprit()
-        if self.rounding.excuses(culprit, degree):
-            self.rejected += self.arrivals.may_cut
-            return Verdict(not self.arrivals.may_cut, step)
-        is_abrupt = next_step <= MOST_SHRINKING * step
-        is_forced = not self.arrivals.may_cut or step <= 1.05 * (self.settings.min_step or 0)
-        if is_forced:
-            self.worst = max(self.worst, (error, culprit, end))
-            if step <= self.timing.resolution or (is_abrupt and error > 0.01 and len(errors) == 4):
-                self.jumps.accept(culprit, error)
-            return Verdict(True, next_step)
+        error, slot = errors[degree], self._worst_signal()
+        if self._rounding.explains(slot, degree):
+            self._step.rejected += may_reject
+            return Verdict(not may_reject, step), SMOOTH
+        is_abrupt = verdict.next_step <= MOST_SHRINKING * step
+        if not may_reject or step <= 1.05 * (self._settings.min_step or 0):
+            self._worst = max(self._worst, (error, slot, end))
+            is_jump = step <= timing.resolution or (is_abrupt and error > 0.01 and len(errors) == 4)
+            jump = self._jumps.accept(slot, error) if is_jump else SMOOTH
+            return Verdict(True, verdict.next_step), jump
         # Soon after a restart, short steps are no sign of a jump.
-        unresolved = min(self.timing.resolution, 1e-3 * (time - r[R.RESTART]))
-        if step <= max(unresolved, 1.05 * self.timing.instant):
-            self.jumps.accept(culprit, error)
-            return Verdict(True, self.step)
-        self.rejected += 1
-        self.arrivals.needs_attention = False
+        unresolved = min(timing.resolution, 1e-3 * (time - r[R.RESTART]))
+        if step <= max(unresolved, 1.05 * timing.shortest_step):
+            return Verdict(True, self._size), self._jumps.accept(slot, error)
+        self._step.rejected += 1
         if is_abrupt and len(errors) > 1:
-            self.ceiling = end
-            return Verdict(False, (end - time) / 2)
-        return verdict
+            self._jump_before = end
+            return Verdict(False, (end - time) / 2), SMOOTH
+        return verdict, SMOOTH
 
     def warnings(self) -> list[str]:
-        error, slot, time = self.worst
-        if error <= 10 * self.tolerance:
-            return self.jumps.warnings(self.tolerance)
-        cause = "master.min_step" if self.arrivals.may_cut else "an FMU that cannot roll back"
+        (error, slot, time), found = self._worst, self._jumps.warnings(self._tolerance)
+        if error <= 10 * self._tolerance:
+            return found
+        cause = "master.min_step" if self._context.may_reject else "an FMU that cannot roll back"
         return [
-            *self.jumps.warnings(self.tolerance),
-            f"The tolerance may not hold: {self.labels[slot]} missed its prediction by {error:.1e} "
-            f"of its range at t = {time:.6g} s, and {cause} kept that step from being repeated. "
-            "Compare the run, or give a smaller master.max_step.",
+            *found,
+            f"The tolerance may not hold: {self._context.wiring.labels[slot]} missed its "
+            f"prediction by {error:.1e} of its range at t = {time:.6g} s, and {cause} kept that "
+            "step from being repeated. Compare the run, or give a smaller master.max_step.",
         ]

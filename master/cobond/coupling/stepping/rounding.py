@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobond.coupling.setup.wiring import Wiring, slots_of
+from cobond.coupling.state import Stateful
 from cobond.engine.memory import ROUNDING, Buffer, Memory, Register
 
 _MARGIN = 10
+"""The safety factor on the noise that rounding can explain."""
 
 
-class Rounding:
+class RoundingNoise(Stateful):
     """The heat flow between two bodies at 293 K moves in steps of their last digit. While it is
     near zero, those steps are all of its range, and no step size predicts them.
 
@@ -19,14 +21,12 @@ class Rounding:
     higher degree does not lessen, and that such coarseness could explain, is allowed from then on.
     """
 
+    state_fields = ("noisy", "_pause", "_skips")
+
     def __init__(self, wiring: Wiring, memory: Memory) -> None:
         self._wiring, self._memory = wiring, memory
-        self._owners = {j: r.member for r in wiring.all_outputs() for j in r.slots}
-        for input in wiring.all_inputs():
-            self._owners.update(dict.fromkeys(input.slots, input.member))
-        self._owners.update({slot: self._owners[fed] for slot, fed in wiring.echoes.items()})
         self._ingredients: dict[int, NDArray[np.intp]] = {}
-        self.excused: list[int] = []
+        self.noisy: list[int] = []
         self._pause = self._skips = 0
 
     def _made_from(self, member: int) -> NDArray[np.intp]:
@@ -43,26 +43,29 @@ class Rounding:
         return self._ingredients[member]
 
     def _most_noise(self, slot: int) -> float:
-        buffers, slots = self._memory.buffers, np.append(self._made_from(self._owners[slot]), slot)
+        buffers, slots = (
+            self._memory.buffers,
+            np.append(self._made_from(self._wiring.owner(slot)), slot),
+        )
         low = np.minimum(buffers[Buffer.LOW, slots], buffers[Buffer.VALUE, slots])
         high = np.maximum(buffers[Buffer.HIGH, slots], buffers[Buffer.VALUE, slots])
         ranges = high - low
         coarseness = np.maximum(-low, high)[ranges > 0] / ranges[ranges > 0]
         return float(_MARGIN * ROUNDING * coarseness.max(initial=0.0) * ranges[-1])
 
-    def excuses(self, slot: int, degree: int) -> bool:
-        """Whether this signal's gap in the step just tried is newly allowed for."""
+    def explains(self, slot: int, degree: int) -> bool:
+        """Whether rounding explains this signal's error in the pending step. If so, allow it."""
         # Looking costs as much as ten steps, so it grows rarer while it finds nothing.
         self._skips += 1
         if self._skips <= self._pause:
             return False
-        is_excused = self._look(slot, degree)
-        self._pause, self._skips = 0 if is_excused else min(self._pause + 1, 15), 0
-        return is_excused
+        is_noise = self._examine(slot, degree)
+        self._pause, self._skips = 0 if is_noise else min(self._pause + 1, 15), 0
+        return is_noise
 
-    def _look(self, slot: int, degree: int) -> bool:
+    def _examine(self, slot: int, degree: int) -> bool:
         r, buffers = self._memory.registers, self._memory.buffers
-        if slot not in self._owners:
+        if slot in self._wiring.sources or not self._wiring.signals:
             return False
         step, points = r[Register.STEP], int(r[Register.POINTS])
         spans = np.cumprod([1.0, step, step + r[Register.AGE1], step + r[Register.AGE2]])
@@ -74,11 +77,11 @@ class Rounding:
         if not buffers[Buffer.NOISE, slot] < gaps[min(degree, points - 1)] <= allowance:
             return False
         buffers[Buffer.NOISE, slot] = allowance
-        self.excused += [slot] * (slot not in self.excused)
+        self.noisy += [slot] * (slot not in self.noisy)
         return True
 
     def review(self) -> None:
         """Take back what was allowed on suspicion, now that more has moved."""
         noise = self._memory.buffers[Buffer.NOISE]
-        for slot in self.excused:
+        for slot in self.noisy:
             noise[slot] = min(noise[slot], self._most_noise(slot))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
 from time import perf_counter
@@ -11,10 +11,10 @@ from time import perf_counter
 from cobond.engine.plan import Program
 from cobond.importer.instances.base import Instance, Logger
 
-_HAND_OVER = 100e-6
+_WAKE_SECONDS = 100e-6
 """About what it costs, in seconds, to wake threads and wait for them."""
-_SINGLY = 10e-6
-"""And to step one member from Python, rather than with the others in the engine."""
+_CALL_SECONDS = 10e-6
+"""About what it costs to step one member from Python, rather than with the others in the engine."""
 
 Stage = Sequence[tuple[int, Program]]
 
@@ -37,7 +37,7 @@ class ThreadPool:
     ) -> None:
         self._run, self._log_to = run, logger
         self._names = [instance.name for instance in instances]
-        self._is_free = [each.in_kernel and not each.fmu.is_python for each in instances]
+        self._is_threadable = [each.in_kernel and not each.fmu.is_python for each in instances]
         self._busy: set[str] = set()
         self._lock = Lock()
         self._is_forced = threads is not None and threads > 1
@@ -57,8 +57,8 @@ class ThreadPool:
         samples = sorted(self._samples[member])
         return samples[(len(samples) - 1) // 2] if samples else 0.0
 
-    def step(self, number: int, stage: Stage, resume: Callable[[int, int], None]) -> None:
-        """Run a stage. `resume` finishes a member's operations from one that stopped."""
+    def run_stage(self, number: int, stage: Stage) -> Iterator[tuple[int, int]]:
+        """Yields where each member's operations stopped (or -1), and where they end."""
         shares = self._shares.get(number)
         if shares is None or (self.is_timing and self.threads_used == 1):
             overhead = min(self._timed(0, 0)[1] for _ in range(3)) if self.is_timing else 0.0
@@ -66,7 +66,7 @@ class ThreadPool:
                 index, seconds = self._timed(first, last)
                 if self.is_timing:
                     self._samples[member].append(max(seconds - overhead, 0.0))
-                resume(index, last)
+                yield index, last
             if self.is_timing:
                 self._share_out(number, stage)
             return
@@ -77,8 +77,7 @@ class ThreadPool:
             stops = self._run_all(shares[0])
         finally:
             theirs = [stop for other in others for stop in other.result()]
-        for index, last in sorted(stops + theirs):
-            resume(index, last)
+        yield from sorted(stops + theirs)
 
     def _timed(self, first: int, last: int) -> tuple[int, float]:
         began = perf_counter()
@@ -87,12 +86,12 @@ class ThreadPool:
     def _run_all(self, share: Stage) -> list[tuple[int, int]]:
         stops = []
         for member, (first, last) in share:
-            self._toggle(member)
+            self._toggle_busy(member)
             stops.append((self._run(first, last, 1), last))
-            self._toggle(member)
+            self._toggle_busy(member)
         return stops
 
-    def _toggle(self, member: int) -> None:
+    def _toggle_busy(self, member: int) -> None:
         """Say who is stepping, since a crash does not tell which thread it came from."""
         with self._lock:
             self._busy ^= {self._names[member]}
@@ -104,13 +103,15 @@ class ThreadPool:
         loads = [0.0] * count
         for member, program in sorted(stage, key=lambda pair: -self.seconds(pair[0])):
             # Those that hold Python's lock all stay in this thread.
-            lightest = loads.index(min(loads)) if self._is_free[member] else 0
+            lightest = loads.index(min(loads)) if self._is_threadable[member] else 0
             shares[lightest].append((member, program))
             loads[lightest] += self.seconds(member)
         is_sure = len(self._samples[stage[0][0]]) > 2
         if count > 1 and (
             self._is_forced
-            or (is_sure and sum(loads) - max(loads) > 2 * _HAND_OVER + _SINGLY * len(stage))
+            or (
+                is_sure and sum(loads) - max(loads) > 2 * _WAKE_SECONDS + _CALL_SECONDS * len(stage)
+            )
         ):
             self._shares[number] = shares
 

@@ -45,26 +45,26 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             case Predict: DO(predict(k, op));
             case Hold: DO(hold(k, op));
             case Interpolate: DO(interpolate(k, op));
-            case Final: DO(final(k, op));
-            case Head: DO(head(k, op));
+            case EndValue: DO(end_value(k, op));
+            case FirstPartValue: DO(first_part_value(k, op));
             case Accumulate: DO(accumulate(k, op));
             case Source: DO(source(k, op));
             case SourceCurve: DO(source_curve(k, op));
             case Line: DO(line(k, op));
             case Estimate: DO(estimate(k, op));
-            case Track: DO(track(k, op));
+            case TrackChanges: DO(track_changes(k, op));
             case Spread: DO(spread(k, op));
             case Commit: DO(commit(k, op));
             case Power: DO(power(k, op));
             case Rows: DO(rows(k, op));
             case Condition: DO(condition(k, op));
-            case Next: DO(next(r));
-            case Ahead: DO(ahead(r));
-            case Guard: DO(guard(r, op));
-            case Watch: DO(watch(r, op));
-            case Alarm: DO(k->buffer[VALUE][op->number[1]] > NO_EVENT);
+            case NextGridStep: DO(next_grid_step(r));
+            case NextBatchStep: DO(next_batch_step(r));
+            case CheckBand: DO(check_band(r, op));
+            case TrackErrors: DO(track_errors(r, op));
+            case CheckEventTime: DO(k->buffer[VALUE][op->number[1]] > NO_EVENT);
             case Solve:
-            case Relay: DO(STOP);
+            case PassStrings: DO(STOP);
             default: *(volatile double *)(r + CALL) = c->index; DO(call(k, op));
             }
         }

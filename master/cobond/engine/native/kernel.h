@@ -1,5 +1,5 @@
-/* What Python and the kernel share. The enumerations repeat coupling/memory.py, coupling/plan.py
- * and coupling/sources.py, which explain them; a test holds the two sides equal. */
+/* What Python and the kernel share. The enumerations repeat engine/memory.py, engine/plan.py
+ * and system/sources.py, which explain them; a test holds the two sides equal. */
 #ifndef COBOND_KERNEL_H
 #define COBOND_KERNEL_H
 
@@ -15,16 +15,16 @@
 enum Register {
     TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, STEPS, ERROR0, ERROR1, ERROR2, ERROR3, WORST0,
     WORST1, WORST2, WORST3, SPREAD, BATCH_STEP, BATCH_UNTIL, LEAST_ERROR, MOST_ERROR, LEAST_SPREAD,
-    MOST_SPREAD, START, GRID, RESTART, GRACE, YOUTH, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
-    ROWS_UNTIL, SNAP, PENDING, FORK, CALL
+    MOST_SPREAD, START, GRID, RESTART, UNJUDGED, STARTUP, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
+    ROWS_UNTIL, EPSILON, PENDING, FORK, CALL
 };
 
 enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
 
 enum Buffer {
     VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
-    HIGH, FLOOR, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, SWING, MEAN,
-    MISS, INTEGRAL
+    HIGH, KNOWN_RANGE, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, MAX_CHANGE, MEAN,
+    SIGNAL_ERROR, INTEGRAL
 };
 
 enum Type {
@@ -34,10 +34,10 @@ enum Type {
 enum Part { WHOLE, FIRST_PART, LAST_PART };
 
 enum Kind {
-    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, Correct, Linear,
-    Copy, Predict, Hold, Interpolate, Final, Head, Accumulate, Source, SourceCurve, Line, Estimate,
-    Track, Spread, Commit, Power, Rows, Condition, Next, Ahead, Guard, Watch, Alarm, Fork, Solve,
-    Relay
+    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, CorrectOutputs, Linear,
+    Copy, Predict, Hold, Interpolate, EndValue, FirstPartValue, Accumulate, Source, SourceCurve, Line, Estimate,
+    TrackChanges, Spread, Commit, Power, Rows, Condition, NextGridStep, NextBatchStep, CheckBand, TrackErrors, CheckEventTime, Fork, Solve,
+    PassStrings
 };
 
 enum Instruction {
@@ -51,7 +51,7 @@ enum Instruction {
 #define ROUNDING 2e-14
 #define TINY_SCALE 1e-300
 #define NO_EVENT -1e307
-#define LOOKS 16
+#define CONDITION_SAMPLES 16
 #define TAIL 0.0625
 #define MAX_STACK 128
 
@@ -88,7 +88,7 @@ typedef struct {
     const double *arguments, *times, *values;
     size_t count;
     int32_t held, repeats;
-} Course;
+} SourceData;
 
 struct Kernel;
 
@@ -110,7 +110,7 @@ typedef struct Kernel {
     size_t operation_count;
     const Operation *operations;
     Shortcut *shortcuts;
-    const Course *sources;
+    const SourceData *sources;
     Member *members;
 } Kernel;
 

@@ -135,21 +135,21 @@ EXPORT void cobond_set_curves(void *environment, double time, bool is_asked, boo
 typedef struct {
     bool event, terminate, early;
     double reached;
-} Arrival;
+} StepResult;
 
 static OUT_OF_LINE int report_step(double *report, int status, double time, double step,
-                                   const Arrival *arrival)
+                                   const StepResult *result)
 {
     if (status > WARNING) report[STATUS] = status;
-    report[EVENT] = status <= WARNING && arrival->event;
-    report[TERMINATE] = arrival->terminate;
-    report[REACHED] = status > WARNING ? time : arrival->early ? arrival->reached : time + step;
+    report[EVENT] = status <= WARNING && result->event;
+    report[TERMINATE] = result->terminate;
+    report[REACHED] = status > WARNING ? time : result->early ? result->reached : time + step;
     return STOP;
 }
 
 static inline int step2(const Shortcut *call, const double *time, const double *step)
 {
-    static const Arrival nothing;
+    static const StepResult nothing;
     const int status = (int)((fmi2DoStepTYPE *)call->function)(call->instance, *time, *step, true);
     call->values[DO_STEPS] += 1;
     return status > WARNING && report_step(call->values, status, *time, *step, &nothing);
@@ -157,7 +157,7 @@ static inline int step2(const Shortcut *call, const double *time, const double *
 
 static inline int step3(const Shortcut *call, const double *time, const double *step)
 {
-    Arrival a = {false, false, false, *time};
+    StepResult a = {false, false, false, *time};
     const int status = (int)((fmi3DoStepTYPE *)call->function)(
         call->instance, *time, *step, true, &a.event, &a.terminate, &a.early, &a.reached);
     double *report = call->values;
@@ -243,7 +243,7 @@ static OUT_OF_LINE int call(const Kernel *k, const Operation *op)
 }
 
 /* A shortcut's way is its operation's kind, or one of these. */
-enum { ACCESS2 = Relay + 1, ACCESS3, STEP2, STEP3, FORKING };
+enum { ACCESS2 = PassStrings + 1, ACCESS3, STEP2, STEP3, FORKING };
 
 static int is_side_by_side(List slots)
 {
@@ -257,7 +257,7 @@ static Shortcut shortcut(const Kernel *k, size_t index)
     const Operation *op = k->operations + index;
     Shortcut c = {.way = op->kind, .index = (double)index, .operation = op};
     if (op->kind == Fork) c.way = FORKING;
-    if (op->kind > Correct || !k->members[op->number[0]].instance) return c;
+    if (op->kind > CorrectOutputs || !k->members[op->number[0]].instance) return c;
     const Member *member = k->members + op->number[0];
     const List references = op->list[0], slots = op->list[1];
     c.instance = member->instance;

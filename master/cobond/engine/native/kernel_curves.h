@@ -101,7 +101,7 @@ static inline double curve_mean(const Kernel *k, int j, double h)
                    k->buffer[CURVE3][j], h);
 }
 
-static OUT_OF_LINE int final(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int end_value(const Kernel *k, const Operation *op)
 {
     const double h = k->registers[STEP];
     int j;
@@ -110,7 +110,7 @@ static OUT_OF_LINE int final(const Kernel *k, const Operation *op)
     return GO;
 }
 
-static OUT_OF_LINE int head(const Kernel *k, const Operation *op)
+static OUT_OF_LINE int first_part_value(const Kernel *k, const Operation *op)
 {
     int j;
     EACH_SLOT(j, op->list[0]) k->buffer[RAW][j] =

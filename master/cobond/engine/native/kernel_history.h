@@ -11,14 +11,14 @@ static inline double take_off_pace(const double *r)
 
 typedef struct {
     double pace, boost;
-} Youth;
+} Startup;
 
-static inline Youth youth(const double *r)
+static inline Startup startup_growth(const double *r)
 {
     const double age = r[END] - r[RESTART];
-    if (age >= r[YOUTH]) return (Youth){0, 0};
-    const double ratio = r[YOUTH] / age;
-    return (Youth){take_off_pace(r), ratio * ratio * ratio};
+    if (age >= r[STARTUP]) return (Startup){0, 0};
+    const double ratio = r[STARTUP] / age;
+    return (Startup){take_off_pace(r), ratio * ratio * ratio};
 }
 
 /* A gap counts as (gap - allowance) * weight. */
@@ -26,16 +26,16 @@ typedef struct {
     Lanes allowance, weight;
 } Measure;
 
-static inline Measure measure(Buffers p, ptrdiff_t j, Youth young)
+static inline Measure measure(Buffers p, ptrdiff_t j, Startup startup)
 {
     const Lanes y = AT(p, VALUE, j), old_low = AT(p, LOW, j), old_high = AT(p, HIGH, j);
     const Lanes low = least(old_low, y), high = most(old_high, y), magnitude = most(-low, high);
     Lanes range = high - low;
-    if (young.boost > 0) {
-        const Mask outgrows = (Mask)(range > (old_high - old_low) * young.pace);
-        range = either(outgrows & (Mask)(AT(p, GROWN, j) == 0), range * young.boost, range);
+    if (startup.boost > 0) {
+        const Mask outgrows = (Mask)(range > (old_high - old_low) * startup.pace);
+        range = either(outgrows & (Mask)(AT(p, GROWN, j) == 0), range * startup.boost, range);
     }
-    const Lanes floor = most(AT(p, FLOOR, j), all(TINY_SCALE));
+    const Lanes floor = most(AT(p, KNOWN_RANGE, j), all(TINY_SCALE));
     return (Measure){AT(p, NOISE, j) + ROUNDING * magnitude,
                      1 / most(range, most(LEAST_RANGE * magnitude, floor))};
 }
@@ -47,11 +47,11 @@ static inline int estimate(const Kernel *k, const Operation *op)
     const double w0 = r[STEP], w1 = w0 + r[AGE1], w2 = w0 + r[AGE2];
     const double r0 = 1 / w0, r1 = 1 / w1, r2 = 1 / w2;
     const int used = (int)lesser(r[DEGREE], r[POINTS] - 1);
-    const Youth young = youth(r);
+    const Startup startup = startup_growth(r);
     Lanes error0 = all(0), error1 = all(0), error2 = all(0), error3 = all(0);
     Mask faults = {0};
     EACH_BLOCK(j, op->number[0]) {
-        const Measure m = measure(p, j, young);
+        const Measure m = measure(p, j, startup);
         const Lanes g0 = AT(p, VALUE, j) - AT(p, HISTORY0, j), g1 = g0 * r0 - AT(p, HISTORY1, j);
         const Lanes g2 = g1 * r1 - AT(p, HISTORY2, j), g3 = g2 * r2 - AT(p, HISTORY3, j);
         const Lanes miss0 = (size_of(g0) - m.allowance) * m.weight;
@@ -60,7 +60,7 @@ static inline int estimate(const Kernel *k, const Operation *op)
         const Lanes miss3 = (size_of(g3) * (w0 * w1 * w2) - m.allowance) * m.weight;
         error0 = most(error0, miss0), error1 = most(error1, miss1);
         error2 = most(error2, miss2), error3 = most(error3, miss3);
-        AT(p, MISS, j) = used == 3 ? miss3 : used == 2 ? miss2 : used == 1 ? miss1 : miss0;
+        AT(p, SIGNAL_ERROR, j) = used == 3 ? miss3 : used == 2 ? miss2 : used == 1 ? miss1 : miss0;
         faults |= not_finite(g0);
     }
     if (any(faults)) return STOP;
@@ -69,14 +69,14 @@ static inline int estimate(const Kernel *k, const Operation *op)
     return GO;
 }
 
-static inline int track(const Kernel *k, const Operation *op)
+static inline int track_changes(const Kernel *k, const Operation *op)
 {
     const Buffers p = buffers(k);
     Mask faults = {0};
     EACH_BLOCK(j, op->number[0]) {
         const Lanes change = size_of(AT(p, VALUE, j) - AT(p, HISTORY0, j));
         faults |= not_finite(change);
-        AT(p, SWING, j) = most(AT(p, SWING, j), either((Mask)(change < INFINITY), change, all(0)));
+        AT(p, MAX_CHANGE, j) = most(AT(p, MAX_CHANGE, j), either((Mask)(change < INFINITY), change, all(0)));
     }
     return any(faults);
 }
@@ -84,12 +84,12 @@ static inline int track(const Kernel *k, const Operation *op)
 static OUT_OF_LINE int spread(const Kernel *k, const Operation *op)
 {
     const Buffers p = buffers(k);
-    const Youth young = youth(k->registers);
+    const Startup startup = startup_growth(k->registers);
     double largest = 0;
     int j;
     EACH_SLOT(j, op->list[0]) {
         const int lane = j % LANES, block = j - lane;
-        const Measure m = measure(p, block, young);
+        const Measure m = measure(p, block, startup);
         const Lanes change = size_of(AT(p, VALUE, block) - AT(p, HISTORY0, block));
         largest = greater(largest, ((change - m.allowance) * m.weight)[lane]);
     }
@@ -114,7 +114,7 @@ static inline int commit(const Kernel *k, const Operation *op)
     const Buffers p = buffers(k);
     const double h = r[STEP], a1 = r[AGE1], points = r[POINTS], age = r[TIME] - r[RESTART];
     const int signals = op->number[0];
-    if (age < r[YOUTH] && age > r[GRACE]) note_growth(k, signals);
+    if (age < r[STARTUP] && age > r[UNJUDGED]) note_growth(k, signals);
     for (int j = op->number[1]; j < signals; j++) k->buffer[PREVIOUS][j] = k->buffer[HISTORY0][j];
     if (op->number[2]) {
         const double r0 = 1 / h, r1 = points >= 2 ? 1 / (h + a1) : 0;
@@ -158,7 +158,7 @@ static OUT_OF_LINE int power(const Kernel *k, const Operation *op)
 static inline double between(const Kernel *k, int j, int continuous, double s)
 {
     const double *r = k->registers;
-    if (s >= -r[SNAP]) return k->buffer[HISTORY0][j];
+    if (s >= -r[EPSILON]) return k->buffer[HISTORY0][j];
     if (j >= continuous) return k->buffer[PREVIOUS][j];
     return k->buffer[HISTORY0][j] + s * (k->buffer[HISTORY1][j]
         + (s + r[AGE1]) * (k->buffer[HISTORY2][j] + (s + r[AGE2]) * k->buffer[HISTORY3][j]));
@@ -170,12 +170,12 @@ static inline int rows(const Kernel *k, const Operation *op)
     const List slots = op->list[0];
     for (;;) {
         const double time = r[START] + r[ROW] * r[INTERVAL], s = time - r[TIME];
-        if (s > r[SNAP] || time > r[ROWS_UNTIL]) return GO;
+        if (s > r[EPSILON] || time > r[ROWS_UNTIL]) return GO;
         if (r[PENDING] >= (double)k->row_capacity) return STOP;
         double *cell = k->rows + (size_t)r[PENDING] * (slots.count + 1);
         int j;
         *cell++ = time;
-        if (s >= -r[SNAP]) {
+        if (s >= -r[EPSILON]) {
             EACH_SLOT(j, slots) *cell++ = k->buffer[HISTORY0][j];
         } else {
             EACH_SLOT(j, slots) *cell++ = between(k, j, op->number[0], s);
@@ -185,14 +185,14 @@ static inline int rows(const Kernel *k, const Operation *op)
     }
 }
 
-static inline int next(double *r)
+static inline int next_grid_step(double *r)
 {
     r[GRID] += 1;
     r[END] = r[START] + r[GRID] * r[STEP];
     return GO;
 }
 
-static inline int ahead(double *r)
+static inline int next_batch_step(double *r)
 {
     if (r[TIME] + 2 * r[BATCH_STEP] >= r[BATCH_UNTIL]) return STOP;
     r[END] = r[TIME] + r[BATCH_STEP];
@@ -200,7 +200,7 @@ static inline int ahead(double *r)
     return GO;
 }
 
-static inline int guard(const double *r, const Operation *op)
+static inline int check_band(const double *r, const Operation *op)
 {
     const double error = r[ERROR0 + (int)r[DEGREE]];
     for (int d = 0; d < 4 && op->number[0]; d++)
@@ -209,7 +209,7 @@ static inline int guard(const double *r, const Operation *op)
              && r[SPREAD] <= r[MOST_SPREAD]);
 }
 
-static inline int watch(double *r, const Operation *op)
+static inline int track_errors(double *r, const Operation *op)
 {
     const int used = (int)r[DEGREE];
     const double error = r[ERROR0 + used];

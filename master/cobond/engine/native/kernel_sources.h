@@ -1,4 +1,4 @@
-/* Formulas and tables, as coupling/sources.py defines them. */
+/* Formulas and tables, as system/sources.py defines them. */
 
 static double unary(int instruction, double a)
 {
@@ -44,13 +44,13 @@ static double binary(int instruction, double a, double b)
     }
 }
 
-static double formula(const Course *course, double time, const double *values, const int32_t *slots)
+static double formula(const SourceData *data, double time, const double *values, const int32_t *slots)
 {
     double stack[MAX_STACK + 1], *top = stack;
-    for (size_t i = 0; i < course->count; i++) {
-        const int instruction = course->code[i];
+    for (size_t i = 0; i < data->count; i++) {
+        const int instruction = data->code[i];
         if (instruction <= F_signal) {
-            const double argument = course->arguments[i];
+            const double argument = data->arguments[i];
             *++top = instruction == F_number ? argument
                 : instruction == F_time ? time : values[slots[(size_t)argument]];
             continue;
@@ -63,11 +63,11 @@ static double formula(const Course *course, double time, const double *values, c
     return *top;
 }
 
-static double table(const Course *course, double time)
+static double table(const SourceData *data, double time)
 {
-    const double *times = course->times, *values = course->values;
-    const size_t count = course->count;
-    if (course->repeats) {
+    const double *times = data->times, *values = data->values;
+    const size_t count = data->count;
+    if (data->repeats) {
         const double period = times[count - 1] - times[0];
         time -= period * floor((time - times[0]) / period);
     }
@@ -79,17 +79,17 @@ static double table(const Course *course, double time)
     }
     if (after == 0) return values[0];
     const size_t row = after - 1;
-    if (course->held || after == count) return values[row];
+    if (data->held || after == count) return values[row];
     const double share = (time - times[row]) / (times[after] - times[row]);
     return values[row] + share * (values[after] - values[row]);
 }
 
 static double source_at(const Kernel *k, const Operation *op, double time)
 {
-    const Course *course = k->sources + op->number[0];
+    const SourceData *data = k->sources + op->number[0];
     if (k->buffer[PINNED][op->number[1]] != 0) return on_line(k, op->number[1], time);
     time = lesser(greater(time, k->registers[SOURCE_FROM]), k->registers[SOURCE_TO]);
-    return course->code ? formula(course, time, NULL, NULL) : table(course, time);
+    return data->code ? formula(data, time, NULL, NULL) : table(data, time);
 }
 
 static OUT_OF_LINE int source(const Kernel *k, const Operation *op)
@@ -117,14 +117,14 @@ static OUT_OF_LINE int source_curve(const Kernel *k, const Operation *op)
 
 static OUT_OF_LINE int condition(const Kernel *k, const Operation *op)
 {
-    const Course *course = k->sources + op->number[0];
+    const SourceData *data = k->sources + op->number[0];
     const double *r = k->registers, span = r[POINTS] > 1 ? r[AGE1] : 0;
-    double *values = k->buffer[SWING];
-    for (int look = LOOKS - 1; look >= 0; look--) {
-        const double time = r[TIME] - span * look / LOOKS;
+    double *values = k->buffer[MAX_CHANGE];
+    for (int sample = CONDITION_SAMPLES - 1; sample >= 0; sample--) {
+        const double time = r[TIME] - span * sample / CONDITION_SAMPLES;
         int j;
         EACH_SLOT(j, op->list[0]) values[j] = between(k, j, op->number[1], time - r[TIME]);
-        if (fabs(formula(course, time, values, op->list[0].items)) > 0) return STOP;
+        if (fabs(formula(data, time, values, op->list[0].items)) > 0) return STOP;
     }
     return GO;
 }

@@ -1,0 +1,92 @@
+"""Stepping one member by itself, through its events and discards, where none can roll back."""
+
+from __future__ import annotations
+
+from cobond.coupling import faults
+from cobond.coupling.setup.startup import Context
+from cobond.coupling.state import Stateful
+from cobond.engine.memory import Register, Report
+from cobond.errors import SimulationError
+from cobond.importer.instances.base import DISCARD, CallFailed, EventIterationFailed, StepResult
+
+_MAX_SUBSTEPS = 10_000
+"""A member that breaks one step into more pieces than this is chattering."""
+
+
+class Members(Stateful):
+    state_fields = ("termination",)
+
+    def __init__(self, context: Context) -> None:
+        self._instances, self._timing = context.instances, context.timing
+        self._reports, self._r = context.memory.reports, context.memory.registers
+        self.termination: tuple[float, str] | None = None
+        """When and why the run ends early, once a member or `stop_when` has asked for that."""
+
+    def terminate(self, time: float, reason: str) -> None:
+        self.termination = self.termination or (time, reason)
+
+    def note_termination(self, member: int) -> None:
+        name, time = self._instances[member].name, self._r[Register.END]
+        self.terminate(time, f"{name} ended the run at t = {time:.9g} s.")
+
+    def interpret(self, member: int, result: StepResult) -> StepResult:
+        """FMI 2 says Discard for a wish to stop, and pythonfmu says that for an exception."""
+        instance = self._instances[member]
+        ended = instance.ended_at() if result.discarded else None
+        if ended is None:
+            return result
+        if instance.has_logged_error:
+            raise CallFailed(instance, "fmi2DoStep", DISCARD)
+        return StepResult(True, False, True, ended)
+
+    def step(self, member: int, time: float, step: float) -> None:
+        """A step of one member, outside the plan."""
+        instance = self._instances[member]
+        self._reports[member, Report.DO_STEPS] += 1
+        if self.complete(member, self.interpret(member, instance.do_step(time, step)), time + step):
+            instance.enter_event_mode()
+            self.finish_event(member)
+
+    def complete(self, member: int, result: StepResult, end: float) -> bool:
+        """Bring a member that stopped short to `end`. True if it has an event to handle there."""
+        instance, step = self._instances[member], end - result.reached
+        for _ in range(_MAX_SUBSTEPS):
+            time = result.reached
+            if result.terminate:
+                self.terminate(end, f"{instance.name} ended the run at t = {time:.9g} s.")
+                return False
+            if time >= end - self._timing.epsilon:
+                return bool(result.event)
+            if result.discarded:
+                step /= 2
+                self._check_discard(member, time, step)
+            if result.event:
+                instance.enter_event_mode()
+                self.finish_event(member)
+            self._reports[member, Report.DO_STEPS] += 1
+            result = instance.do_step(time, end - time if end - time < 1.01 * step else step)
+        raise faults.chatter(instance.name, result.reached)
+
+    def _check_discard(self, member: int, time: float, step: float) -> None:
+        # An FMI 2 FMU that discards has moved on, and may only be rolled back.
+        instance = self._instances[member]
+        can_retry = instance.fmu.fmi == 3 and instance.interface.variable_step
+        if not can_retry or step < self._timing.shortest_step:
+            raise SimulationError(
+                f"{instance.name}: fmi{instance.fmu.fmi}DoStep discarded a step of "
+                f"{2 * step:.3g} s at t = {time:.9g} s, and it cannot be tried again any shorter. "
+                "Give a smaller master.step or master.max_step, or a tolerance if it can roll back."
+            )
+
+    def finish_event(self, member: int, is_kept: bool = True) -> None:
+        """Iterate one member's event, and return it to Step Mode. A rollback keeps none of it."""
+        instance = self._instances[member]
+        try:
+            update = instance.iterate_event()
+        except EventIterationFailed:
+            raise faults.chatter(instance.name, self._r[Register.END]) from None
+        if is_kept:
+            self._reports[member, Report.NEXT_EVENT] = update.next_time
+            if update.terminate:
+                self.note_termination(member)
+        instance.enter_step_mode()

@@ -1,0 +1,147 @@
+"""One communication step: attempting it, rolling it back, retrying it and accepting it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cobond.coupling.parts import Scheme, Vector
+from cobond.coupling.setup.startup import Context
+from cobond.coupling.setup.wiring import slots_of
+from cobond.coupling.state import Stateful
+from cobond.coupling.stepping.executor import Executor
+from cobond.coupling.stepping.members import Members
+from cobond.coupling.stepping.step_outcome import INTERRUPTED, SMOOTH, StepOutcome, StepRejected
+from cobond.engine.memory import Buffer, Register
+from cobond.errors import SimulationError
+
+R = Register
+
+_MAX_STEP_RATIO = 30
+"""How many times longer than the last step the next may be, and still extrapolate the history."""
+
+
+class CommunicationStep(Stateful):
+    """Drivers call `attempt` and `accept`. A scheme sees it as the `Step` of `parts`."""
+
+    state_fields = ("rejected", "_last_retried")
+
+    def __init__(
+        self, context: Context, executor: Executor, members: Members, scheme: Scheme
+    ) -> None:
+        self._context, self._executor, self._members = context, executor, members
+        self._plan, self._memory, self._r = context.plan, context.memory, context.memory.registers
+        self._may_reject, self._engine_run = context.may_reject, context.engine.run
+        smooth = (output for output in context.planner.coupled if output.variable.is_continuous)
+        self._coupled = np.array(slots_of(smooth), np.intp)
+        self.scheme = scheme
+        self.rejected = 0
+        self._last_retried = -1.0
+        """The number of the last step that had to be shortened."""
+        self.is_pending = False
+        """The members have left the last accepted point."""
+        self._all_stepped, self._swept = True, SMOOTH
+
+    def attempt(self, end: float, step: float) -> StepOutcome:
+        """Try a step, which may come to end sooner than asked."""
+        self._r[R.END], self._r[R.STEP], self._swept = end, step, SMOOTH
+        try:
+            if self.scheme.attempt(self):
+                return self._swept
+            rejection = self._unconverged()
+        except StepRejected as raised:
+            rejection = raised
+        return self._retry(rejection)
+
+    def attempt_crossing(self, end: float) -> StepOutcome:
+        """The shortest step across an event, in which members handle their events by themselves."""
+        self._r[R.END], self._r[R.STEP] = end, end - self._r[R.TIME]
+        return self._sweep(may_reject=False)._replace(interrupts=True, has_jumped=True)
+
+    def accept(self) -> StepOutcome:
+        self.is_pending = False
+        return self._executor.run(self._plan.commit)
+
+    def run_batch(self, count: int) -> StepOutcome:
+        """Take up to so many steps inside the engine. The last may be left pending."""
+        first, last = self._plan.batch
+        index = self._engine_run(first, last, count)
+        if index <= first:
+            return SMOOTH
+        outcome, attempted = SMOOTH, self._plan.attempt.last
+        if index < attempted:
+            self.is_pending = True
+            try:
+                outcome = self._executor.resume(index, attempted, self._may_reject)
+            except StepRejected as rejection:
+                return self._retry(rejection)
+            if outcome.interrupts:
+                return outcome
+            index = self._engine_run(attempted, last, 1)
+        # Between the attempt and the commit lies the check of the error against its band.
+        self.is_pending = 0 <= index < self._plan.commit.first
+        return outcome if self.is_pending else self._executor.resume(index, last)
+
+    def outreaches_history(self, step: float) -> bool:
+        """A polynomial through points that all but coincide is made of their rounding errors."""
+        r = self._r
+        # Steps that close in on an event get ever shorter, and only the history can reach it.
+        is_closing_in = r[R.STEPS] == self._last_retried
+        return bool(r[R.POINTS] > 1 and step > _MAX_STEP_RATIO * r[R.AGE1] and not is_closing_in)
+
+    def _unconverged(self) -> StepRejected:
+        time, step = self._r[R.TIME], self._r[R.STEP]
+        if step < self._context.timing.resolution or not self._may_reject:
+            raise SimulationError(
+                f"The {self.scheme.name} scheme does not converge at t = {time:.9g} s, even with a "
+                f"step of {step:.3g} s. Check that the algebraic loops have a solution."
+            )
+        return StepRejected(time + step / 4, all_stepped=True)
+
+    def _retry(self, rejection: StepRejected) -> StepOutcome:
+        self.rejected += 1
+        self._last_retried, self._all_stepped = self._r[R.STEPS] + 1, rejection.all_stepped
+        if rejection.crosses_event:
+            return self.attempt_crossing(rejection.end)
+        return INTERRUPTED.then(self.attempt(rejection.end, rejection.end - self._r[R.TIME]))
+
+    def _roll_back(self) -> None:
+        # A state saved in Step Mode is safest restored in Step Mode.
+        for member in self._context.planner.pausing if self._all_stepped else ():
+            self._members.finish_event(member, is_kept=False)
+        self._all_stepped, self._members.termination = True, None
+        self._executor.run(self._plan.restore)
+
+    def _sweep(self, may_reject: bool) -> StepOutcome:
+        if self.is_pending:
+            self._roll_back()
+            return self._executor.run(self._plan.attempt, may_reject)
+        self.is_pending = True
+        return self._executor.run(self._plan.saved_attempt, may_reject)
+
+    def _keep(self, outcome: StepOutcome) -> None:
+        """A sweep undoes the one before, but for its wish to interrupt."""
+        self._swept = INTERRUPTED.then(outcome) if self._swept.interrupts else outcome
+
+    # The `Step` protocol.
+
+    def sweep(self) -> None:
+        self._keep(self._sweep(self._may_reject))
+
+    def repeat(self, guess: Vector) -> None:
+        self._roll_back()
+        self._memory.buffers[Buffer.VALUE, self._coupled] = guess
+        self._keep(self._executor.run(self._plan.iterate, self._may_reject))
+
+    def coupled(self) -> Vector:
+        return np.asarray(self._memory.buffers[Buffer.VALUE, self._coupled])
+
+    def predicted(self) -> Vector:
+        r, history = self._r, self._memory.buffers[Buffer.HISTORY0 :]
+        step, terms = r[R.STEP], int(r[R.DEGREE]) + 1
+        second = step * (step + r[R.AGE1])
+        spans = np.array([1.0, step, second, second * (step + r[R.AGE2])])
+        return np.asarray(spans[:terms] @ history[:terms, self._coupled])
+
+    def scales(self) -> Vector:
+        scales = self._memory.scales(self._coupled)
+        return np.where(scales > 0, scales, 1.0)
