@@ -35,7 +35,7 @@ class Timing:
 
     @cached_property
     def unjudged_interval(self) -> float:
-        """The steps after a restart go unjudged for this long: its first predictions mean nothing."""
+        """The steps after a restart go unjudged for this long: predictions mean nothing yet."""
         return 1000 * self.shortest_step
 
     @cached_property
