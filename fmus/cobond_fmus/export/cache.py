@@ -45,7 +45,7 @@ def _keys(
 def files_read(recipe: Recipe, backend: str, fmi: int = 3) -> list[Path]:
     """The user's files that the FMU of a recipe is built from."""
     cached_fmus([recipe], backend, fmi)
-    listing = _reading_list(_keys([recipe], backend, fmi)[recipe])
+    listing = _dependency_list(_keys([recipe], backend, fmi)[recipe])
     return list(map(Path, json.loads(listing.read_bytes()))) if own_files(recipe) else []
 
 
@@ -75,7 +75,7 @@ def own_files(recipe: Recipe | Assembly) -> list[str]:
 # the files that its last build read, and its FMU is kept under the content of those files.
 
 
-def _reading_list(key: str) -> Path:
+def _dependency_list(key: str) -> Path:
     return entry_path("read", key).with_suffix(".json")
 
 
@@ -87,7 +87,7 @@ def _look_up(recipe: Recipe | Assembly, key: str) -> Path | None:
     read = {}
     if own_files(recipe):
         try:
-            names = json.loads(_reading_list(key).read_bytes())
+            names = json.loads(_dependency_list(key).read_bytes())
             read = {name: file_digest(Path(name)) for name in names}
         except (OSError, ValueError, TypeError):
             return None
@@ -101,7 +101,7 @@ def _keep(recipe: Recipe | Assembly, key: str, fmu: Path, read: Mapping[str, str
 
     entry = cached("fmu", _content_key(key, read), fill)
     if own_files(recipe):
-        listing = _reading_list(key)
+        listing = _dependency_list(key)
         listing.parent.mkdir(exist_ok=True)
         partial = listing.with_suffix(f".{uuid.uuid4().hex}")
         partial.write_text(json.dumps(sorted(read)))

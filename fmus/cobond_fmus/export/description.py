@@ -153,7 +153,7 @@ class _Description:
             )
 
     def _is_discrete(self, slot: Slot) -> bool:
-        """It jumps at events, and stands still between them."""
+        """Whether it changes only at events."""
         roots = self.dependencies.direct(slot.variable.symbol)
         roles = {self.knowns[root].role if root in self.knowns else "discrete" for root in roots}
         return roles - {"parameter"} == {"discrete"}

@@ -122,12 +122,12 @@ class Dependencies:
                 self._roots.update(dict.fromkeys(block.unknowns, roots))
 
     def direct(self, *expressions: Symbol) -> frozenset[Symbol]:
-        """Between events, when the switches stand still."""
+        """The dependencies between events, while the switches are constant."""
         symbols = {s for e in expressions for s in getattr(e, "free_symbols", ())}
         return frozenset().union(*(self._roots.get(s, {s}) for s in symbols))
 
     def through_switches(self, expression: Symbol) -> frozenset[Symbol]:
-        """At the start and at events, when the switches follow their indicators."""
+        """The dependencies at the start and at events, when switches follow their indicators."""
         found: set[Symbol] = set()
         pending = set(self.direct(expression))
         while pending:

@@ -1,7 +1,10 @@
-"""A class from a script, a notebook or a function, stowed in a model file of its own.
+"""A class from a script, a notebook or a function, serialised into a model file of its own.
 
 FMUs are built from files, in another process. Running the user's script there would start its
 simulation again, and a notebook has no file at all.
+
+The file's text is the cache key. cloudpickle would not do: its bytes for one class differ from
+process to process, and an FMU made from them would need cobond and the same version of Python.
 """
 
 from __future__ import annotations
@@ -26,6 +29,7 @@ from cobond_fmus.language.component import SECTIONS, Component
 from cobond_fmus.language.declarations import Declaration
 from cobond_fmus.language.stepper import Stepper
 
+_FILE = "serialised.py"
 _REMEDY = "Move the class to the top level of a file of its own, and import it."
 
 
@@ -34,13 +38,13 @@ def serialise(component: type[Component]) -> Path:
     text = _step_code(component) if issubclass(component, Stepper) else _equations(component)
 
     def fill(folder: Path) -> None:
-        (folder / "stowed.py").write_bytes(text.encode())
+        (folder / _FILE).write_bytes(text.encode())
 
-    return cached("classes", text, fill) / "stowed.py"
+    return cached("classes", _FILE + text, fill) / _FILE
 
 
 def _equations(component: type[Component]) -> str:
-    """Declarations and equations are plain data, with whatever went into them already worked in."""
+    """Declarations and equations are plain data, which refer to no variable of the script."""
     attributes = {
         name: value
         for base in reversed(component.__mro__)
@@ -49,10 +53,10 @@ def _equations(component: type[Component]) -> str:
     }
     data = pickle.dumps({**attributes, "__doc__": component.__doc__})
     name = component.__name__
-    return f"from {__name__} import unstow\n\n{name} = unstow({name!r}, {data!r})\n"
+    return f"from {__name__} import deserialise\n\n{name} = deserialise({name!r}, {data!r})\n"
 
 
-def unstow(name: str, data: bytes) -> type:
+def deserialise(name: str, data: bytes) -> type:
     component = type(name, (Component,), {})
     # Set afterwards, as they were checked where their bases were known.
     for key, value in pickle.loads(data).items():

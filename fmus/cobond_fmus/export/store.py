@@ -45,9 +45,9 @@ def file_digest(path: str | Path) -> str:
     return total.hexdigest()
 
 
-def check_room(said: str) -> None:
+def check_room(output: str) -> None:
     """Raise OSError if a program that has failed says that the disk is full."""
-    if found := _NO_ROOM.search(said):
+    if found := _NO_ROOM.search(output):
         raise OSError(errno.ENOSPC, found[0])
 
 
@@ -153,20 +153,15 @@ def _publish(staging: Path, entry: Path) -> None:
 @contextmanager
 def _lock(entry: Path) -> Iterator[bool]:
     """Wait for others who fill `entry`. The system frees the lock of a process that is killed."""
-    if sys.platform == "win32":
-        yield False
-        return
-    import fcntl
+    import filelock
 
     with entry.with_suffix(".lock").open("a") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            alone = filelock.lock_descriptor(file.fileno(), poll_interval=0.01)
         except OSError:  # Some network file systems have no locks.
             alone = False
-        else:
-            alone = True
         try:
             yield alone
         finally:
             if alone:  # Closing is not enough where a forked child shares the descriptor.
-                fcntl.flock(file, fcntl.LOCK_UN)
+                filelock.unlock_descriptor(file.fileno())

@@ -216,19 +216,19 @@ def _check_units(component: type[Component], contents: Contents) -> None:
             ) from None
 
     for equation in contents.equations:
-        with _blame(f"{equation.place}: {contents.name}, in `{equation!r}`"):
+        with _errors_at(f"{equation.place}: {contents.name}, in `{equation!r}`"):
             check(equation)
     for name, term in contents.ledger.items():
-        with _blame(f"{contents.name}, in `{name} = {term!r}`"):
+        with _errors_at(f"{contents.name}, in `{name} = {term!r}`"):
             check(term, _LEDGER_UNITS[name])
     for condition in contents.requires:
-        with _blame(f"{contents.name}, in the requirement `{condition!r}`"):
+        with _errors_at(f"{contents.name}, in the requirement `{condition!r}`"):
             check(condition)
             has_table = any(node.operator == "interpolate" for node in condition.walk())
             if has_table or not _is_constant(condition, contents):
                 raise ModelError("use only parameters and constants, without where or interpolate.")
     for event in contents.events:
-        with _blame(f"{event.place}: {contents.name}, in `{event!r}`"):
+        with _errors_at(f"{event.place}: {contents.name}, in `{event!r}`"):
             for update in event.updates:
                 check(update, update=True)
             if isinstance(event, When):
@@ -240,7 +240,7 @@ def _check_units(component: type[Component], contents: Contents) -> None:
                     raise ModelError(f"`{term!r}` can change. Use only parameters and constants.")
             if isinstance(event.period, Number) and event.period.value <= 0:
                 raise ModelError("the period must be above zero. Give a longer one.")
-    _check_strays(component, contents)
+    _check_misspelt_attributes(component, contents)
 
 
 def _check_kinds(node: Node, contents: Contents) -> None:
@@ -267,8 +267,8 @@ def _is_constant(term: Node, contents: Contents) -> bool:
     )
 
 
-def _check_strays(component: type[Component], contents: Contents) -> None:
-    """What stands under a misspelt attribute would otherwise be dropped in silence."""
+def _check_misspelt_attributes(component: type[Component], contents: Contents) -> None:
+    """Equations or events under a misspelt attribute would otherwise be silently ignored."""
     unset = [name for name in _LEDGER_UNITS if name not in contents.ledger]
     for name, value in vars(component).items():
         if isinstance(value, Operation) and not name.startswith("_"):
@@ -311,7 +311,7 @@ def _check_balance(contents: Contents) -> None:
 
 
 @contextmanager
-def _blame(place: str) -> Iterator[None]:
+def _errors_at(place: str) -> Iterator[None]:
     try:
         yield
     except ModelError as error:

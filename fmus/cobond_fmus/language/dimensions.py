@@ -17,8 +17,8 @@ Dimension: TypeAlias = Powers | None
 
 _ONE: Powers = (0, 0, 0, 0, 0, 0, 0)
 _SECOND: Powers = (0, 0, 1, 0, 0, 0, 0)
-_ALIKE = {"==", "<", "<=", ">", ">=", "+", "-", "minimum", "maximum"}
-_FAMILIAR = ("V", "N", "W", "J", "Pa", "Ohm", "H", "F", "V*s", "V/s", "N/s", "N/m", "N*s", "W/K")
+_SAME_UNIT_OPERATORS = {"==", "<", "<=", ">", ">=", "+", "-", "minimum", "maximum"}
+_NAMED_UNITS = ("V", "N", "W", "J", "Pa", "Ohm", "H", "F", "V*s", "V/s", "N/s", "N/m", "N*s", "W/K")
 
 
 class UnitCheck:
@@ -42,7 +42,7 @@ class UnitCheck:
             return _SECOND
         operands = node.operands
         match node.operator:
-            case operator if operator in _ALIKE:
+            case operator if operator in _SAME_UNIT_OPERATORS:
                 return self._common(*operands)
             case "negative" | "abs" | "after":
                 return self.dimension(operands[0])
@@ -100,7 +100,7 @@ def _product(left: Dimension, right: Dimension, power: Fraction | int) -> Dimens
 def _describe(powers: Powers) -> str:
     if powers == _ONE:
         return "dimensionless"
-    for name in _FAMILIAR:
+    for name in _NAMED_UNITS:
         if _of_unit(parse_unit(name)) == powers:
             return "in J (N*m)" if name == "J" else f"in {name}"
     factors = [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.declarations import Discrete, ListParameter, State, declared_unit
 from cobond_fmus.language.terms import (
@@ -55,69 +57,32 @@ def interpolate(x: Term | float, xs: ListParameter, ys: ListParameter) -> Term:
     return Operation("interpolate", as_term(x), xs, ys)
 
 
-def sin(x: Term | float) -> Term:
-    """The sine."""
-    return Operation("sin", as_term(x))
+class _Unary(Protocol):
+    def __call__(self, x: Term | float) -> Term: ...
 
 
-def cos(x: Term | float) -> Term:
-    """The cosine."""
-    return Operation("cos", as_term(x))
+def _unary(name: str, description: str) -> _Unary:
+    def function(x: Term | float) -> Term:
+        return Operation(name, as_term(x))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = description
+    return function
 
 
-def tan(x: Term | float) -> Term:
-    """The tangent."""
-    return Operation("tan", as_term(x))
-
-
-def asin(x: Term | float) -> Term:
-    """The inverse sine."""
-    return Operation("asin", as_term(x))
-
-
-def acos(x: Term | float) -> Term:
-    """The inverse cosine."""
-    return Operation("acos", as_term(x))
-
-
-def atan(x: Term | float) -> Term:
-    """The inverse tangent."""
-    return Operation("atan", as_term(x))
-
-
-def sinh(x: Term | float) -> Term:
-    """The hyperbolic sine."""
-    return Operation("sinh", as_term(x))
-
-
-def cosh(x: Term | float) -> Term:
-    """The hyperbolic cosine."""
-    return Operation("cosh", as_term(x))
-
-
-def tanh(x: Term | float) -> Term:
-    """The hyperbolic tangent."""
-    return Operation("tanh", as_term(x))
-
-
-def exp(x: Term | float) -> Term:
-    """The exponential."""
-    return Operation("exp", as_term(x))
-
-
-def log(x: Term | float) -> Term:
-    """The natural logarithm."""
-    return Operation("log", as_term(x))
-
-
-def sqrt(x: Term | float) -> Term:
-    """The square root, which halves the powers of the unit."""
-    return Operation("sqrt", as_term(x))
-
-
-def sign(x: Term | float) -> Term:
-    """-1, 0 or 1, for x in any unit. Use `where` if the result jumps."""
-    return Operation("sign", as_term(x))
+sin = _unary("sin", "The sine.")
+cos = _unary("cos", "The cosine.")
+tan = _unary("tan", "The tangent.")
+asin = _unary("asin", "The inverse sine.")
+acos = _unary("acos", "The inverse cosine.")
+atan = _unary("atan", "The inverse tangent.")
+sinh = _unary("sinh", "The hyperbolic sine.")
+cosh = _unary("cosh", "The hyperbolic cosine.")
+tanh = _unary("tanh", "The hyperbolic tangent.")
+exp = _unary("exp", "The exponential.")
+log = _unary("log", "The natural logarithm.")
+sqrt = _unary("sqrt", "The square root, which halves the powers of the unit.")
+sign = _unary("sign", "-1, 0 or 1, for x in any unit. Use `where` if the result jumps.")
 
 
 def atan2(y: Term | float, x: Term | float) -> Term:

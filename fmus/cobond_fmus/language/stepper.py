@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.component import Component, contents_of
 from cobond_fmus.language.declarations import Discrete, Input, Output, Parameter, Quantity
-from cobond_fmus.language.stepper_base import OFFERED, StepperBase
+from cobond_fmus.language.stepper_base import STAND_INS, StepperBase
 
 if TYPE_CHECKING:
     from cobond_fmus.language.model import Model, Variable
@@ -61,7 +61,7 @@ class Stepper(StepperBase, Component, partial=True):
 
 
 def step_model(stepper: type[Stepper]) -> Model:
-    """Its variables and its files. Each output is only said to follow time and the parameters."""
+    """A Model with its variables and files. No output is declared to depend on an input."""
     from cobond_fmus.language.model import TIME, Assignment, Model
     from cobond_fmus.language.symbolic.explicit import calculated_variable, given_variable
 
@@ -119,9 +119,9 @@ def _check_imports(path: Path) -> None:
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.ImportFrom) and node.module == "cobond_fmus":
             for alias in node.names:
-                if alias.name not in OFFERED:
+                if alias.name not in STAND_INS:
                     raise ModelError(
                         f"{path}:{node.lineno}: step code runs without cobond, so it cannot import "
-                        f"{alias.name}, only {', '.join(OFFERED)}. Keep equation models in another "
-                        "file, and take functions from math."
+                        f"{alias.name}, only {', '.join(STAND_INS)}. Keep equation models in "
+                        "another file, and take functions from math."
                     )

@@ -33,7 +33,7 @@ def _output(*arguments: object, guess: float = 0.0, **options: object) -> float:
     return float(guess)
 
 
-OFFERED = {
+STAND_INS = {
     "Stepper": _Stepper,
     "Parameter": _given,
     "Input": _given,

@@ -16,13 +16,13 @@ def match(
     unknowns: Sequence[str], equations: Sequence[str], uses: Sequence[Sequence[int]]
 ) -> list[int]:
     """For each unknown, the equation that gives it. `uses` lists the unknowns in each equation."""
-    giver: dict[int, int] = {}
+    equation_of: dict[int, int] = {}
     surplus: set[int] = set()
     for equation in range(len(equations)):
-        surplus |= _augment(equation, uses, giver)
-    missing = _undetermined(len(unknowns), uses, giver)
+        surplus |= _augment(equation, uses, equation_of)
+    missing = _undetermined(len(unknowns), uses, equation_of)
     if not surplus and not missing:
-        return [giver[unknown] for unknown in range(len(unknowns))]
+        return [equation_of[unknown] for unknown in range(len(unknowns))]
 
     faults = []
     if surplus:
@@ -35,7 +35,7 @@ def match(
             faults.append(f"there is nothing left to solve for in {quoted}")
     if missing:
         names = ", ".join(unknowns[index] for index in sorted(missing))
-        free = len(unknowns) - len(giver)
+        free = len(unknowns) - len(equation_of)
         faults.append(
             f"no equation gives {names}"
             if free == len(missing)
@@ -44,32 +44,36 @@ def match(
     raise ModelError(", and ".join(faults))
 
 
-def _augment(start: int, uses: Sequence[Sequence[int]], giver: dict[int, int]) -> set[int]:
-    """Find `start` an unknown, moving others along. Failing that, return its rivals."""
+def _augment(start: int, uses: Sequence[Sequence[int]], equation_of: dict[int, int]) -> set[int]:
+    """Match `start` by an augmenting path. If there is none, return the surplus equations."""
     reached_by: dict[int, tuple[int, int] | None] = {start: None}
     queue = [start]
     for equation in queue:
         for unknown in uses[equation]:
-            if unknown not in giver:
+            if unknown not in equation_of:
                 step: tuple[int, int] | None = (equation, unknown)
                 while step:
-                    giver[step[1]] = step[0]
+                    equation_of[step[1]] = step[0]
                     step = reached_by[step[0]]
                 return set()
-            if giver[unknown] not in reached_by:
-                reached_by[giver[unknown]] = (equation, unknown)
-                queue.append(giver[unknown])
+            if equation_of[unknown] not in reached_by:
+                reached_by[equation_of[unknown]] = (equation, unknown)
+                queue.append(equation_of[unknown])
     return set(queue)
 
 
-def _undetermined(count: int, uses: Sequence[Sequence[int]], giver: dict[int, int]) -> set[int]:
+def _undetermined(
+    count: int, uses: Sequence[Sequence[int]], equation_of: dict[int, int]
+) -> set[int]:
     """The unknowns without an equation, and those that could have been left without instead."""
-    found = set(range(count)) - set(giver)
-    while more := {u for u, e in giver.items() if u not in found and found.intersection(uses[e])}:
+    found = set(range(count)) - set(equation_of)
+    while more := {
+        u for u, e in equation_of.items() if u not in found and found.intersection(uses[e])
+    }:
         found |= more
     return found
 
 
 def sort_blocks(needs: Sequence[Sequence[int]]) -> list[list[int]]:
-    """Groups of nodes that need each other, each after all that it needs."""
+    """The strongly connected components, each after all that it needs."""
     return [sorted(group) for group in cycles_in_order(dict(enumerate(needs)))]

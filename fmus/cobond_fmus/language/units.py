@@ -6,6 +6,7 @@ import functools
 import math
 import re
 from dataclasses import dataclass
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any
 
 from cobond_fmus.errors import ModelError
@@ -38,7 +39,17 @@ _NAME = re.compile(r"[^\W\d]+(?:2[Oo]\b)?")
 _TRAILING_POWER = re.compile(r"(?<=[A-Za-z])(-?\d+)(?![\dA-Za-z])")
 _PRODUCT_DOT = re.compile(r"\.(?=[^\W\d]|\()|·")
 _POWER = re.compile(r"(?:\^|\*\*)\s*(?:-?\d{1,2}(?:\.\d+)?|\(-?\d{1,2}\))(?![\d.]|\s*(?:\^|\*\*))")
-_LONGEST = 100
+_MAX_LENGTH = 100
+_PARSER_ERRORS = (
+    TokenError,
+    SyntaxError,
+    AssertionError,
+    ArithmeticError,
+    KeyError,
+    TypeError,
+    ValueError,
+)
+"""Pint parses with Python's tokenizer and evaluates as it goes, and lets their errors through."""
 
 
 @dataclass(frozen=True)
@@ -70,17 +81,24 @@ def parse_unit(text: str) -> Unit:
     name = text.strip()
     if name in ("", "1", "-"):
         return Unit("1", (0,) * len(BASE_UNITS))
-    spelling = _pint_spelling(name)
-    units = registry()
+    from pint import PintError
+
+    spelling, units = _pint_spelling(name), registry()
     try:
         unit = units.parse_units(spelling)
-        root = units.Quantity(0.0, unit).to_root_units()
-        scale = complex(units.get_root_units(unit)[0]).real
-        powers: dict[str, Any] = dict(root.unit_items())
-        logarithmic = units.Quantity(1.0, unit)._is_logarithmic
-    except Exception as error:  # Pint's parser raises anything from KeyError to TokenError.
+    except (PintError, *_PARSER_ERRORS) as error:
         raise ModelError(_unreadable(text)) from error
-    if logarithmic or set(powers) - set(_ROOTS):
+    try:
+        zero, ten = (units.Quantity(value, unit).to_root_units() for value in (0.0, 10.0))
+        scale = complex(units.get_root_units(unit)[0]).real
+    except (PintError, OverflowError) as error:
+        raise ModelError(_unreadable(text)) from error
+    powers: dict[str, Any] = dict(zero.unit_items())
+    # dB is not linear, and the root of a negative constant is complex.
+    is_linear = isinstance(ten.magnitude, float) and math.isclose(
+        ten.magnitude, zero.magnitude + 10 * scale
+    )
+    if not is_linear or set(powers) - set(_ROOTS):
         raise ModelError(f"The unit {text!r} is no multiple of SI units. Use one that is.")
     if any(power != round(power) for power in powers.values()):
         raise ModelError(
@@ -91,7 +109,7 @@ def parse_unit(text: str) -> Unit:
     factor = _tidy(scale / 1000.0 ** exponents[0])
     if not 0 < factor < math.inf:
         raise ModelError(_unreadable(text))
-    return Unit(name, exponents, factor, _tidy(float(root.magnitude)))
+    return Unit(name, exponents, factor, _tidy(float(zero.magnitude)))
 
 
 def _pint_spelling(name: str) -> str:
@@ -99,8 +117,8 @@ def _pint_spelling(name: str) -> str:
     spelling = _TRAILING_POWER.sub(r"^\1", _PRODUCT_DOT.sub("*", name))
     # Pint evaluates powers as Python does, so a tower of them would never return.
     bare = _POWER.sub("", spelling)
-    if len(name) > _LONGEST or re.search(r"\^|\*\*|[,;#]|\d\d|\b[02-9]|[⁰¹²³⁴-⁹]{3}", bare):
-        raise ModelError(_unreadable(name[:_LONGEST]))
+    if len(name) > _MAX_LENGTH or re.search(r"\^|\*\*|[,;#]|\d\d|\b[02-9]|[⁰¹²³⁴-⁹]{3}", bare):
+        raise ModelError(_unreadable(name[:_MAX_LENGTH]))
     return _NAME.sub(lambda word: _SPELLINGS.get(word[0], word[0].replace("Ohm", "ohm")), spelling)
 
 

@@ -16,79 +16,20 @@ if TYPE_CHECKING:
     from cobond_fmus.library.translational import *  # noqa: F403
 
 _DOMAINS = {
-    "electrical": (
-        "VoltageSource",
-        "CurrentSource",
-        "Resistor",
-        "Capacitor",
-        "Inductor",
-        "Series",
-        "HBridge",
-        "Winding",
-        "DCConverter",
-    ),
-    "thermal": (
-        "Ambient",
-        "TemperatureSource",
-        "HeatSource",
-        "HeatCapacity",
-        "ThermalNode",
-        "ThermalResistance",
-        "Wall",
-        "Convection",
-        "Radiation",
-        "ThermoelectricJunction",
-    ),
-    "translational": (
-        "ForceSource",
-        "VelocitySource",
-        "Mass",
-        "Spring",
-        "Damper",
-        "SpringDamper",
-        "Friction",
-        "EndStop",
-    ),
-    "rotational": (
-        "TorqueSource",
-        "SpeedSource",
-        "Inertia",
-        "Gear",
-        "RotationalSpring",
-        "RotationalDamper",
-        "RotationalSpringDamper",
-        "RotationalFriction",
-        "RotationalEndStop",
-    ),
-    "mechanisms": ("Drum", "ElasticBelt", "CartPendulum", "TwoLinkArm"),
-    "hydraulic": (
-        "PressureSource",
-        "FlowSource",
-        "Pump",
-        "Accumulator",
-        "Restriction",
-        "Orifice",
-        "ReliefValve",
-        "FluidInertia",
-        "Cylinder",
-        "HydraulicSeries",
-    ),
-    "signals": (
-        "Step",
-        "Ramp",
-        "Sine",
-        "Pulse",
-        "Gain",
-        "Sum",
-        "Limiter",
-        "Lookup",
-        "SampleHold",
-        "PID",
-        "SampledPID",
-    ),
+    "electrical": "VoltageSource CurrentSource Resistor Capacitor Inductor Series HBridge "
+    "Winding DCConverter",
+    "thermal": "Ambient TemperatureSource HeatSource HeatCapacity ThermalNode "
+    "ThermalResistance Wall Convection Radiation ThermoelectricJunction",
+    "translational": "ForceSource VelocitySource Mass Spring Damper SpringDamper Friction EndStop",
+    "rotational": "TorqueSource SpeedSource Inertia Gear RotationalSpring RotationalDamper "
+    "RotationalSpringDamper RotationalFriction RotationalEndStop",
+    "mechanisms": "Drum ElasticBelt CartPendulum TwoLinkArm",
+    "hydraulic": "PressureSource FlowSource Pump Accumulator Restriction Orifice ReliefValve "
+    "FluidInertia Cylinder HydraulicSeries",
+    "signals": "Step Ramp Sine Pulse Gain Sum Limiter Lookup SampleHold PID SampledPID",
 }
 
-NAMES = {name: f"{__name__}.{domain}" for domain, names in _DOMAINS.items() for name in names}
+NAMES = {name: f"{__name__}.{domain}" for domain in _DOMAINS for name in _DOMAINS[domain].split()}
 """Every component class, and the module that defines it."""
 
 __all__ = list(NAMES)

@@ -1,4 +1,4 @@
-"""Numbers that carry their derivatives, so that running the equations differentiates them.
+"""Dual numbers, which carry their derivatives: forward-mode automatic differentiation.
 
 Like C, and unlike Python's floats, they give an infinity or NaN where a result is undefined.
 """
@@ -23,7 +23,7 @@ class Dual:
         self.value = value
         self.slopes = slopes
         self.term_size = term_size + abs(value)
-        """The size of all the terms that went into it, to which its rounding error is due."""
+        """The summed magnitudes of its terms. Its rounding error is proportional to this."""
 
     def __add__(self, other: Number) -> Dual:
         return chain(self.value + plain(other), (1.0, self), (1.0, other))

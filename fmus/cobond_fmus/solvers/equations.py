@@ -1,4 +1,4 @@
-"""A model's equations in motion: its switches, events, clocks and meters."""
+"""A model's generated equations as the integrator needs them, with their event iteration."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from .integrator import Vector, rounding
 from .program import Program
 
 _FAULTS = (ArithmeticError, ValueError, Failure)
-_ROUNDS = 100
-_DRAWS = 1000
+_MAX_EVENT_ROUNDS = 100
+"""Of the event iteration at one instant. More count as chattering."""
+_MAX_RANDOM_ROUNDS = 1000
+"""Of the search for consistent switches in an algebraic loop."""
 _TINY = 1e-300
 
 
@@ -29,9 +31,9 @@ class Equations:
         self._rates = code["rates"]
         self._switches: Sequence[tuple[str, bool, bool]] = code["SWITCHES"]
         self.first_switch = len(code["PARAMETERS"]) + len(code["DISCRETES"])
-        self._watched = [n for n, (_, _, timed) in enumerate(self._switches) if not timed]
+        self._state_switches = [n for n, (_, _, timed) in enumerate(self._switches) if not timed]
         self.states = len(code["STATES"])
-        self.has_indicators = bool(self._watched)
+        self.has_indicators = bool(self._state_switches)
         self.has_events = bool(self._switches or code["CLOCKS"])
         self.last_flipped = ""
         self.fault: Exception | None = None
@@ -42,7 +44,7 @@ class Equations:
         self.ticked = -math.inf
         """Clocks have been served up to this time."""
         self.rebounds: list[tuple[int, float]] = []
-        """Switches whose event turned their indicator back, and how far it may yet go."""
+        """After an impact: each switch, and the indicator value that means it has penetrated."""
 
     def start_values(self) -> Vector:
         """The states, then the meters that are integrals."""
@@ -52,13 +54,13 @@ class Equations:
         """One generated function. What is undefined is NaN, and `fault` says why."""
         arguments = (time, y.tolist(), self.inputs(time), knowns)
         try:
-            # With a copy of the roots, looking at the model never changes its course.
+            # With a copy of the roots, evaluating here cannot change later results.
             results: list[float] = self._code[name](*arguments, self.roots.copy())
         except _FAULTS as error:
-            return self._call_leniently(error, name, *arguments)
+            return self._call_without_raising(error, name, *arguments)
         return results
 
-    def _call_leniently(
+    def _call_without_raising(
         self, error: Exception, name: str, time: float, *groups: Sequence[float]
     ) -> list[float]:
         """As C would: 1 / (1 + exp(1000)) is zero, and one undefined result spoils no other."""
@@ -111,13 +113,13 @@ class Equations:
 
     def event_indicators(self, time: float, y: Vector) -> list[float]:
         indicators = self.call("indicators", time, y, self.knowns)
-        event_indicators = []
-        for n in self._watched:
+        signed = []
+        for n in self._state_switches:
             indicator = indicators[n]
             wanted = indicator > 0 or (indicator == 0 and self._switches[n][1])
             size = abs(indicator) + _TINY if math.isfinite(indicator) else 1.0
-            event_indicators.append(size if wanted == self.knowns[self.first_switch + n] else -size)
-        return event_indicators
+            signed.append(size if wanted == self.knowns[self.first_switch + n] else -size)
+        return signed
 
     def accept(self, time: float, y: Vector) -> bool:
         self.fault = None
@@ -135,11 +137,11 @@ class Equations:
     def with_consistent_switches(self, time: float, y: Vector, knowns: list[float]) -> list[float]:
         """`knowns` with each switch following its indicator. No event fires.
 
-        Within a loop, flipping all at once can leap from limit to limit for ever. So once any chain
-        has had the rounds that it needs, a repeatable draw decides which may flip.
+        A chain of n switches is consistent after n rounds. In an algebraic loop, flipping all at
+        once can cycle for ever, so later rounds flip a pseudo-random subset.
         """
         now, count, draw = time + rounding(time), len(self._switches), 0
-        for round_ in range(count + _DRAWS if count else 0):
+        for round_ in range(count + _MAX_RANDOM_ROUNDS if count else 0):
             indicators = self.call("indicators", time, y, knowns)
             wanted = [
                 float(value <= now if timed else value > 0 or (value == 0 and inclusive))
@@ -156,10 +158,10 @@ class Equations:
                     wanted[n] = present[n]
             knowns = knowns[: self.first_switch] + wanted
         if self._switches:
-            raise self._endless(time)
+            raise self._chattering(time)
         return knowns
 
-    def _endless(self, time: float) -> Failure:
+    def _chattering(self, time: float) -> Failure:
         return Failure(
             f"Events chatter at t = {time:.9g} s: {self.last_flipped} flips back and forth without "
             "time passing. Give the switch some hysteresis, or smooth it."
@@ -193,7 +195,7 @@ class Equations:
         due = [clock for clock, tick in zip(code["CLOCKS"], ticks, strict=True) if tick <= now]
         self.ticked = now
         y_before, knowns_before = y, self.knowns
-        for _ in range(_ROUNDS):
+        for _ in range(_MAX_EVENT_ROUNDS):
             knowns = self.with_consistent_switches(time, y, self.knowns)
             if knowns is self.knowns and not due:
                 break
@@ -201,10 +203,10 @@ class Equations:
             y = self._update(time, y, knowns, due, fired)
             due = []
         else:
-            raise self._endless(time)
+            raise self._chattering(time)
         self.rebounds = [entry for entry in self.rebounds if self.knowns[first + entry[0]]]
         self.next_time = min(self._ticks(time, y), default=math.inf)
-        if len(self._watched) < len(self._switches):
+        if len(self._state_switches) < len(self._switches):
             values = self.call("indicators", time, y, self.knowns)
             starts = [at for at, switch in zip(values, self._switches, strict=True) if switch[2]]
             self.next_time = min([self.next_time, *(at for at in starts if at > now)])
@@ -230,21 +232,23 @@ class Equations:
             for (is_state, index), value in zip(targets, values, strict=True):
                 (new_y if is_state else new_knowns)[index] = value
         jumps = events and not np.array_equal(y, new_y)
-        approach = self._approach(time, y)[0] if jumps else None
+        approach = self._indicator_rates(time, y)[0] if jumps else None
         self.knowns = new_knowns
         if events:
             self.rebounds = []
         if approach is not None:
-            departure, sizes = self._approach(time, new_y)
+            departure, sizes = self._indicator_rates(time, new_y)
             depths = self.call("indicators", time, new_y, new_knowns)
             self.rebounds = [
                 (n, 2 * abs(depths[n]) + 1e-7 * sizes[n] + _TINY)
                 for n, *_ in events
-                if n in self._watched and departure[n] <= 1e-6 * approach[n] and approach[n] > 0
+                if n in self._state_switches
+                and departure[n] <= 1e-6 * approach[n]
+                and approach[n] > 0
             ]
         return new_y
 
-    def _approach(self, time: float, y: Vector) -> tuple[Vector, Vector]:
+    def _indicator_rates(self, time: float, y: Vector) -> tuple[Vector, Vector]:
         """Each indicator's rate, and the size of the terms that it is a difference of."""
         slopes = np.nan_to_num(self.differentiate("indicators", time, y))
         inputs, earlier = self.inputs(time), time - 1e-7 * max(abs(time), 1e-3)

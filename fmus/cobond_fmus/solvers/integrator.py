@@ -20,13 +20,13 @@ Observer: TypeAlias = Callable[[float, float, Callable[[float], Vector]], None]
 
 _EPSILON = float(np.finfo(float).eps)
 _NEGLIGIBLE = 1e-30
-"""Below this, no state is resolved."""
-_CHATTER = 1000
-"""So many events in a row, each too soon after the last for the run ever to end, stop it."""
-_STALL = 5000
-"""The same for steps."""
-_HOPS = 16
-"""Beyond this many steps to the end, a solver is worth setting up, and may find stiffness."""
+"""The least absolute tolerance, which keeps an error ratio finite at zero."""
+_MAX_RAPID_EVENTS = 1000
+"""This many state events in a row, each almost at the time of the last, count as chattering."""
+_STALL_CHECK_STEPS = 5000
+"""The solver has stalled if this many steps cover less than a millionth of the span."""
+_MAX_DIRECT_STEPS = 16
+"""Up to this many RK45 steps are taken without a SciPy solver, which is slow to set up."""
 _GAUSS = [
     ((x + 1) / 2, w / 2) for x, w in np.transpose(np.polynomial.legendre.leggauss(4)).tolist()
 ]
@@ -38,15 +38,17 @@ def rounding(time: float) -> float:
 
 
 class Hybrid(Protocol):
-    """States that flow between events. After the states come meters, which act on nothing."""
+    """A model with continuous states and events. `y` holds its states, then its energy meters.
+
+    Meters are integrated along, but act neither on the model nor on the step size.
+    """
 
     states: int
     has_indicators: bool
-    """It has margins."""
     next_time: float
-    """Of the next time event."""
+    """The time of the next time event."""
     last_flipped: str
-    """What flipped last, for the message on chatter."""
+    """The condition that changed last, for the message on chattering."""
 
     def rates(self, time: float, y: Vector | list[float]) -> list[float]:
         """NaN where they are undefined, which makes the solver try a shorter step."""
@@ -56,7 +58,8 @@ class Hybrid(Protocol):
     def term_sizes(self, time: float, y: Vector) -> list[float]:
         """The size of the terms in each rate, or zero where it is not known."""
 
-    def event_indicators(self, time: float, y: Vector) -> list[float]: ...
+    def event_indicators(self, time: float, y: Vector) -> list[float]:
+        """Signed so that each is positive until its event is due, and never zero."""
 
     def accept(self, time: float, y: Vector) -> bool:
         """Take note of a finished step, and say whether it calls for an event."""
@@ -71,7 +74,7 @@ class Hybrid(Protocol):
 class Integrator:
     """Explicit until the model proves stiff, and L-stable for as long as it stays so.
 
-    Each state's error is weighed against the largest size that it has had. Every attribute is
+    Each state's error is relative to its largest magnitude so far. Every attribute is
     replaced rather than changed in place, so a shallow copy is a snapshot.
     """
 
@@ -90,34 +93,34 @@ class Integrator:
         self.high_order = high_order
         self.max_step = max_step
         self.first_event = math.nan
-        """Within the last `advance`."""
+        """The time of the first event in the last `advance`, or NaN."""
         self.stiff = False
         self.steps = 0
-        self._step = self._reach = 0.0
+        self._step = self._explicit_h_rho = 0.0
         self._peaks = np.zeros(len(y))
         self._noise = np.zeros(len(y))
-        self._memory = np.full(len(y), math.inf)
+        self._time_constants = np.full(len(y), math.inf)
         self._review_interval = self._steps_to_review = 16
-        self._last_event, self._hurried, self._slides = -math.inf, 0, 0
-        self._span = self._milestone = 0.0
+        self._last_event, self._rapid_events, self._sliding_reviews = -math.inf, 0, 0
+        self._span = self._last_stall_check = 0.0
 
     def advance(self, model: Hybrid, end: float, observe: Observer | None = None) -> None:
         """Go to `end`, handling the events on the way and those due at either end."""
         self.first_event = math.nan
         self._span = end - self.time
-        self._milestone = -math.inf
-        self._handle(model)
+        self._last_stall_check = -math.inf
+        self._handle_events(model)
         while self.time < end:
             stop = model.next_time if model.next_time < end - rounding(end) else end
             if not model.states and not model.has_indicators:
-                self._coast(model, stop, observe)
-            elif (observe or not self._hop(model, stop)) and not self._integrate(
-                model, stop, observe
-            ):
-                continue
-            self._handle(model)
+                self._integrate_meters(model, stop, observe)
+            elif observe or not self._step_directly(model, stop):
+                event_may_be_due = self._integrate(model, stop, observe)
+                if not event_may_be_due:
+                    continue
+            self._handle_events(model)
 
-    def _handle(self, model: Hybrid) -> None:
+    def _handle_events(self, model: Hybrid) -> None:
         timed = model.next_time <= self.time + rounding(self.time)
         y = model.handle_events(self.time, self.y)
         if y is None:
@@ -126,15 +129,15 @@ class Integrator:
         if math.isnan(self.first_event):
             self.first_event = self.time
         soon = 1e-6 * self._span + 1e-9 * (self.time - self.start) + 8 * rounding(self.time)
-        is_hurried = not timed and self.time - self._last_event < soon
-        self._last_event, self._hurried = self.time, self._hurried + 1 if is_hurried else 0
-        if self._hurried >= _CHATTER:
+        is_rapid = not timed and self.time - self._last_event < soon
+        self._last_event, self._rapid_events = self.time, self._rapid_events + 1 if is_rapid else 0
+        if self._rapid_events >= _MAX_RAPID_EVENTS:
             raise Failure(
                 f"Events chatter at t = {self.time:.9g} s: {model.last_flipped} flips back and "
                 "forth without end. Give the switch some hysteresis, or smooth it."
             )
 
-    def _coast(self, model: Hybrid, stop: float, observe: Observer | None) -> None:
+    def _integrate_meters(self, model: Hybrid, stop: float, observe: Observer | None) -> None:
         """Without states only the meters move. The rule is exact for products of cubic inputs."""
         length, y = stop - self.time, self.y
         if len(y):
@@ -144,14 +147,17 @@ class Integrator:
             observe(self.time, stop, lambda time: y)
         self.time = stop
 
-    def _hop(self, model: Hybrid, stop: float) -> bool:
-        """Reach `stop` in a few equal steps, or a flip in one, if that is easy. Else do nothing."""
-        length, most = stop - self.time, 1 if model.has_indicators else _HOPS
+    def _step_directly(self, model: Hybrid, stop: float) -> bool:
+        """Try to reach `stop` in a few equal RK45 steps. False, with nothing changed, on failure.
+
+        A model with event indicators gets a single step, which ends at its first crossing.
+        """
+        length, most = stop - self.time, 1 if model.has_indicators else _MAX_DIRECT_STEPS
         if self.stiff or self.high_order or length > most * self._step:
             return False
         count = math.ceil(length / self._step)
         y, peaks = self.y.tolist(), self._peaks[: model.states].tolist()
-        rates, step, worst = model.rates(self.time, y), length / count, 1e-10
+        rates, step, error_ratio = model.rates(self.time, y), length / count, 1e-10
         for number in range(count):
             peaks = list(map(max, peaks, map(abs, y)))
             y, stages, errors = rk45_step(model.rates, self.time + number * step, y, rates, step)
@@ -159,41 +165,41 @@ class Integrator:
             for peak, value, error in zip(peaks, y, errors, strict=False):
                 if not peak and value:
                     return False
-                worst = max(
-                    worst, abs(error) / (self.tolerance * (peak + abs(value)) + _NEGLIGIBLE)
-                )
-            if worst > 1 or not math.isfinite(sum(errors)):
+                tolerance = self.tolerance * (peak + abs(value)) + _NEGLIGIBLE
+                error_ratio = max(error_ratio, abs(error) / tolerance)
+            if error_ratio > 1 or not math.isfinite(sum(errors)):
                 return False
         states = np.array(y)
         if model.has_indicators:
-            course = dense_output(self.y, states, stages, length)
-            reached, flips = self._scan(model, course, self.time, 0.0, length)
+            dense = dense_output(self.y, states, stages, length)
+            reached, flips = self._find_crossing(model, dense, self.time, 0.0, length)
             if reached < length:
                 if not flips:
                     return False
-                stop, states = min(self.time + reached, stop), course(reached)
-        self._step = max(0.9 * step * worst**-0.2, step) if worst > 1e-5 else max(self._step, step)
+                stop, states = min(self.time + reached, stop), dense(reached)
+        proposed = 0.9 * step * error_ratio**-0.2 if error_ratio > 1e-5 else self._step
+        self._step = max(proposed, step)
         self._peaks = np.array(peaks + [0.0] * (len(y) - len(peaks)))
         self.time, self.y = stop, states
         self.steps += count
         model.accept(stop, self.y)
         return True
 
-    def _scan(
+    def _find_crossing(
         self,
         model: Hybrid,
-        course: Callable[[float], Vector],
+        dense: Callable[[float], Vector],
         origin: float,
         start: float,
         end: float,
     ) -> Scan:
-        """The times of `course`, `start`, `end` and the result count from `origin`."""
+        """The times of `dense`, `start`, `end` and the result count from `origin`."""
         resolution = max(math.ulp(abs(origin) + end), _EPSILON * 1e-3 * self._span)
         return first_crossing(
-            lambda time: model.event_indicators(origin + time, course(time)), start, end, resolution
+            lambda time: model.event_indicators(origin + time, dense(time)), start, end, resolution
         )
 
-    def _relative(self, model: Hybrid) -> float:
+    def _relative_tolerance(self, model: Hybrid) -> float:
         # Radau estimates its error to order 3 but has order 5, hence Hairer and Wanner's power.
         # Their factor is looser, but the rows come from its cubic interpolant.
         tolerance = 0.03 * self.tolerance ** (2 / 3) if self.stiff else self.tolerance
@@ -204,14 +210,14 @@ class Integrator:
         """Infinite for meters, and for states that have never left zero and so have no scale."""
         self._peaks = peaks = np.maximum(self._peaks, abs(self.y))
         peaks[model.states :] = 0.0
-        floor = self._noise * np.minimum(self._memory, self._step) + _NEGLIGIBLE
+        floor = self._noise * np.minimum(self._time_constants, self._step) + _NEGLIGIBLE
         return np.where(peaks > 0, relative * peaks + floor, math.inf)
 
     def _integrate(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
         """Step towards `stop`. False if a new solver must go on; True if an event may be due."""
-        # The solver counts from here, so that a late time costs it no resolution.
+        # The solver's time starts at zero, so that it keeps its resolution late in a run.
         origin, length = self.time, stop - self.time
-        relative = self._relative(model)
+        relative = self._relative_tolerance(model)
         self._step = self._step or 1e-3 * length
         method: Any = Radau if self.stiff else DOP853 if self.high_order else RK45
         options = {}
@@ -231,7 +237,7 @@ class Integrator:
         while True:
             before = float(solver.t)
             self._take_step(model, solver)
-            if self._wakes_too_fast(model, solver):
+            if self._leaves_zero_too_fast(model, solver):
                 self._step = float(solver.t - before) / 100
                 return False
             arrived = solver.status == "finished"
@@ -241,22 +247,24 @@ class Integrator:
             )
             reached, flips, y = solver.t, False, solver.y
             if model.has_indicators or observe:
-                course = _Course(solver, origin, self.y)
+                dense = _DenseOutput(solver, origin, self.y)
                 if model.has_indicators:
-                    reached, flips = self._scan(model, course.local, origin, before, float(reached))
-                    y = course.local(reached)
-            is_cut = reached < solver.t
-            time = stop if arrived and not is_cut else min(origin + float(reached), stop)
+                    reached, flips = self._find_crossing(
+                        model, dense.local, origin, before, float(reached)
+                    )
+                    y = dense.local(reached)
+            is_shortened = reached < solver.t
+            time = stop if arrived and not is_shortened else min(origin + float(reached), stop)
             if observe:
-                observe(self.time, time, course)
+                observe(self.time, time, dense)
             self.time, self.y = time, y
             if model.accept(self.time, y) or flips:
                 return True
-            if is_cut:
+            if is_shortened:
                 self._step = float(reached - before)
-            elif (self.stiff or not arrived) and self._review(model, solver.t - before):
+            elif (self.stiff or not arrived) and self._review_stiffness(model, solver.t - before):
                 return self.time >= stop
-            if is_cut or arrived:
+            if is_shortened or arrived:
                 return self.time >= stop
             solver.atol = self._absolute_tolerance(model, relative)
 
@@ -270,9 +278,9 @@ class Integrator:
         except ValueError:  # Radau's linear algebra refuses NaN.
             failed = True
         self.steps += 1
-        if self.steps % _STALL == 0:
-            failed = failed or self.time - self._milestone < 1e-6 * self._span
-            self._milestone = self.time
+        if self.steps % _STALL_CHECK_STEPS == 0:
+            failed = failed or self.time - self._last_stall_check < 1e-6 * self._span
+            self._last_stall_check = self.time
         if failed or solver.status == "failed" or not math.isfinite(solver.y.sum()):
             model.raise_fault()
             raise Failure(
@@ -280,8 +288,8 @@ class Integrator:
                 "bound there, or an equation be singular: check the parameters and the inputs."
             )
 
-    def _wakes_too_fast(self, model: Hybrid, solver: Any) -> bool:
-        """A state leaves zero unchecked, so it may do so only in a step too short to matter."""
+    def _leaves_zero_too_fast(self, model: Hybrid, solver: Any) -> bool:
+        """A state at zero has no error control yet, so it may leave zero only in a tiny step."""
         peaks = self._peaks[: model.states]
         if peaks.all() or not (abs(solver.y[: model.states][peaks == 0]) > _NEGLIGIBLE).any():
             return False
@@ -290,7 +298,7 @@ class Integrator:
         jacobian = _finite(model.jacobian(self.time, self.y))[: model.states, : model.states]
         return bool(solver.step_size * _spectral_radius(jacobian) > 0.01)
 
-    def _review(self, model: Hybrid, step: float) -> bool:
+    def _review_stiffness(self, model: Hybrid, step: float) -> bool:
         """Now and then, measure rounding noise and stiffness. True if the method changes."""
         self._steps_to_review -= 1
         if self._steps_to_review > 0 or not model.states:
@@ -299,19 +307,19 @@ class Integrator:
         jacobian = _finite(model.jacobian(time, y))
         # A rate that is a difference of equal terms is all noise, which no step size resolves.
         rates = np.array(model.rates(time, y))
-        shakes = np.random.default_rng(0).uniform(-8 * _EPSILON, 8 * _EPSILON, (4, len(y) + 1))
-        shaken = [model.rates(time - abs(float(s[0]) * time), y + s[1:] * y) for s in shakes]
+        errors = np.random.default_rng(0).uniform(-8 * _EPSILON, 8 * _EPSILON, (4, len(y) + 1))
+        perturbed = [model.rates(time - abs(float(e[0]) * time), y + e[1:] * y) for e in errors]
         term_sizes = _finite(np.array(model.term_sizes(time, y)))
-        self._noise = np.maximum(_finite(abs(shaken - rates)).max(axis=0), _EPSILON * term_sizes)
-        self._memory = 1 / np.maximum(abs(jacobian.diagonal()), _NEGLIGIBLE)
+        self._noise = np.maximum(_finite(abs(perturbed - rates)).max(axis=0), _EPSILON * term_sizes)
+        self._time_constants = 1 / np.maximum(abs(jacobian.diagonal()), _NEGLIGIBLE)
         self._refuse_sliding(model, rates, jacobian, step)
-        # Once an explicit step spans the fastest time constant, the implicit method gets a trial.
-        # It stays for as long as its steps, which cost more, are well beyond those.
-        reach = step * _spectral_radius(jacobian[: model.states, : model.states])
+        # Radau is tried once an explicit step nears the fastest time constant (h·ρ near 1).
+        # Its steps cost more, so it stays only while they are twice as long as the explicit ones.
+        h_rho = step * _spectral_radius(jacobian[: model.states, : model.states])
         was_stiff = self.stiff
         if not was_stiff:
-            self._reach = reach
-        self.stiff = bool(reach > (2 * self._reach if was_stiff else 0.7))
+            self._explicit_h_rho = h_rho
+        self.stiff = bool(h_rho > (2 * self._explicit_h_rho if was_stiff else 0.7))
         self._review_interval = (
             32 if was_stiff and self.stiff else min(2 * self._review_interval, 512)
         )
@@ -321,19 +329,20 @@ class Integrator:
         return self.stiff != was_stiff
 
     def _refuse_sliding(self, model: Hybrid, rates: Vector, jacobian: Vector, step: float) -> None:
-        """A rate that jumps towards zero from both sides keeps the steps tiny for ever."""
+        """Fail on a sliding mode: a rate that flips sign at a jump keeps the steps tiny."""
         move = 100 * step * rates
         reverses = rates * np.array(model.rates(self.time, self.y + move)) < 0
         is_sudden = abs(jacobian @ move) + self._noise < 0.01 * abs(rates)
-        self._slides = self._slides + 1 if (reverses & is_sudden)[: model.states].any() else 0
-        if self._slides >= 4:
+        slides = (reverses & is_sudden)[: model.states].any()
+        self._sliding_reviews = self._sliding_reviews + 1 if slides else 0
+        if self._sliding_reviews >= 4:
             raise Failure(
                 f"A state's rate chatters at t = {self.time:.9g} s, as with sign(v) in friction "
                 "that sticks. Smooth the jump, with tanh(v / v_small) for instance."
             )
 
 
-class _Course:
+class _DenseOutput:
     """The states during a solver's last step. The interpolant is built only if it is needed."""
 
     def __init__(self, solver: Any, origin: float, first: Vector) -> None:

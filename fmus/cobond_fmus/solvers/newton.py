@@ -12,10 +12,10 @@ from .duals import Number, chain, plain, seeded, slope_matrix
 
 Vector: TypeAlias = NDArray[np.float64]
 Residual: TypeAlias = Callable[[Sequence[Number], Sequence[Number]], list[Number]]
-"""From the unknowns and the known arguments."""
+"""The residuals as a function of the unknowns and the known arguments."""
 
-_ITERATIONS = 200
-_HALVINGS = 60
+_MAX_ITERATIONS = 200
+_MAX_HALVINGS = 60
 
 
 def _linearised(
@@ -33,15 +33,15 @@ def _is_rounding(residual: Residual, point: Vector, arguments: Sequence[Number])
 
 def _iterate(residual: Residual, point: Vector, arguments: Sequence[Number]) -> Vector | None:
     floor = 1e-17 * abs(point)
-    errors, jacobian = _linearised(residual, point, arguments)
-    for _ in range(_ITERATIONS):
-        if not errors.any():
+    residuals, jacobian = _linearised(residual, point, arguments)
+    for _ in range(_MAX_ITERATIONS):
+        if not residuals.any():
             return point
         try:
             inverse = np.linalg.inv(jacobian)
         except np.linalg.LinAlgError:
             break
-        step = inverse @ errors
+        step = inverse @ residuals
         if not (np.isfinite(step).all() and np.isfinite(jacobian).all()):
             break
         if (abs(step) <= 1e-10 * abs(point) + floor).all():
@@ -49,11 +49,11 @@ def _iterate(residual: Residual, point: Vector, arguments: Sequence[Number]) -> 
         # Residuals differ in unit, so progress is judged by the step that they would cause.
         weights = 1 / (abs(point) + abs(step) + 1e-300)
         size = np.linalg.norm(weights * step)
-        for halving in range(_HALVINGS):
-            share = 0.5**halving
-            trial = point - share * step
-            errors, jacobian = _linearised(residual, trial, arguments)
-            if np.linalg.norm(weights * (inverse @ errors)) <= (1 - share / 2) * size:
+        for halving in range(_MAX_HALVINGS):
+            damping = 0.5**halving
+            trial = point - damping * step
+            residuals, jacobian = _linearised(residual, trial, arguments)
+            if np.linalg.norm(weights * (inverse @ residuals)) <= (1 - damping / 2) * size:
                 break
             if halving == 0 and _is_rounding(residual, point, arguments):
                 return point

@@ -22,7 +22,7 @@ _ON_FLOATS: dict[str, Any] = {
 
 
 class Program:
-    """`python_source` says what the source defines. A program holds no state."""
+    """`export/python/source.py` says what the source defines. A program holds no state."""
 
     def __init__(self, source: str, file_name: str) -> None:
         # Tracebacks then show the equation that failed, with or without a file.

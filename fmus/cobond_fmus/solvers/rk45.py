@@ -1,4 +1,4 @@
-"""One step of SciPy's RK45 on plain lists.
+"""One step of RK45 (Dormand and Prince) on plain lists, with SciPy's coefficients.
 
 Most communication steps need only a few, and setting up a solver for them on small arrays
 costs several times as much as the steps do.
@@ -61,7 +61,7 @@ def rk45_step(
 
 
 def dense_output(first: Any, last: Any, stages: Stages, h: float) -> Callable[[float], Any]:
-    """The states, by the time since the step began, on RK45's own interpolant."""
+    """RK45's interpolant: the states as a function of the time since the step began."""
     terms = h * np.dot(_TABLEAU.P.T, stages)
 
     def states(time: float) -> Any:

@@ -76,16 +76,12 @@ def _listed_files(folder: Path) -> dict[str, Any] | None:
 
 def is_taken(descriptor: int) -> bool:
     """Lock an open file or folder, unless another process has."""
-    if sys.platform == "win32":
-        return False
-    import fcntl
+    import filelock
 
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Some network file systems have no locks.
-        return isinstance(error, BlockingIOError)
-    return False
+        return not filelock.lock_descriptor(descriptor, blocking=False)
+    except OSError:  # Some network file systems have no locks.
+        return False
 
 
 class Folder:
@@ -114,8 +110,10 @@ class Folder:
 
     def _take_lock(self) -> None:
         if sys.platform == "win32":
-            return
-        self._lock = os.open(self.path, os.O_RDONLY)
+            # Windows cannot lock a folder. It deletes this file when its last user closes it.
+            self._lock = os.open(self.path / ".cobond.lock", os.O_CREAT | os.O_TEMPORARY)
+        else:
+            self._lock = os.open(self.path, os.O_RDONLY)
         if is_taken(self._lock):
             self.close()
             raise InputError(f"another run is writing to {self.path}. Choose another folder.")

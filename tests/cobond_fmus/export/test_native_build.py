@@ -83,7 +83,8 @@ def test_the_runtime_passes_its_tests_under_the_sanitizers(asan, tmp_path):
         "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0",  # The C host looks for leaks.
         "UBSAN_OPTIONS": "print_stacktrace=1",
     }
-    files = [HERE / f"test_native_{topic}.py" for topic in ("solver", "events", "interface")]
+    files = [HERE.parent / "solvers" / f"test_native_{topic}.py" for topic in ("solver", "events")]
+    files.append(HERE / "test_native_interface.py")
     command = [sys.executable, "-m", "pytest", "-q", "-x", "--capture=sys", "-pno:cacheprovider"]
     done = subprocess.run(
         [*command, f"--basetemp={tmp_path}", *files], env=environment, capture_output=True

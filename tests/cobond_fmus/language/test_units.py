@@ -3,7 +3,7 @@ import math
 import pytest
 
 from cobond_fmus import ModelError
-from cobond_fmus.language.units import BASE_UNITS, parse_unit
+from cobond_fmus.language.units import BASE_UNITS, parse_unit, registry
 
 TORQUE = {"kg": 1, "m": 2, "s": -2}
 RESISTANCE = {"kg": 1, "m": 2, "s": -3, "A": -2}
@@ -59,3 +59,18 @@ def test_coherent_units_have_a_factor_of_exactly_one(text):
 def test_what_is_no_unit_is_refused(text):
     with pytest.raises(ModelError, match="unit"):
         parse_unit(text)
+
+
+@pytest.mark.parametrize("text", ["dB", "dBm", "Np", "octave", "decade"])
+def test_a_logarithmic_unit_is_refused_as_no_multiple_of_si(text):
+    with pytest.raises(ModelError, match="no multiple of SI"):
+        parse_unit(text)
+
+
+def test_a_fault_inside_pint_is_not_blamed_on_the_unit(monkeypatch):
+    def broken(*_):
+        raise AttributeError("changed in this version")
+
+    monkeypatch.setattr(type(registry()), "parse_units", broken)
+    with pytest.raises(AttributeError, match="changed in this version"):
+        parse_unit("mile/fortnight")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import sympy
 
 from cobond_fmus.export.layout import Slot, layout, token
 from cobond_fmus.export.native.c_code import Body, Changes, number, string
 from cobond_fmus.language.model import Assignment, Expr, Implicit, Model, Switch, Symbol
+from cobond_fmus.language.symbolic.calculus import targets
 
 _ORDER = ("time", "parameter", "input", "state", "discrete", "output", "derivative", "meter")
 
@@ -65,9 +66,9 @@ class _Generator:
     def source(self) -> str:
         model = self.model
         rates = [*model.derivatives, *(meter.value for _, meter in self.integrals)]
-        watched = [s.indicator if s.at is None else s.at for s in model.switches]
-        watched += [e for clock in model.clocks for e in (clock.period, clock.offset)]
-        rounded = [*model.derivatives, *watched[: len(model.switches)]]
+        monitored = [s.indicator if s.at is None else s.at for s in model.switches]
+        monitored += [e for clock in model.clocks for e in (clock.period, clock.offset)]
+        rounded = [*model.derivatives, *monitored[: len(model.switches)]]
         indicators = [s.indicator for s in model.switches if s.at is None]
         calculated = {
             **{s.reference: s.variable.symbol for s in self.layout.of("output", "derivative")},
@@ -79,7 +80,7 @@ class _Generator:
         functions = [
             self._values("rates", dict(enumerate(rates))),
             self._values("calculate", calculated),
-            self._values("watch", dict(enumerate(watched))),
+            self._values("monitor", dict(enumerate(monitored))),
             self._changes("rounding", dict(enumerate(rounded)), bound=True),
             self._changes("tangent", calculated, bound=False),
             self._update(),
@@ -103,8 +104,7 @@ class _Generator:
     def _needed(self, goals: Iterable[Expr]) -> list[int]:
         wanted, needed = _symbols(goals), []
         for n, block in reversed(list(enumerate(self.model.blocks))):
-            targets = (block.target,) if isinstance(block, Assignment) else block.unknowns
-            if not wanted.isdisjoint(targets):
+            if not wanted.isdisjoint(targets(block)):
                 wanted |= self.reads[n]
                 needed.append(n)
         return needed[::-1]
@@ -212,7 +212,7 @@ class _Generator:
         def kind(switch: Switch) -> str:
             if switch.at is not None:
                 return "CB_TIMED"
-            return "CB_WATCHED" if switch.symbol in read else "CB_TRIGGER"
+            return "CB_CONDITION" if switch.symbol in read else "CB_TRIGGER"
 
         return [f"{{{string(s.text)}, {kind(s)}, {int(s.inclusive)}}}" for s in model.switches]
 
@@ -231,7 +231,7 @@ class _Generator:
         model, slots = self.model, self.layout.slots
         sinks = {m.owner: slot.reference for slot, m in self.integrals if m.kind == "dissipated"}
         stores = [f"{{{slot.reference}, {sinks.get(m.owner, -1)}}}" for slot, m in self.stores]
-        sizes: Sequence[int] = [len(block.unknowns) for block in self.implicit.values()]
+        sizes = [len(block.unknowns) for block in self.implicit.values()]
         indicators = len(self.layout.of("indicator"))
         fields = {
             "token": f'"{token(model)}"',
@@ -250,7 +250,7 @@ class _Generator:
                 name: f"model_{name}"
                 for name in ("variables", "switch_table", "integrals", "stores")
             },
-            **{n: f"model_{n}" for n in ("rates", "calculate", "watch", "rounding", "tangent")},
+            **{n: f"model_{n}" for n in ("rates", "calculate", "monitor", "rounding", "tangent")},
             "update": "model_update",
         }
         return (

@@ -35,7 +35,7 @@ static void *library;
 static char fault[2 * LENGTH];
 
 /* Prints the interpreter, then its shared library; or one line that says what is wrong. */
-static const char QUESTION[] =
+static const char FIND_PYTHON[] =
     "\"${COBOND_PYTHON:-python3}\" -c '\n"
     "import importlib.util, os, sys, sysconfig\n"
     "name = sysconfig.get_config_var(\"INSTSONAME\") or \"\"\n"
@@ -49,28 +49,25 @@ static const char QUESTION[] =
     "print(sys.executable + (\" lacks \" + \" and \".join(lacks) if lacks else \"\\n\" + paths[0]))\n"
     "' 2>/dev/null </dev/null";
 
-static int read_line(FILE *stream, char *line)
-{
+static int read_line(FILE *stream, char *line) {
     if (!fgets(line, LENGTH, stream)) return 0;
     line[strcspn(line, "\n")] = '\0';
     return 1;
 }
 
-static int lacks_python(const char *reason)
-{
+static int lacks_python(const char *reason) {
     snprintf(fault, sizeof fault,
              "This FMU needs Python 3.11 or later with NumPy and SciPy, but %s. Put such a python3 "
              "on the PATH, or set COBOND_PYTHON to its file.", reason);
     return 0;
 }
 
-static int start_python(void)
-{
+static int start_python(void) {
     char program[LENGTH] = "no Python was found", path[LENGTH];
     void *python = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
     if (python && ((int (*)(void))python)()) return 1;
 
-    FILE *answer = popen(QUESTION, "r");
+    FILE *answer = popen(FIND_PYTHON, "r");
     int found = answer && read_line(answer, program) && read_line(answer, path);
     if (answer) pclose(answer);
     /* A library that the importer has loaded must be the one: two cannot share a process. */
@@ -95,8 +92,7 @@ static int start_python(void)
     return 1;
 }
 
-static void load(void)
-{
+static void load(void) {
     Dl_info self;
     char path[LENGTH];
     if (!start_python()) return;
@@ -117,8 +113,7 @@ static void load(void)
 }
 
 /* Importers also give a URI where FMI 3 asks for a path. The library decodes only spaces. */
-static const char *decoded(const char *location, char *path)
-{
+static const char *decoded(const char *location, char *path) {
     size_t length = 0;
     unsigned code;
     if (!location || strncmp(location, "file:", 5) != 0) return location ? location : "";
@@ -143,8 +138,7 @@ static const char *decoded(const char *location, char *path)
 static fmi3DoStepTYPE *do_step;
 
 static void ignore(fmi3InstanceEnvironment environment, fmi3Status status, fmi3String category,
-                   fmi3String message)
-{
+                   fmi3String message) {
     (void)environment, (void)status, (void)category, (void)message;
 }
 
@@ -154,8 +148,7 @@ fmi3Instance fmi3InstantiateCoSimulation(
     fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible,
     fmi3Boolean logging, fmi3Boolean event_mode, fmi3Boolean early_return,
     const fmi3ValueReference required[], size_t count, fmi3InstanceEnvironment environment,
-    fmi3LogMessageCallback log, fmi3IntermediateUpdateCallback update)
-{
+    fmi3LogMessageCallback log, fmi3IntermediateUpdateCallback update) {
     char path[LENGTH];
     if (!log) log = ignore;
     pthread_once(&once, load);
@@ -171,8 +164,7 @@ fmi3Instance fmi3InstantiateCoSimulation(
 
 fmi3Status fmi3DoStep(fmi3Instance instance, fmi3Float64 time, fmi3Float64 size,
                       fmi3Boolean no_rollback, fmi3Boolean *event, fmi3Boolean *terminate,
-                      fmi3Boolean *early, fmi3Float64 *reached)
-{
+                      fmi3Boolean *early, fmi3Float64 *reached) {
     /* The library leaves these unwritten. */
     *event = *terminate = *early = fmi3False;
     if (!do_step) return fmi3Error;
@@ -187,8 +179,7 @@ const char *fmi2GetTypesPlatform(void) { return fmi2TypesPlatform; }
 
 fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, fmi2String resources,
                               const fmi2CallbackFunctions *callbacks, fmi2Boolean visible,
-                              fmi2Boolean logging)
-{
+                              fmi2Boolean logging) {
     char path[LENGTH];
     int can_log = callbacks && callbacks->logger;
     (void)logging;

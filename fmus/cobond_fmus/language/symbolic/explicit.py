@@ -112,7 +112,7 @@ def _meters(contents: Contents, translation: Translation) -> Iterator[model.Mete
     if "energy" in ledger:
         yield meter("stored", "", ledger["energy"])
         if contents.events or translation.switches:
-            ledger.setdefault("dissipation", ZERO)  # It receives what events take.
+            ledger.setdefault("dissipation", ZERO)  # For the energy that events remove.
     if "dissipation" in ledger:
         yield meter("dissipated", "", ledger["dissipation"])
     if "supplied" in ledger:

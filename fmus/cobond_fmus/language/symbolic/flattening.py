@@ -53,7 +53,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
     inputs = {variable.name: variable for variable in joined("inputs")}
     wiring = _wiring(name, wires, inputs, variables)
     rests = {wire.target: wire.rest for wire in wires if wire.rest}
-    inputs |= {rest: _rest(rest, inputs[target]) for target, rest in rests.items()}
+    inputs |= {rest: _outside_input(rest, inputs[target]) for target, rest in rests.items()}
     wired = [inputs.pop(wire.target) for wire in wires]
     calculated = (
         replace(v, start=None, minimum=None, maximum=None, above=None, guess=v.start or 0.0)
@@ -89,7 +89,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
     )
 
 
-def _rest(name: str, total: Variable) -> Variable:
+def _outside_input(name: str, total: Variable) -> Variable:
     return Variable(name, symbol(name), total.unit, f"The part of {total.name} from outside", 0.0)
 
 
@@ -129,8 +129,10 @@ def _wire_text(wire: Wire) -> str:
 def _sorted(
     blocks: Sequence[Assignment | Implicit], guesses: Mapping[Symbol, float]
 ) -> tuple[Assignment | Implicit, ...]:
-    giver = {target: index for index, block in enumerate(blocks) for target in targets(block)}
-    needs = [sorted({giver[read] for read in reads(block) if read in giver}) for block in blocks]
+    block_of = {target: index for index, block in enumerate(blocks) for target in targets(block)}
+    needs = [
+        sorted({block_of[read] for read in reads(block) if read in block_of}) for block in blocks
+    ]
     fresh = temporaries()
     result: list[Assignment | Implicit] = []
     for group in sort_blocks(needs):

@@ -15,7 +15,7 @@ from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol, looku
 from cobond_fmus.language.symbolic.calculus import ONE, ZERO, choose, substitute
 
 # Beyond this, Cramer's rule is both longer and less accurate than pivoting at run time.
-_LARGEST_CRAMER = 4
+_MAX_CRAMER_SIZE = 4
 _ROUNDING = 1e-13
 
 
@@ -126,7 +126,7 @@ class LinearSolver:
                     self._eliminate(unknown, row, other)
         gone = {assignment.target for assignment in eliminated}
         rest = tuple(unknown for unknown in unknowns if unknown not in gone)
-        if len(rest) > _LARGEST_CRAMER:
+        if len(rest) > _MAX_CRAMER_SIZE:
             residuals = tuple(row.expression() for row in remaining)
             names = tuple(unknown.name for unknown in rest)
             self._blocks.append(Implicit(rest, residuals, (0.0,) * len(rest), names))

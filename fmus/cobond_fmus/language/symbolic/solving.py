@@ -29,12 +29,12 @@ def solve(
     unknowns = list(guesses)
     index = {unknown: count for count, unknown in enumerate(unknowns)}
     uses = [sorted(index[s] for s in residual.free_symbols if s in index) for residual in residuals]
-    giver = match([unknown.name for unknown in unknowns], texts, uses)
+    equation_of = match([unknown.name for unknown in unknowns], texts, uses)
     fresh = temporaries()
     blocks: list[Assignment | Implicit] = []
-    for group in sort_blocks([uses[equation] for equation in giver]):
+    for group in sort_blocks([uses[equation] for equation in equation_of]):
         blocks += solve_block(
-            [residuals[giver[member]] for member in group],
+            [residuals[equation_of[member]] for member in group],
             {unknowns[member]: guesses[unknowns[member]] for member in group},
             fresh,
         )
@@ -64,7 +64,7 @@ def _tear(
     """Leave Newton's method as few unknowns as substitution safely can."""
     left = dict(zip(guesses, residuals, strict=True))
     eliminated: list[Assignment] = []
-    # Those with a guess go last: one that stays lends its guess to all that follow from it.
+    # Unknowns with a guess are eliminated last, so that Newton's method can start from it.
     for unknown in sorted(guesses, key=lambda unknown: guesses[unknown] != 0):
         for owner in (unknown, *left):
             value = _isolated(unknown, left[owner])

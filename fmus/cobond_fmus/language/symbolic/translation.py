@@ -45,7 +45,7 @@ class Translation:
     def __init__(self, contents: Contents, lists: Mapping[str, Sequence[float]]) -> None:
         self._contents = contents
         self._lists = lists
-        self._steady = {
+        self._constant_between_events = {
             symbol(variable.name)
             for variable in (*contents.of_kind(Parameter), *contents.of_kind(Discrete))
         }
@@ -105,7 +105,7 @@ class Translation:
         indicator = left - right if node.operator[0] == ">" else right - left
         inclusive = node.operator.endswith("=")
         row = linear_form(indicator, {TIME})
-        if row and row.coefficients and row.constant.free_symbols <= self._steady:
+        if row and row.coefficients and row.constant.free_symbols <= self._constant_between_events:
             rate = row.coefficients[TIME]
             if rate.is_Number:
                 # A row at an event holds the value after it, so > and >= are the same here.

@@ -1,5 +1,4 @@
 /* Finding where an indicator crosses zero within a step. */
-#include "instance.h"
 
 static inline int crosses(const Instance *s, int i, const double *z) {
     return s->model.switch_table[i].kind != CB_TIMED && must_flip(s, i, z);
@@ -12,31 +11,31 @@ static int any_crosses(const Instance *s, const double *z) {
 }
 
 /* Evaluate the indicators at the end of the last attempt, into `z_new`, and judge whether the
- * ends tell all. An indicator may cross and come back, even where the states are exact: a ball in
- * flight is a polynomial. So each must be nearly straight, or stay clear of zero. */
+ * step may hide a crossing. An indicator can cross and come back within a step that has no error,
+ * as for a ball in flight. So each must be nearly linear in time, or stay clear of zero. */
 static int indicators_are_resolved(Instance *s, double t, double t1, int *resolved) {
     const CbModel *m = &s->model;
     const int width = m->switches.count + 2 * m->clock_count;
     const double *first = s->z_inner, *second = first + width;
-    if (!m->watch(s, s->v, s->z_new)) return 0;
+    if (!m->monitor(s, s->v, s->z_new)) return 0;
     for (int node = 0; node < 2; node++) {
         interpolate(s, t, t1 - t, node);
-        if (!m->watch(s, s->v, s->z_inner + node * width)) return 0;
+        if (!m->monitor(s, s->v, s->z_inner + node * width)) return 0;
     }
-    drive(s, t1);
+    move_to(s, t1);
     copy(states(s), s->x_new, m->states.count);
     *resolved = 1;
     for (int i = 0; i < m->switches.count; i++) {
         if (m->switch_table[i].kind == CB_TIMED) continue;
         const double a = s->z[i], b = s->z_new[i];
         /* Each gap from the chord, scaled to the middle of a parabola. */
-        const double bend = larger(1.9 * fabs(first[i] - a - NODES[0] * (b - a)),
+        const double deviation = larger(1.9 * fabs(first[i] - a - NODES[0] * (b - a)),
                                    1.1 * fabs(second[i] - a - NODES[1] * (b - a)));
         const double clearance = (a > 0) == (b > 0) ? smaller(fabs(a), fabs(b)) : 0;
-        if (!(bend > 0.1 * fabs(b - a) + 0.25 * clearance)) continue;
+        if (!(deviation > 0.1 * fabs(b - a) + 0.25 * clearance)) continue;
         if (!m->rounding(s, s->v, s->sizes)) return 0;
         const double size = s->sizes[m->states.count + i];
-        if (!isfinite(size) || bend > 4 * DBL_EPSILON * size) *resolved = 0;
+        if (!isfinite(size) || deviation > 4 * DBL_EPSILON * size) *resolved = 0;
     }
     return 1;
 }
@@ -46,9 +45,9 @@ static void measure_input_rates(Instance *s, double time) {
     const double earlier = larger(s->step_start, time - 1e-6 * s->step_size);
     const double *u = s->v + s->model.inputs.first;
     if (!(earlier < time)) return;
-    drive(s, earlier);
+    move_to(s, earlier);
     copy(s->input_rates, u, s->model.inputs.count);
-    drive(s, time);
+    move_to(s, time);
     for (int i = 0; i < s->model.inputs.count; i++)
         s->input_rates[i] = (u[i] - s->input_rates[i]) / (time - earlier);
 }
@@ -76,7 +75,7 @@ static int locate(Instance *s, double t, double *t1) {
         const int moved_high = last == high;
         last = larger(low + resolution / 2,
                       smaller(low + fraction * (high - low), high - resolution / 2));
-        if (isinf(attempt(s, t, last)) || !m->watch(s, s->v, s->z_probe)) return 0;
+        if (isinf(attempt(s, t, last)) || !m->monitor(s, s->v, s->z_probe)) return 0;
         if (any_crosses(s, s->z_probe)) {
             high = last;
             copy(z_high, s->z_probe, count);
@@ -96,11 +95,11 @@ static int locate(Instance *s, double t, double *t1) {
 
 /* An equation may be undefined beyond its switch, so that no attempt gets across. From within
  * rounding of it, one Euler step does. */
-RARE static int hop_across(Instance *s, double t, double t1) {
+COLD static int euler_across_switch(Instance *s, double t, double t1) {
     const CbModel *m = &s->model;
     const int n = m->states.count;
-    drive(s, t1);
+    move_to(s, t1);
     for (int i = 0; i < n; i++) states(s)[i] = s->x_new[i] = s->x[i] + (t1 - t) * s->k[i];
     memset(s->gain, 0, (size_t)m->integral_count * sizeof *s->gain);
-    return m->indicators.count && m->watch(s, s->v, s->z_new) && any_crosses(s, s->z_new);
+    return m->indicators.count && m->monitor(s, s->v, s->z_new) && any_crosses(s, s->z_new);
 }

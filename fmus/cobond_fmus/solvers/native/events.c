@@ -1,17 +1,16 @@
 /* Switches, clocks, and the updates that they make. */
-#include "instance.h"
 
-#define MOST_ROUNDS 100
-#define MOST_DRAWS 1000
-#define BURST_EVENTS 100
-#define BURST_SPAN 1e-6 /* Of the time simulated so far. */
+#define MAX_EVENT_ROUNDS 100   /* Of the event iteration at one instant. */
+#define MAX_RANDOM_ROUNDS 1000 /* Of the search for consistent switches in `update_switches`. */
+#define BURST_EVENTS 100       /* More state events than this count as chattering, */
+#define BURST_SPAN 1e-6        /* if they fall within this share of the time simulated. */
 
 static inline double *switches(const Instance *s) { return s->v + s->model.switches.first; }
 
-/* Whether switch i should be on, now that `watch` has given `z`. */
+/* Whether switch i should be on, now that `monitor` has given `z`. */
 static inline int wanted(const Instance *s, int i, const double *z) {
     const CbSwitch *which = &s->model.switch_table[i];
-    if (which->kind == CB_TIMED) return s->v[0] + slack(s->v[0]) >= z[i];
+    if (which->kind == CB_TIMED) return s->v[0] + time_rounding(s->v[0]) >= z[i];
     return which->inclusive ? z[i] >= 0 : z[i] > 0;
 }
 
@@ -22,14 +21,14 @@ static inline int must_flip(const Instance *s, int i, const double *z) {
 
 /* Let the switches follow their indicators, which may read other switches. Nothing fires.
  *
- * Within a loop, flipping all at once can leap from limit to limit for ever. So once any chain has
- * had the rounds that it needs, a repeatable draw decides which may flip. */
-static int follow(Instance *s) {
+ * A chain of n switches is consistent after n rounds. In an algebraic loop, flipping all at once
+ * can cycle for ever, so later rounds flip a pseudo-random subset. */
+static int update_switches(Instance *s) {
     const CbModel *m = &s->model;
     int flipped = 0;
     uint32_t draw = 0;
-    for (int round = 0; round < m->switches.count + MOST_DRAWS; round++) {
-        if (!m->watch(s, s->v, s->z_probe)) return fail_unsolved(s);
+    for (int round = 0; round < m->switches.count + MAX_RANDOM_ROUNDS; round++) {
+        if (!m->monitor(s, s->v, s->z_probe)) return fail_unsolved(s);
         flipped = -1;
         for (int i = 0; i < m->switches.count; i++) {
             const double on = wanted(s, i, s->z_probe);
@@ -46,8 +45,9 @@ static int follow(Instance *s) {
                 s->v[0], m->switch_table[flipped].text);
 }
 
-static double clock_slack(const Instance *s, int clock) {
-    return slack(larger(fabs(s->v[0]), fabs(s->z[s->model.switches.count + 2 * clock + 1])));
+static double clock_rounding(const Instance *s, int clock) {
+    const double offset = s->z[s->model.switches.count + 2 * clock + 1];
+    return time_rounding(larger(fabs(s->v[0]), fabs(offset)));
 }
 
 /* Ticks are counted from the offset, so that they never drift. */
@@ -61,22 +61,22 @@ static double next_tick(const Instance *s, int clock) {
 }
 
 static int tick_is_due(const Instance *s, int clock) {
-    return next_tick(s, clock) <= s->v[0] + clock_slack(s, clock);
+    return next_tick(s, clock) <= s->v[0] + clock_rounding(s, clock);
 }
 
 /* Ticks before the present are not made up for, when a run starts or a period changes. */
 static void skip_past_ticks(Instance *s) {
     const double now = s->v[0];
     for (int i = 0; i < s->model.clock_count; i++)
-        s->ticked[i] = larger(s->ticked[i], now - 2 * slack(now) - DBL_MIN);
+        s->ticked[i] = larger(s->ticked[i], now - 2 * time_rounding(now) - DBL_MIN);
 }
 
 /* Evaluate `z` and the next time event at the present, and say whether an event is due. */
-static int survey(Instance *s, int *due) {
+static int detect_events(Instance *s, int *due) {
     const CbModel *m = &s->model;
     double next = NO_NEXT_EVENT;
     *due = 0;
-    if (!m->watch(s, s->v, s->z)) return fail_unsolved(s);
+    if (!m->monitor(s, s->v, s->z)) return fail_unsolved(s);
     for (int i = 0; i < m->switches.count; i++) {
         if (must_flip(s, i, s->z)) *due = 1;
         else switches(s)[i] = wanted(s, i, s->z);
@@ -85,7 +85,7 @@ static int survey(Instance *s, int *due) {
     }
     for (int i = 0; i < m->clock_count; i++) {
         const double *timing = s->z + m->switches.count + 2 * i;
-        if (!(timing[0] > 4 * clock_slack(s, i)) || !isfinite(timing[0] + timing[1]))
+        if (!(timing[0] > 4 * clock_rounding(s, i)) || !isfinite(timing[0] + timing[1]))
             return fail(s,
                         "At t = %.17g, a sampling period of %g from %g cannot be kept. Make it "
                         "positive, and long enough for the time to resolve.",
@@ -112,7 +112,7 @@ static void indicator_rates(Instance *s, double *rates) {
 
 /* Make the updates of what has fired. An event that turns its own indicator back is an impact:
  * remember where, so that passing through the obstacle later is noticed. */
-static int fire(Instance *s) {
+static int apply_updates(Instance *s) {
     const CbModel *m = &s->model;
     const int count = m->states.count + m->discretes.count, total = m->switches.count;
     double *before = s->z_inner, *after = s->z_inner + total;
@@ -121,7 +121,7 @@ static int fire(Instance *s) {
     if (!m->update(s, s->v, s->fired, s->updated)) return fail_unsolved(s);
     copy(states(s), s->updated + m->states.first, count);
     indicator_rates(s, after);
-    if (!m->watch(s, s->v, s->z_probe)) return fail_unsolved(s);
+    if (!m->monitor(s, s->v, s->z_probe)) return fail_unsolved(s);
     for (int i = 0; i < total; i++)
         if (s->fired[i] != 0) {
             /* Once the rebounds are as small as the solver's error, one may fire on its way out. */
@@ -167,7 +167,7 @@ static int event_round(Instance *s, int *cause) {
     const CbModel *m = &s->model;
     const int total = m->switches.count;
     copy(s->switches_before, switches(s), total);
-    if (!follow(s)) return 0;
+    if (!update_switches(s)) return 0;
     copy(s->z_new, s->z_probe, total);
     for (int i = 0; i < total; i++) {
         const double now = switches(s)[i], before = s->switches_before[i];
@@ -182,9 +182,9 @@ static int event_round(Instance *s, int *cause) {
     }
     for (int i = 0; i < m->clock_count; i++) {
         s->fired[total + i] = tick_is_due(s, i);
-        if (s->fired[total + i] != 0) s->ticked[i] = s->v[0] + clock_slack(s, i);
+        if (s->fired[total + i] != 0) s->ticked[i] = s->v[0] + clock_rounding(s, i);
     }
-    if (!fire(s)) return 0;
+    if (!apply_updates(s)) return 0;
     copy(switches(s), s->switches_before, total);
     return 1;
 }
@@ -195,17 +195,17 @@ static int handle_events(Instance *s) {
     int due, cause = -1;
     if (m->event_time < 0) return 1;
     s->memory->calculated = 0;
-    if (!survey(s, &due)) return 0;
+    if (!detect_events(s, &due)) return 0;
     if (!due) return 1;
     if (m->store_count && !m->calculate(s, s->v, s->v)) return fail_unsolved(s);
     for (int i = 0; i < m->store_count; i++) s->stored[i] = s->v[m->stores[i].slot];
     for (int round = 0; due; round++) {
-        if (round == MOST_ROUNDS)
+        if (round == MAX_EVENT_ROUNDS)
             return fail(s,
                         "At t = %.17g, events chatter: they set each other off without end, the "
                         "last at %s. Let an update end the condition that causes it.",
                         s->v[0], cause < 0 ? "a time event" : m->switch_table[cause].text);
-        if (!event_round(s, &cause) || !survey(s, &due)) return 0;
+        if (!event_round(s, &cause) || !detect_events(s, &due)) return 0;
     }
     if (m->store_count && !m->calculate(s, s->v, s->v)) return fail_unsolved(s);
     for (int i = 0; i < m->store_count; i++)
@@ -216,7 +216,7 @@ static int handle_events(Instance *s) {
     return cause < 0 || count_state_event(s, cause);
 }
 
-RARE static int leave_initialization(Instance *s) {
+COLD static int leave_initialization(Instance *s) {
     const CbModel *m = &s->model;
     int due;
     s->memory->mode = s->co_simulation && !s->event_mode ? STEP : EVENT;
@@ -225,6 +225,6 @@ RARE static int leave_initialization(Instance *s) {
     if (m->event_time < 0) return 1;
     for (int i = 0; i < m->clock_count; i++) s->ticked[i] = -INFINITY;
     skip_past_ticks(s);
-    if (!follow(s) || !survey(s, &due)) return 0;
-    return !s->co_simulation || s->hands_over_events || handle_events(s);
+    if (!update_switches(s) || !detect_events(s, &due)) return 0;
+    return !s->co_simulation || s->returns_at_events || handle_events(s);
 }

@@ -19,11 +19,11 @@
 #define HIGHEST_INPUT_DERIVATIVE 3
 
 #if defined __GNUC__
-#define RARE __attribute__((cold, noinline))
-#define APART __attribute__((noinline))
+#define COLD __attribute__((cold, noinline))
+#define NOINLINE __attribute__((noinline))
 #else
-#define RARE
-#define APART
+#define COLD
+#define NOINLINE
 #endif
 
 typedef enum {
@@ -46,16 +46,17 @@ typedef enum {
 typedef struct {
     double tolerance, start_time, stop_time;
     double next_step;      /* What the error control would try next. */
-    double reach;          /* The longest step over which the indicators are resolved. */
-    double grain;          /* The shortest step that is tried in order to resolve them. */
-    double explicit_reach; /* The explicit method's last step, times the spectral radius. */
-    double longest_step;   /* Of the importer's steps so far. */
+    double event_step;     /* The longest step that resolves the event indicators. */
+    double finest_step;    /* The shortest step that is tried in order to resolve them. */
+    double explicit_h_rho; /* The explicit method's last step, times the spectral radius. */
+    double longest_step;   /* The importer's longest communication step so far. */
     double next_time_event, last_event, burst_start;
     double completed_time; /* Of the last step that a model-exchange solver completed. */
     int mode;
     int calculated; /* The outputs in `v` belong to the other values there. */
     int has_slopes, stiff;
-    int limited_steps, patience, paid_steps, unpaid_steps;
+    int limited_steps, trial_delay;         /* Decide when the implicit method is next tried. */
+    int efficient_steps, inefficient_steps; /* Implicit steps worth their cost, and not. */
     int burst_events, unused;
 } Memory;
 
@@ -69,10 +70,10 @@ struct CbInstance {
     double *peak, *noise;   /* For each state: its largest size, and its rate's rounding error. */
     double *amplitude;      /* For each state, its size of late. */
     double *slopes;         /* For each input, its derivatives at the step's start. */
-    double *input_rates;    /* As they were at the crossing that is being handled. */
-    double *z;              /* What `watch` gave at the current time. */
+    double *input_rates;    /* The inputs' rates at the crossing that is being handled. */
+    double *z;              /* What `monitor` gave at the current time. */
     double *z_peak;         /* For each indicator, its largest size. */
-    double *impact;         /* For each indicator, the value that an event turned it back at. */
+    double *impact;         /* For each indicator, its value when an event reversed it. */
     double *ticked;         /* For each clock, the time up to which it has ticked. */
     double *x, *k;          /* The states and rates at the solver's current time. */
     double *u;              /* The inputs at a step's start. */
@@ -85,11 +86,11 @@ struct CbInstance {
     int *pivots, *newton_pivots;
 
     double step_start, step_size;
-    double driven; /* The time that the inputs were last evaluated for. */
+    double inputs_time; /* The time that the inputs were last evaluated for. */
     const CbImplicit *unsolved;
-    uint64_t kind; /* Which saved states fit. */
+    uint64_t kind; /* A hash of the model and interface, which a saved state must match. */
 
-    int co_simulation, event_mode, hands_over_events, log_events;
+    int co_simulation, event_mode, returns_at_events, log_events;
     char *name;
     void *environment;
     void (*logger)(void); /* Cast back by the FMI layer. */
@@ -103,7 +104,7 @@ typedef struct {
 } StepResult;
 
 /* Provided by the FMI layer. */
-static void deliver(const Instance *s, int is_error, const char *message);
+static void log_message(const Instance *s, int is_error, const char *message);
 static inline void request_inputs(Instance *s, double time);
 
 static inline int within(CbRange range, unsigned slot) {
@@ -120,6 +121,6 @@ static inline double smaller(double a, double b) { return a < b ? a : b; }
 static inline double larger(double a, double b) { return a > b ? a : b; }
 
 /* Times closer than this are the same instant. */
-static inline double slack(double time) { return 8 * DBL_EPSILON * fabs(time); }
+static inline double time_rounding(double time) { return 8 * DBL_EPSILON * fabs(time); }
 
 #endif

@@ -22,9 +22,9 @@ typedef struct {
 } CbVariable;
 
 typedef enum {
-    CB_WATCHED, /* It follows its indicator, and the equations read it. */
-    CB_TRIGGER, /* Only its turning on matters: it fires an event, and no equation reads it. */
-    CB_TIMED    /* It is on from a known time, which stands in place of its indicator. */
+    CB_CONDITION, /* It follows its indicator, and the equations read it. */
+    CB_TRIGGER,   /* Only its turning on matters: it fires an event, and no equation reads it. */
+    CB_TIMED      /* It is on from a known time, which stands in place of its indicator. */
 } CbSwitchKind;
 
 typedef struct {
@@ -70,7 +70,7 @@ typedef struct {
 
     CbEvaluate *rates;     /* The states' derivatives, then the integrals' rates. */
     CbEvaluate *calculate; /* Outputs, derivatives, stored energies and indicators, by slot. */
-    CbEvaluate *watch;     /* Each switch's indicator, then each clock's period and offset. */
+    CbEvaluate *monitor;   /* Each switch's indicator, then each clock's period and offset. */
     CbEvaluate *rounding;  /* What each derivative's, then switch's, rounding is proportional to. */
     /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
      * the outputs, derivatives, stored energies and indicators, by slot. */

@@ -1,5 +1,4 @@
 /* Model exchange, where the importer's solver moves the time and the states. */
-#include "instance.h"
 
 static int is_exchanging(const Instance *s, int modes, const char *call) {
     if (s && s->co_simulation) return refuse(s, "%s is for model exchange only.", call);
@@ -12,7 +11,7 @@ static int has_length(const Instance *s, size_t given, int count, const char *ca
 }
 
 #define EXCHANGING(modes) is_exchanging(s, modes, __func__)
-#define ONE_A_STATE has_length(s, count, ((Instance *)s)->model.states.count, __func__)
+#define ONE_PER_STATE has_length(s, count, ((Instance *)s)->model.states.count, __func__)
 
 static int set_time(Instance *s, double time) {
     if (!isfinite(time)) return refuse(s, "The time must be finite.");
@@ -43,11 +42,10 @@ static int get_derivatives(Instance *s, double *rates) {
     return 1;
 }
 
-/* Never exactly zero, where solvers overlook a root, and positive exactly if the switch is due on.
- */
+/* Positive exactly if the switch should be on, and never zero, where solvers overlook a root. */
 static int get_indicators(Instance *s, double *indicators) {
     const CbModel *m = &s->model;
-    if (!evaluate_for_importer(s, m->watch, s->z_new)) return 0;
+    if (!evaluate_for_importer(s, m->monitor, s->z_new)) return 0;
     for (int i = 0; i < m->switches.count; i++)
         if (m->switch_table[i].kind != CB_TIMED)
             *indicators++ = s->z_new[i] + (wanted(s, i, s->z_new) ? 1e-100 : -1e-100);
@@ -96,8 +94,8 @@ static int complete_step(Instance *s, int *event) {
     memory->longest_step = larger(memory->longest_step, s->v[0] - memory->completed_time);
     if (!advance_meters(s) || !mark_step_start(s)) return 0;
     if (m->event_time < 0) return 1;
-    if (!m->watch(s, s->v, s->z_new)) return fail_unsolved(s);
-    return check_impacts(s) && survey(s, event);
+    if (!m->monitor(s, s->v, s->z_new)) return fail_unsolved(s);
+    return check_impacts(s) && detect_events(s, event);
 }
 
 static int enter_event_mode(Instance *s) {

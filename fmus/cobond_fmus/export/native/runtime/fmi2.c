@@ -1,11 +1,10 @@
 /* The FMI 2 functions. */
 #include "fmi2Functions.h"
-#include "instance.h"
 
 #define STATUS(done) ((done) ? fmi2OK : fmi2Error)
 
 /* The logger takes a format, and some importers pass on no arguments: so escape, not "%s". */
-static void deliver(const Instance *s, int is_error, const char *message) {
+static void log_message(const Instance *s, int is_error, const char *message) {
     char format[2048], *end = format;
     for (; *message && end < format + sizeof format - 2; *end++ = *message++)
         if (*message == '%' || *message == '#') *end++ = *message;
@@ -196,19 +195,19 @@ fmi2Status fmi2SetTime(fmi2Component s, fmi2Real time) {
 }
 
 fmi2Status fmi2SetContinuousStates(fmi2Component s, const fmi2Real x[], size_t count) {
-    return STATUS(EXCHANGING(CONTINUOUS_TIME) && ONE_A_STATE && set_states(s, x));
+    return STATUS(EXCHANGING(CONTINUOUS_TIME) && ONE_PER_STATE && set_states(s, x));
 }
 
 fmi2Status fmi2GetContinuousStates(fmi2Component s, fmi2Real x[], size_t count) {
-    return STATUS(EXCHANGING(READABLE | FAILED) && ONE_A_STATE && get_states(s, x));
+    return STATUS(EXCHANGING(READABLE | FAILED) && ONE_PER_STATE && get_states(s, x));
 }
 
 fmi2Status fmi2GetDerivatives(fmi2Component s, fmi2Real rates[], size_t count) {
-    return STATUS(EXCHANGING(READABLE) && ONE_A_STATE && get_derivatives(s, rates));
+    return STATUS(EXCHANGING(READABLE) && ONE_PER_STATE && get_derivatives(s, rates));
 }
 
 fmi2Status fmi2GetNominalsOfContinuousStates(fmi2Component s, fmi2Real nominals[], size_t count) {
-    return STATUS(EXCHANGING(OUTSIDE_A_STEP) && ONE_A_STATE && get_nominals(s, nominals));
+    return STATUS(EXCHANGING(OUTSIDE_A_STEP) && ONE_PER_STATE && get_nominals(s, nominals));
 }
 
 fmi2Status fmi2GetEventIndicators(fmi2Component instance, fmi2Real indicators[], size_t count) {

@@ -1,10 +1,9 @@
 /* The FMI 3 functions. */
 #include "fmi3Functions.h"
-#include "instance.h"
 
 #define STATUS(done) ((done) ? fmi3OK : fmi3Error)
 
-static void deliver(const Instance *s, int is_error, const char *message) {
+static void log_message(const Instance *s, int is_error, const char *message) {
     ((fmi3LogMessageCallback)s->logger)(s->environment, is_error ? fmi3Error : fmi3OK,
                                         is_error ? "logStatusError" : "logEvents", message);
 }
@@ -47,7 +46,7 @@ fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3
     (void)resources, (void)visible;
     if (!s) return NULL;
     s->event_mode = event_mode;
-    s->hands_over_events = event_mode && early_return;
+    s->returns_at_events = event_mode && early_return;
     for (size_t i = 0; intermediate && i < count; i++)
         if (within(s->model.inputs, intermediate[i]))
             s->intermediate_update = (void (*)(void))update;
@@ -108,7 +107,7 @@ fmi3Status fmi3GetFloat64(fmi3Instance s, const fmi3ValueReference references[],
 
 #define SETTABLE (INSTANTIATED | RUNNING | INTERMEDIATE_UPDATE)
 
-APART static fmi3Status set_with_care(Instance *s, const fmi3ValueReference references[],
+NOINLINE static fmi3Status set_checked(Instance *s, const fmi3ValueReference references[],
                                       size_t count, const double values[], size_t value_count) {
     return STATUS(allowed(s, SETTABLE, "fmi3SetFloat64") &&
                   one_each(s, count, value_count, "fmi3SetFloat64") &&
@@ -122,7 +121,7 @@ fmi3Status fmi3SetFloat64(fmi3Instance instance, const fmi3ValueReference refere
     if (s && s->memory->mode & SETTABLE && count == value_count &&
         set_inputs(s, references, count, values))
         return fmi3OK;
-    return set_with_care(s, references, count, values, value_count);
+    return set_checked(s, references, count, values, value_count);
 }
 
 fmi3Status fmi3GetFMUState(fmi3Instance s, fmi3FMUState *state) {
@@ -210,19 +209,19 @@ fmi3Status fmi3SetTime(fmi3Instance s, fmi3Float64 time) {
 }
 
 fmi3Status fmi3SetContinuousStates(fmi3Instance s, const fmi3Float64 x[], size_t count) {
-    return STATUS(EXCHANGING(CONTINUOUS_TIME) && ONE_A_STATE && set_states(s, x));
+    return STATUS(EXCHANGING(CONTINUOUS_TIME) && ONE_PER_STATE && set_states(s, x));
 }
 
 fmi3Status fmi3GetContinuousStates(fmi3Instance s, fmi3Float64 x[], size_t count) {
-    return STATUS(EXCHANGING(READABLE | FAILED) && ONE_A_STATE && get_states(s, x));
+    return STATUS(EXCHANGING(READABLE | FAILED) && ONE_PER_STATE && get_states(s, x));
 }
 
 fmi3Status fmi3GetContinuousStateDerivatives(fmi3Instance s, fmi3Float64 rates[], size_t count) {
-    return STATUS(EXCHANGING(READABLE) && ONE_A_STATE && get_derivatives(s, rates));
+    return STATUS(EXCHANGING(READABLE) && ONE_PER_STATE && get_derivatives(s, rates));
 }
 
 fmi3Status fmi3GetNominalsOfContinuousStates(fmi3Instance s, fmi3Float64 nominals[], size_t count) {
-    return STATUS(EXCHANGING(OUTSIDE_A_STEP) && ONE_A_STATE && get_nominals(s, nominals));
+    return STATUS(EXCHANGING(OUTSIDE_A_STEP) && ONE_PER_STATE && get_nominals(s, nominals));
 }
 
 fmi3Status fmi3GetEventIndicators(fmi3Instance instance, fmi3Float64 indicators[], size_t count) {

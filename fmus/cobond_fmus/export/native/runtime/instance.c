@@ -1,48 +1,30 @@
 /* An instance's memory, its modes and its messages. */
-#include "instance.h"
 
-RARE static void report(const Instance *s, int is_error, const char *format, va_list arguments) {
+/* Log a message. It returns 0, which is what a function that fails returns. */
+COLD static int report(const Instance *s, int is_error, const char *format, ...) {
     char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
-    if (s->logger) deliver(s, is_error, message);
-}
-
-/* A call that changed nothing. Like `fail`, it returns 0. */
-RARE static int refuse(const Instance *s, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    report(s, 1, format, arguments);
     va_end(arguments);
+    if (s->logger) log_message(s, is_error, message);
     return 0;
 }
 
-/* The simulation cannot go on, short of a reset or a saved state. */
-RARE static int fail(Instance *s, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    report(s, 1, format, arguments);
-    va_end(arguments);
-    s->memory->mode = FAILED;
-    return 0;
-}
-
-RARE static void note(const Instance *s, const char *format, ...) {
-    va_list arguments;
-    if (!s->log_events) return;
-    va_start(arguments, format);
-    report(s, 0, format, arguments);
-    va_end(arguments);
-}
+/* After `refuse` nothing has changed. After `fail` only a reset or a saved state can help. */
+#define refuse(s, ...) report(s, 1, __VA_ARGS__)
+#define fail(s, ...) (report(s, 1, __VA_ARGS__), (s)->memory->mode = FAILED, 0)
+#define note(s, ...) ((void)((s)->log_events && report(s, 0, __VA_ARGS__)))
 
 #define UNSOLVED                                                                                   \
     "At t = %.17g, no solution was found for %s. Check that the equations have one for these "     \
     "inputs and parameters."
 
-RARE static int fail_unsolved(Instance *s) {
+COLD static int fail_unsolved(Instance *s) {
     return fail(s, UNSOLVED, s->v[0], s->unsolved->names);
 }
 
-RARE static const char *mode_name(int mode) {
+COLD static const char *mode_name(int mode) {
     switch (mode) {
     case INSTANTIATED: return "before initialization";
     case INITIALIZATION: return "in Initialization Mode";
@@ -68,11 +50,11 @@ static int enter(Instance *s, Mode mode) {
     return 1;
 }
 
-RARE static int unsupported(const Instance *s, const char *call) {
+COLD static int unsupported(const Instance *s, const char *call) {
     return s ? refuse(s, "%s is not supported by this FMU.", call) : 0;
 }
 
-RARE static int reset(Instance *s) {
+COLD static int reset(Instance *s) {
     const CbModel *m = &s->model;
     Memory *memory = s->memory;
     memset(memory, 0, s->memory_size);
@@ -91,7 +73,7 @@ RARE static int reset(Instance *s) {
     return 1;
 }
 
-RARE static void destroy(Instance *s) {
+COLD static void destroy(Instance *s) {
     if (!s) return;
     free(s->memory);
     free(s->pivots);
@@ -100,7 +82,7 @@ RARE static void destroy(Instance *s) {
 }
 
 /* All arrays are cut from one block, the saved ones first. */
-RARE static int allocate(Instance *s) {
+COLD static int allocate(Instance *s) {
     const CbModel *m = &s->model;
     const size_t n = (size_t)m->states.count, inputs = (size_t)m->inputs.count;
     const size_t rates = n + (size_t)m->integral_count, switches = (size_t)m->switches.count;
@@ -156,7 +138,7 @@ RARE static int allocate(Instance *s) {
     return 1;
 }
 
-RARE static Instance *create(const char *name, const char *token, int logging, void *environment,
+COLD static Instance *create(const char *name, const char *token, int logging, void *environment,
                              void (*logger)(void)) {
     Instance *s = calloc(1, sizeof *s);
     if (!s) return NULL;
@@ -180,7 +162,7 @@ RARE static Instance *create(const char *name, const char *token, int logging, v
 }
 
 /* Errors are always logged, as an Error without its reason helps nobody. */
-RARE static int set_logging(Instance *s, int on, size_t count, const char *const categories[]) {
+COLD static int set_logging(Instance *s, int on, size_t count, const char *const categories[]) {
     int events = count == 0;
     for (size_t i = 0; i < count; i++) {
         const char *category = categories && categories[i] ? categories[i] : "";
@@ -193,7 +175,7 @@ RARE static int set_logging(Instance *s, int on, size_t count, const char *const
     return 1;
 }
 
-RARE static int set_experiment(Instance *s, int has_tolerance, double tolerance, double start,
+COLD static int set_experiment(Instance *s, int has_tolerance, double tolerance, double start,
                                int has_stop, double stop) {
     if (!isfinite(start)) return refuse(s, "The start time must be finite.");
     if (has_tolerance && !(tolerance > 0))

@@ -1,11 +1,20 @@
 /* The runtime that all native FMUs share. Each part uses only those above it. */
+#include "instance.h"
 #include "instance.c"
 
-#include "algebra.c"
+#include "lu.c"
+#include "newton.c"
+#include "tables.c"
+#include "attempt.c"
+#include "quadrature.c"
+#include "rk45.c"
+#include "jacobian.c"
+#include "radau.c"
 #include "methods.c"
 #include "events.c"
 #include "crossings.c"
 #include "integration.c"
+
 #include "stepping.c"
 #include "variables.c"
 #include "exchange.c"

@@ -1,5 +1,4 @@
 /* Saved states, and their form as bytes. */
-#include "instance.h"
 
 /* It is followed by a copy of the instance's memory, and is serialized as it stands. */
 typedef struct {
@@ -14,7 +13,7 @@ static uint64_t hash(uint64_t value, const void *data, size_t size) {
     return value;
 }
 
-RARE static Instance *choose_interface(Instance *s, int co_simulation) {
+COLD static Instance *choose_interface(Instance *s, int co_simulation) {
     if (!s) return NULL;
     const uint64_t traits[] = {COBOND_FMI, (uint64_t)co_simulation, s->memory_size};
     s->co_simulation = co_simulation;
@@ -61,7 +60,7 @@ static int discard(void **place) {
     return 1;
 }
 
-RARE static int serialize(const Instance *s, const Snapshot *snapshot, void *bytes, size_t size) {
+COLD static int serialize(const Instance *s, const Snapshot *snapshot, void *bytes, size_t size) {
     if (!is_own(s, snapshot)) return 0;
     if (size < snapshot_size(s))
         return refuse(s, "A serialized state takes %lu bytes, not %lu.",
@@ -72,7 +71,7 @@ RARE static int serialize(const Instance *s, const Snapshot *snapshot, void *byt
     return 1;
 }
 
-RARE static int deserialize(const Instance *s, const void *bytes, size_t size, void **place) {
+COLD static int deserialize(const Instance *s, const void *bytes, size_t size, void **place) {
     Snapshot head;
     if (!bytes || size != snapshot_size(s))
         return refuse(s, "A serialized state of this FMU has %lu bytes, not %lu.",

@@ -1,7 +1,6 @@
 /* A co-simulation step, and its stops for events. */
-#include "instance.h"
 
-RARE static int refuse_step(const Instance *s, double start, double size) {
+COLD static int refuse_step(const Instance *s, double start, double size) {
     if (!(size > 0 && size < INFINITY))
         return refuse(s, "The step size is %g, but must be above 0 and finite.", size);
     if (fabs(start - s->v[0]) <= 1e-9 * fabs(start) + 1e-3 * size)
@@ -15,13 +14,13 @@ static int step_with_events(Instance *s, double end, StepResult *result) {
     double *first_event = s->v + s->model.event_time;
     long attempts = 0;
     *first_event = NO_EVENT;
-    if (memory->longest_step == 0) memory->reach = 1e-6 * s->step_size;
+    if (memory->longest_step == 0) memory->event_step = 1e-6 * s->step_size;
     memory->longest_step = larger(memory->longest_step, s->step_size);
     for (;;) {
         int due;
-        drive(s, s->v[0]);
-        if (!survey(s, &due)) return 0;
-        if (due && s->hands_over_events) {
+        move_to(s, s->v[0]);
+        if (!detect_events(s, &due)) return 0;
+        if (due && s->returns_at_events) {
             result->event = 1;
             result->early = s->v[0] < end;
             return 1;
@@ -32,7 +31,7 @@ static int step_with_events(Instance *s, double end, StepResult *result) {
         }
         if (s->v[0] >= end) return 1;
         const double next = memory->next_time_event;
-        if (!integrate(s, next < end - slack(end) ? next : end, &attempts)) return 0;
+        if (!integrate(s, next < end - time_rounding(end) ? next : end, &attempts)) return 0;
     }
 }
 
@@ -46,7 +45,7 @@ static int do_step(Instance *s, double start, double size, StepResult *result) {
         return refuse_step(s, start, size);
     s->v[0] = s->step_start = start;
     s->step_size = size;
-    s->driven = NAN;
+    s->inputs_time = NAN;
     s->memory->calculated = 0;
     if (m->event_time >= 0) return step_with_events(s, end, result);
     if (m->states.count) return end == start || integrate(s, end, &attempts);

@@ -1,12 +1,11 @@
 /* Getting and setting variables, and their directional derivatives. */
-#include "instance.h"
 
-RARE static int refuse_reference(const Instance *s, unsigned reference) {
+COLD static int refuse_reference(const Instance *s, unsigned reference) {
     return refuse(s, "There is no variable with the value reference %u.", reference);
 }
 
 /* This FMU's variables are all of one type, so only an empty request for another is sound. */
-RARE static int other_type(const Instance *s, size_t count, const char *call) {
+COLD static int other_type(const Instance *s, size_t count, const char *call) {
     return s && (count == 0 || refuse(s, "%s: all variables are 64-bit floats.", call));
 }
 
@@ -15,7 +14,7 @@ RARE static int other_type(const Instance *s, size_t count, const char *call) {
  * between them, nor before it has handled the one that a step ended on. */
 static int previews(const Instance *s) {
     const int mode = s->memory->mode;
-    if (mode == STEP) return !s->hands_over_events;
+    if (mode == STEP) return !s->returns_at_events;
     if (mode != EVENT) return mode == INITIALIZATION || mode == INSTANTIATED;
     for (int i = 0; i < s->model.switches.count; i++)
         if (must_flip(s, i, s->z)) return 0;
@@ -29,7 +28,7 @@ static int evaluate_for_importer(Instance *s, CbEvaluate *evaluate, double *out)
     int done = 1;
     if (preview) {
         copy(s->switches_before, switches(s), m->switches.count);
-        done = follow(s);
+        done = update_switches(s);
     }
     /* Not fatal: an importer that iterates may try other inputs. */
     if (done && !evaluate(s, s->v, out)) done = refuse(s, UNSOLVED, s->v[0], s->unsolved->names);
@@ -59,7 +58,7 @@ static inline int get_values(Instance *s, const unsigned *references, size_t cou
     return 1;
 }
 
-RARE static int may_set(const Instance *s, unsigned slot, double value) {
+COLD static int may_set(const Instance *s, unsigned slot, double value) {
     const CbModel *m = &s->model;
     int modes = INSTANTIATED | INITIALIZATION;
     if (slot >= (unsigned)m->variable_count) return refuse_reference(s, slot);
@@ -85,7 +84,7 @@ RARE static int may_set(const Instance *s, unsigned slot, double value) {
 }
 
 /* Either all values are set, or none. */
-RARE static int set_any_values(Instance *s, const unsigned *references, size_t count,
+COLD static int set_any_values(Instance *s, const unsigned *references, size_t count,
                                const double *values) {
     for (size_t i = 0; i < count; i++)
         if (!may_set(s, references[i], values[i])) return 0;

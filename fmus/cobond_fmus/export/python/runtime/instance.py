@@ -16,9 +16,9 @@ from cobond_fmus.solvers.program import Program
 class Instance:
     """A `Behaviour`. `roles` names each variable's role and its place among those of that role."""
 
-    def __init__(self, program: Program, facts: Mapping[str, Any]) -> None:
-        self._roles: Sequence[tuple[str, int]] = facts["roles"]
-        self._no_event, self._no_next_event = facts["no_event"], facts["no_next_event"]
+    def __init__(self, program: Program, metadata: Mapping[str, Any]) -> None:
+        self._roles: Sequence[tuple[str, int]] = metadata["roles"]
+        self._no_event, self._no_next_event = metadata["no_event"], metadata["no_next_event"]
         self._parameters = len(program.fast["PARAMETERS"])
         self._meters = program.fast["METERS"]
         self._inputs: list[float] = list(program.fast["INPUTS"])
@@ -26,12 +26,11 @@ class Instance:
         self._cubics: list[tuple[float, ...]] = []
         self._origin = 0.0
         self._equations = Equations(program, self._inputs_at)
-        self._integrator = Integrator(0.0, self._equations.start_values(), facts["tolerance"])
+        self._integrator = Integrator(0.0, self._equations.start_values(), metadata["tolerance"])
         self._has_start_time = any(role == "start_time" for role, _ in self._roles)
         self._has_tolerance = any(role == "tolerance" for role, _ in self._roles)
         self._event_time = self._no_event
-        self._follows = True
-        """The switches may be out of date, since something was set."""
+        self._switches_outdated = True
 
     def _inputs_at(self, time: float) -> Sequence[float]:
         if not self._cubics:
@@ -47,7 +46,7 @@ class Instance:
 
     def set(self, reference: int, value: float) -> None:
         role, index = self._roles[reference]
-        self._follows = True
+        self._switches_outdated = True
         if role == "input":
             self._inputs[index] = value
         elif role == "slope":
@@ -61,7 +60,7 @@ class Instance:
     def values(self) -> list[float]:
         equations, integrator = self._equations, self._integrator
         time, y, knowns = integrator.time, integrator.y, equations.knowns
-        if self._follows:
+        if self._switches_outdated:
             knowns = equations.with_consistent_switches(time, y, knowns)
         states, count = y.tolist(), equations.states
         values = [time, *knowns[: self._parameters], *self._inputs, *states[:count]]
@@ -86,7 +85,7 @@ class Instance:
 
     def begin(self) -> None:
         self._integrator.y = self._equations.begin(self._integrator.time, self._integrator.y)
-        self._follows = False
+        self._switches_outdated = False
 
     def step(self, time: float, size: float) -> None:
         integrator, slopes = self._integrator, self._slopes
@@ -101,20 +100,22 @@ class Instance:
             self._cubics, self._slopes = [], [0.0] * len(slopes)
         first = integrator.first_event
         self._event_time = self._no_event if math.isnan(first) else first
-        self._follows = False
+        self._switches_outdated = False
 
     def save(self) -> list[Any]:
         equations = self._equations
         return [
             vars(self._integrator).copy(),
-            [self._inputs.copy(), self._slopes.copy(), self._event_time, self._follows],
+            [self._inputs.copy(), self._slopes.copy(), self._event_time, self._switches_outdated],
             [equations.knowns.copy(), equations.roots.copy(), equations.rebounds],
             [equations.next_time, equations.ticked],
         ]
 
     def restore(self, saved: list[Any]) -> None:
         equations = self._equations
-        integrator, (inputs, slopes, self._event_time, self._follows), lists, times = saved
+        integrator, (inputs, slopes, self._event_time, self._switches_outdated), lists, times = (
+            saved
+        )
         # Arrays come back from serialisation as lists.
         vars(self._integrator).update(
             {key: np.array(v, float) if type(v) is list else v for key, v in integrator.items()}

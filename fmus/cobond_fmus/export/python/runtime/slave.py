@@ -58,7 +58,7 @@ def keep_alive(*things: object) -> None:
 
 @functools.cache
 def _release_at_exit(resources: str) -> None:
-    """A binary that is still loaded at exit destroys its state and then uses it, unless told."""
+    """Finalise the binaries before exit, or they use their state after destroying it."""
 
     def release(path: Path) -> None:
         with suppress(OSError, AttributeError):
@@ -71,7 +71,7 @@ def _release_at_exit(resources: str) -> None:
 class Slave:
     """Comes before `Fmi3Slave` or `Fmi2Slave` among the bases of an FMU's class."""
 
-    facts: ClassVar[Mapping[str, Any]]
+    metadata: ClassVar[Mapping[str, Any]]
     make: ClassVar[Callable[[str], Behaviour]]
     statuses: ClassVar[Any]
     log: Callable[..., None]
@@ -85,7 +85,7 @@ class Slave:
         self._running = self._warned = False
         self._settable = {
             reference: role in _CHECKED
-            for reference, (role, _) in enumerate(self.facts["roles"])
+            for reference, (role, _) in enumerate(self.metadata["roles"])
             if role in _SETTABLE
         }
         try:
@@ -97,17 +97,19 @@ class Slave:
         if arguments["resources"] in sys.path:
             sys.path.remove(arguments["resources"])
 
-    def _say(self, text: str, status: int) -> None:
+    def _log(self, text: str, status: int) -> None:
         text = text.encode(errors="backslashreplace").decode()
         # An FMI 2 message is a printf format.
-        self.log(text.replace("%", "%%") if self.facts["fmi"] == 2 else text, self.statuses(status))
+        self.log(
+            text.replace("%", "%%") if self.metadata["fmi"] == 2 else text, self.statuses(status)
+        )
 
     def _fail(self, error: BaseException) -> None:
         if not self._fault:
             self._fault = _described(error)
             if isinstance(error, ModuleNotFoundError):
                 self._fault += f"\nThis FMU runs in {sys.prefix}. Install {error.name} there."
-            self._say(self._fault, _ERROR)
+            self._log(self._fault, _ERROR)
 
     def _attempt(self, method: str, *arguments: Any) -> None:
         self._values = None
@@ -125,7 +127,7 @@ class Slave:
         self._attempt("set_up", start_time, min(tolerance, 1e-6) if tolerance and usable else None)
 
     def exit_initialization_mode(self) -> None:
-        if self.facts["fmi"] == 3:
+        if self.metadata["fmi"] == 3:
             self._before_start = self._saved()
         self._attempt("begin")
         self._running = True
@@ -136,21 +138,21 @@ class Slave:
             return
         try:
             for reference, value in zip(references, values, strict=True):
-                if self._settable.get(reference) is False or self._admit(reference, value):
+                if self._settable.get(reference) is False or self._check_value(reference, value):
                     self._behaviour.set(reference, value)
         except BaseException as error:
             self._fail(error)
 
-    def _admit(self, reference: int, value: float) -> bool:
+    def _check_value(self, reference: int, value: float) -> bool:
         """Check a value. True if it is the behaviour's to take."""
         if reference not in self._settable:
             raise Failure(f"No variable that can be set has the value reference {reference}.")
-        name, above, least, most = self.facts["limits"][reference]
+        name, above, least, most = self.metadata["limits"][reference]
         if not (value > above and least <= value <= most and math.isfinite(value)):
             limits = {"above": above, "at least": least, "at most": most}
             needs = [f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit)]
             raise Failure(f"{name} cannot be {value:g}. Make it {' and '.join(needs) or 'finite'}.")
-        role = self.facts["roles"][reference][0]
+        role = self.metadata["roles"][reference][0]
         if role == "tolerance":
             self._behaviour.set_up(None, value)
         elif role == "start_time" and not self._running:
@@ -164,7 +166,7 @@ class Slave:
         except IndexError:
             self._fail(Failure(f"Not all of {references} are value references."))
         except BaseException as error:
-            # Before initialisation has ended, the values that follow may yet mend it.
+            # During initialisation, values that are set later may still remove the fault.
             if self._running:
                 self._fail(error)
         return [math.nan] * len(references)
@@ -175,12 +177,12 @@ class Slave:
         self._values = self._behaviour.values()
         if self._running and not self._warned and (fault := self._behaviour.fault):
             self._warned = True
-            self._say(f"Some values are undefined.\n{_described(fault)}", _WARNING)
+            self._log(f"Some values are undefined.\n{_described(fault)}", _WARNING)
         return self._values
 
     def do_step(self, time: float, size: float) -> _Result:
         if self._fault:
-            self._say(self._fault, _ERROR)
+            self._log(self._fault, _ERROR)
         elif not (self._running and size >= 0 and math.isfinite(time + size)):
             self._fail(
                 Failure(
@@ -193,7 +195,7 @@ class Slave:
             self._start_at(time)
         self._attempt("step", time, size)
         self._check_outputs()
-        if self._fault and self.facts["fmi"] == 2:
+        if self._fault and self.metadata["fmi"] == 2:
             # The alternative, Discard, would pass for the model's wish to end the run.
             # The binary logs only if asked to, and frees these here and again with the instance.
             print(self._fault, file=sys.stderr)
@@ -203,7 +205,7 @@ class Slave:
         return _FAILED if self._fault else _DONE
 
     def _check_outputs(self) -> None:
-        """Only a step can fail, so it answers for the values that are read after it."""
+        """Only a step can report an error, so it checks the outputs that will be read next."""
         try:
             if not self._fault:
                 self._values = self._behaviour.values()
@@ -215,11 +217,11 @@ class Slave:
     def _start_at(self, time: float) -> None:
         """pythonfmu3 drops the start time, so only the first step may reveal it."""
         saved, self._before_start = self._before_start, None
-        present = self.get_real(list(range(len(self.facts["roles"]))))
+        present = self.get_real(list(range(len(self.metadata["roles"]))))
         if time != present[0]:
             self._attempt("restore", saved)
             self._attempt("set_up", time, None)
-            for reference, (role, _) in enumerate(self.facts["roles"]):
+            for reference, (role, _) in enumerate(self.metadata["roles"]):
                 if role in ("parameter", "input", "slope"):
                     self._attempt("set", reference, present[reference])
             self._attempt("begin")
@@ -267,7 +269,7 @@ def _described(error: BaseException) -> str:
         return str(error)
     if isinstance(error, KeyboardInterrupt):
         return "The step was interrupted."
-    # The way into the model tells its author nothing.
+    # Keep only the frames from the model's own code on.
     frames = traceback.TracebackException.from_exception(error)
     files = [Path(frame.filename) for frame in frames.stack]
     own = [

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from cobond_fmus.language.stepper_base import OFFERED, StepperBase
+from cobond_fmus.language.stepper_base import STAND_INS, StepperBase
 from cobond_fmus.solvers import Failure
 
 
@@ -23,7 +23,7 @@ def load_class(folder: Path, file: str, name: str) -> Any:
     if main in sys.modules:
         return getattr(sys.modules[main], name)
     stand_in = ModuleType("cobond_fmus")
-    vars(stand_in).update(OFFERED)
+    vars(stand_in).update(STAND_INS)
     own = {
         path.stem
         for path in folder.iterdir()
@@ -58,19 +58,19 @@ def load_class(folder: Path, file: str, name: str) -> Any:
     return getattr(module, name)
 
 
-class Stepping:
+class StepCode:
     """A `Behaviour`."""
 
     fault = None
 
-    def __init__(self, stepper: type[StepperBase], facts: Mapping[str, Any]) -> None:
+    def __init__(self, stepper: type[StepperBase], metadata: Mapping[str, Any]) -> None:
         self._class = stepper
-        self._roles: Sequence[tuple[str, int]] = facts["roles"]
-        self._names = [name for name, *_ in facts["limits"]]
+        self._roles: Sequence[tuple[str, int]] = metadata["roles"]
+        self._names = [name for name, *_ in metadata["limits"]]
         named = zip(self._names, self._roles, strict=True)
         self._inputs = [name for name, (role, _) in named if role == "input"]
         self._slopes = [0.0] * (3 * len(self._inputs))
-        self._others = {"time": 0.0, "start_time": 0.0, "tolerance": facts["tolerance"]}
+        self._others = {"time": 0.0, "start_time": 0.0, "tolerance": metadata["tolerance"]}
         self._given: dict[str, float] = {}
         self._object: StepperBase | None = None
         self._running = False

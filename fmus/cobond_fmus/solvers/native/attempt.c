@@ -1,0 +1,36 @@
+/* What the integration methods share.
+ *
+ * An attempt at a step goes from (t, x, k) to t1. It leaves the time, inputs and states at t1 in
+ * `v`, the states also in `x_new`, and the meters' increments in `gain`. It returns its error
+ * ratio: the estimated error over the local tolerance, or infinity if the method broke down. */
+
+/* The nodes and weights of the Radau IIA method of order 5. */
+static const double NODES[3] = {0.1550510257216822, 0.6449489742783178, 1};
+static const double WEIGHTS[3] = {0.37640306270046725, 0.5124858261884216, 1.0 / 9};
+
+/* Bring the time and the inputs to `time`. */
+static inline void move_to(Instance *s, double time) {
+    s->v[0] = time;
+    if (time == s->inputs_time) return;
+    s->inputs_time = time;
+    request_inputs(s, time);
+}
+
+static inline double *states(const Instance *s) { return s->v + s->model.states.first; }
+
+/* The error allowed in state i. It scales with the state's own size, so no unit needs tuning. */
+static inline double local_tolerance(const Instance *s, int i, double x_new, double span) {
+    /* The last term lets a state leave zero, where no relative error can be met. */
+    const double size = larger(larger(fabs(s->x[i]), fabs(x_new)), s->amplitude[i]) + 1e-25;
+    return s->memory->tolerance * size + span * s->noise[i];
+}
+
+/* A rate that is the small difference of large terms is mostly rounding, which no step resolves. */
+COLD static void measure_noise(Instance *s, double t) {
+    const int n = s->model.states.count;
+    move_to(s, t);
+    copy(states(s), s->x, n);
+    const int known = s->model.rounding(s, s->v, s->sizes);
+    for (int i = 0; i < n; i++)
+        s->noise[i] = known && isfinite(s->sizes[i]) ? DBL_EPSILON * s->sizes[i] : 0;
+}
