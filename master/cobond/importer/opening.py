@@ -22,7 +22,14 @@ from cobond.importer.description import (
     Variable,
 )
 from cobond.importer.ports import read_ports
-from cobond.importer.variables import is_true, left_out, number, read_variables, timed_clocks
+from cobond.importer.variables import (
+    NEGATED_ALIAS,
+    is_true,
+    left_out,
+    number,
+    read_variables,
+    timed_clocks,
+)
 from cobond_fmus.export.store import cached
 
 _MAX_VALIDATED_VARIABLES = 2000
@@ -138,7 +145,7 @@ def _omissions(omitted: Mapping[str, str], variables: Mapping[str, Variable]) ->
     def listed(names: list[str]) -> str:
         return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
-    if clocked := [f"{name} ({kind})" for name, kind in omitted.items() if "clock" in kind]:
+    if clocked := [f"{name} ({kind})" for name, kind in omitted.items() if kind != NEGATED_ALIAS]:
         yield f"cobond neither sets nor records {listed(clocked)}."
     outputs = (v for v in variables.values() if v.causality == "output")
     if texts := [v.name for v in outputs if v.type in ("String", "Binary")]:

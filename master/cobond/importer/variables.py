@@ -8,6 +8,7 @@ from typing import Any
 from cobond.importer.description import Scalar, Unit, Value, Variable
 
 BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
+NEGATED_ALIAS = "a negated alias"
 _FMI3_TYPES = {"Real": "Float64", "Integer": "Int32"}
 _INTEGERS = tuple(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
 _TYPES = ("Float64", "Float32", *_INTEGERS, "Boolean", "Enumeration", "String", "Binary")
@@ -129,7 +130,7 @@ def _unsupported(element: Any) -> str | None:
     if element.get("clocks", "").strip() and "arameter" not in element.get("causality", ""):
         return "a clocked variable"
     # It shares a value reference, and would be read with the wrong sign.
-    return "a negated alias" if element.get("alias") == "negatedAlias" else None
+    return NEGATED_ALIAS if element.get("alias") == "negatedAlias" else None
 
 
 def left_out(root: Any) -> dict[str, str]:

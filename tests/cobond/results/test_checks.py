@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import cobond
+from cobond.analysis.reference.request import parse_reference
 from cobond.analysis.verification.baseline import against_baseline
+from cobond.results.checks import Check
 from cobond.results.result import Signals
 from cobond.system import Column, Signal
 from support import heating
@@ -102,3 +104,11 @@ def test_a_baseline_has_tolerances_in_value_and_time(tmp_path, name, values, rea
     verdict = against_baseline(Signals([Column(name, Signal("a", "y"))], rows), path, 0.01, reach)
     assert verdict.passed == (finding is None)
     assert (finding or "it differs by") in verdict.finding
+
+
+def test_what_stored_sweeps_hash_reads_as_released():
+    assert repr((Check("x", "claim"), parse_reference("refined"))) == (
+        "(Check(signal='x', claim='claim', unit='', low=-inf, high=inf, at=None, is_final=False, "
+        "max_error=None, wording=Wording(unit='', gain=1.0, offset=0.0), is_held=False), "
+        "Wanted(source='refined', keys={}))"
+    )

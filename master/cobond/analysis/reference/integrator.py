@@ -2,7 +2,7 @@
 
 Every knot of a table and every tick of a clock sets off a stiff system's fast modes again. SciPy's
 Runge-Kutta solvers, which step in Python, take hundreds of steps over each such transient. LSODA
-crosses the whole span in one compiled call, but can watch no switch and explain no failure.
+crosses the whole span in one compiled call, but cannot locate events or explain a failure.
 """
 
 from __future__ import annotations
@@ -17,15 +17,15 @@ from scipy.integrate import ODEintWarning, odeint
 
 from cobond_fmus.solvers.integrator import Hybrid, Integrator, Observer, Vector
 
-_FEWEST_STEPS = 1000
-"""No error estimate sees a smooth, narrow pulse of an input that lies wholly inside one step."""
-_LONG = 30
-"""In the fastest time constants. LSODA starts at first order, which a shorter span cannot repay."""
-_RINGING = 20
-"""In radians. Over a longer oscillation LSODA's phase drifts more than the others' does."""
-_TIGHTER = 0.03
-"""LSODA takes more steps than the others, whose errors add up. It refuses less than 2.3e-14."""
-_MOST_STEPS = 100_000
+_MIN_STEPS = 1000
+"""Over the whole run, since no error estimate sees a narrow pulse that lies inside one step."""
+_MIN_LSODA_SPAN = 30
+"""In the fastest time constants. LSODA starts at first order, so it is slower on shorter spans."""
+_MAX_LSODA_OSCILLATION = 20
+"""In radians before it decays. Over more, LSODA's phase drifts further than Runge-Kutta's."""
+_LSODA_TOLERANCE_FACTOR = 0.03
+"""LSODA takes more steps, whose errors add up. It refuses a tolerance below 2.3e-14."""
+_MAX_LSODA_STEPS = 100_000
 """From one row to the next."""
 
 
@@ -35,46 +35,43 @@ class ReferenceIntegrator(Integrator):
     def __init__(
         self, start: float, end: float, y: Vector, tolerance: float, times: Sequence[float] = ()
     ) -> None:
-        longest = (end - start) / _FEWEST_STEPS or np.inf
+        longest = (end - start) / _MIN_STEPS or np.inf
         super().__init__(start, y, tolerance, high_order=True, max_step=longest)
         self._end, self._times = end, times
         self._decay = 0.0
-        """The rate of the fastest decay, once the model has proved stiff and unless it rings."""
+        """The fastest decay rate; 0 until the model has proved stiff, and while it oscillates."""
         self._has_failed = False
         self._stop, self._first_interval = start, self._review_interval
 
     def _integrate(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
         if stop != self._stop:
-            # Radau lost its trial to the last transient, which says nothing about the calm after.
+            # Test for stiffness again soon: a test during the last transient says nothing now.
             self._stop, self._review_interval = stop, self._first_interval
             self._steps_to_review = min(self._steps_to_review, 2 * self._review_interval)
-        # Without a time event there is only one transient, which the others cross as well.
+        # Without a time event there is only one transient, which Runge-Kutta crosses as fast.
         if stop < self._end and self._suits_lsoda(model, stop - self.time):
-            if self._leap(model, stop, observe):
+            if self._integrate_by_lsoda(model, stop, observe):
                 return True
             self._has_failed = True
         return super()._integrate(model, stop, observe)
 
     def _suits_lsoda(self, model: Hybrid, length: float) -> bool:
-        if (
-            model.has_indicators
-            or self._has_failed
-            or not (self.stiff or self._decay * length > _LONG)
-        ):
+        may_be_stiff = self.stiff or self._decay * length > _MIN_LSODA_SPAN
+        if model.has_indicators or self._has_failed or not may_be_stiff:
             return False
         jacobian = np.nan_to_num(model.jacobian(self.time, self.y), posinf=0.0, neginf=0.0)
         rates = np.linalg.eigvals(jacobian)
         fading = np.maximum(-rates.real, 1 / (self._end - self.start))
-        rings = (rates.imag > _RINGING * fading).any()
-        self._decay = 0.0 if rings else -float(rates.real.min())
-        return self._decay * length > _LONG
+        oscillates = (rates.imag > _MAX_LSODA_OSCILLATION * fading).any()
+        self._decay = 0.0 if oscillates else -float(rates.real.min())
+        return self._decay * length > _MIN_LSODA_SPAN
 
-    def _leap(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
+    def _integrate_by_lsoda(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
         """Reach `stop` by LSODA. If that fails, stay here."""
-        origin, relative = self.time, _TIGHTER * self.tolerance
+        origin, relative = self.time, _LSODA_TOLERANCE_FACTOR * self.tolerance
         inner = self._times[bisect_right(self._times, origin) : bisect_left(self._times, stop)]
         times = [origin, *inner, stop]
-        # A state that has never left zero has no scale, and gets no allowance.
+        # A state that has never left zero has no scale, so it gets a tiny absolute tolerance.
         absolute: Any = np.nan_to_num(self._absolute_tolerance(model, relative), posinf=1e-30)
         with warnings.catch_warnings(action="error", category=ODEintWarning):
             try:
@@ -87,7 +84,7 @@ class ReferenceIntegrator(Integrator):
                     atol=absolute,
                     tcrit=[stop - origin],
                     hmax=min(self.max_step, stop - origin),
-                    mxstep=_MOST_STEPS,
+                    mxstep=_MAX_LSODA_STEPS,
                 )
             except ODEintWarning:
                 return False

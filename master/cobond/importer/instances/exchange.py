@@ -71,9 +71,6 @@ class ModelExchangeInstance(LibraryInstance):
         event, terminate = self.handle.completedIntegratorStep(is_final)
         return bool(event), bool(terminate)
 
-    def enter_event_mode(self) -> None:
-        self.handle.enterEventMode()
-
     def enter_step_mode(self) -> None:
         self.handle.enterContinuousTimeMode()
 

@@ -64,9 +64,6 @@ class Fmi3Instance(LibraryInstance):
         values: list[float] = self.handle.getDirectionalDerivative(unknowns, knowns, seed, count)
         return values
 
-    def enter_event_mode(self) -> None:
-        self.handle.enterEventMode()
-
     def update_discrete_states(self) -> Update:
         again, terminate, _, changed, is_timed, next_time = self.handle.updateDiscreteStates()
         return Update(again, terminate, changed, next_time if is_timed else math.inf)

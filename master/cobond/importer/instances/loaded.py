@@ -101,6 +101,9 @@ class LibraryInstance(Instance):
             self.handle.exitInitializationMode()
             self.is_running = True
 
+    def enter_event_mode(self) -> None:
+        self.handle.enterEventMode()
+
     def capture(self) -> ctypes.c_void_p:
         state: ctypes.c_void_p = self.handle.getFMUState()
         return state
