@@ -110,10 +110,9 @@ def explaining_failure(out: Path) -> Iterator[None]:
     except RunFailed as failure:
         warn(failure.result.warnings)
         say(f"The {len(failure.result.rows):,} rows up to the failure are in {out}")
-        members, message = failure.result.system.members, str(failure)
-        for name in (m.name for m in members if message.startswith((f"{m.name}:", f"{m.name}."))):
-            if len(members) > 1:
-                say(f"To replay {name} alone, repeat this with: cobond isolate SCENARIO {name}")
+        name = failure.result.outcome.failed_member
+        if name and len(failure.result.system.members) > 1:
+            say(f"To replay {name} alone, repeat this with: cobond isolate SCENARIO {name}")
         raise
     except KeyboardInterrupt:
         print(f"Interrupted. Any rows so far are in {out}", file=sys.stderr)

@@ -63,6 +63,7 @@ def test_a_failing_fmu_is_named_and_every_row_is_kept(tmp_path, fault, words, fl
     assert done.returncode == 3
     assert words in message
     assert "Traceback" not in message
+    assert "cobond isolate SCENARIO pump" in done.stdout
     assert "the bearing is getting hot" in message
     rows, summary = results(tmp_path)
     assert summary["status"] == "failed"
