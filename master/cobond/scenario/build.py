@@ -74,28 +74,20 @@ def configured(source: Source, options: Mapping[str, Any]) -> Scenario:
     return scenario.changed(changes) if changes else scenario
 
 
-def choose_backend_and_engine(
-    backend: str | None, engine: str | None
-) -> tuple[Backend, Engine, list[str]]:
+def _backend_and_engine(options: Options) -> tuple[Backend, Engine, list[str]]:
     """The back end and the engine, and a warning where there is no compiler for the fast ones."""
+    backend, engine = options.get("backend"), options.get("engine")
     if backend not in (None, "native", "python"):
         raise InputError(f"there is no backend {shown(backend)}. Choose native or python.")
     if engine not in (None, "kernel", "fmpy"):
         raise InputError(f"there is no engine {shown(engine)}. Choose kernel or fmpy.")
     if (backend, engine) == ("python", "fmpy") or find_compiler() is not None:
-        return (
-            "python" if backend == "python" else "native",
-            "fmpy" if engine == "fmpy" else "kernel",
-            [],
-        )
+        return backend or "native", engine or "kernel", []
     if backend == "native" or engine == "kernel":
         what = "native FMUs need" if backend == "native" else "the kernel needs"
         raise InputError(f"{what} a C compiler, and none was found. {_GET_A_COMPILER}")
-    return (
-        "python",
-        "fmpy",
-        [f"No C compiler was found, so this takes the slow path. {_GET_A_COMPILER}"],
-    )
+    warning = f"No C compiler was found, so this takes the slow path, in Python. {_GET_A_COMPILER}"
+    return "python", "fmpy", [warning]
 
 
 def _numeric(named: Named) -> Named:
@@ -164,9 +156,7 @@ def build_system(
     """Build and open the scenario's FMUs, and resolve every name, unit and connection."""
     scenario = configured(scenario, {**options, "scheme": scheme, "control": control})
     document = scenario.document()
-    backend, engine, warnings = choose_backend_and_engine(
-        options.get("backend"), options.get("engine")
-    )
+    backend, engine, warnings = _backend_and_engine(options)
     with at(scenario.place):
         members = make_members(document, scenario.overrides, scenario.folder, backend)
         settings = make_settings(document, members, engine)
@@ -174,7 +164,7 @@ def build_system(
         sources.connect(document.connections)
         sources.drive(document, scenario.overrides, scenario.folder, settings)
         open_inputs = sources.open_inputs()
-        warnings += document.warnings + open_inputs + sources.unused_start_values(document)
+        warnings += document.warnings + open_inputs + sources.unused_starts(document)
         unused = document.master.model_fields_set & {"min_step", "max_step", "control"}
         if settings.step is not None and unused:
             warnings.append(f"A fixed step leaves {listed(sorted(unused))} without effect.")

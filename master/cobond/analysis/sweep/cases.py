@@ -77,13 +77,11 @@ def _axis(given: Any) -> list[Any]:
 class _Samples:
     """One variable's draws. They depend on the seed and its name, not on the other variables."""
 
-    def __init__(
-        self, name: str, distribution: Any, count: int, sampling: Sampling, seed: int
-    ) -> None:
-        found = re.fullmatch(r"\s*([\w-]+)\s*\(([^,]+),([^,]+)\)\s*", str(distribution))
+    def __init__(self, name: str, text: Any, count: int, sampling: Sampling, seed: int) -> None:
+        found = re.fullmatch(r"\s*([\w-]+)\s*\(([^,]+),([^,]+)\)\s*", str(text))
         if found is None:
             raise InputError(
-                f"{shown(distribution)} is no distribution. Write uniform(LOW, HIGH), "
+                f"{shown(text)} is no distribution. Write uniform(LOW, HIGH), "
                 "loguniform(LOW, HIGH) or normal(MEAN, DEVIATION)."
             )
         if found[1] not in _DISTRIBUTIONS:
@@ -102,9 +100,8 @@ class _Samples:
         bits = np.random.PCG64([seed, *hashlib.sha256(name.encode(errors="replace")).digest()])
         self._quantiles = ((bits.random_raw(count) >> 12) + 0.5) / 2**52
         if sampling == "latin-hypercube":
-            self._quantiles = (
-                bits.random_raw(count).argsort(kind="stable") + self._quantiles
-            ) / count
+            strata = bits.random_raw(count).argsort(kind="stable")
+            self._quantiles = (strata + self._quantiles) / count
 
     def __getitem__(self, index: int) -> float | str:
         a, b, quantile = self._a, self._b, min(float(self._quantiles[index]), 1 - 2**-53)

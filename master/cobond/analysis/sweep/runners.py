@@ -59,49 +59,35 @@ class _Runner(FreshWorker):
 
 
 class Runners:
-    """A pool, with one runner for each thread that calls at the same time."""
+    """A runner for each thread that calls, started on its first call."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._all: set[_Runner] = set()
-        self._idle: list[_Runner] = []
+        self._by_thread: dict[int, _Runner] = {}
         self._is_closed = False
-
-    def _take(self) -> _Runner | None:
-        with self._lock:
-            if self._is_closed:
-                return None
-            runner = self._idle.pop() if self._idle else _Runner()
-            self._all.add(runner)
-            return runner
 
     def call(
         self, function: Callable[..., Record], *arguments: Any, files: Mapping[str, bytes] = {}
     ) -> Record:
         """`files` are put into the runner's temporary folder first."""
-        request = pickle.dumps((function, arguments))
+        request, thread = pickle.dumps((function, arguments)), threading.get_ident()
         # A runner may have been killed, or have ended while idle, through no fault of this case.
         for _ in range(2):
-            if (runner := self._take()) is None:
-                break
+            with self._lock:
+                if self._is_closed:
+                    break
+                runner = self._by_thread[thread] = self._by_thread.get(thread) or _Runner()
             try:
-                record = runner.call(request, files)
+                return runner.call(request, files)
             except (WorkerDied, WorkerError, OSError):
                 with self._lock:
-                    for other in (runner, *self._idle):
-                        other.close()
-                        self._all.discard(other)
-                    self._idle.clear()
-                continue
-            with self._lock:
-                self._idle.append(runner)
-            return record
+                    self._by_thread.pop(thread).close()
         return unfinished("failed", "its process died twice. Look for a lack of memory or disk.")
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            for runner in self._all:
+            for runner in self._by_thread.values():
                 runner.close()
 
 

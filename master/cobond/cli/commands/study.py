@@ -18,13 +18,9 @@ def command(
     *,
     scenario: options.Scenario,
     schemes: Annotated[str | None, _list("[default: jacobi,gauss-seidel,implicit]")] = None,
-    degrees: Annotated[
-        str | None, _list("Input degrees, for fixed steps.  [default: 0,1,2]")
-    ] = None,
+    degrees: Annotated[str | None, _list("Of inputs, at fixed steps.  [default: 0,1,2]")] = None,
     steps: Annotated[str | None, _list("Fixed steps, or none.  [default: a few halvings]")] = None,
-    tolerances: Annotated[
-        str | None, _list("Tolerances, or none.  [default: 1e-3 to 1e-7]")
-    ] = None,
+    tolerances: Annotated[str | None, _list("Or 'none'.  [default: 1e-3 to 1e-7]")] = None,
     reference: options.Reference = None,
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="[default: results/NAME-study]")

@@ -154,7 +154,7 @@ class InputSources:
         self.notes.append(f"{target.name} follows {note}")
         return table
 
-    def unused_start_values(self, document: schema.Document) -> list[str]:
+    def unused_starts(self, document: schema.Document) -> list[str]:
         """A warning about start values of inputs that something else feeds from the start."""
         given = (f"{name}.{key}" for name, c in document.components.items() for key in c.start)
         fed = [n for n in given if any(e.signal in self._feeders for e in self.names.find(n))]
@@ -183,10 +183,10 @@ def _check_keys(entry: schema.Input) -> None:
     kinds = given & {"value", "formula", "table"}
     if len(kinds) != 1:
         raise InputError('give one of a value, { formula = "..." } and { table = "..." }.')
-    idle = given - kinds - ({"unit"} if "formula" in kinds else set())
-    if idle and "table" not in kinds:
+    unused = given - kinds - ({"unit"} if "formula" in kinds else set())
+    if unused and "table" not in kinds:
         raise InputError(
-            f"{listed(sorted(idle))} cannot take effect on a {kinds.pop()}. Remove it."
+            f"{listed(sorted(unused))} cannot take effect on a {kinds.pop()}. Remove it."
         )
 
 

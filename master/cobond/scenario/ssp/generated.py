@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import sympy
 
-from cobond.system.sources import OPERATIONS, Formula, Table
+from cobond.system.sources import OPERATIONS, Formula, Table, evaluate
 from cobond_fmus.language import model
 from cobond_fmus.language.model import TIME, Assignment, Event, Expr, Model, Switch, Variable
 from cobond_fmus.language.symbolic.calculus import HALF, ONE, ZERO, apply, choose, number, symbol
@@ -162,7 +162,7 @@ class _Builder:
                 return self._whole_part(a, starts[0])
             case "modulo":
                 quotient = _ARITHMETIC["divide"](a, b)
-                return a - b * self._whole_part(quotient, _constant("divide", starts))
+                return a - b * self._whole_part(quotient, evaluate(operator.truediv, *starts))
             case "sqrt":
                 return sympy.Pow(a, HALF, evaluate=False)
         if name in _ARITHMETIC:
@@ -177,8 +177,8 @@ class _Builder:
                 stack.append(TIME if name == "time" else number(argument))
                 starts.append(self.start_time if name == "time" else argument)
                 continue
-            count = OPERATIONS[name][0]
-            operands, start = stack[-count:], _constant(name, starts[-count:])
+            count, function = OPERATIONS[name]
+            operands, start = stack[-count:], evaluate(function, *starts[-count:])
             if all(operand.is_Number for operand in operands):
                 stack[-count:] = [number(start)]
             else:
@@ -223,7 +223,3 @@ class _Builder:
             return value
         since = TIME - shift - self._lookup(rows, times, place)
         return value + self._lookup(rows, slopes, place) * since
-
-
-def _constant(name: str, operands: Sequence[float]) -> float:
-    return Formula("", (*(("number", x) for x in operands), (name, 0)))(0.0)

@@ -141,12 +141,9 @@ class Structure:
                 raise InputError(f"{other} is not an element of SSP 1.0 or 2.0. Remove it.")
         # What is inside has been bound by now, so that this level overrides it.
         for name, binding in bound_values(element, scope.base, own):
-            nodes = list(part.named(name))
+            nodes, given = list(part.named(name)), binding.transforms or (Transform(),)
             for node in nodes:
-                transforms = tuple(
-                    replace(transform, unit=node.unit)
-                    for transform in binding.transforms or (Transform(),)
-                )
+                transforms = tuple(replace(each, unit=node.unit) for each in given)
                 node.binding = replace(binding, transforms=transforms, depth=scope.depth)
             if not nodes:
                 self.unmatched.append(".".join((*scope.path, name)))
@@ -296,10 +293,6 @@ def _connect(connection: Element, system: _Part) -> tuple[Node, Transform]:
         )
     transform = replace(read_transform(connection), unit=target.unit or target.node.unit)
     target.node.feeder = source.node
-    target.node.transforms = (
-        Transform(source.node.unit),
-        Transform(source.unit),
-        transform,
-        Transform(target.node.unit),
-    )
+    to_connector = (Transform(source.node.unit), Transform(source.unit))
+    target.node.transforms = (*to_connector, transform, Transform(target.node.unit))
     return source.node, transform
