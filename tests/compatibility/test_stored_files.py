@@ -25,10 +25,15 @@ RESISTANCES = [10, 20, 40, 80]
 
 
 @pytest.fixture(autouse=True)
-def _in_a_copy(tmp_path, monkeypatch):
+def _in_a_copy(tmp_path_factory, monkeypatch):
+    """Each test's copy has the same path, so that the cache builds models.py only once."""
+    copy = tmp_path_factory.getbasetemp() / "release"
     for folder in ("written", "stored"):
-        shutil.copytree(RELEASE / folder, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
+        shutil.copytree(RELEASE / folder, copy, dirs_exist_ok=True)
+    monkeypatch.chdir(copy)
+    yield
+    monkeypatch.undo()
+    shutil.rmtree(copy)
 
 
 @pytest.fixture
