@@ -33,6 +33,8 @@ def compiler():
 
 
 def assert_identical(scenario, **options):
+    # Threads, which a busy machine can set off, finish a stage's steps before one is rejected.
+    options = {"threads": 1, **options}
     fast, slow = (cobond.run(scenario, engine=each, **options) for each in ("kernel", "fmpy"))
     assert np.array_equal(fast.rows, slow.rows)
     for key in ("steps", "rejected_steps", "do_steps", "warnings"):

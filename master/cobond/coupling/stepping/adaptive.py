@@ -97,7 +97,7 @@ class AdaptiveDriver(Driver):
         return self._step.attempt(end, end - time)
 
     def _decide(self, outcome: StepOutcome, limit: float) -> StepOutcome | None:
-        """Accept the pending step or reject it. Returns its outcome if that ends the advance."""
+        """Accept the pending step or reject it. Returns None while `advance` is to go on."""
         r = self._r
         points, degree = int(r[R.POINTS]), int(r[R.DEGREE])
         errors = r[R.ERROR0 : R.ERROR0 + points].tolist()
@@ -160,20 +160,20 @@ class AdaptiveDriver(Driver):
             self._size = self._bounded(self._first_size or self._size * self._tolerance ** (3 / 8))
         self._jump_before, self._batch_until = math.inf, None
 
-    def _judge(self, errors: list[float], wanted: int) -> Verdict:
+    def _judge(self, errors: list[float], chosen: int) -> Verdict:
         r = self._r
         time, step = r[R.TIME], r[R.STEP]
         if self._given_size is None and r[R.END] <= r[R.RESTART] + self._timing.unjudged_interval:
             return Verdict(True, _COLD_GROWTH * step)
         if len(errors) == 4 and not self._is_low_order:
-            return self._control.judge(Attempt(time, step, errors[wanted], wanted + 1))
-        return self._judge_low_order(errors, wanted)
+            return self._control.judge(Attempt(time, step, errors[chosen], chosen + 1))
+        return self._judge_low_order(errors, chosen)
 
-    def _judge_low_order(self, errors: list[float], wanted: int) -> Verdict:
+    def _judge_low_order(self, errors: list[float], chosen: int) -> Verdict:
         """The history is still short, the degree is limited, or an input is taken as its mean."""
         r, timing, tolerance = self._r, self._timing, self._tolerance
         time, step = r[R.TIME], r[R.STEP]
-        degree = min(wanted, len(errors) - 1)
+        degree = min(chosen, len(errors) - 1)
         error, order = errors[degree], degree + 1.0
         full = self._context.planner.degree + 1
         if len(errors) < full and self._given_size is None:
@@ -205,12 +205,12 @@ class AdaptiveDriver(Driver):
         return Verdict(True, min(next_step, left / 2 if left > self._timing.resolution else left))
 
     def _reconsider(
-        self, verdict: Verdict, errors: list[float], wanted: int
+        self, verdict: Verdict, errors: list[float], chosen: int
     ) -> tuple[Verdict, StepOutcome]:
-        """Overrule a rejection that is due to noise or a jump, or that cannot be acted on."""
+        """Amend a rejection: allow for noise and retry, accept a jump, or let the step stand."""
         r, timing, may_reject = self._r, self._timing, self._context.may_reject
         time, end, step = r[R.TIME], r[R.END], r[R.STEP]
-        degree = min(wanted, len(errors) - 1)
+        degree = min(chosen, len(errors) - 1)
         error, slot = errors[degree], self._worst_signal()
         if self._rounding.explains(slot, degree):
             self._step.rejected += may_reject

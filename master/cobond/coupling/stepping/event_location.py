@@ -13,10 +13,9 @@ R = Register
 
 
 class EventLocator(Stateful):
-    """The step is rejected, and two take its place: one that ends just short of the event, and is
-    judged like any other, and one of the shortest length across it. That serves both FMUs that
-    return early and those that report afterwards. Without rollback the step stands, and the other
-    members see the event late.
+    """The step is rejected and retried up to just short of the event. The next step meets the event
+    again, and is retried as the shortest step across it. That serves both FMUs that return early
+    and those that report afterwards. Without rollback the step stands, and others see it late.
     """
 
     state_fields = ("lags", "_was_approached", "_was_immediate")
@@ -42,12 +41,12 @@ class EventLocator(Stateful):
             if self._is_lone and result.reached > time + epsilon:
                 r[R.END], r[R.STEP] = result.reached, result.reached - time
             elif not (result.terminate and instance.fmu.fmi == 2):
-                outcome = self.locate(member, result.reached, may_reject)
+                outcome = self.land_on(member, result.reached, may_reject)
         if self._members.complete(member, result, r[R.END]):
             return outcome._replace(event_source=instance.name)
         return outcome
 
-    def locate(self, member: int, event: float, may_reject: bool) -> StepOutcome:
+    def land_on(self, member: int, event: float, may_reject: bool) -> StepOutcome:
         """The member had an event at this time, before the step's end."""
         time, end, shortest = self._r[R.TIME], self._r[R.END], self._timing.shortest_step
         is_ahead = event - time > 2 * shortest
@@ -75,6 +74,6 @@ class EventLocator(Stateful):
         self._was_approached = True
 
     def close_event(self) -> bool:
-        """True if the event came at the very start of a step, from the inputs just set."""
+        """Forget how the event was found. True if it came as a step began, from the new inputs."""
         was_immediate, self._was_approached, self._was_immediate = self._was_immediate, False, False
         return was_immediate

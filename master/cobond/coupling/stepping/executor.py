@@ -118,7 +118,7 @@ class Executor:
             case ops.DoStep():
                 return self._locator.after_step(member, status == DISCARD, may_reject)
             case ops.CheckEventTime(_, slot):
-                return self._locator.locate(member, float(buffers[Buffer.VALUE, slot]), may_reject)
+                return self._locator.land_on(member, float(buffers[Buffer.VALUE, slot]), may_reject)
             case ops.LeaveEventMode() if report[Report.TERMINATE]:
                 self._members.note_termination(member)
                 return INTERRUPTED

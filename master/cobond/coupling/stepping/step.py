@@ -119,7 +119,7 @@ class CommunicationStep(Stateful):
         return self._executor.run(self._plan.saved_attempt, may_reject)
 
     def _keep(self, outcome: StepOutcome) -> None:
-        """A sweep undoes the one before, but for its wish to interrupt."""
+        """A sweep's outcome replaces that of the sweep before, but `interrupts` stays set."""
         self._swept = INTERRUPTED.then(outcome) if self._swept.interrupts else outcome
 
     # The `Step` protocol.
