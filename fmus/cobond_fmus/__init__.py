@@ -3,6 +3,7 @@
 The language is imported on first use: a run from cached FMUs needs none of it.
 """
 
+# ruff: noqa: F403, F405
 from importlib import import_module
 from math import pi
 from typing import TYPE_CHECKING
@@ -10,45 +11,12 @@ from typing import TYPE_CHECKING
 from cobond_fmus.errors import BuildError, ModelError
 
 if TYPE_CHECKING:
-    from cobond_fmus.language.component import Component
-    from cobond_fmus.language.declarations import (
-        Discrete,
-        Every,
-        Input,
-        ListParameter,
-        Output,
-        Parameter,
-        State,
-        When,
-    )
-    from cobond_fmus.language.functions import (
-        acos,
-        after,
-        asin,
-        atan,
-        atan2,
-        clip,
-        constant,
-        cos,
-        cosh,
-        der,
-        exp,
-        interpolate,
-        log,
-        maximum,
-        minimum,
-        sign,
-        sin,
-        sinh,
-        sqrt,
-        tan,
-        tanh,
-        time,
-        where,
-    )
-    from cobond_fmus.language.ports import Electrical, Hydraulic, Rotational, Thermal, Translational
-    from cobond_fmus.language.stepper import Stepper
-    from cobond_fmus.language.terms import Equations, Term
+    from cobond_fmus.language.component import *
+    from cobond_fmus.language.declarations import *
+    from cobond_fmus.language.functions import *
+    from cobond_fmus.language.ports import *
+    from cobond_fmus.language.stepper import *
+    from cobond_fmus.language.terms import *
 
 __all__ = [
     "BuildError",
@@ -96,20 +64,13 @@ __all__ = [
     "where",
 ]
 
-_HOMES = (
-    "language.component",
-    "language.declarations",
-    "language.functions",
-    "language.ports",
-    "language.terms",
-    "language.stepper",
-)
+_HOMES = ("component", "declarations", "functions", "ports", "terms", "stepper")
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
 
     def __getattr__(name):
         for home in _HOMES if name in __all__ else ():
-            module = import_module(f"{__name__}.{home}")
+            module = import_module(f"{__name__}.language.{home}")
             if hasattr(module, name):
                 return getattr(module, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import platform
+import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Mapping
@@ -96,10 +97,7 @@ def _look_up(recipe: Recipe | Assembly, key: str) -> Path | None:
 
 
 def _keep(recipe: Recipe | Assembly, key: str, fmu: Path, read: Mapping[str, str]) -> Path:
-    def fill(folder: Path) -> None:
-        (folder / fmu.name).write_bytes(fmu.read_bytes())
-
-    entry = cached("fmu", _content_key(key, read), fill)
+    entry = cached("fmu", _content_key(key, read), lambda folder: shutil.copy(fmu, folder))
     if own_files(recipe):
         listing = _dependency_list(key)
         listing.parent.mkdir(exist_ok=True)

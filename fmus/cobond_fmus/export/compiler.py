@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -118,12 +119,11 @@ def _working(words: Sequence[str]) -> Compiler | None:
 
     def probe(folder: Path) -> None:
         (folder / "probe.c").write_text(_PROBE)
-        try:
+        with suppress(BuildError):
             compiler.run(["-shared", "probe.c", "-o", "probe.bin", "-lm"], folder)
-            if not (folder / "probe.bin").is_file():
-                raise BuildError("It wrote no library.")
-        except BuildError as error:
-            raise _NoCompiler from error
+            if (folder / "probe.bin").is_file():
+                return
+        raise _NoCompiler
 
     try:
         cached("compiler", compiler.identity, probe)

@@ -73,6 +73,7 @@ class _Description:
         self.dependencies = Dependencies(model)
         knowns = self.layout.of("time", "parameter", "input", "state", "discrete")
         self.knowns = {slot.variable.symbol: slot for slot in knowns}
+        self.updated = {update.target for update in model.updates}
         self.states = dict(zip(self.layout.of("derivative"), self.layout.of("state"), strict=True))
 
     def root(self) -> Element:
@@ -167,6 +168,7 @@ class _Description:
         causality, variability, initial = _KINDS[slot.role]
         if slot.role == "output" and self._is_discrete(slot):
             variability = "discrete"
+        jumps = variable.symbol in self.updated
         has_start = initial == "exact" or slot.role == "input"
         limits = [limit for limit in (variable.minimum, variable.above) if limit is not None]
         general = {
@@ -184,17 +186,13 @@ class _Description:
             "max": _number(variable.maximum),
             "start": _number(variable.start or 0.0) if has_start else None,
             "derivative": self._index(self.states[slot]) if slot.role == "derivative" else None,
-            "reinit": (self.native and slot.role == "state" and self._jumps(slot)) or None,
+            "reinit": (self.native and slot.role == "state" and jumps) or None,
         }
         if self.fmi == 3:
             varies = (self.native and slot.role == "input") or None
             _add(parent, "Float64", **general, **typed, intermediateUpdate=varies)
         else:
             _add(_add(parent, "ScalarVariable", **general), "Real", **typed)
-
-    def _jumps(self, slot: Slot) -> bool:
-        updates = [e.updates for e in self.model.events] + [c.updates for c in self.model.clocks]
-        return any(update.target == slot.variable.symbol for some in updates for update in some)
 
     def _unknowns(self, parent: Element, tag: str, slots: Iterable[Slot], *roles: str) -> None:
         """List `slots`, each with the knowns in `roles` that it depends on."""

@@ -36,11 +36,8 @@ _REMEDY = "Move the class to the top level of a file of its own, and import it."
 def serialise(component: type[Component]) -> Path:
     """A file in the cache that defines this class as it is now."""
     text = _step_code(component) if issubclass(component, Stepper) else _equations(component)
-
-    def fill(folder: Path) -> None:
-        (folder / _FILE).write_bytes(text.encode())
-
-    return cached("classes", _FILE + text, fill) / _FILE
+    entry = cached("classes", _FILE + text, lambda to: (to / _FILE).write_bytes(text.encode()))
+    return entry / _FILE
 
 
 def _equations(component: type[Component]) -> str:

@@ -85,7 +85,7 @@ def entry_path(kind: str, key: str) -> Path:
     return cache_root() / kind / digest(key)[:32]
 
 
-def cached(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
+def cached(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
     """The folder that `fill` made for `key`, made now if it is missing or damaged.
 
     `fill` writes into an empty folder, which is then renamed: it must not record its own path.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from collections.abc import Callable
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.declarations import Discrete, ListParameter, State, declared_unit
@@ -57,11 +57,7 @@ def interpolate(x: Term | float, xs: ListParameter, ys: ListParameter) -> Term:
     return Operation("interpolate", as_term(x), xs, ys)
 
 
-class _Unary(Protocol):
-    def __call__(self, x: Term | float) -> Term: ...
-
-
-def _unary(name: str, description: str) -> _Unary:
+def _unary(name: str, description: str) -> Callable[[Term | float], Term]:
     def function(x: Term | float) -> Term:
         return Operation(name, as_term(x))
 

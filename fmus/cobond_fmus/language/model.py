@@ -165,6 +165,11 @@ class Model:
     """The files of a user's step code, its own first. Such a model has no equations."""
     requirements: tuple[Requirement, ...] = ()
 
+    @property
+    def updates(self) -> list[Assignment]:
+        """Those of all events and clocks."""
+        return [u for causes in (self.events, self.clocks) for c in causes for u in c.updates]
+
     def with_starts(self, values: Mapping[str, object]) -> Model:
         """A copy in which the variables named start from these numbers."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import linecache
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -63,8 +62,9 @@ class Program:
         names, guess = self._blocks[block]
         root = find_root(self.dual[f"residual_{block}"], arguments, roots[block], guess)
         if root is None:
+            last = ", ".join(f"{value:.6g}" for value in roots[block])
             raise Failure(
-                f"No solution was found for {', '.join(names)}, last {_listed(roots[block])}. "
+                f"No solution was found for {', '.join(names)}, last {last}. "
                 "Check that their equations have one at this point."
             )
         roots[block] = root
@@ -76,7 +76,3 @@ class Program:
         except Failure:
             return [np.float64(math.nan)] * len(roots[block])
         return with_slopes(self.dual[f"residual_{block}"], root, arguments)
-
-
-def _listed(values: Sequence[float]) -> str:
-    return ", ".join(f"{value:.6g}" for value in values)

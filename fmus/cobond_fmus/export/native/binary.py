@@ -62,10 +62,8 @@ def binary_files(name: str, source: bytes, fmi: int, platforms: Sequence[str]) -
         if fmi == 2:
             # FMI 2 names one 64-bit folder a system. Importers on ARM look there for their own.
             shared = PLATFORMS.get(f"x86_64-{target.partition('-')[2]}", ("", None))[1]
-            is_alone = not any(
-                PLATFORMS[other][1] == shared for other in compilers if other != target
-            )
-            folder = shared if shared and is_alone else target
+            taken = [PLATFORMS[other][1] for other in compilers if other != target]
+            folder = shared if shared and shared not in taken else target
         library = name + _SUFFIXES.get(target.partition("-")[2], ".so")
         files[f"binaries/{folder}/{library}"] = _link(library, source, fmi, compiler)
     return files

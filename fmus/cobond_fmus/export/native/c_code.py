@@ -11,6 +11,7 @@ import sympy
 
 from cobond_fmus.errors import BuildError
 from cobond_fmus.language.model import Expr
+from cobond_fmus.language.symbolic.calculus import is_divisor
 
 Changes: TypeAlias = MutableMapping[Expr, str | None]
 """The C name of each expression's change; None where it does not change."""
@@ -105,7 +106,7 @@ class Body:
         kind = type(e).__name__
         if e.is_Add:
             return " + ".join(map(self.value, e.args))
-        if e.is_Mul or (e.is_Pow and _is_divisor(e)):
+        if e.is_Mul or (e.is_Pow and is_divisor(e)):
             return self._product(e.args if e.is_Mul else (e,))
         if e.is_Pow:
             return self._power(e.base, e.exp)
@@ -129,15 +130,12 @@ class Body:
             return str(int(bool(condition)))
         if condition.is_Relational:
             return f"({self.value(condition.lhs)} {condition.rel_op} {self.value(condition.rhs)})"
-        if isinstance(condition, sympy.And | sympy.Or):
-            joint = " && " if isinstance(condition, sympy.And) else " || "
-            return f"({joint.join(map(self._test, condition.args))})"
         raise BuildError(f"The condition {condition} cannot be written in C.")
 
     def _product(self, factors: Iterable[Expr]) -> str:
         above, below = [], []
         for factor in factors:
-            if _is_divisor(factor):
+            if is_divisor(factor):
                 below.append(self._power(factor.base, -factor.exp))
             else:
                 above.append(self.value(factor))
@@ -187,7 +185,3 @@ class Body:
             return [(args[1], f"cb_lookup_slope(&table_{int(args[0])}, {codes[1]})")]
         slope = _FUNCTIONS[kind][1] if kind in _FUNCTIONS else None
         return [(args[0], slope.format(x=codes[0], y=y))] if slope else []
-
-
-def _is_divisor(e: Expr) -> bool:
-    return bool(e.is_Pow and e.exp.is_Number and float(e.exp) < 0)

@@ -12,7 +12,7 @@ import sympy
 from cobond_fmus.export.layout import Slot, layout, token
 from cobond_fmus.export.native.c_code import Body, Changes, number, string
 from cobond_fmus.language.model import Assignment, Expr, Implicit, Model, Switch, Symbol
-from cobond_fmus.language.symbolic.calculus import targets
+from cobond_fmus.language.symbolic.calculus import free_symbols, needed_blocks, reads
 
 _ORDER = ("time", "parameter", "input", "state", "discrete", "output", "derivative", "meter")
 
@@ -31,19 +31,11 @@ def _array(kind: str, name: str, items: Iterable[str]) -> str:
     return f"static const {kind} {name}[] = {{\n    {rows}\n}};\n"
 
 
-def _symbols(expressions: Iterable[Expr]) -> set[Symbol]:
-    return {symbol for e in expressions for symbol in e.free_symbols}
-
-
-def _expressions(block: Assignment | Implicit) -> tuple[Expr, ...]:
-    return (block.value,) if isinstance(block, Assignment) else block.residuals
-
-
 class _Generator:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.layout = layout(model, "native", 3)
-        self.reads = [_symbols(_expressions(block)) for block in model.blocks]
+        self.reads = list(map(reads, model.blocks))
         self.implicit = {n: b for n, b in enumerate(model.blocks) if isinstance(b, Implicit)}
         knowns = self.layout.of("time", "parameter", "input", "state", "discrete")
         self.knowns = {slot.variable.symbol: slot for slot in knowns}
@@ -101,20 +93,12 @@ class _Generator:
             + f"static const CbTable table_{n} = {{{len(table.x)}, table_{n}_x, table_{n}_y}};\n"
         )
 
-    def _needed(self, goals: Iterable[Expr]) -> list[int]:
-        wanted, needed = _symbols(goals), []
-        for n, block in reversed(list(enumerate(self.model.blocks))):
-            if not wanted.isdisjoint(targets(block)):
-                wanted |= self.reads[n]
-                needed.append(n)
-        return needed[::-1]
-
     def _evaluate(self, body: Body, n: int) -> None:
         block = self.model.blocks[n]
         if isinstance(block, Assignment):
             body.values[block.target] = body.value(block.value)
             return
-        operands = self.reads[n] - self.places.keys() - set(block.unknowns)
+        operands = self.reads[n] - self.places.keys()
         for symbol in sorted(operands, key=self.index.__getitem__):
             if body.value(symbol) != f"v[{self.index[symbol]}]":
                 body.add(f"v[{self.index[symbol]}] = {body.value(symbol)};")
@@ -123,7 +107,7 @@ class _Generator:
 
     def _body(self, goals: Iterable[Expr]) -> Body:
         body = Body(self.places)
-        for n in self._needed(goals):
+        for n in needed_blocks(self.model.blocks, free_symbols(goals)):
             self._evaluate(body, n)
         return body
 
@@ -148,7 +132,7 @@ class _Generator:
                 changes[symbol] = f"out[{slot.reference}]"
             elif slot.role in ("time", "input", "state"):
                 changes[symbol] = f"fabs(v[{slot.reference}])"
-        for n in self._needed(goals.values()):
+        for n in needed_blocks(self.model.blocks, free_symbols(goals.values())):
             self._evaluate(body, n)
             block = self.model.blocks[n]
             if isinstance(block, Assignment):
@@ -179,7 +163,7 @@ class _Generator:
 
     def _implicit(self, n: int) -> str:
         block = self.implicit[n]
-        body = Body({symbol: f"v[{self.index[symbol]}]" for symbol in self.reads[n]})
+        body = Body({z: f"v[{self.index[z]}]" for z in free_symbols(block.residuals)})
         count = len(block.unknowns)
         sizes: Changes = {z: f"fabs(v[{self.index[z]}])" for z in block.unknowns}
         for i, residual in enumerate(block.residuals):
@@ -199,10 +183,9 @@ class _Generator:
 
     def _switches(self) -> list[str]:
         model = self.model
-        updates = [e.updates for e in model.events] + [c.updates for c in model.clocks]
-        read = _symbols(
+        read = free_symbols(
             [
-                *(update.value for some in updates for update in some),
+                *(update.value for update in model.updates),
                 *(meter.value for meter in model.meters),
                 *(e for s in model.switches for e in (s.indicator, s.at) if e is not None),
                 *(e for clock in model.clocks for e in (clock.period, clock.offset)),

@@ -20,7 +20,7 @@ import sympy
 
 from cobond_fmus.errors import BuildError
 from cobond_fmus.language.model import TIME, Assignment, Expr, Implicit, Model, Symbol
-from cobond_fmus.language.symbolic.calculus import reads, targets
+from cobond_fmus.language.symbolic.calculus import free_symbols, is_divisor, needed_blocks, reads
 from cobond_fmus.solvers.duals import FUNCTIONS
 
 _RENAMED = {"Abs": "fabs", "Min": "min", "Max": "max"}
@@ -45,7 +45,6 @@ class _Writer:
         for group, symbols in self.groups.items():
             self.places |= {symbol: f"{group}[{n}]" for n, symbol in enumerate(symbols)}
         self.implicit = [block for block in model.blocks if isinstance(block, Implicit)]
-        self.reads = [_reads(block) for block in model.blocks]
 
     def name(self, symbol: Symbol) -> str:
         """Readable in a traceback, and never anything but a fresh identifier."""
@@ -102,14 +101,10 @@ class _Writer:
     def function(self, name: str, results: Sequence[Expr]) -> str:
         """It evaluates only the blocks that its results need."""
         results = [sympy.sympify(result) for result in results]
-        needed = {symbol for result in results for symbol in result.free_symbols}
-        blocks = []
-        for block, read in zip(reversed(self.model.blocks), reversed(self.reads), strict=True):
-            if not needed.isdisjoint(targets(block)):
-                blocks.append(block)
-                needed.update(read)
+        needed = free_symbols(results)
+        blocks = [self.model.blocks[n] for n in needed_blocks(self.model.blocks, needed)]
         lines = [f"{self.name(s)} = {place}" for s, place in self.places.items() if s in needed]
-        for block in reversed(blocks):
+        for block in blocks:
             if isinstance(block, Assignment):
                 lines.append(f"{self.name(block.target)} = {self.text(block.value)}")
             else:
@@ -142,7 +137,7 @@ class _Writer:
             return repr(float(expression))
         if expression.is_Add:
             return " + ".join(map(self.text, arguments)).replace(" + -", " - ")
-        if expression.is_Mul or (expression.is_Pow and _divides(expression)):
+        if expression.is_Mul or (expression.is_Pow and is_divisor(expression)):
             return self.product(sympy.Mul.make_args(expression))
         if expression.is_Pow:
             return self.power(*arguments)
@@ -169,11 +164,11 @@ class _Writer:
         sign = ""
         if factors[0].is_Number and factors[0] < 0:
             sign, factors = "-", [*([-factors[0]] if factors[0] != -1 else []), *factors[1:]]
-        above = [self.factor(factor) for factor in factors if not _divides(factor)]
+        above = [self.factor(factor) for factor in factors if not is_divisor(factor)]
         below = [
             self.factor(f.base) if f.exp == -1 else self.power(f.base, -f.exp)
             for f in factors
-            if _divides(f)
+            if is_divisor(f)
         ]
         return sign + " / ".join([" * ".join(above) or "1.0", *below])
 
@@ -184,10 +179,6 @@ class _Writer:
             return f"sqrt({self.text(base)})"
         # `**` would give a complex number for a negative base.
         return f"pow({self.text(base)}, {self.text(exponent)})"
-
-
-def _divides(factor: Expr) -> bool:
-    return bool(factor.is_Pow and factor.exp.is_Number and factor.exp < 0)
 
 
 def _reads(block: Assignment | Implicit) -> list[Symbol]:

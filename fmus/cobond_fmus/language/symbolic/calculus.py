@@ -6,7 +6,7 @@ functions, such as `re`, that no back end can evaluate.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sympy
@@ -76,4 +76,22 @@ def reads(block: Assignment | Implicit) -> set[Symbol]:
     """The symbols that a block needs from outside itself."""
     if isinstance(block, Assignment):
         return set(block.value.free_symbols)
-    return {s for residual in block.residuals for s in residual.free_symbols} - set(block.unknowns)
+    return free_symbols(block.residuals) - set(block.unknowns)
+
+
+def free_symbols(expressions: Iterable[Expr]) -> set[Symbol]:
+    return {symbol for expression in expressions for symbol in expression.free_symbols}
+
+
+def needed_blocks(blocks: Sequence[Assignment | Implicit], wanted: set[Symbol]) -> list[int]:
+    """The blocks that lead to the `wanted` symbols, in order. `wanted` gains all that they read."""
+    needed = []
+    for n, block in reversed(list(enumerate(blocks))):
+        if not wanted.isdisjoint(targets(block)):
+            wanted |= reads(block)
+            needed.append(n)
+    return needed[::-1]
+
+
+def is_divisor(factor: Expr) -> bool:
+    return bool(factor.is_Pow and factor.exp.is_Number and factor.exp < 0)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import sympy
@@ -12,13 +12,15 @@ from cobond_fmus.errors import ModelError
 from cobond_fmus.language.component import nearest
 from cobond_fmus.language.model import (
     Assignment,
-    Clock,
-    Event,
     Expr,
     Implicit,
+    Meter,
     Model,
+    Port,
+    Requirement,
     Switch,
     Symbol,
+    Table,
     Variable,
     lookup,
 )
@@ -39,7 +41,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
                 f"{name}: {part or model.name} is step code, with no equations to merge. "
                 "Leave it out of the group."
             )
-        renamed.append(_Renaming(part, position, table_count, model).result())
+        renamed.append(_Renaming(part, position, table_count, model).renamed(model))
         table_count += len(model.tables)
 
     def joined(field: str) -> tuple[Any, ...]:
@@ -68,25 +70,16 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
             f"{name}: in an algebraic loop, {error}. Put a compliance (a spring, a resistance) "
             "or a state into the loop, or merge the parts that it joins rigidly."
         ) from None
-    return Model(
-        name=name,
-        description="Assembly of " + ", ".join(part or model.name for part, model in parts) + ".",
-        parameters=joined("parameters"),
-        inputs=tuple(inputs.values()),
-        states=joined("states"),
-        derivatives=joined("derivatives"),
-        outputs=outputs,
-        blocks=blocks,
-        ports=tuple(replace(p, summed=rests.get(p.summed, p.summed)) for p in joined("ports")),
-        discretes=joined("discretes"),
-        switches=joined("switches"),
-        events=joined("events"),
-        clocks=joined("clocks"),
-        tables=joined("tables"),
-        meters=joined("meters"),
-        equations=(*joined("equations"), *map(_wire_text, wires)),
-        requirements=joined("requirements"),
-    )
+    whole = {field.name: joined(field.name) for field in fields(Model) if field.type != "str"}
+    whole |= {
+        "inputs": tuple(inputs.values()),
+        "outputs": outputs,
+        "blocks": blocks,
+        "ports": tuple(replace(p, summed=rests.get(p.summed, p.summed)) for p in joined("ports")),
+        "equations": (*joined("equations"), *map(_wire_text, wires)),
+    }
+    names = ", ".join(part or model.name for part, model in parts)
+    return Model(name, f"Assembly of {names}.", **whole)
 
 
 def _outside_input(name: str, total: Variable) -> Variable:
@@ -158,7 +151,7 @@ class _Renaming:
     def __init__(self, part: str, position: int, first_table: int, model: Model) -> None:
         self._part = part
         self._first_table = first_table
-        self._model = model
+        self._has_tables = bool(model.tables)
         given = (*model.parameters, *model.inputs, *model.states, *model.discretes, *model.outputs)
         hidden = [target for block in model.blocks for target in targets(block)]
         hidden += [switch.symbol for switch in model.switches]
@@ -167,50 +160,37 @@ class _Renaming:
         for state, derivative in zip(model.states, model.derivatives, strict=True):
             self._symbols[derivative] = symbol(f"der({self._name(state.name)})")
 
-    def result(self) -> Model:
-        model = self._model
-        return replace(
-            model,
-            parameters=self._variables(model.parameters),
-            inputs=self._variables(model.inputs),
-            states=self._variables(model.states),
-            discretes=self._variables(model.discretes),
-            outputs=self._variables(model.outputs),
-            derivatives=tuple(map(self._expression, model.derivatives)),
-            blocks=tuple(map(self._block, model.blocks)),
-            ports=tuple(
-                replace(
-                    port,
-                    name=self._name(port.name),
-                    shared=self._name(port.shared),
-                    summed=self._name(port.summed),
-                )
-                for port in model.ports
-            ),
-            switches=tuple(map(self._switch, model.switches)),
-            events=tuple(
-                Event(self._symbols[event.switch], tuple(map(self._assignment, event.updates)))
-                for event in model.events
-            ),
-            clocks=tuple(
-                Clock(
-                    self._expression(clock.period),
-                    self._expression(clock.offset),
-                    tuple(map(self._assignment, clock.updates)),
-                )
-                for clock in model.clocks
-            ),
-            tables=tuple(replace(table, name=self._name(table.name)) for table in model.tables),
-            meters=tuple(
-                meter(old.kind, self._name(old.owner), self._expression(old.value))
-                for old in model.meters
-            ),
-            equations=tuple(map(self._text, model.equations)),
-            requirements=tuple(
-                replace(old, variables=tuple(map(self._name, old.variables)))
-                for old in model.requirements
-            ),
-        )
+    def renamed(self, item: Any) -> Any:
+        """A model, or any piece of one."""
+        match item:
+            case tuple():
+                return tuple(map(self.renamed, item))
+            case sympy.Basic():
+                expression = substitute(item, self._symbols)
+                return self._shift_tables(expression) if self._has_tables else expression
+            case Model():
+                equations = tuple(map(self._text, item.equations))
+                return replace(self._each_field(item), equations=equations)
+            case Variable():
+                return replace(item, name=self._name(item.name), symbol=self._symbols[item.symbol])
+            case Port():
+                name, shared, summed = map(self._name, (item.name, item.shared, item.summed))
+                return replace(item, name=name, shared=shared, summed=summed)
+            case Table():
+                return replace(item, name=self._name(item.name))
+            case Meter():
+                return meter(item.kind, self._name(item.owner), self.renamed(item.value))
+            case Requirement():
+                return replace(item, variables=tuple(map(self._name, item.variables)))
+            case Switch():
+                return replace(self._each_field(item), text=self._text(item.text))
+            case Implicit():
+                block = self._each_field(item)
+                return replace(block, names=tuple(x.name for x in block.unknowns))
+        return self._each_field(item) if is_dataclass(item) else item
+
+    def _each_field(self, item: Any) -> Any:
+        return replace(item, **{f.name: self.renamed(getattr(item, f.name)) for f in fields(item)})
 
     def _name(self, name: str) -> str:
         return ".".join(filter(None, (self._part, name)))
@@ -218,38 +198,9 @@ class _Renaming:
     def _text(self, text: str) -> str:
         return f"{self._part}: {text}" if self._part else text
 
-    def _variables(self, variables: Iterable[Variable]) -> tuple[Variable, ...]:
-        return tuple(
-            replace(variable, name=self._name(variable.name), symbol=self._symbols[variable.symbol])
-            for variable in variables
-        )
-
-    def _expression(self, expression: Expr) -> Expr:
-        expression = substitute(expression, self._symbols)
-        return self._shift_tables(expression) if self._model.tables else expression
-
     def _shift_tables(self, expression: Expr) -> Expr:
         shifted = {
             call: lookup(call.args[0] + self._first_table, self._shift_tables(call.args[1]))
             for call in expression.atoms(lookup)
         }
         return substitute(expression, shifted)
-
-    def _assignment(self, assignment: Assignment) -> Assignment:
-        return Assignment(self._symbols[assignment.target], self._expression(assignment.value))
-
-    def _block(self, block: Assignment | Implicit) -> Assignment | Implicit:
-        if isinstance(block, Assignment):
-            return self._assignment(block)
-        unknowns = tuple(map(self._expression, block.unknowns))
-        residuals = tuple(map(self._expression, block.residuals))
-        return Implicit(unknowns, residuals, block.guesses, tuple(x.name for x in unknowns))
-
-    def _switch(self, switch: Switch) -> Switch:
-        return Switch(
-            self._symbols[switch.symbol],
-            self._expression(switch.indicator),
-            switch.inclusive,
-            self._text(switch.text),
-            None if switch.at is None else self._expression(switch.at),
-        )

@@ -12,7 +12,7 @@ import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol, lookup
-from cobond_fmus.language.symbolic.calculus import ONE, ZERO, choose, substitute
+from cobond_fmus.language.symbolic.calculus import ONE, ZERO, choose, free_symbols, substitute
 
 # Beyond this, Cramer's rule is both longer and less accurate than pivoting at run time.
 _MAX_CRAMER_SIZE = 4
@@ -73,7 +73,7 @@ def is_singular(rows: Sequence[Row]) -> bool:
     ):
         return False  # One point says nothing about the other branches.
     generator = random.Random(0)
-    symbols = sorted({s for entry in entries for s in entry.free_symbols}, key=lambda s: s.name)
+    symbols = sorted(free_symbols(entries), key=lambda s: s.name)
     point = {s: sympy.Float(generator.uniform(0.5, 1.0)) for s in symbols}
     try:
         matrix = [

@@ -11,36 +11,7 @@ static int has_length(const Instance *s, size_t given, int count, const char *ca
 }
 
 #define EXCHANGING(modes) is_exchanging(s, modes, __func__)
-#define ONE_PER_STATE has_length(s, count, ((Instance *)s)->model.states.count, __func__)
-
-static int set_time(Instance *s, double time) {
-    if (!isfinite(time)) return refuse(s, "The time must be finite.");
-    s->v[0] = time;
-    s->memory->calculated = 0;
-    return 1;
-}
-
-static int set_states(Instance *s, const double *x) {
-    copy(states(s), x, s->model.states.count);
-    s->memory->calculated = 0;
-    return 1;
-}
-
-static int get_states(const Instance *s, double *x) {
-    copy(x, states(s), s->model.states.count);
-    return 1;
-}
-
-static int get_nominals(const Instance *s, double *nominals) {
-    for (int i = 0; i < s->model.states.count; i++) nominals[i] = 1;
-    return 1;
-}
-
-static int get_derivatives(Instance *s, double *rates) {
-    if (!evaluate_for_importer(s, s->model.rates, s->stages)) return 0;
-    copy(rates, s->stages, s->model.states.count);
-    return 1;
-}
+#define ONE_PER(range) has_length(s, count, ((Instance *)s)->model.range.count, __func__)
 
 /* Positive exactly if the switch should be on, and never zero, where solvers overlook a root. */
 static int get_indicators(Instance *s, double *indicators) {
@@ -104,11 +75,6 @@ static int enter_event_mode(Instance *s) {
     s->memory->mode = EVENT;
     s->memory->calculated = 0;
     return 1;
-}
-
-static int enter_continuous_time(Instance *s) {
-    s->memory->mode = CONTINUOUS_TIME;
-    return mark_step_start(s);
 }
 
 static int update_discrete_states(Instance *s, int *states_changed) {

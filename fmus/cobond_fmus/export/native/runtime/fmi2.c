@@ -1,7 +1,4 @@
-/* The FMI 2 functions. */
-#include "fmi2Functions.h"
-
-#define STATUS(done) ((done) ? fmi2OK : fmi2Error)
+/* The functions that only FMI 2 has in this form. */
 
 /* The logger takes a format, and some importers pass on no arguments: so escape, not "%s". */
 static void log_message(const Instance *s, int is_error, const char *message) {
@@ -24,13 +21,6 @@ static inline void request_inputs(Instance *s, double time) {
 
 const char *fmi2GetTypesPlatform(void) { return fmi2TypesPlatform; }
 
-const char *fmi2GetVersion(void) { return fmi2Version; }
-
-fmi2Status fmi2SetDebugLogging(fmi2Component s, fmi2Boolean on, size_t count,
-                               const fmi2String categories[]) {
-    return STATUS(s && set_logging(s, on, count, categories));
-}
-
 fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String token,
                               fmi2String resources, const fmi2CallbackFunctions *callbacks,
                               fmi2Boolean visible, fmi2Boolean logging) {
@@ -40,8 +30,6 @@ fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String token,
                                    (void (*)(void))callbacks->logger),
                             type == fmi2CoSimulation);
 }
-
-void fmi2FreeInstance(fmi2Component s) { destroy(s); }
 
 fmi2Status fmi2SetupExperiment(fmi2Component s, fmi2Boolean has_tolerance, fmi2Real tolerance,
                                fmi2Real start, fmi2Boolean has_stop, fmi2Real stop) {
@@ -53,16 +41,6 @@ fmi2Status fmi2EnterInitializationMode(fmi2Component s) {
     return STATUS(IN(INSTANTIATED) && enter(s, INITIALIZATION));
 }
 
-fmi2Status fmi2ExitInitializationMode(fmi2Component s) {
-    return STATUS(IN(INITIALIZATION) && leave_initialization(s));
-}
-
-fmi2Status fmi2Terminate(fmi2Component s) {
-    return STATUS(IN(EVENT | STEP | CONTINUOUS_TIME) && enter(s, TERMINATED));
-}
-
-fmi2Status fmi2Reset(fmi2Component s) { return STATUS(s && reset(s)); }
-
 fmi2Status fmi2GetReal(fmi2Component s, const fmi2ValueReference references[], size_t count,
                        fmi2Real values[]) {
     return STATUS(s && get_values(s, references, count, values));
@@ -72,34 +50,6 @@ fmi2Status fmi2SetReal(fmi2Component s, const fmi2ValueReference references[], s
                        const fmi2Real values[]) {
     return STATUS(IN(INSTANTIATED | RUNNING) && (set_inputs(s, references, count, values) ||
                                                  set_any_values(s, references, count, values)));
-}
-
-fmi2Status fmi2GetFMUstate(fmi2Component s, fmi2FMUstate *state) {
-    return STATUS(s && save(s, state));
-}
-
-fmi2Status fmi2SetFMUstate(fmi2Component s, fmi2FMUstate state) {
-    return STATUS(s && restore(s, state));
-}
-
-fmi2Status fmi2FreeFMUstate(fmi2Component s, fmi2FMUstate *state) {
-    return STATUS(s && discard(state));
-}
-
-fmi2Status fmi2SerializedFMUstateSize(fmi2Component s, fmi2FMUstate state, size_t *size) {
-    if (!s || !is_own(s, state)) return fmi2Error;
-    *size = snapshot_size(s);
-    return fmi2OK;
-}
-
-fmi2Status fmi2SerializeFMUstate(fmi2Component s, fmi2FMUstate state, fmi2Byte bytes[],
-                                 size_t size) {
-    return STATUS(s && serialize(s, state, bytes, size));
-}
-
-fmi2Status fmi2DeSerializeFMUstate(fmi2Component s, const fmi2Byte bytes[], size_t size,
-                                   fmi2FMUstate *state) {
-    return STATUS(s && deserialize(s, bytes, size, state));
 }
 
 fmi2Status fmi2GetDirectionalDerivative(fmi2Component s, const fmi2ValueReference unknowns[],
@@ -179,44 +129,6 @@ fmi2Status fmi2NewDiscreteStates(fmi2Component instance, fmi2EventInfo *info) {
     return fmi2OK;
 }
 
-fmi2Status fmi2EnterContinuousTimeMode(fmi2Component s) {
-    return STATUS(EXCHANGING(EVENT) && enter_continuous_time(s));
-}
-
-fmi2Status fmi2CompletedIntegratorStep(fmi2Component s, fmi2Boolean no_rollback, fmi2Boolean *event,
-                                       fmi2Boolean *terminate) {
-    (void)no_rollback;
-    *event = *terminate = fmi2False;
-    return STATUS(EXCHANGING(CONTINUOUS_TIME) && complete_step(s, event));
-}
-
-fmi2Status fmi2SetTime(fmi2Component s, fmi2Real time) {
-    return STATUS(EXCHANGING(EVENT | CONTINUOUS_TIME) && set_time(s, time));
-}
-
-fmi2Status fmi2SetContinuousStates(fmi2Component s, const fmi2Real x[], size_t count) {
-    return STATUS(EXCHANGING(CONTINUOUS_TIME) && ONE_PER_STATE && set_states(s, x));
-}
-
-fmi2Status fmi2GetContinuousStates(fmi2Component s, fmi2Real x[], size_t count) {
-    return STATUS(EXCHANGING(READABLE | FAILED) && ONE_PER_STATE && get_states(s, x));
-}
-
-fmi2Status fmi2GetDerivatives(fmi2Component s, fmi2Real rates[], size_t count) {
-    return STATUS(EXCHANGING(READABLE) && ONE_PER_STATE && get_derivatives(s, rates));
-}
-
-fmi2Status fmi2GetNominalsOfContinuousStates(fmi2Component s, fmi2Real nominals[], size_t count) {
-    return STATUS(EXCHANGING(OUTSIDE_A_STEP) && ONE_PER_STATE && get_nominals(s, nominals));
-}
-
-fmi2Status fmi2GetEventIndicators(fmi2Component instance, fmi2Real indicators[], size_t count) {
-    Instance *s = instance;
-    return STATUS(EXCHANGING(READABLE) &&
-                  has_length(s, count, s->model.indicators.count, __func__) &&
-                  get_indicators(s, indicators));
-}
-
 /* The rest must exist, although the model description does not offer it. */
 
 #if defined __GNUC__
@@ -224,8 +136,6 @@ fmi2Status fmi2GetEventIndicators(fmi2Component instance, fmi2Real indicators[],
 #endif
 
 #define REFERENCES fmi2Component s, const fmi2ValueReference references[], size_t count
-#define NONE_OF_TYPE { return STATUS(other_type(s, count, __func__)); }
-#define UNSUPPORTED { return STATUS(unsupported(s, __func__)); }
 #define NO_STATUS { return s ? fmi2Discard : fmi2Error; }
 #define OTHER_TYPE(Type)                                                                           \
     fmi2Status fmi2Get##Type(REFERENCES, fmi2##Type values[]) NONE_OF_TYPE                         \

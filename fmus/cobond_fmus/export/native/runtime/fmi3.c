@@ -1,7 +1,4 @@
-/* The FMI 3 functions. */
-#include "fmi3Functions.h"
-
-#define STATUS(done) ((done) ? fmi3OK : fmi3Error)
+/* The functions that only FMI 3 has in this form. */
 
 static void log_message(const Instance *s, int is_error, const char *message) {
     ((fmi3LogMessageCallback)s->logger)(s->environment, is_error ? fmi3Error : fmi3OK,
@@ -18,13 +15,6 @@ static inline void request_inputs(Instance *s, double time) {
                                                              fmi3False, fmi3False, fmi3False,
                                                              &return_early, &return_time);
     s->memory->mode = STEP;
-}
-
-const char *fmi3GetVersion(void) { return fmi3Version; }
-
-fmi3Status fmi3SetDebugLogging(fmi3Instance s, fmi3Boolean on, size_t count,
-                               const fmi3String categories[]) {
-    return STATUS(IN(OUTSIDE_A_STEP) && set_logging(s, on, count, categories));
 }
 
 fmi3Instance fmi3InstantiateModelExchange(fmi3String name, fmi3String token, fmi3String resources,
@@ -53,18 +43,12 @@ fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3
     return choose_interface(s, 1);
 }
 
-void fmi3FreeInstance(fmi3Instance s) { destroy(s); }
-
 fmi3Status fmi3EnterInitializationMode(fmi3Instance s, fmi3Boolean has_tolerance,
                                        fmi3Float64 tolerance, fmi3Float64 start,
                                        fmi3Boolean has_stop, fmi3Float64 stop) {
     return STATUS(IN(INSTANTIATED) &&
                   set_experiment(s, has_tolerance, tolerance, start, has_stop, stop) &&
                   enter(s, INITIALIZATION));
-}
-
-fmi3Status fmi3ExitInitializationMode(fmi3Instance s) {
-    return STATUS(IN(INITIALIZATION) && leave_initialization(s));
 }
 
 fmi3Status fmi3EnterEventMode(fmi3Instance instance) {
@@ -88,12 +72,6 @@ fmi3Status fmi3UpdateDiscreteStates(fmi3Instance instance, fmi3Boolean *again,
     *has_next = *next < NO_NEXT_EVENT;
     return fmi3OK;
 }
-
-fmi3Status fmi3Terminate(fmi3Instance s) {
-    return STATUS(IN(EVENT | STEP | CONTINUOUS_TIME) && enter(s, TERMINATED));
-}
-
-fmi3Status fmi3Reset(fmi3Instance s) { return STATUS(IN(OUTSIDE_A_STEP) && reset(s)); }
 
 static inline int one_each(const Instance *s, size_t references, size_t values, const char *call) {
     return references == values || refuse(s, "%s takes one value for each reference.", call);
@@ -122,34 +100,6 @@ fmi3Status fmi3SetFloat64(fmi3Instance instance, const fmi3ValueReference refere
         set_inputs(s, references, count, values))
         return fmi3OK;
     return set_checked(s, references, count, values, value_count);
-}
-
-fmi3Status fmi3GetFMUState(fmi3Instance s, fmi3FMUState *state) {
-    return STATUS(IN(OUTSIDE_A_STEP) && save(s, state));
-}
-
-fmi3Status fmi3SetFMUState(fmi3Instance s, fmi3FMUState state) {
-    return STATUS(IN(OUTSIDE_A_STEP) && restore(s, state));
-}
-
-fmi3Status fmi3FreeFMUState(fmi3Instance s, fmi3FMUState *state) {
-    return STATUS(s && discard(state));
-}
-
-fmi3Status fmi3SerializedFMUStateSize(fmi3Instance s, fmi3FMUState state, size_t *size) {
-    if (!IN(OUTSIDE_A_STEP) || !is_own(s, state)) return fmi3Error;
-    *size = snapshot_size(s);
-    return fmi3OK;
-}
-
-fmi3Status fmi3SerializeFMUState(fmi3Instance s, fmi3FMUState state, fmi3Byte bytes[],
-                                 size_t size) {
-    return STATUS(IN(OUTSIDE_A_STEP) && serialize(s, state, bytes, size));
-}
-
-fmi3Status fmi3DeserializeFMUState(fmi3Instance s, const fmi3Byte bytes[], size_t size,
-                                   fmi3FMUState *state) {
-    return STATUS(IN(OUTSIDE_A_STEP) && deserialize(s, bytes, size, state));
 }
 
 fmi3Status fmi3GetDirectionalDerivative(fmi3Instance s, const fmi3ValueReference unknowns[],
@@ -190,47 +140,6 @@ fmi3Status fmi3DoStep(fmi3Instance instance, fmi3Float64 start, fmi3Float64 size
 
 /* Model exchange */
 
-fmi3Status fmi3EnterContinuousTimeMode(fmi3Instance s) {
-    return STATUS(EXCHANGING(EVENT) && enter_continuous_time(s));
-}
-
-fmi3Status fmi3CompletedIntegratorStep(fmi3Instance s, fmi3Boolean no_rollback, fmi3Boolean *event,
-                                       fmi3Boolean *terminate) {
-    int due = 0;
-    const int done = EXCHANGING(CONTINUOUS_TIME) && complete_step(s, &due);
-    (void)no_rollback;
-    *event = due;
-    *terminate = fmi3False;
-    return STATUS(done);
-}
-
-fmi3Status fmi3SetTime(fmi3Instance s, fmi3Float64 time) {
-    return STATUS(EXCHANGING(EVENT | CONTINUOUS_TIME) && set_time(s, time));
-}
-
-fmi3Status fmi3SetContinuousStates(fmi3Instance s, const fmi3Float64 x[], size_t count) {
-    return STATUS(EXCHANGING(CONTINUOUS_TIME) && ONE_PER_STATE && set_states(s, x));
-}
-
-fmi3Status fmi3GetContinuousStates(fmi3Instance s, fmi3Float64 x[], size_t count) {
-    return STATUS(EXCHANGING(READABLE | FAILED) && ONE_PER_STATE && get_states(s, x));
-}
-
-fmi3Status fmi3GetContinuousStateDerivatives(fmi3Instance s, fmi3Float64 rates[], size_t count) {
-    return STATUS(EXCHANGING(READABLE) && ONE_PER_STATE && get_derivatives(s, rates));
-}
-
-fmi3Status fmi3GetNominalsOfContinuousStates(fmi3Instance s, fmi3Float64 nominals[], size_t count) {
-    return STATUS(EXCHANGING(OUTSIDE_A_STEP) && ONE_PER_STATE && get_nominals(s, nominals));
-}
-
-fmi3Status fmi3GetEventIndicators(fmi3Instance instance, fmi3Float64 indicators[], size_t count) {
-    Instance *s = instance;
-    return STATUS(EXCHANGING(READABLE) &&
-                  has_length(s, count, s->model.indicators.count, __func__) &&
-                  get_indicators(s, indicators));
-}
-
 fmi3Status fmi3GetNumberOfEventIndicators(fmi3Instance s, size_t *count) {
     if (!EXCHANGING(OUTSIDE_A_STEP)) return fmi3Error;
     *count = (size_t)((Instance *)s)->model.indicators.count;
@@ -250,8 +159,6 @@ fmi3Status fmi3GetNumberOfContinuousStates(fmi3Instance s, size_t *count) {
 #endif
 
 #define REFERENCES fmi3Instance s, const fmi3ValueReference references[], size_t count
-#define NONE_OF_TYPE { return STATUS(other_type(s, count, __func__)); }
-#define UNSUPPORTED { return STATUS(unsupported(s, __func__)); }
 #define OTHER_TYPE(Type)                                                                           \
     fmi3Status fmi3Get##Type(REFERENCES, fmi3##Type values[], size_t n) NONE_OF_TYPE               \
     fmi3Status fmi3Set##Type(REFERENCES, const fmi3##Type values[], size_t n) NONE_OF_TYPE

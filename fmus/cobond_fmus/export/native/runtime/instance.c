@@ -50,10 +50,6 @@ static int enter(Instance *s, Mode mode) {
     return 1;
 }
 
-COLD static int unsupported(const Instance *s, const char *call) {
-    return s ? refuse(s, "%s is not supported by this FMU.", call) : 0;
-}
-
 COLD static int reset(Instance *s) {
     const CbModel *m = &s->model;
     Memory *memory = s->memory;

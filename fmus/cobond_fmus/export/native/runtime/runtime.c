@@ -20,6 +20,7 @@
 #include "exchange.c"
 #include "snapshots.c"
 
+#include "fmi.c"
 #if COBOND_FMI == 3
 #include "fmi3.c"
 #else

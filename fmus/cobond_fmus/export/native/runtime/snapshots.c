@@ -52,14 +52,6 @@ static int restore(Instance *s, const Snapshot *snapshot) {
     return 1;
 }
 
-static int discard(void **place) {
-    if (place) {
-        free(*place);
-        *place = NULL;
-    }
-    return 1;
-}
-
 COLD static int serialize(const Instance *s, const Snapshot *snapshot, void *bytes, size_t size) {
     if (!is_own(s, snapshot)) return 0;
     if (size < snapshot_size(s))

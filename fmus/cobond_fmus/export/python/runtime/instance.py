@@ -27,8 +27,7 @@ class Instance:
         self._origin = 0.0
         self._equations = Equations(program, self._inputs_at)
         self._integrator = Integrator(0.0, self._equations.start_values(), metadata["tolerance"])
-        self._has_start_time = any(role == "start_time" for role, _ in self._roles)
-        self._has_tolerance = any(role == "tolerance" for role, _ in self._roles)
+        self._shows_setup = metadata["fmi"] == 3
         self._event_time = self._no_event
         self._switches_outdated = True
 
@@ -73,11 +72,7 @@ class Instance:
         if equations.has_events:
             values += [self._event_time, min(equations.next_time, self._no_next_event)]
         values += self._slopes
-        return (
-            values
-            + [integrator.tolerance] * self._has_tolerance
-            + [integrator.start] * self._has_start_time
-        )
+        return values + [integrator.tolerance, integrator.start] * self._shows_setup
 
     @property
     def fault(self) -> Exception | None:

@@ -111,13 +111,14 @@ class Slave:
                 self._fault += f"\nThis FMU runs in {sys.prefix}. Install {error.name} there."
             self._log(self._fault, _ERROR)
 
-    def _attempt(self, method: str, *arguments: Any) -> None:
-        self._values = None
-        if not self._fault:
-            try:
-                getattr(self._behaviour, method)(*arguments)
-            except BaseException as error:
-                self._fail(error)
+    def _attempt(self, method: str, *arguments: Any) -> Any:
+        """The behaviour's answer, or None after a fault."""
+        if method != "save":
+            self._values = None
+        try:
+            return None if self._fault else getattr(self._behaviour, method)(*arguments)
+        except BaseException as error:
+            self._fail(error)
 
     def setup_experiment(
         self, start_time: float, stop_time: float | None = None, tolerance: float | None = None
@@ -128,7 +129,7 @@ class Slave:
 
     def exit_initialization_mode(self) -> None:
         if self.metadata["fmi"] == 3:
-            self._before_start = self._saved()
+            self._before_start = self._attempt("save")
         self._attempt("begin")
         self._running = True
 
@@ -226,15 +227,8 @@ class Slave:
                     self._attempt("set", reference, present[reference])
             self._attempt("begin")
 
-    def _saved(self) -> Any:
-        try:
-            return None if self._fault else self._behaviour.save()
-        except BaseException as error:
-            self._fail(error)
-            return None
-
     def _get_fmu_state(self) -> list[Any]:
-        return [self._saved(), self._fault, self._running, self._before_start]
+        return [self._attempt("save"), self._fault, self._running, self._before_start]
 
     def _set_fmu_state(self, state: Any) -> None:
         try:
