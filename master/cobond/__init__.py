@@ -3,56 +3,33 @@
 from __future__ import annotations
 
 from importlib import import_module
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from cobond.errors import Error, InputError, SimulationError
+from cobond.errors import Error as Error
+from cobond.errors import InputError as InputError
+from cobond.errors import SimulationError as SimulationError
 from cobond.version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from cobond.analysis.inspection.system import Inspection, inspect
-    from cobond.analysis.linear.linearisation import Linearisation, linearise
-    from cobond.analysis.sweep.sweeping import sweep
-    from cobond.analysis.sweep.table import Sweep
-    from cobond.analysis.verification.comparison import Comparison, compare
-    from cobond.analysis.verification.convergence import Study, study
-    from cobond.analysis.verification.regression import Trial, verify
-    from cobond.api.building import build
-    from cobond.api.exporting import export
-    from cobond.api.isolating import Replay, isolate
-    from cobond.api.running import run
-    from cobond.api.simulation import Simulation
-    from cobond.results.result import Result, RunFailed
-    from cobond.scenario.definition import Scenario
-    from cobond.scenario.files import examples, load
-
-__all__ = [
-    "Comparison",
-    "Error",
-    "InputError",
-    "Inspection",
-    "Linearisation",
-    "Replay",
-    "Result",
-    "RunFailed",
-    "Scenario",
-    "Simulation",
-    "SimulationError",
-    "Study",
-    "Sweep",
-    "Trial",
-    "build",
-    "compare",
-    "examples",
-    "export",
-    "inspect",
-    "isolate",
-    "linearise",
-    "load",
-    "run",
-    "study",
-    "sweep",
-    "verify",
-]
+if TYPE_CHECKING:  # `as` tells type checkers that a name is exported.
+    # isort: off
+    from cobond.analysis.inspection.system import Inspection as Inspection, inspect as inspect
+    from cobond.analysis.linear.linearisation import (
+        Linearisation as Linearisation,
+        linearise as linearise,
+    )
+    from cobond.analysis.sweep.sweeping import sweep as sweep
+    from cobond.analysis.sweep.table import Sweep as Sweep
+    from cobond.analysis.verification.comparison import Comparison as Comparison, compare as compare
+    from cobond.analysis.verification.convergence import Study as Study, study as study
+    from cobond.analysis.verification.regression import Trial as Trial, verify as verify
+    from cobond.api.exporting import build as build, export as export
+    from cobond.api.isolating import Replay as Replay, isolate as isolate
+    from cobond.api.running import run as run
+    from cobond.api.simulation import Simulation as Simulation
+    from cobond.results.result import Result as Result, RunFailed as RunFailed
+    from cobond.scenario.definition import Scenario as Scenario
+    from cobond.scenario.files import examples as examples, load as load
 
 # Imported on first use, so that each command pays only for what it needs.
 _MODULES = {
@@ -63,8 +40,7 @@ _MODULES = {
     "analysis.verification.comparison": ("Comparison", "compare"),
     "analysis.verification.convergence": ("Study", "study"),
     "analysis.verification.regression": ("Trial", "verify"),
-    "api.building": ("build",),
-    "api.exporting": ("export",),
+    "api.exporting": ("build", "export"),
     "api.isolating": ("Replay", "isolate"),
     "api.running": ("run",),
     "api.simulation": ("Simulation",),
@@ -72,6 +48,8 @@ _MODULES = {
     "scenario.definition": ("Scenario",),
     "scenario.files": ("examples", "load"),
 }
+if not TYPE_CHECKING:  # A type checker cannot evaluate this, and would then export nothing.
+    __all__ = sorted(chain(["Error", "InputError", "SimulationError"], *_MODULES.values()))
 
 
 def __getattr__(name: str) -> Any:
@@ -82,4 +60,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return list(globals()["__all__"])

@@ -1,4 +1,4 @@
-"""A whole system as one file for another tool: an SSP, or a single FMU."""
+"""A model or a whole system as one file for another tool: an FMU, or an SSP."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack
 
 from lxml import etree
 
@@ -21,16 +21,22 @@ from cobond.full_disk import reporting_full_disk
 from cobond.importer.archive import zipped
 from cobond.messages import at, listed
 from cobond.scenario.build import Source
+from cobond.scenario.components.members import model_name
+from cobond.scenario.definition import plain
 from cobond.scenario.ssp.generated import source_model
 from cobond.scenario.ssp.writer import description_file
-from cobond.system import Member, Settings, Signal, System
+from cobond.system import Member, Signal, System
+from cobond_fmus import Component, Stepper
 from cobond_fmus.errors import BuildError, ModelError
+from cobond_fmus.export import build as build_fmu
 from cobond_fmus.export import packaging
 from cobond_fmus.export.archive import write_archive
+from cobond_fmus.export.compiler import find_compiler
 from cobond_fmus.export.loading import resolve
+from cobond_fmus.language import model_of
 from cobond_fmus.language.model import Model
 from cobond_fmus.language.symbolic.flattening import flatten
-from cobond_fmus.recipe import Assembly, Wire
+from cobond_fmus.recipe import Assembly, Recipe, Wire
 
 
 class _Resources:
@@ -101,8 +107,13 @@ def _one_model(system: System, description: str) -> Model:
     return replace(model, description=description or model.description, ports=ports)
 
 
-def _with_experiment(description: bytes, settings: Settings) -> bytes:
-    root = etree.fromstring(description)
+def _fmu(
+    system: System, description: str, scratch: Path, fmi: int, platforms: Sequence[str]
+) -> Mapping[str, bytes]:
+    built = packaging.prepare(_one_model(system, description), "native", fmi, platforms)(scratch)
+    with zipfile.ZipFile(built) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    root, settings = etree.fromstring(files["modelDescription.xml"]), system.settings
     experiment = etree.Element(
         "DefaultExperiment",
         startTime=repr(settings.start_time),
@@ -111,18 +122,8 @@ def _with_experiment(description: bytes, settings: Settings) -> bytes:
     )
     root.find("LogCategories").addnext(experiment)
     etree.indent(root)
-    text: bytes = etree.tostring(root, encoding="UTF-8", xml_declaration=True)
-    return text
-
-
-def _fmu(
-    system: System, description: str, scratch: Path, fmi: int, platforms: Sequence[str]
-) -> Mapping[str, bytes]:
-    built = packaging.prepare(_one_model(system, description), "native", fmi, platforms)(scratch)
-    with zipfile.ZipFile(built) as archive:
-        files = {name: archive.read(name) for name in archive.namelist()}
-    name = "modelDescription.xml"
-    return {**files, name: _with_experiment(files[name], system.settings)}
+    files["modelDescription.xml"] = etree.tostring(root, encoding="UTF-8", xml_declaration=True)
+    return files
 
 
 def export(
@@ -163,3 +164,36 @@ def export(
     if system.stop_when:
         warnings.warn(f"{path.name} has no stop_when, and runs to the stop time.", stacklevel=2)
     return path
+
+
+def _model(model: str | type) -> Model:
+    if isinstance(model, type) and issubclass(model, Component) and not issubclass(model, Stepper):
+        return model_of(model)
+    return resolve(Recipe(model_name(plain(model), Path.cwd())))
+
+
+def build(
+    model: str | type,
+    out: str | os.PathLike[str] = ".",
+    *,
+    backend: Literal["native", "python"] | None = None,
+    fmi: int = 3,
+    platforms: Sequence[str] = (),
+) -> Path:
+    """Write the FMU of a component class, a library name or `file.py:Class`; return its path.
+
+    `out` is a folder, or the file itself if it ends in `.fmu`. The back end is native by default,
+    or python where there is no compiler.
+    """
+    if backend not in (None, "native", "python") or fmi not in (2, 3):
+        raise InputError("the backend is native or python, and the FMI version 3 or 2.")
+    with reporting_full_disk(f"{out} or a temporary file"):
+        chosen = backend or ("native" if platforms or find_compiler() else "python")
+        try:
+            return build_fmu(_model(model), Path(out), chosen, fmi, platforms=platforms)
+        except (ModelError, BuildError) as error:
+            raise InputError(str(error)) from None
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {out}: {error.strerror}. Choose another place."
+            ) from None

@@ -115,12 +115,10 @@ class Simulation:
         try:
             with reraising_interrupts() if self._has_python else nullcontext():
                 master.advance(until)
-        except SimulationError as error:
+        except (SimulationError, KeyboardInterrupt) as error:
             self._failure = ("failed", str(error))
-            self.close()
-            raise
-        except KeyboardInterrupt:
-            self._failure = ("interrupted", f"Interrupted at t = {self.time:.9g} s.")
+            if isinstance(error, KeyboardInterrupt):
+                self._failure = ("interrupted", f"Interrupted at t = {self.time:.9g} s.")
             self.close()
             raise
         self._clock = clock

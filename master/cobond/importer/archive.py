@@ -46,16 +46,6 @@ def _checked_name(archive: Path, entry: zipfile.ZipInfo) -> PurePosixPath:
     return name
 
 
-def _link_target(archive: Path, name: PurePosixPath, text: str) -> PurePosixPath:
-    target = PurePosixPath(text)
-    if target.is_absolute() or ".." in target.parts:
-        raise InputError(
-            f"{archive}: the entry {str(name)!r} is a link to {text!r}, outside its folder. "
-            "Ask the supplier for an archive that holds the file itself."
-        )
-    return target
-
-
 def unpack(archive: Path, folder: Path) -> None:
     """Unpack a zip archive, keeping execute bits, and writing nothing outside `folder`."""
     try:
@@ -112,7 +102,13 @@ def _unpack_entry(
     mode = entry.external_attr >> 16
     with packed.open(entry) as source:
         if stat.S_ISLNK(mode):
-            path.symlink_to(_link_target(archive, name, source.read(4096).decode(errors="replace")))
+            text = source.read(4096).decode(errors="replace")
+            if (linked := PurePosixPath(text)).is_absolute() or ".." in linked.parts:
+                raise InputError(
+                    f"{archive}: the entry {str(name)!r} is a link to {text!r}, outside its "
+                    "folder. Ask the supplier for an archive that holds the file itself."
+                )
+            path.symlink_to(linked)
             return
         with path.open("wb") as target:
             shutil.copyfileobj(source, target)

@@ -24,6 +24,9 @@ from cobond.importer.binary import library
 from cobond.importer.description import Description, Extensions, Interface
 from cobond.importer.instances.base import ERROR
 
+_kept_open: dict[tuple[Path, bool], Any] = {}
+"""Libraries in the cache never change, so each is loaded once for the whole process."""
+
 
 def _function(dll: ctypes.CDLL, *symbols: str) -> Any:
     """The first that the library has. If it has none, a function that fails when it is called.
@@ -102,21 +105,9 @@ def route_calls(handle: Any, call: Callable[..., Any]) -> None:
     handle._call = call
 
 
-@functools.cache
-def _kept_open() -> dict[tuple[Path, bool], Any]:
-    """Libraries in the cache never change, so each is loaded once for the whole process."""
-    return {}
-
-
 def is_foreign_python(fmu: Description) -> bool:
     """A pythonfmu export by another tool, which needs the workarounds that ours have built in."""
     return fmu.is_python and fmu.extensions == Extensions()
-
-
-def _finalize_at_exit(dll: ctypes.CDLL) -> None:
-    # Left to its own destructor, pythonfmu's library uses freed memory as the process ends.
-    if finalize := getattr(dll, "finalizePythonInterpreter", None):
-        atexit.register(finalize)
 
 
 def check_supported(fmu: Description) -> None:
@@ -137,11 +128,12 @@ def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
         path = shutil.copytree(path.parent, private / "binaries") / path.name
     elif fmu.is_python or fmu.folder != fmu.origin:
         key = (path, interface is fmu.model_exchange)
-        if key not in _kept_open():
-            _kept_open()[key] = _open(fmu, interface, path)
-            if is_foreign_python(fmu):
-                _finalize_at_exit(_kept_open()[key].dll)
-        return copy.copy(_kept_open()[key])
+        if key not in _kept_open:
+            _kept_open[key] = handle = _open(fmu, interface, path)
+            # Left to its own destructor, pythonfmu's library uses freed memory as the process ends.
+            if is_foreign_python(fmu) and hasattr(handle.dll, "finalizePythonInterpreter"):
+                atexit.register(handle.dll.finalizePythonInterpreter)
+        return copy.copy(_kept_open[key])
     handle = _open(fmu, interface, path)
     cleanup.callback(handle.freeLibrary)
     return handle

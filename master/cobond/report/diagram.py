@@ -14,6 +14,8 @@ WIDTH, HEIGHT = 150, 52
 """Of a box. All lengths are in pixels."""
 _COLUMN, _ROW, _MARGIN, _SIDE_MARGIN = 246, 104, 40, 84
 _MAX_COLUMNS = 5
+_ANCHORS = {1: "start", -1: "end"}
+"""Of a label to the right of a box, and to its left."""
 _BEND = 56
 """From a line's end to the control point of its curve."""
 
@@ -127,13 +129,8 @@ def _lines(edges: list[_Edge], places: dict[str, tuple[float, float]]) -> list[L
         # Both labels go above the line if they fit. One below could be taken for the next line's.
         drop = -5 if len(port) + len(other) <= 13 else 12
         labels = tuple(
-            (
-                x + 5 * side,
-                y + (-5 if side > 0 else drop),
-                "start" if side > 0 else "end",
-                _short(t, 12),
-            )
-            for x, y, side, t in ((x0, y0, side0, port), (x1, y1, side1, other))
+            (x + 5 * side, y + (-5 if side > 0 else drop), _ANCHORS[side], _short(text, 12))
+            for x, y, side, text in ((x0, y0, side0, port), (x1, y1, side1, other))
         )
         lines.append(Line(path, kind, f"{first}.{port} – {second}.{other}", labels))
     return lines
@@ -145,14 +142,11 @@ def diagram(system: System) -> Diagram | None:
     if len(system.members) > MOST_MEMBERS or len(edges) > 10 * MOST_MEMBERS:
         return None
     places = _places([member.name for member in system.members], edges)
+    fed: dict[str, str] = {}
     counts = Counter(drive.target.member for drive in system.drives)
-    fed = {}
-    for drive in system.drives:
-        kind = "table" if isinstance(drive.source, Table) else "formula"
-        count = counts[drive.target.member]
-        fed[drive.target.member] = (
-            f"{drive.target.variable}: {kind}" if count == 1 else f"{count} inputs"
-        )
+    for (name, variable, _), source in system.drives:
+        kind = "table" if isinstance(source, Table) else "formula"
+        fed[name] = f"{variable}: {kind}" if counts[name] == 1 else f"{counts[name]} inputs"
     boxes = []
     for member in system.members:
         model = member.fmu.name

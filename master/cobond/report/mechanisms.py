@@ -31,15 +31,11 @@ def mechanisms(result: Result) -> list[dict[str, Any]]:
                 key = f"{name}.l" if isinstance(recipe, Assembly) else "l"
                 length = np.asarray(member.values.get(key, member.fmu.variables[key].start), float)
                 x, theta = result[f"{name}.x"][rows], result[f"{name}.theta"][rows]
-                kind, points = (
-                    "cart",
-                    [x, 0 * x, x + length * np.sin(theta), -length * np.cos(theta)],
-                )
+                kind = "cart"
+                points = [x, 0 * x, x + length * np.sin(theta), -length * np.cos(theta)]
             else:
                 continue
             if np.isfinite(points).all():
-                paths = np.round(points, 5)
-                found.append(
-                    {"name": name, "kind": kind, "time": result.time[rows], "paths": paths}
-                )
+                time, paths = result.time[rows], np.round(points, 5)
+                found.append({"name": name, "kind": kind, "time": time, "paths": paths})
     return found[:_MOST_MECHANISMS]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import json
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,29 +29,21 @@ _ACCEPTABLE_RATIO = 10
 """A run's error is meant to stay within this many times its tolerance."""
 
 
-@dataclass(frozen=True)
-class _Banner:
-    """The conclusion at the top of the page."""
-
-    tone: str
-    headline: str
-    detail: str
-
-
-def _banner(result: Result, comparison: Comparison | None) -> _Banner:
+def _banner(result: Result, comparison: Comparison | None) -> tuple[str, str, str]:
+    """The conclusion at the top of the page: its tone, headline and detail."""
     outcome, tolerance = result.outcome, result.system.settings.tolerance
     if result.status != "done":
         verb = "failed" if result.status == "failed" else "was interrupted"
-        return _Banner("bad", f"The run {verb} at {outcome.time:g} s", outcome.message)
+        return "bad", f"The run {verb} at {outcome.time:g} s", outcome.message
     failed = [check for check in result.checks if check.passed is False]
     if failed:
         headline = f"{len(failed)} of {len(result.checks)} checks failed"
-        return _Banner("bad", headline, f"{failed[0]}.")
+        return "bad", headline, f"{failed[0]}."
     passed = sum(check.passed is True for check in result.checks)
     checks = {0: "", 1: "Its check passed. "}.get(passed, f"All {passed} checks passed. ")
     if comparison is None:
         detail = f"{checks}The error was not measured: cobond compare measures it."
-        return _Banner("good" if passed else "plain", "The run finished", detail)
+        return "good" if passed else "plain", "The run finished", detail
     detail = (
         f"{checks}The worst signal is {comparison.worst}. The reference is "
         f"{MEANINGS[comparison.reference]}."
@@ -62,12 +53,12 @@ def _banner(result: Result, comparison: Comparison | None) -> _Banner:
     )
     headline = f"{what} {comparison.error:.1e}"
     if tolerance is None or comparison.reference == "measured":
-        return _Banner("good" if passed else "plain", headline, detail)
+        return "good" if passed else "plain", headline, detail
     ratio = comparison.error / tolerance
     if ratio <= 1:
-        return _Banner("good", f"{headline}, within the tolerance of {tolerance:g}", detail)
+        return "good", f"{headline}, within the tolerance of {tolerance:g}", detail
     tone = "plain" if ratio <= _ACCEPTABLE_RATIO else "warn"
-    return _Banner(tone, f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail)
+    return tone, f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail
 
 
 def _curve(times: Array, values: Array, most: int) -> list[str]:
@@ -131,10 +122,7 @@ def _command(result: Result, comparison: Comparison | None) -> str | None:
     if result.system.settings.engine != "kernel":
         words += ["--engine", result.system.settings.engine]
     if comparison and comparison.reference != "equations":
-        words += [
-            "--reference",
-            "FILE" if comparison.reference == "measured" else comparison.reference,
-        ]
+        words += ["--reference", comparison.reference.replace("measured", "FILE")]
     return shlex.join(words)
 
 

@@ -17,7 +17,7 @@ _STYLES = {
     "gauss-seidel": ("dash", "square-open"),
     "implicit": ("dot", "x-thin-open"),
 }
-_PANELS = (("step", "fixed step [s]"), ("tolerance", "tolerance"), ("seconds", "stepping time [s]"))
+_TITLES = {"xaxis": "fixed step [s]", "xaxis2": "tolerance", "xaxis3": "stepping time [s]"}
 
 
 def _figure(study: Study) -> dict[str, Any]:
@@ -29,25 +29,21 @@ def _figure(study: Study) -> dict[str, Any]:
         name = f"{scheme}, tolerance" if is_adaptive else f"{scheme}, degree {degree}"
         if not is_adaptive and (scheme, degree) in study.orders:
             name += f" (order {study.orders[scheme, degree]:.2f})"
-        for panel in (1 if is_adaptive else 0, 2):
-            traces.append(
-                {
-                    "type": "scatter",
-                    "mode": "lines+markers",
-                    "x": [getattr(point, _PANELS[panel][0]) for point in points],
-                    "y": [point.error for point in points],
-                    "xaxis": ("x", "x2", "x3")[panel],
-                    "name": name,
-                    "legendgroup": name,
-                    "showlegend": panel == 2,
-                    "line": {
-                        "color": _COLOURS[None if is_adaptive else degree],
-                        "dash": dash,
-                        "width": 1.5,
-                    },
-                    "marker": {"symbol": symbol, "size": 7},
-                }
-            )
+        line = {"color": _COLOURS[None if is_adaptive else degree], "dash": dash, "width": 1.5}
+        for key, on in [("tolerance", "x2") if is_adaptive else ("step", "x"), ("seconds", "x3")]:
+            trace = {
+                "type": "scatter",
+                "mode": "lines+markers",
+                "x": [getattr(point, key) for point in points],
+                "y": [point.error for point in points],
+                "xaxis": on,
+                "name": name,
+                "legendgroup": name,
+                "showlegend": key == "seconds",
+                "line": line,
+                "marker": {"symbol": symbol, "size": 7},
+            }
+            traces.append(trace)
     if asked := sorted({point.tolerance for point in study.points if point.tolerance}):
         guide = {"color": "#b6bfca", "width": 1}
         name = "error = tolerance"
@@ -62,12 +58,9 @@ def _figure(study: Study) -> dict[str, Any]:
         "legend": {"orientation": "h", "y": -0.16, "yanchor": "top", "tracegroupgap": 0},
         "yaxis": {**axis, "dtick": 1, "title": {"text": "error"}},
     }
-    for panel, (key, (_, title)) in enumerate(
-        zip(("xaxis", "xaxis2", "xaxis3"), _PANELS, strict=True)
-    ):
-        domain = [0.345 * panel, 0.345 * panel + 0.31]
-        ticks = {"dtick": "D2"} if panel == 0 else {"dtick": 1}
-        layout[key] = {**axis, **ticks, "domain": domain, "title": {"text": title}}
+    for panel, (key, title) in enumerate(_TITLES.items()):
+        domain, ticks = [0.345 * panel, 0.345 * panel + 0.31], 1 if panel else "D2"
+        layout[key] = {**axis, "dtick": ticks, "domain": domain, "title": {"text": title}}
     return {"data": traces, "layout": layout}
 
 

@@ -12,15 +12,12 @@ from markupsafe import Markup
 from cobond.version import __version__
 from cobond_fmus.export.compiler import package_folder
 
-_HERE = Path(__file__).parent
-
 
 def _plotly_script() -> Markup:
     """Read from Plotly's package without importing it, which is slow."""
     folder = package_folder("plotly")
     assert folder is not None
-    path = folder / "package_data" / "plotly.min.js"
-    return Markup(path.read_text(encoding="utf-8"))
+    return Markup((folder / "package_data" / "plotly.min.js").read_text(encoding="utf-8"))
 
 
 def _script_data(data: Any) -> Markup:
@@ -31,7 +28,7 @@ def _script_data(data: Any) -> Markup:
 
 def fill(template: str, **values: Any) -> bytes:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -20,6 +20,9 @@ from cobond.scenario.names import Names
 from cobond.scenario.units import are_compatible, conversion, magnitude, seconds, split_quantity
 from cobond.system import System
 
+_Finding = tuple[bool | None, str, float | None]
+"""The last three fields of a `CheckResult`."""
+
 
 @dataclass(frozen=True)
 class CheckResult:
@@ -151,7 +154,7 @@ def _value_at(times: Array, values: Array, time: float, is_held: bool) -> tuple[
     return float(np.dot(weights, values[first : first + 4])), ", interpolated between rows"
 
 
-def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
+def _bounds(check: Check, result: Result) -> _Finding:
     times, values, words = result.time, result[check.signal], check.wording
     if check.at is not None or check.is_final:
         time = float(times[-1]) if check.at is None else check.at
@@ -178,7 +181,7 @@ def _bounds(check: Check, result: Result) -> tuple[bool, str, float | None]:
     return True, f"{reach}, a margin of {words.span(margin)}", None
 
 
-def _error(check: Check, result: Result, reference: Signals) -> tuple[bool, str, float | None]:
+def _error(check: Check, result: Result, reference: Signals) -> _Finding:
     assert check.max_error is not None
     if check.signal not in reference:
         return False, "the reference has no such signal", None
@@ -191,24 +194,22 @@ def _error(check: Check, result: Result, reference: Signals) -> tuple[bool, str,
     return False, f"it is {error:.2g}, and first too large at {first:g} s", first
 
 
-def _evaluate(check: Check, result: Result, reference: Signals | None) -> CheckResult:
-    passed: bool | None
-    time: float | None
+def _evaluate(check: Check, result: Result, reference: Signals | None) -> _Finding:
     if result.status != "done":
-        passed, finding, time = False, "the run did not finish", result.outcome.time
-    elif not (finite := np.isfinite(result[check.signal])).all():
+        return False, "the run did not finish", result.outcome.time
+    if not (finite := np.isfinite(result[check.signal])).all():
         time = float(result.time[finite.argmin()])
-        passed, finding = False, f"it is not finite at {time:g} s"
-    elif check.max_error is None:
-        passed, finding, time = _bounds(check, result)
-    elif reference is None:
-        passed, finding, time = None, "not checked without a reference; use compare or test", None
-    else:
-        passed, finding, time = _error(check, result, reference)
-    return CheckResult(check.signal, check.claim, passed, finding, time)
+        return False, f"it is not finite at {time:g} s", time
+    if check.max_error is None:
+        return _bounds(check, result)
+    if reference is None:
+        return None, "not checked without a reference; use compare or test", None
+    return _error(check, result, reference)
 
 
 def judge(checks: Sequence[Check], result: Result, reference: Signals | None = None) -> None:
     """Evaluate each check, and store what was found in the result and in its summary."""
-    result.checks = tuple(_evaluate(check, result, reference) for check in checks)
+    result.checks = tuple(
+        CheckResult(c.signal, c.claim, *_evaluate(c, result, reference)) for c in checks
+    )
     result.summary["checks"] = [dataclasses.asdict(verdict) for verdict in result.checks]

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 import numpy as np
 import orjson
@@ -58,11 +58,6 @@ class RowStore:
         with self._file:
             self._file.flush()
             return np.asarray(np.memmap(self._file, np.float64, "c", shape=shape))
-
-
-class Writer(Protocol):
-    def write(self, rows: Array) -> None: ...
-    def close(self) -> None: ...
 
 
 def csv_cell(text: str) -> str:
@@ -139,6 +134,9 @@ class ParquetWriter:
     def close(self) -> None:
         self._flush()
         self._writer.close()
+
+
+Writer = CsvWriter | ParquetWriter
 
 
 def read_csv(path: Path) -> tuple[list[str], Array]:

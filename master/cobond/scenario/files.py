@@ -28,13 +28,13 @@ def examples() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.rglob("*.toml"))}
 
 
-def _is_fmu(path: Path) -> bool:
+def is_fmu(path: Path) -> bool:
     return path.suffix.lower() == ".fmu" or (path / "modelDescription.xml").is_file()
 
 
 def find(source: str, folder: Path) -> Path:
     """The scenario that a path, or the name of an example, stands for."""
-    if re.fullmatch(r"[\w-]{1,100}", source) and not _is_fmu(folder / source):
+    if re.fullmatch(r"[\w-]{1,100}", source) and not is_fmu(folder / source):
         shipped = examples()
         for path in (folder / source, folder / f"{source}.toml", shipped.get(source)):
             if path is not None and path.is_file():
@@ -42,7 +42,7 @@ def find(source: str, folder: Path) -> Path:
         if not (folder / source).is_dir():
             raise InputError(f"{source} is no file and no example. {suggest(source, shipped)}")
     path = locate(source, folder)
-    if path.is_dir() and not _is_fmu(path):
+    if path.is_dir() and not is_fmu(path):
         inside = sorted(path.glob("*.toml"))
         remedy = f", such as {inside[0]}" if inside else ""
         raise InputError(f"{source} is a folder. Name a scenario file{remedy}.")
@@ -76,7 +76,7 @@ def _opening_comment(text: str) -> str:
 
 
 def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
-    if _is_fmu(path):
+    if is_fmu(path):
         name = re.sub(r"^(?=\d)|\W", "_", path.stem)[:100]
         return {"components": {name: {"fmu": str(path)}}}
     with at(path.name):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cobond
-from cobond.analysis.reference.request import parse_reference
+from cobond.analysis.reference.kinds import parse_reference
 from cobond.analysis.verification.baseline import against_baseline
 from cobond.results.checks import Check
 from cobond.results.result import Signals

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Unpack
 
 from cobond.analysis.inspection.fmu import FmuFacts, facts_of
@@ -17,6 +15,7 @@ from cobond.engine.shared_memory import SharedMemory
 from cobond.errors import InputError, StopTimeMissing
 from cobond.importer import open_fmu
 from cobond.scenario.build import Options, Source, as_scenario, build_system
+from cobond.scenario.files import is_fmu
 from cobond.scenario.names import Names
 from cobond.system import Link, Member, Signal, System
 
@@ -75,7 +74,7 @@ def inspect(
     try:
         system = build_system(source, scheme=scheme, **options)
     except InputError as error:
-        if source.path is not None and _is_fmu(source.path):
+        if source.path is not None and is_fmu(source.path):
             # A lone FMU is worth describing even if its default experiment cannot be run.
             facts = facts_of(open_fmu(source.path))
             return Inspection(source.name, (facts,), (*facts.problems, str(error)))
@@ -94,10 +93,6 @@ def inspect(
         return _planned(inspection, Startup(system, Parts(), SharedMemory()))
     except InputError as error:
         return dataclasses.replace(inspection, problems=(*inspection.problems, str(error)))
-
-
-def _is_fmu(path: Path) -> bool:
-    return path.suffix.lower() == ".fmu" or (path / "modelDescription.xml").is_file()
 
 
 def _sum(link: Link, labels: dict[Signal, str]) -> str:
@@ -144,13 +139,9 @@ def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
     )
 
 
-def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(texts))
-
-
 def _planned(inspection: Inspection, startup: Startup) -> Inspection:
     wiring, settings, chosen = startup.wiring, startup.settings, startup.strategy
-    delivery = deliveries(wiring, highest_degree(settings))
+    ways = {i: way.value for i, way in deliveries(wiring, highest_degree(settings)).items()}
     components = tuple(
         ComponentFacts(
             name=role.name,
@@ -158,13 +149,10 @@ def _planned(inspection: Inspection, startup: Startup) -> Inspection:
             interface=role.member.interface,
             step=role.period,
             rollback=role.interface.rollback,
-            inputs=_distinct(
-                delivery[input].value if input in delivery else "at its own step"
-                for input in wiring.inputs[number].values()
-            ),
+            inputs=tuple(dict.fromkeys(ways.get(i, "at its own step") for i in inputs.values())),
             feed_through=role.feed_through.value if wiring.feeding_through(number) else "",
         )
-        for number, role in enumerate(wiring.roles)
+        for number, (role, inputs) in enumerate(zip(wiring.roles, wiring.inputs, strict=True))
     )
     keys = ("start_time", "stop_time", "output_interval", "tolerance", "step")
     return dataclasses.replace(

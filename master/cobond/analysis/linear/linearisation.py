@@ -1,17 +1,84 @@
-"""A whole system made linear about a point."""
+"""A whole system made linear about a point, and its modes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.analysis.linear.modes import Matrix, Mode, modes_of_flow, modes_of_map
 from cobond.errors import InputError, SimulationError
 from cobond.scenario.build import Options, Source, build_system
+
+Matrix: TypeAlias = NDArray[np.float64]
+
+_VANISHED = 1e-6
+"""An eigenvalue of a transition matrix below this cannot be told from zero, for rounding."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A motion proportional to `shape * exp(eigenvalue * t)`; of a conjugate pair, the upper."""
+
+    eigenvalue: complex
+    shape: Mapping[str, complex]
+    """By state, scaled so that the largest entry is 1."""
+
+    @property
+    def angular_frequency(self) -> float:
+        """Of the oscillation, in rad/s."""
+        return self.eigenvalue.imag
+
+    @property
+    def frequency(self) -> float:
+        """In Hz."""
+        return self.angular_frequency / math.tau
+
+    @property
+    def damping(self) -> float:
+        """The damping ratio: 1 for a pure decay, 0 for no decay, negative for growth."""
+        return -self.eigenvalue.real / abs(self.eigenvalue) if self.eigenvalue.real else 0.0
+
+    @property
+    def time_constant(self) -> float:
+        """In s: infinite for no decay, negative for growth."""
+        return -1 / self.eigenvalue.real if self.eigenvalue.real else math.inf
+
+
+Spectrum: TypeAlias = tuple[NDArray[np.complex128], tuple[Mode, ...]]
+"""The eigenvalues and the modes, the slowest first."""
+
+
+def _modes_of_flow(A: Matrix, names: Sequence[str]) -> Spectrum:
+    """The modes of `dx/dt = A x`."""
+    values, vectors = np.linalg.eig(A)
+    return _spectrum(values.astype(complex), vectors, abs(values).max(initial=0.0), names)
+
+
+def _modes_of_map(transition: Matrix, period: float, names: Sequence[str]) -> Spectrum:
+    """The modes of `x(t + period) = transition x(t)`, except those that vanish within a period."""
+    factors, vectors = np.linalg.eig(transition)
+    kept = abs(factors) > _VANISHED
+    # Adding 0j turns an imaginary -0.0 into 0.0, so that a negative factor gets +pi.
+    return _spectrum(np.log(factors[kept] + 0j) / period, vectors[:, kept], 1 / period, names)
+
+
+def _spectrum(
+    values: NDArray[np.complex128], vectors: NDArray[Any], scale: float, names: Sequence[str]
+) -> Spectrum:
+    # Zero what is only rounding error, or a lossless mode would seem to grow or to decay.
+    noise = 8 * len(names) * np.finfo(float).eps * scale
+    values.real[abs(values.real) <= noise] = 0.0
+    values.imag[abs(values.imag) <= noise] = 0.0
+    order = np.lexsort((-values.imag, abs(values)))
+    modes = []
+    for n in order[values[order].imag >= 0]:
+        shape = vectors[:, n] / vectors[abs(vectors[:, n]).argmax(), n]
+        modes.append(Mode(complex(values[n]), dict(zip(names, map(complex, shape), strict=True))))
+    return values[order], tuple(modes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +139,7 @@ def linearise(
     from cobond.analysis.linear.sampled import SampledLoops
     from cobond.analysis.linear.steady import steady_state
     from cobond.analysis.reference.equations import FlatSystem
-    from cobond.analysis.reference.rows import failures_as_errors
+    from cobond.analysis.reference.integrator import failures_as_errors
 
     flat, settings = FlatSystem(system), system.settings
     with failures_as_errors(system.name):
@@ -102,7 +169,7 @@ def linearise(
     with failures_as_errors(system.name):
         if loops := SampledLoops(flat, time, y):
             period, transition = loops.transition()
-            eigenvalues, modes = modes_of_map(
+            eigenvalues, modes = _modes_of_map(
                 transition, period, [loops.names[n] for n in loops.moving]
             )
             warnings.append(
@@ -111,7 +178,7 @@ def linearise(
                 "A, B, C and D hold between the ticks, where those loops are open."
             )
         else:
-            eigenvalues, modes = modes_of_flow(rates[:, :count], states)
+            eigenvalues, modes = _modes_of_flow(rates[:, :count], states)
     return Linearisation(
         A=rates[:, :count],
         B=rates[:, count:],

@@ -8,9 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from cobond.analysis.reference.black_boxes import BlackBox
 from cobond.analysis.reference.equations import FlatSystem
-from cobond.analysis.reference.signals import SignalPropagation
+from cobond.analysis.reference.signals import BlackBox, SignalPropagation
 from cobond.errors import SimulationError
 from cobond.importer.instances.base import MAX_EVENT_ITERATIONS, CallFailed
 from cobond.importer.instances.factory import prepare
@@ -21,7 +20,7 @@ from cobond_fmus.solvers.integrator import Vector, rounding
 
 
 class MixedSystem(FmuRates):
-    """A `MonolithicModel`. Its states are those of the equations, then each black box's."""
+    """Its states are those of the equations, then each black box's."""
 
     has_indicators = True
     tolerance = FlatSystem.tolerance

@@ -7,15 +7,24 @@ crosses the whole span in one compiled call, but cannot locate events or explain
 
 from __future__ import annotations
 
+import traceback
 import warnings
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.integrate import ODEintWarning, odeint
 
-from cobond_fmus.solvers.integrator import Hybrid, Integrator, Observer, Vector
+from cobond.errors import SimulationError
+from cobond.system import System
+from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import Hybrid, Integrator, Observer, Vector, rounding
+
+if TYPE_CHECKING:
+    from cobond.analysis.reference.equations import FlatSystem
+    from cobond.analysis.reference.exchange import MixedSystem
 
 _MIN_STEPS = 1000
 """Over the whole run, since no error estimate sees a narrow pulse that lies inside one step."""
@@ -96,3 +105,41 @@ class ReferenceIntegrator(Integrator):
         self.time, self.y, self.stiff = stop, rows[-1], False
         model.accept(stop, self.y)
         return True
+
+
+@contextmanager
+def failures_as_errors(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        raise SimulationError(f"{place}: {error}") from None
+    except (ArithmeticError, ValueError) as error:
+        line = traceback.extract_tb(error.__traceback__)[-1].line
+        raise SimulationError(
+            f"{place}: an equation is undefined ({error}) in `{line}`. Keep its "
+            "operands within their domain."
+        ) from error
+
+
+def solve_rows(model: FlatSystem | MixedSystem, system: System, times: Vector) -> Vector:
+    """Integrate a whole system, and read its rows off the solver's interpolant."""
+    rows = np.empty((len(times), len(system.columns)))
+    if not len(times):
+        return rows
+    start, end = system.settings.start_time, float(times[-1])
+    # A row this close before an event counts as at the event, and gets the values after it.
+    slack = rounding(max(abs(start), abs(end))) + 1e-12 * (end - start)
+    pending = times.tolist()[::-1]
+
+    def observe(first: float, last: float, states: Callable[[float], Vector]) -> None:
+        while pending and pending[-1] < last - slack:
+            time = max(pending.pop(), first)
+            rows[-1 - len(pending)] = model.row(time, states(time))
+
+    with failures_as_errors(f"The reference of {system.name}"):
+        integrator = ReferenceIntegrator(
+            start, end, model.start(start), model.tolerance, pending[::-1]
+        )
+        integrator.advance(model, end, observe)
+        rows[len(times) - len(pending) :] = model.row(end, integrator.y)
+    return rows

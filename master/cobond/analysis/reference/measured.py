@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cobond.analysis.reference.request import Reference
+from cobond.analysis.reference.kinds import Reference
 from cobond.errors import InputError, TableKeyNeeded, TableUnitNeeded
 from cobond.messages import at, listed, shown, suggest
 from cobond.results.result import Signals

@@ -36,15 +36,12 @@ def solve_reference(
             f"{system.name}: a monolithic solution needs equations, or model exchange, "
             f"and there is neither for {', '.join(closed)}. Use the refined reference."
         )
-    times = np.asarray(times, float)
-    if (
-        not np.isfinite(times).all()
-        or (np.diff(times, prepend=system.settings.start_time) < 0).any()
-    ):
+    times, start = np.asarray(times, float), system.settings.start_time
+    if not np.isfinite(times).all() or (np.diff(times, prepend=start) < 0).any():
         raise InputError(f"{system.name}: the reference's times must rise from the start time.")
     # SymPy and SciPy load only now: asking for the kind must stay cheap.
     from cobond.analysis.reference.equations import FlatSystem
-    from cobond.analysis.reference.rows import solve_rows
+    from cobond.analysis.reference.integrator import solve_rows
 
     if reference_kind(system) == "equations":
         return solve_rows(FlatSystem(system), system, times)

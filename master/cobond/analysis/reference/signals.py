@@ -1,19 +1,58 @@
-"""Passing values between black boxes and the flattened equations, in dependency order."""
+"""Black boxes, and passing values between them and the equations in dependency order."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.optimize import root
 
-from cobond.analysis.reference.black_boxes import BlackBox
-from cobond.analysis.reference.equations import FlatSystem
-from cobond.analysis.reference.inputs import SourcePieces
-from cobond.system import Link, Signal, System
+from cobond.analysis.reference.equations import FlatSystem, SourcePieces
+from cobond.importer.description import Variable
+from cobond.importer.instances.base import InstanceOptions, as_signal
+from cobond.importer.instances.exchange import BY_FMI_VERSION
+from cobond.importer.instances.hybrid import HybridFmu
+from cobond.system import Link, Member, Signal, System
 from cobond_fmus.language.structure import sort_blocks
 from cobond_fmus.solvers import Failure
 from cobond_fmus.solvers.integrator import Vector
+
+
+class BlackBox(HybridFmu):
+    """A member without equations, through model exchange. It keeps its own last log messages."""
+
+    def __init__(self, member: Member, start: float) -> None:
+        self.member, fmu = member, member.fmu
+        self.messages: deque[str] = deque(maxlen=5)
+        self._arrays: dict[str, list[Any]] = {}
+        assert fmu.model_exchange is not None
+        make = BY_FMI_VERSION[fmu.fmi]
+        super().__init__(make(member.name, fmu, fmu.model_exchange, InstanceOptions(), self), start)
+        self.wants_event = True  # Initialisation ends with an event iteration.
+
+    def note(self, member: str, call: str) -> None:
+        pass
+
+    def log(self, member: str, status: int, message: str) -> None:
+        self.messages.append(message)
+
+    def _elements(self, variable: Variable) -> list[Any]:
+        count = self.instance.size(variable)
+        return list(self.instance.get(variable.type, [variable.reference], count))
+
+    def get(self, signal: Signal) -> float:
+        value = self._elements(self.member.fmu.variables[signal.variable])[signal.element]
+        return as_signal(self.member.label(signal.variable), value)
+
+    def set(self, signal: Signal, value: float) -> None:
+        variable = self.member.fmu.variables[signal.variable]
+        if variable.name not in self._arrays:
+            self._arrays[variable.name] = self._elements(variable)
+        values = self._arrays[variable.name]
+        values[signal.element] = variable.converted(value)
+        self.instance.write(variable, tuple(values))
 
 
 class SignalPropagation:
@@ -21,11 +60,8 @@ class SignalPropagation:
         self._flat, self._boxes = flat, boxes
         self._members = {member.name: member for member in system.members}
         drives = [drive for drive in system.drives if not flat.holds(drive.target)]
-        settings = system.settings
         self._driven = [drive.target for drive in drives]
-        self.drives = SourcePieces(
-            [d.source for d in drives], settings.start_time, settings.stop_time
-        )
+        self.drives = SourcePieces(drives, system.settings)
         self._groups = self._ordered(system.links)
         self._written: dict[Signal, float] = {}
         self._time, self._y = 0.0, np.empty(0)
@@ -49,14 +85,11 @@ class SignalPropagation:
             for link in links
         ]
         inside = set(self._flat.links)
-        groups = [
-            (
-                [links[n] for n in group if links[n] not in inside],
-                len(group) > 1 or group[0] in needs[group[0]],
-            )
+        return [
+            (outside, len(group) > 1 or group[0] in needs[group[0]])
             for group in sort_blocks(needs)
+            if (outside := [links[n] for n in group if links[n] not in inside])
         ]
-        return [group for group in groups if group[0]]
 
     def _feeds(self, target: Signal, source: Signal) -> bool:
         inputs = self._members[source.member].fmu.variables[source.variable].feeds_from

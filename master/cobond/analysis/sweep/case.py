@@ -12,8 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from cobond.analysis.reference.kinds import choose_reference
-from cobond.analysis.reference.request import Wanted
+from cobond.analysis.reference.kinds import Wanted, choose_reference
 from cobond.analysis.sweep.cases import LABEL, Values
 from cobond.analysis.verification.comparison import Comparison
 from cobond.api.running import Job, prepare
@@ -166,7 +165,7 @@ def warm_up(job: Job, wanted: Wanted | None) -> None:
         if wanted and any(member.recipe for member in job.system.members):
             from cobond_fmus.language.units import registry
 
-            for module in ("equations", "rows"):
+            for module in ("equations", "integrator"):
                 import_module(f"cobond.analysis.reference.{module}")
             registry()
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cobond.analysis.reference.request import Wanted
+from cobond.analysis.reference.kinds import Wanted
 from cobond.analysis.sweep.case import Record, run_job, table_digest, unfinished, warm_up
 from cobond.api.running import Job
 from cobond.errors import InputError

@@ -12,8 +12,13 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from cobond.analysis.reference.kinds import MEANINGS, choose_reference
-from cobond.analysis.reference.request import ReferenceSpec, Wanted, parse_reference
+from cobond.analysis.reference.kinds import (
+    MEANINGS,
+    ReferenceSpec,
+    Wanted,
+    choose_reference,
+    parse_reference,
+)
 from cobond.analysis.sweep.case import Record, SweepSetup
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal

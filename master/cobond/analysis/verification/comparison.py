@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Unpack
 
-from cobond.analysis.reference.kinds import choose_reference
-from cobond.analysis.reference.request import ReferenceSpec, parse_reference
+from cobond.analysis.reference.kinds import ReferenceSpec, choose_reference, parse_reference
 from cobond.api.running import MasterOptions, prepare
 from cobond.errors import Error, InputError, SimulationError
 from cobond.results.checks import Check, judge

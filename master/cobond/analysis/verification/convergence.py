@@ -13,8 +13,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cobond.analysis.reference.kinds import choose_reference, rerun
-from cobond.analysis.reference.request import ReferenceSpec, parse_reference
+from cobond.analysis.reference.kinds import ReferenceSpec, choose_reference, parse_reference, rerun
 from cobond.api.running import Job, prepare
 from cobond.errors import InputError, SimulationError
 from cobond.results import summary
@@ -148,12 +147,9 @@ def study(
     adaptive = [_settings_with(job, scheme=s, tolerance=t) for s in schemes for t in tolerances]
     pilot_settings = _settings_with(job, tolerance=_PILOT_TOLERANCE, scheme="auto", degree="auto")
     # A refined reference has to be finer than the best run of the study.
-    tight = dataclasses.replace(
-        job.system, settings=dataclasses.replace(pilot_settings, tolerance=1e-8)
-    )
-    chosen_reference = choose_reference(
-        dataclasses.replace(job, system=tight), parse_reference(reference)
-    )
+    tight = dataclasses.replace(pilot_settings, tolerance=1e-8)
+    tight_job = dataclasses.replace(job, system=dataclasses.replace(job.system, settings=tight))
+    chosen_reference = choose_reference(tight_job, parse_reference(reference))
     outcome, pilot = rerun(job, pilot_settings)
     if outcome.status != "done":
         raise SimulationError(outcome.message)

@@ -81,11 +81,10 @@ class ModelExchangeInstance(LibraryInstance):
 class Fmi3ModelExchange(ModelExchangeInstance, Fmi3Instance):
     _rates_function = "GetContinuousStateDerivatives"
 
-    def _instantiate(self) -> int | None:
-        address: int | None = self.handle.fmi3InstantiateModelExchange(
+    def _instantiate(self) -> Any:
+        return self.handle.fmi3InstantiateModelExchange(
             *self._identity(), False, False, None, self._logger()
         )
-        return address
 
     def _counts(self) -> tuple[int, int]:
         return self.handle.getNumberOfContinuousStates(), self.handle.getNumberOfEventIndicators()
@@ -100,14 +99,12 @@ class Fmi2ModelExchange(ModelExchangeInstance, Fmi2Instance):
 class Fmi1ModelExchange(ModelExchangeInstance, Fmi1Or2Instance):
     """FMI 1 has no modes."""
 
-    def _instantiate(self) -> int | None:
-        address: int | None = self.handle.fmi1InstantiateModel(
+    _free_function = "fmi1FreeModelInstance"
+
+    def _instantiate(self) -> Any:
+        return self.handle.fmi1InstantiateModel(
             self.name.encode(), self.fmu.token.encode(), self._callbacks, False
         )
-        return address
-
-    def _free(self) -> None:
-        self.handle.fmi1FreeModelInstance(self.handle.component)
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         self.handle.setTime(start)

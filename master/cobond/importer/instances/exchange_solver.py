@@ -149,7 +149,7 @@ class ModelExchangeSolver(Instance):
             self._solver.y, self._in_continuous_time = np.array(self._instance.read_states()), True
 
     def capture(self) -> ctypes.c_void_p:
-        state = self._instance.capture()
+        state: ctypes.c_void_p = self._instance.capture()
         self._captured[state.value] = _copy(self._solver), _copy(self._model)
         return state
 

@@ -6,15 +6,10 @@ from collections.abc import Mapping
 
 from cobond.importer.description import Description, Interface, Value
 from cobond.importer.instances.base import Instance, InstanceOptions, Logger
-from cobond.importer.instances.loaded import LibraryInstance
 
 
 def make_instance(
-    name: str,
-    fmu: Description,
-    interface: Interface,
-    options: InstanceOptions,
-    logger: Logger,
+    name: str, fmu: Description, interface: Interface, options: InstanceOptions, logger: Logger
 ) -> Instance:
     """Load its library. It is not yet instantiated."""
     if interface is fmu.model_exchange:
@@ -22,16 +17,13 @@ def make_instance(
         from cobond.importer.instances.exchange_solver import ModelExchangeSolver
 
         return ModelExchangeSolver(BY_FMI_VERSION[fmu.fmi](name, fmu, interface, options, logger))
-    kind: type[LibraryInstance]
     if fmu.fmi == 3:
         from cobond.importer.instances.fmi3 import Fmi3Slave
 
-        kind = Fmi3Slave
-    else:
-        from cobond.importer.instances.fmi2 import Fmi1Slave, Fmi2Slave
+        return Fmi3Slave(name, fmu, interface, options, logger)
+    from cobond.importer.instances.fmi2 import Fmi1Slave, Fmi2Slave
 
-        kind = Fmi2Slave if fmu.fmi == 2 else Fmi1Slave
-    return kind(name, fmu, interface, options, logger)
+    return (Fmi2Slave if fmu.fmi == 2 else Fmi1Slave)(name, fmu, interface, options, logger)
 
 
 def prepare(

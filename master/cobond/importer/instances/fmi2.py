@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -27,9 +26,7 @@ def _on_log(_: int, name: bytes, status: int, category: bytes, message: bytes) -
         instance.log(status, message if name in _listening else b"(%r) %s" % (name, message))
 
 
-@functools.cache
-def _python_logger() -> Any:
-    return fmi2.fmi2CallbackLoggerTYPE(_on_log)
+_PYTHON_LOGGER = fmi2.fmi2CallbackLoggerTYPE(_on_log)
 
 
 def callbacks(version: int) -> Any:
@@ -38,7 +35,7 @@ def callbacks(version: int) -> Any:
 
     functions = fmi2.fmi2CallbackFunctions() if version == 2 else fmi1.fmi1CallbackFunctions()
     types = dict(functions._fields_)
-    functions.logger = ctypes.cast(_python_logger(), types["logger"])
+    functions.logger = ctypes.cast(_PYTHON_LOGGER, types["logger"])
     functions.allocateMemory = ctypes.cast(fmpy.calloc, types["allocateMemory"])
     functions.freeMemory = ctypes.cast(fmpy.free, types["freeMemory"])
     addLoggerProxy(ctypes.byref(functions))
@@ -83,11 +80,13 @@ class Fmi1Or2Instance(LibraryInstance):
 class Fmi2Instance(Fmi1Or2Instance):
     """What co-simulation and model exchange have in common."""
 
-    def _instantiate(self) -> int | None:
+    _free_function = "fmi2FreeInstance"
+
+    def _instantiate(self) -> Any:
         resources = self.fmu.folder / "resources"
         # pythonfmu decodes only the spaces of a URI.
         is_raw = self.fmu.is_python and os.name == "posix"
-        address: int | None = self.handle.fmi2Instantiate(
+        return self.handle.fmi2Instantiate(
             self.name.encode(),
             self.interface is self.fmu.co_simulation,
             self.fmu.token.encode(),
@@ -96,10 +95,6 @@ class Fmi2Instance(Fmi1Or2Instance):
             False,
             self.fmu.is_python,  # pythonfmu logs not even its errors otherwise.
         )
-        return address
-
-    def _free(self) -> None:
-        self.handle.fmi2FreeInstance(self.handle.component)
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         self.handle.setupExperiment(tolerance, start, stop)
@@ -107,9 +102,8 @@ class Fmi2Instance(Fmi1Or2Instance):
 
     def directional_derivative(
         self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int
-    ) -> Sequence[float]:
-        values: list[float] = self.handle.getDirectionalDerivative(unknowns, knowns, seed)
-        return values
+    ) -> Any:
+        return self.handle.getDirectionalDerivative(unknowns, knowns, seed)
 
 
 class Fmi2Slave(Fmi2Instance):
@@ -131,13 +125,11 @@ class Fmi2Slave(Fmi2Instance):
 
 
 class Fmi1Slave(Fmi1Or2Instance):
-    def _instantiate(self) -> int | None:
-        self.handle.instantiate(functions=self._callbacks)
-        address: int | None = self.handle.component
-        return address
+    _free_function = "fmi1FreeSlaveInstance"
 
-    def _free(self) -> None:
-        self.handle.fmi1FreeSlaveInstance(self.handle.component)
+    def _instantiate(self) -> Any:
+        self.handle.instantiate(functions=self._callbacks)
+        return self.handle.component
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         # FMI 1 initialises in one call, and has no outputs before it.

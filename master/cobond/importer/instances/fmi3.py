@@ -20,6 +20,8 @@ _STORED_AS = {"Enumeration": "Int64"}
 class Fmi3Instance(LibraryInstance):
     """What co-simulation and model exchange have in common."""
 
+    _free_function = "fmi3FreeInstance"
+
     def _identity(self) -> tuple[bytes, bytes, bytes]:
         resources = os.fsencode(self.fmu.folder / "resources") + os.sep.encode()
         return self.name.encode(), self.fmu.token.encode(), resources
@@ -29,9 +31,6 @@ class Fmi3Instance(LibraryInstance):
             lambda _, status, category, message: self.log(status, message)
         )
         return self._on_log
-
-    def _free(self) -> None:
-        self.handle.fmi3FreeInstance(self.handle.component)
 
     def configure(self, values: Sequence[tuple[Variable, Value]]) -> None:
         self.handle.enterConfigurationMode()
@@ -60,9 +59,8 @@ class Fmi3Instance(LibraryInstance):
 
     def directional_derivative(
         self, unknowns: Sequence[int], knowns: Sequence[int], seed: Sequence[float], count: int
-    ) -> Sequence[float]:
-        values: list[float] = self.handle.getDirectionalDerivative(unknowns, knowns, seed, count)
-        return values
+    ) -> Any:
+        return self.handle.getDirectionalDerivative(unknowns, knowns, seed, count)
 
     def update_discrete_states(self) -> Update:
         again, terminate, _, changed, is_timed, next_time = self.handle.updateDiscreteStates()
@@ -72,12 +70,12 @@ class Fmi3Instance(LibraryInstance):
 class Fmi3Slave(Fmi3Instance):
     in_kernel = True
 
-    def _instantiate(self) -> int | None:
+    def _instantiate(self) -> Any:
         options = self.options
         callback, environment = options.callback or (self._set_curves, None)
         self._on_update = fmi3.fmi3IntermediateUpdateCallback(callback if options.curved else 0)
         self._failure: CallFailed | None = None
-        address: int | None = self.handle.fmi3InstantiateCoSimulation(
+        return self.handle.fmi3InstantiateCoSimulation(
             *self._identity(),
             False,
             False,
@@ -89,7 +87,6 @@ class Fmi3Slave(Fmi3Instance):
             self._logger(),
             self._on_update,
         )
-        return address
 
     def _set_curves(self, _: int, time: float, is_asked: bool, *rest: Any) -> None:
         if early_return_requested := rest[3]:

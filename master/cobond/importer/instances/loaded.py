@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from typing import Any
 
@@ -32,6 +32,8 @@ def encoded(texts: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
 
 
 class LibraryInstance(Instance):
+    _free_function: str
+
     def __init__(
         self,
         name: str,
@@ -49,21 +51,17 @@ class LibraryInstance(Instance):
         logger.note(name, "the loading of its library")
         self.handle = load(fmu, interface, self._cleanup)
         self.handle.instanceName = name
-        self.call = self._checked(self.handle.functions)
-        """Calls an FMI function by its name, tells the logger, and checks the status."""
         route_calls(self.handle, self.call)
 
-    def _checked(self, functions: dict[str, Any]) -> Callable[..., Any]:
-        def call(name: str, *arguments: Any) -> Any:
-            function = functions[name]
-            self._log_to.note(self.name, name)
-            result = function(*arguments)
-            self._log_to.note("", "")
-            if function.restype is ctypes.c_int and result > WARNING:
-                raise CallFailed(self, name, result)
-            return result
-
-        return call
+    def call(self, name: str, *arguments: Any) -> Any:
+        """Call an FMI function by its name, tell the logger, and check the status."""
+        function = self.handle.functions[name]
+        self._log_to.note(self.name, name)
+        result = function(*arguments)
+        self._log_to.note("", "")
+        if function.restype is ctypes.c_int and result > WARNING:
+            raise CallFailed(self, name, result)
+        return result
 
     def log(self, status: int, message: bytes | None) -> None:
         self.has_logged_error |= status >= ERROR
@@ -92,7 +90,7 @@ class LibraryInstance(Instance):
                             self.handle.terminate()
                 finally:
                     if self.status < FATAL:
-                        self._free()
+                        self.call(self._free_function, self.handle.component)
                     self.handle.component = None
 
     def exit_initialization(self) -> None:
@@ -104,9 +102,8 @@ class LibraryInstance(Instance):
     def enter_event_mode(self) -> None:
         self.handle.enterEventMode()
 
-    def capture(self) -> ctypes.c_void_p:
-        state: ctypes.c_void_p = self.handle.getFMUState()
-        return state
+    def capture(self) -> Any:
+        return self.handle.getFMUState()
 
     def resume(self, state: ctypes.c_void_p) -> None:
         self.handle.setFMUState(state)
@@ -131,7 +128,4 @@ class LibraryInstance(Instance):
         return int(math.prod(sizes))
 
     @abstractmethod
-    def _instantiate(self) -> int | None: ...
-
-    @abstractmethod
-    def _free(self) -> None: ...
+    def _instantiate(self) -> Any: ...

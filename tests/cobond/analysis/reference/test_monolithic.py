@@ -7,11 +7,10 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import cobond
-from cobond.analysis.reference.equations import FlatSystem
-from cobond.analysis.reference.inputs import SourcePieces
+from cobond.analysis.reference.equations import FlatSystem, SourcePieces
 from cobond.analysis.reference.monolithic import reference_kind, solve_reference
 from cobond.scenario.build import build_system
-from cobond.system import Column, Signal
+from cobond.system import Column, Drive, Settings, Signal
 from cobond.system.sources import Table
 from cobond_fmus.export.compiler import find_compiler
 from support import hybrid
@@ -164,7 +163,8 @@ def test_a_long_oscillation_beside_a_stiff_part_keeps_its_phase():
 
 def test_a_bend_too_slight_for_a_breakpoint_is_still_followed():
     times = np.linspace(-1, 1, 200_001)
-    drives = SourcePieces([Table("bowl", times, 1 + 1e-6 * times**2)], -1.0, 1.0)
+    drive = Drive(Signal("a", "u"), Table("bowl", times, 1 + 1e-6 * times**2))
+    drives = SourcePieces([drive], Settings(start_time=-1.0, stop_time=1.0, output_interval=1.0))
     drives.pass_to(0.0)
     assert drives.pieces[0](0.0) == pytest.approx(1, abs=1e-14)
 
