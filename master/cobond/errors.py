@@ -23,3 +23,11 @@ class TableUnitNeeded(TableKeyNeeded):
 
 class SimulationError(Error):
     """A run started and could not finish. Exit status 3."""
+
+
+class MemberError(SimulationError):
+    """One member of the system is at fault, so replaying it alone may show why."""
+
+    def __init__(self, message: str, member: str = "") -> None:
+        super().__init__(message)
+        self.member = member

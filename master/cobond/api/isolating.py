@@ -26,7 +26,7 @@ from cobond.errors import InputError
 from cobond.importer.archive import zipped
 from cobond.importer.description import Variable
 from cobond.messages import listed, suggest
-from cobond.process.worker import run_in_worker
+from cobond.process.run import run_in_worker
 from cobond.results.folder import check_writable, partial, write_whole, writing
 from cobond.results.result import RunFailed
 from cobond.results.rows import Array, write_csv

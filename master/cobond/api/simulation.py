@@ -22,9 +22,8 @@ from cobond.results.rows import Array
 from cobond.scenario.build import Source
 from cobond.scenario.definition import plain
 from cobond.scenario.names import Named, Names
-from cobond.scenario.requirements import check_requirements
 from cobond.scenario.units import seconds
-from cobond.scenario.values import is_numeric, shape_of, value_for
+from cobond.scenario.values import check_requirements, is_numeric, shape_of, value_for
 from cobond.system import Signal
 
 

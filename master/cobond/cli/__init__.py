@@ -8,7 +8,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 
 from cobond.cli.printing import printable
 from cobond.errors import Error, InputError
@@ -25,15 +25,6 @@ def _set_up_process() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-
-
-def _early_worker(words: list[str]) -> AbstractContextManager[None]:
-    """A run's worker imports the master and FMPy while this process imports Typer and Pydantic."""
-    if words[:1] != ["run"] or "--help" in words or "-h" in words:
-        return nullcontext()
-    from cobond.process.worker import prestarted_worker
-
-    return prestarted_worker()
 
 
 def _exit_at_once(status: list[int]) -> None:
@@ -62,7 +53,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _command(words: list[str]) -> int:
     try:
-        with reporting_full_disk(), _early_worker(words):
+        with reporting_full_disk(), ExitStack() as stack:
+            if words[:1] == ["run"] and "--help" not in words and "-h" not in words:
+                from cobond.process.run import prestarted_worker
+
+                # The worker imports the master and FMPy while this imports Typer and Pydantic.
+                stack.enter_context(prestarted_worker())
             from cobond.cli.app import application
 
             application(words[:1])(words or ["--help"], prog_name="cobond")

@@ -1,30 +1,31 @@
-"""The list of commands. Each is the function `command` in the module of its name."""
+"""The list of commands."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from cobond.version import __version__
 
-COMMANDS = (
-    "run",
-    "compare",
-    "build",
-    "inspect",
-    "study",
-    "modes",
-    "sweep",
-    "test",
-    "export",
-    "isolate",
-    "new",
-    "examples",
-    "schema",
-)
+COMMANDS = {
+    "run": "running:run",
+    "compare": "running:compare",
+    "build": "exporting:build",
+    "inspect": "inspect:inspect",
+    "study": "verifying:study",
+    "modes": "modes:modes",
+    "sweep": "sweep:sweep",
+    "test": "verifying:verify",
+    "export": "exporting:export",
+    "isolate": "running:isolate",
+    "new": "starting:new",
+    "examples": "starting:examples",
+    "schema": "starting:schema",
+}
+"""Each command's module and function, in the order of the help."""
 
 
 def _print_version(is_asked: bool) -> None:
@@ -60,5 +61,5 @@ def application(wanted: Sequence[str] = ()) -> typer.Typer:
     )
     app.callback()(_cobond)
     for name in [name for name in COMMANDS if name in wanted] or COMMANDS:
-        app.command(name)(import_module(f"cobond.cli.commands.{name}").command)
+        app.command(name)(resolve_name(f"cobond.cli.commands.{COMMANDS[name]}"))
     return app

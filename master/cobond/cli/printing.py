@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cobond.results.result import Result
@@ -52,22 +52,19 @@ def progress(label: str) -> Iterator[Callable[[float], None] | None]:
         if now - started < _BAR_DELAY or now - drawn < 0.1:
             return
         drawn = now
-        bar = bar or stack.enter_context(_bar(label))
+        if bar is None:
+            from rich.console import Console
+            from rich.markup import escape
+            from rich.progress import Progress
+
+            # Drawn only on update: a thread that draws would not mix with the worker's fork.
+            bar = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
+            bar.add_task(escape(printable(label)), total=1.0)
+            stack.enter_context(bar)
         bar.update(bar.task_ids[0], completed=share, refresh=True)
 
     with ExitStack() as stack:
         yield show
-
-
-def _bar(label: str) -> Any:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    # Drawn only on update: a thread that draws would not mix with the worker's fork.
-    bar = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
-    bar.add_task(escape(printable(label)), total=1.0)
-    return bar
 
 
 def warn(warnings: Iterable[object]) -> None:

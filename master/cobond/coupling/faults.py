@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cobond.engine import plan as ops
-from cobond.errors import SimulationError
+from cobond.errors import MemberError, SimulationError
 
 _STATUSES = {2: "Discard", 3: "Error", 4: "Fatal"}
 
@@ -38,20 +38,19 @@ def bad_status(member: str, call: str, status: int, time: float, log: str) -> Si
     )
 
 
-class NotFinite(SimulationError):
+class NotFinite(MemberError):
     def __init__(self, member: str, signal: str, value: float, time: float) -> None:
         super().__init__(
             f"{signal} became {value} at t = {time:.9g} s. If it grew without bound, the coupling "
             'may be unstable: give a tolerance or a smaller step, or use scheme = "implicit". '
-            "Otherwise check the equations and inputs of its component."
+            "Otherwise check the equations and inputs of its component.",
+            member,
         )
-        self.member = member
 
 
 def unstable(signal: str, time: float, remedy: str) -> SimulationError:
-    return SimulationError(
-        f"{signal} diverges at t = {time:.9g} s: the run is numerically unstable. {remedy}"
-    )
+    message = f"{signal} diverges at t = {time:.9g} s: the run is numerically unstable. {remedy}"
+    return MemberError(message, signal.partition(".")[0])
 
 
 def unsolved(residuals: dict[str, float], time: float) -> SimulationError:
@@ -63,7 +62,8 @@ def unsolved(residuals: dict[str, float], time: float) -> SimulationError:
 
 
 def chatter(who: str, time: float) -> SimulationError:
-    return SimulationError(
+    return MemberError(
         f"{who}: events chatter at t = {time:.9g} s, each setting off the next with no time "
-        "between. Give the switching some hysteresis, or the contact some compliance."
+        "between. Give the switching some hysteresis, or the contact some compliance.",
+        who.partition(".")[0],
     )

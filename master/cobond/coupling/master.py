@@ -29,7 +29,7 @@ from cobond.coupling.view import RunView
 from cobond.engine.memory import Buffer, Register, Report
 from cobond.engine.rows import Sink
 from cobond.engine.shared_memory import SharedMemory
-from cobond.errors import InputError, SimulationError
+from cobond.errors import InputError, MemberError, SimulationError
 from cobond.importer.instances.base import CallFailed, Instance, as_signal
 from cobond.system import Signal, System
 
@@ -93,7 +93,9 @@ class Master:
         except faults.NotFinite as fault:
             self._outcome.failed_member, self._is_over = fault.member, True
             raise SimulationError(f"{fault}{self._shared.last_lines(fault.member)}") from None
-        except (SimulationError, KeyboardInterrupt):
+        except (SimulationError, KeyboardInterrupt) as error:
+            if isinstance(error, MemberError) and error.member in self._wiring.index:
+                self._outcome.failed_member = error.member
             self._is_over = True
             raise
 

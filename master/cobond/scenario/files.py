@@ -1,8 +1,9 @@
-"""Scenario files, and the shipped examples."""
+"""Scenario files: the user's, the shipped examples, and those that start a new project."""
 
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import re
 import tomllib
@@ -12,10 +13,12 @@ from typing import Any
 from cobond.errors import InputError
 from cobond.messages import at, shown, suggest
 from cobond.scenario.definition import REFERENCE, Scenario, merged, normalised, tables_in
+from cobond.scenario.schema import json_schema
 from cobond.scenario.text import decode, locate, read_bytes
 
 MAX_BYTES = 16 * 2**20
 MAX_EXTENDS = 32
+_STARTER = Path(__file__).with_name("starter")
 
 
 def examples() -> dict[str, Path]:
@@ -145,3 +148,21 @@ def load(source: str | os.PathLike[str]) -> Scenario:
     scenario.path = path
     scenario.document()
     return scenario
+
+
+def write_starter(folder: Path) -> list[Path]:
+    texts = {
+        folder / name.removesuffix(".in"): (_STARTER / name).read_text(encoding="utf-8")
+        for name in ("scenario.toml", "models.py.in", "supply.csv")
+    }
+    texts[folder / "scenario.schema.json"] = json.dumps(json_schema(), indent=2) + "\n"
+    for path in texts:
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists already, and would be lost. Choose another folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in texts.items():
+            path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another.") from None
+    return list(texts)

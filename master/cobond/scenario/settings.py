@@ -24,7 +24,7 @@ def _time(place: str, value: Any, default: float | None = None) -> float | None:
         return default if value is None else seconds(value)
 
 
-def _interval(place: str, value: Any, default: float | None = None) -> float | None:
+def duration(place: str, value: Any, default: float | None = None) -> float | None:
     interval = _time(place, value, default)
     if interval is not None and interval <= 0:
         raise InputError(f"{place}: must be above 0, not {interval:g}.")
@@ -57,13 +57,13 @@ def make_settings(
     if not 0 < stop - start < math.inf:
         raise InputError(f"experiment.stop_time: {stop:g} s must be after the start, {start:g} s.")
     span = stop - start
-    interval = _interval("experiment.output_interval", experiment.output_interval, defaults.step)
+    interval = duration("experiment.output_interval", experiment.output_interval, defaults.step)
     interval = interval or span / DEFAULT_ROWS
     if master.step is not None and master.tolerance is not None:
         raise InputError("master: give either a tolerance or a step. Remove one of the two.")
-    step = _interval("master.step", master.step, None if master.tolerance else defaults.step)
-    least = _interval("master.min_step", master.min_step)
-    most = _interval("master.max_step", master.max_step)
+    step = duration("master.step", master.step, None if master.tolerance else defaults.step)
+    least = duration("master.min_step", master.min_step)
+    most = duration("master.max_step", master.max_step)
     if least and most and least > most:
         raise InputError(f"master.min_step: {least:g} s is above max_step, {most:g} s.")
     for place, length, limit, what in (

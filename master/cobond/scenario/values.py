@@ -8,7 +8,8 @@ from typing import Any
 
 from cobond.errors import InputError
 from cobond.importer.description import Description, Scalar, Value, Variable
-from cobond.messages import shown
+from cobond.messages import listed, shown
+from cobond.scenario.formulas import parse_formula
 from cobond.scenario.units import magnitude
 
 MAX_ELEMENTS = 10_000_000
@@ -98,3 +99,29 @@ def value_for(variable: Variable, shape: tuple[int, ...], value: Any) -> Value:
         wanted, given = ("×".join(map(str, sizes)) or "0" for sizes in (shape, nesting))
         raise InputError(f"{variable.name} has {wanted} elements, but {given} are given.")
     return tuple(scalar_for(variable, item) for item in items)
+
+
+def check_requirements(fmu: Description, values: Mapping[str, Value]) -> None:
+    """The relations that an FMU requires of its parameters. `values` override its own."""
+    damaged = InputError(f"{fmu.origin.name} has a damaged requirement. Build it again.")
+    for requirement in fmu.extensions.requirements:
+        numbers: dict[str, float] = {}
+        for name in requirement.variables:
+            value = values.get(name, fmu.variables[name].start) if name in fmu.variables else None
+            if not isinstance(value, int | float):
+                raise damaged
+            numbers[name] = float(value)
+        places = {f"x{place}": place for place in range(len(numbers))}
+        try:
+            formula = parse_formula(requirement.formula, signal=places.__getitem__)
+        except (InputError, KeyError):
+            raise damaged from None
+        if formula(0.0, list(numbers.values())) != 1:
+            units = {name: unit.name for name in numbers if (unit := fmu.variables[name].unit)}
+            given = (
+                f"{name} = {number:.15g}" + f" {units.get(name)}" * (units.get(name, "1") != "1")
+                for name, number in numbers.items()
+            )
+            raise InputError(
+                f"{fmu.name} requires {requirement.text}, but {listed(given)}. Change a value."
+            )

@@ -22,19 +22,15 @@ def _floor(x: float, _: float) -> float:
     return math.floor(x)
 
 
-def _first(x: float, _: float) -> float:
-    return x
-
-
 _DECISIONS: dict[str, tuple[_Function, _Function]] = {
     "less": (operator.sub, operator.lt),
     "less_equal": (operator.sub, operator.le),
     "min": (operator.sub, operator.lt),
     "max": (operator.sub, operator.lt),
     "modulo": (operator.truediv, _floor),
-    "floor": (_first, _floor),
-    "sign": (_first, lambda x, _: (x > 0) - (x < 0)),
-    "abs": (_first, operator.lt),
+    "floor": (lambda x, _: x, _floor),
+    "sign": (lambda x, _: x, lambda x, _: (x > 0) - (x < 0)),
+    "abs": (lambda x, _: x, operator.lt),
 }
 """For each branching operation: its event indicator, and the branch as f(indicator, 0)."""
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from cobond.system.sources import OPERATIONS, Formula, evaluate
@@ -91,12 +92,8 @@ def _sinusoid(function: Callable[[float], float], crest: float, a: Interval) -> 
     )
 
 
-def _sin(a: Interval) -> Interval:
-    return _sinusoid(math.sin, math.pi / 2, a)
-
-
-def _cos(a: Interval) -> Interval:
-    return _sinusoid(math.cos, 0.0, a)
+_sin = partial(_sinusoid, math.sin, math.pi / 2)
+_cos = partial(_sinusoid, math.cos, 0.0)
 
 
 def _power(a: Interval, exponent: float) -> Interval:

@@ -9,22 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-
-def _sign(x: float) -> float:
-    return float((x > 0) - (x < 0))
-
-
-def _floor(x: float) -> float:
-    return float(math.floor(x))
-
-
 OPERATIONS: dict[str, tuple[int, Callable[..., float]]] = {
     "add": (2, lambda a, b: a + b),
     "subtract": (2, lambda a, b: a - b),
     "multiply": (2, lambda a, b: a * b),
     "divide": (2, lambda a, b: a / b),
     "power": (2, math.pow),
-    "modulo": (2, lambda a, b: a - b * _floor(a / b)),
+    "modulo": (2, lambda a, b: a - b * float(math.floor(a / b))),
     "min": (2, lambda a, b: b if b < a else a),
     "max": (2, lambda a, b: b if b > a else a),
     "atan2": (2, math.atan2),
@@ -36,8 +27,8 @@ OPERATIONS: dict[str, tuple[int, Callable[..., float]]] = {
     "not": (1, lambda a: float(a == 0)),
     "negate": (1, lambda a: -a),
     "abs": (1, abs),
-    "sign": (1, _sign),
-    "floor": (1, _floor),
+    "sign": (1, lambda a: float((a > 0) - (a < 0))),
+    "floor": (1, lambda a: float(math.floor(a))),
     "sqrt": (1, math.sqrt),
     "exp": (1, math.exp),
     "log": (1, math.log),

@@ -105,8 +105,9 @@ def test_chatter_between_two_fmus_ends_in_an_error(backend, master):
     scenario.add("relay", systems.model("Relay"))
     scenario.connect("plant.x", "relay.u")
     scenario.connect("relay.y", "plant.u")
-    with pytest.raises(cobond.RunFailed, match=r"relay: events chatter at t = \d"):
+    with pytest.raises(cobond.RunFailed, match=r"relay: events chatter at t = \d") as run:
         cobond.run(scenario, backend=backend, timeout=60, **master)
+    assert run.value.result.outcome.failed_member == "relay"
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,9 @@ def test_reused_secants_solve_a_linear_step_in_about_two_sweeps():
 )
 @pytest.mark.parametrize("scheme", ["jacobi", "gauss-seidel"])
 def test_a_run_that_diverges_on_it_says_so(scheme, master):
-    with pytest.raises(cobond.RunFailed, match=r"diverges at t = .*implicit"):
+    with pytest.raises(cobond.RunFailed, match=r"diverges at t = .*implicit") as run:
         cobond.run(stickler.split_mass(2, "v"), scheme=scheme, **master)
+    assert str(run.value).startswith(f"{run.value.result.outcome.failed_member}.")
 
 
 def test_a_nonlinear_loop_is_solved_at_every_row():

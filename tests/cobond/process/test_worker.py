@@ -13,7 +13,7 @@ import pytest
 
 import cobond
 from cobond.cli import main
-from cobond.process.worker import prestarted_worker
+from cobond.process.run import prestarted_worker
 from support import stickler
 
 

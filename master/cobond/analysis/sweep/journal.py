@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,7 +32,7 @@ class Journal:
         self.folder = folder
         self._file: IO[bytes] | None = None
         self._earlier: dict[str, int] = {}
-        self._units: dict[str, str] = {}
+        self.units: dict[str, str] = {}
         try:
             self._check()
         except (OSError, ValueError) as error:
@@ -77,7 +77,7 @@ class Journal:
                     break
                 with contextlib.suppress(ValueError, LookupError, TypeError):
                     entry = json.loads(line)
-                    self._units.update(entry.get("units", {}))
+                    self.units.update(entry.get("units", {}))
                     if "id" in entry and entry["key"] and entry["cells"]["status"] == "done":
                         self._earlier[entry["id"]] = end
                 end += len(line)
@@ -90,32 +90,25 @@ class Journal:
     def earlier(self, values: Values) -> tuple[int, str] | None:
         """The offset and the key of a case with these values that an earlier sweep finished."""
         offset = self._earlier.get(_identity(values))
-        return None if offset is None else (offset, self._entry(offset)["key"])
+        return None if offset is None else (offset, self.entry(offset)["key"])
 
     def add(self, values: Values, record: Record) -> int:
         """Append a case, and return its offset in the file."""
         assert self._file
         entry = {"id": _identity(values), "key": record.key, "cells": record.cells}
-        if new := dict(record.units.items() - self._units.items()):
+        if new := dict(record.units.items() - self.units.items()):
             entry["units"] = new
-            self._units.update(new)
+            self.units.update(new)
         with writing(self.folder / JOURNAL):
             offset = self._file.seek(0, os.SEEK_END)
             self._file.write(json.dumps(entry, separators=(",", ":")).encode() + b"\n")
             self._file.flush()
         return offset
 
-    def _entry(self, offset: int) -> Any:
+    def entry(self, offset: int) -> Any:
         assert self._file
         self._file.seek(offset)
         return json.loads(self._file.readline())
-
-    def cells(self, offsets: Iterable[int]) -> Iterator[dict[str, Any]]:
-        return (self._entry(offset)["cells"] for offset in offsets)
-
-    @property
-    def units(self) -> Mapping[str, str]:
-        return self._units
 
     def close(self) -> None:
         if self._file:

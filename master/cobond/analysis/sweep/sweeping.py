@@ -23,7 +23,7 @@ from cobond.analysis.sweep.case import Record, SweepSetup
 from cobond.analysis.sweep.cases import Cases, Sampling, Values
 from cobond.analysis.sweep.journal import PAGE, TABLE, Journal
 from cobond.analysis.sweep.runners import run_locally
-from cobond.analysis.sweep.table import Sweep, csv_lines
+from cobond.analysis.sweep.table import Sweep, write_csv
 from cobond.api.running import Job
 from cobond.coupling.stepping.threads import usable_cores
 from cobond.errors import InputError, SimulationError
@@ -57,25 +57,12 @@ def _first_valid(setup: SweepSetup, cases: Cases) -> Job:
     raise faults[0]
 
 
-def _make_setup(
-    given: Source,
-    options: SweepOptions,
-    cases: Cases,
-    timeout: float | None,
-    compare: bool,
-    reference: ReferenceSpec | None,
-) -> SweepSetup:
-    scenario = configured(given, options)
-    for name in cases.names:
-        if name in scenario.changes:
-            raise InputError(f"{name} is both set and varied. Remove one of the two.")
-    wanted = None
-    if compare or reference is not None:
-        wanted = parse_reference(reference)
-        if (source := wanted.source) and source not in MEANINGS and Path(source).is_file():
-            wanted = Wanted(Path(source).resolve(), wanted.keys)
-    how: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
-    return SweepSetup(scenario, how, timeout, wanted)
+def _wanted(reference: ReferenceSpec | None) -> Wanted:
+    """With the absolute path of a measured table, which a cluster sends along."""
+    wanted = parse_reference(reference)
+    if (source := wanted.source) and source not in MEANINGS and Path(source).is_file():
+        return Wanted(Path(source).resolve(), wanted.keys)
+    return wanted
 
 
 class _Tracker:
@@ -90,7 +77,7 @@ class _Tracker:
     ) -> None:
         self._setup, self._cases, self._journal, self._progress = setup, cases, journal, progress
         self._offsets = array("q", [-1]) * len(cases)
-        self._ended = self.reused = 0
+        self._ended = self._reused = 0
 
     def _note(self, index: int, offset: int) -> None:
         self._offsets[index] = offset
@@ -105,24 +92,50 @@ class _Tracker:
             if earlier := self._journal.earlier(values):
                 with contextlib.suppress(InputError):
                     if self._setup.key(self._setup.job(values)) == earlier[1]:
-                        self.reused += 1
+                        self._reused += 1
                         self._note(index, earlier[0])
                         continue
             yield index, values
 
-    def add(self, index: int, record: Record) -> None:
-        self._note(index, self._journal.add(self._cases[index], record))
-
-    def table(self) -> Sweep:
+    def _table(self) -> Sweep:
         ended = [index for index, offset in enumerate(self._offsets) if offset >= 0]
-        cells = self._journal.cells(self._offsets[index] for index in ended)
+        cells = (self._journal.entry(self._offsets[index])["cells"] for index in ended)
         rows = ((index, self._cases[index], own) for index, own in zip(ended, cells, strict=True))
         return Sweep(self._setup.scenario.name, self._cases.names, rows, self._journal.units)
 
-
-def _write_table(table: Sweep, path: Path) -> None:
-    with writing(path), path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        file.writelines(csv_lines(table))
+    def complete(
+        self, records: Iterator[tuple[int, Record]], summary: Mapping[str, Any], has_folder: bool
+    ) -> Sweep:
+        """Journal each record as it comes, and then write the table."""
+        journal = self._journal
+        began, path = time.monotonic(), journal.folder / TABLE
+        try:
+            with contextlib.closing(records):  # type: ignore[type-var]
+                for index, record in records:
+                    self._note(index, journal.add(self._cases[index], record))
+        except BaseException as error:
+            status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+            # On a full disk this fails too, and the summary goes on saying "running".
+            with contextlib.suppress(SimulationError):
+                journal.describe({**summary, "status": status, "message": str(error)})
+                write_csv(self._table(), partial(path))
+            raise
+        table = self._table()
+        table.summary = {
+            **summary,
+            "status": "done",
+            "counts": {"passed": int(table["passed"].sum()), **Counter(table["status"])},
+            "reused": self._reused,
+            "seconds": time.monotonic() - began,
+            "units": table.units,
+        }
+        if has_folder:
+            write_csv(table, partial(path))
+            with writing(path):
+                partial(path).replace(path)
+            journal.describe(table.summary)
+            table.report(journal.folder / PAGE)
+        return table
 
 
 def sweep(
@@ -156,7 +169,13 @@ def sweep(
     if workers is not None and not (type(workers) is int and 0 < workers <= _MOST_WORKERS):
         raise InputError(f"the number of workers is 1 to {_MOST_WORKERS}, not {shown(workers)}.")
     design = Cases(vary or {}, cases, sample or {}, samples, sampling, seed)
-    setup = _make_setup(scenario, options, design, timeout, compare, reference)
+    scenario = configured(scenario, options)
+    for name in design.names:
+        if name in scenario.changes:
+            raise InputError(f"{name} is both set and varied. Remove one of the two.")
+    wanted = _wanted(reference) if compare or reference is not None else None
+    how: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
+    setup = SweepSetup(scenario, how, timeout, wanted)
     with reusing(), contextlib.ExitStack() as stack:
         first = _first_valid(setup, design)
         folder = out or stack.enter_context(tempfile.TemporaryDirectory(prefix="cobond-"))
@@ -170,9 +189,9 @@ def sweep(
             client = stack.enter_context(connected(scheduler))
             records = run_on_cluster(setup, tracker.pending(), client)
         summary = {
-            "name": setup.scenario.name,
-            "scenario": str(setup.scenario.path) if setup.scenario.path else None,
-            "changes": setup.scenario.changes,
+            "name": scenario.name,
+            "scenario": str(scenario.path) if scenario.path else None,
+            "changes": scenario.changes,
             "cases": len(design),
             "varied": list(design.names),
             "sampling": {"method": sampling, "seed": seed, "of": dict(sample)} if sample else None,
@@ -181,41 +200,4 @@ def sweep(
             "warnings": list(first.system.warnings),
         }
         journal.begin(summary, resume)
-        return _complete(records, tracker, journal, summary, has_folder=bool(out))
-
-
-def _complete(
-    records: Iterator[tuple[int, Record]],
-    tracker: _Tracker,
-    journal: Journal,
-    summary: Mapping[str, Any],
-    has_folder: bool,
-) -> Sweep:
-    began, path = time.monotonic(), journal.folder / TABLE
-    try:
-        with contextlib.closing(records):  # type: ignore[type-var]
-            for index, record in records:
-                tracker.add(index, record)
-    except BaseException as error:
-        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-        # On a full disk this fails too, and the summary goes on saying "running".
-        with contextlib.suppress(SimulationError):
-            journal.describe({**summary, "status": status, "message": str(error)})
-            _write_table(tracker.table(), partial(path))
-        raise
-    table = tracker.table()
-    table.summary = {
-        **summary,
-        "status": "done",
-        "counts": {"passed": int(table["passed"].sum()), **Counter(table["status"])},
-        "reused": tracker.reused,
-        "seconds": time.monotonic() - began,
-        "units": table.units,
-    }
-    if has_folder:
-        _write_table(table, partial(path))
-        with writing(path):
-            partial(path).replace(path)
-        journal.describe(table.summary)
-        table.report(journal.folder / PAGE)
-    return table
+        return tracker.complete(records, summary, has_folder=bool(out))

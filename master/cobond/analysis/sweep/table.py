@@ -18,7 +18,7 @@ from cobond.analysis.sweep.case import Cells
 from cobond.analysis.sweep.cases import Values
 from cobond.errors import InputError
 from cobond.messages import suggest
-from cobond.results.folder import write_whole
+from cobond.results.folder import write_whole, writing
 from cobond.results.result import UnknownSignal
 from cobond.results.rows import csv_cell
 
@@ -144,7 +144,8 @@ class Sweep:
         return f"<Sweep {self.name}: {self._count} cases, of which {passed} passed>"
 
 
-def csv_lines(sweep: Sweep) -> Iterator[str]:
-    yield ",".join(map(csv_cell, sweep.names)) + "\n"
-    for index in range(len(sweep)):
-        yield ",".join(map(_cell, sweep.row(index).values())) + "\n"
+def write_csv(sweep: Sweep, path: Path) -> None:
+    with writing(path), path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        file.write(",".join(map(csv_cell, sweep.names)) + "\n")
+        for index in range(len(sweep)):
+            file.write(",".join(map(_cell, sweep.row(index).values())) + "\n")

@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The commands. `cobond.cli.app` lists them."""

@@ -118,7 +118,7 @@ def _system(printer: _Printer, found: Inspection) -> None:
 @options.with_run_flags(
     "backend", "stop_time", "output_interval", "tolerance", "step", "scheme", "degree"
 )
-def command(
+def inspect(
     *,
     scenario: options.Scenario,
     all_: Annotated[bool, typer.Option("--all", help="Every FMU, variable and line.")] = False,

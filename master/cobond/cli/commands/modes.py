@@ -24,7 +24,7 @@ def _shape(shape: Mapping[str, complex]) -> str:
     return ", ".join(f"{name} {_entry(value)}" for name, value in largest if abs(value) > 1e-7)
 
 
-def command(
+def modes(
     scenario: options.Scenario,
     at: Annotated[Literal["start", "steady"], typer.Option(help="The operating point.")] = "start",
     json: options.Json = False,

@@ -95,7 +95,7 @@ def _show(table: "Sweep", out: Path) -> None:
 
 
 @options.with_run_flags()
-def command(
+def sweep(
     *,
     scenario: options.Scenario,
     vary: Annotated[

@@ -15,11 +15,10 @@ from cobond.messages import at, shown, suggest
 from cobond.scenario import schema
 from cobond.scenario.components.bonds import declared_port
 from cobond.scenario.names import variable_of
-from cobond.scenario.requirements import check_requirements
 from cobond.scenario.reuse import once
+from cobond.scenario.settings import duration
 from cobond.scenario.text import locate
-from cobond.scenario.units import seconds
-from cobond.scenario.values import scalar_for, shape_of, value_for
+from cobond.scenario.values import check_requirements, scalar_for, shape_of, value_for
 from cobond.system import Member
 from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export.cache import cached_fmus
@@ -107,15 +106,6 @@ def assigned(member: Member, name: str, value: Any, key: str = "") -> Member:
     return dataclasses.replace(member, values={**member.values, variable.name: converted})
 
 
-def _interface(
-    component: schema.Component, fmu: Description
-) -> Literal["co-simulation", "model-exchange"]:
-    chosen = component.interface or ("co-simulation" if fmu.co_simulation else "model-exchange")
-    if (fmu.co_simulation if chosen == "co-simulation" else fmu.model_exchange) is None:
-        raise InputError(f"{fmu.name} does not offer {chosen}. Remove the key interface.")
-    return chosen
-
-
 def _member(
     name: str,
     component: schema.Component,
@@ -128,12 +118,12 @@ def _member(
     for port, declared in component.ports.items():
         with at(f"{place}.ports.{port}"):
             ports[port] = declared_port(port, declared, fmu)
-    with at(f"{place}.step"):
-        step = None if component.step is None else seconds(component.step)
-        if step is not None and step <= 0:
-            raise InputError(f"must be above 0, not {step:g}.")
-    with at(f"{place}.interface"):
-        interface = _interface(component, fmu)
+    step = duration(f"{place}.step", component.step)
+    interface = component.interface or ("co-simulation" if fmu.co_simulation else "model-exchange")
+    if (fmu.co_simulation if interface == "co-simulation" else fmu.model_exchange) is None:
+        raise InputError(
+            f"{place}.interface: {fmu.name} does not offer {interface}. Remove the key interface."
+        )
     member = Member(name, fmu, {}, ports, step, interface, component.get_after_set, recipe)
     compiled_in = dict(recipe.tables) if recipe else {}
     given = [

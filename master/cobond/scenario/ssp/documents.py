@@ -6,7 +6,7 @@ import math
 import re
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote, urlsplit
@@ -117,9 +117,6 @@ class Base:
         if not exists:
             raise InputError(f"{shown(reference, 200)} does not exist. Add it to the system.")
         return path
-
-    def beside(self, path: Path) -> Base:
-        return replace(self, folder=path.parent)
 
 
 def base_of(folder: Path) -> Base:

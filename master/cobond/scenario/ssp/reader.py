@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from cobond.messages import at, listed, suggest
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp import vendors
 from cobond.scenario.ssp.structure import Leaf, Node, Structure, open_system
-from cobond.scenario.ssp.transformations import BoundValue, Transform, kind_of, linear_map
+from cobond.scenario.ssp.values import BoundValue, Transform, kind_of, linear_map
 from cobond.scenario.units import are_compatible, conversion
 
 _INTERFACES = {"any": None, "CoSimulation": "co-simulation", "ModelExchange": "model-exchange"}
@@ -48,7 +49,7 @@ def _trace(node: Node) -> tuple[Node, tuple[Transform, ...], BoundValue | None]:
         seen.add(node)
         bound = node.binding if node.variable is None else None
         if bound and (binding is None or bound.depth <= binding.depth):
-            binding = bound.through(*transforms)
+            binding = replace(bound, transforms=bound.transforms + transforms)
     return node, transforms, binding
 
 

@@ -13,9 +13,8 @@ from cobond.importer.description import Description, Unit, Variable
 from cobond.messages import at, suggest
 from cobond.scenario.schema import MAX_COMPONENTS
 from cobond.scenario.ssp import documents as xml
-from cobond.scenario.ssp.bindings import bound_values
 from cobond.scenario.ssp.documents import Base, Element
-from cobond.scenario.ssp.transformations import BoundValue, Transform, read_transform
+from cobond.scenario.ssp.values import BoundValue, Transform, bound_values, read_transform
 
 MAX_DEPTH = 32
 MAX_ELEMENTS = 2 * MAX_COMPONENTS
@@ -98,7 +97,7 @@ def open_system(path: Path, base: Base, variant: str = "") -> tuple[Element, Bas
     if path.suffix.lower() != ".ssd":
         base = xml.unpacked(path)
         path = base.path(variant or xml.DEFAULT_SSD)
-    return xml.parse(path, "SystemStructureDescription"), base.beside(path)
+    return xml.parse(path, "SystemStructureDescription"), replace(base, folder=path.parent)
 
 
 def _declared_unit(element: Element, units: dict[str, Unit]) -> Unit | None:

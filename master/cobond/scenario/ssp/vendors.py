@@ -12,7 +12,6 @@ from cobond.scenario.ssp.documents import Element
 OURS = "org.cobond"
 OSP = "com.opensimulationplatform"
 
-EXPERIMENT_KEYS: dict[str, Callable[[str], Any]] = {"output_interval": xml.real}
 MASTER_KEYS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("tolerance", "step", "min_step", "max_step"), xml.real),
     **dict.fromkeys(("degree", "threads"), xml.integer),
@@ -30,9 +29,9 @@ def _annotated(holders: Sequence[Element], *tags: str) -> Iterator[Element]:
                 yield from (element for element in annotation.iter() if xml.tag(element) in tags)
 
 
-def _ours(holder: Element, name: str) -> Element | None:
+def _ours(holder: Element) -> Element | None:
     annotations = xml.every(holder, "Annotations/Annotation")
-    return next((xml.first(a, name) for a in annotations if a.get("type") == OURS), None)
+    return next((xml.first(a, "Settings") for a in annotations if a.get("type") == OURS), None)
 
 
 def _least(elements: Sequence[Element], key: str) -> float | None:
@@ -69,18 +68,18 @@ def settings(root: Element, systems: Sequence[Element], warnings: list[str]) -> 
             "Its Ecos scenario of timed actions is not applied. Give those values under [inputs], "
             "in a scenario that extends this system."
         )
-    ours = None if default is None else _ours(default, "Settings")
+    ours = None if default is None else _ours(default)
     if ours is None:
         return {"experiment": experiment, "master": _foreign_master(holders, warnings)}
-    master: dict[str, Any] = {}
-    for section, keys in ((experiment, EXPERIMENT_KEYS), (master, MASTER_KEYS)):
-        section.update({key: keys[key](text) for key, text in ours.items() if key in keys})
+    if (interval := ours.get("output_interval")) is not None:
+        experiment["output_interval"] = xml.real(interval)
+    master = {key: MASTER_KEYS[key](text) for key, text in ours.items() if key in MASTER_KEYS}
     experiment["record"] = [xml.required(e, "name") for e in xml.every(ours, "Record")] or None
     return {"experiment": experiment, "master": master}
 
 
 def component_settings(component: Element, base_step: float | None) -> dict[str, Any]:
-    if (ours := _ours(component, "Settings")) is not None:
+    if (ours := _ours(component)) is not None:
         return {
             "step": _least([ours], "step"),
             "get_after_set": xml.boolean(ours.get("get_after_set", "false")),

@@ -14,9 +14,9 @@ from cobond.importer.description import Value, Variable
 from cobond.scenario.ssp import generated, vendors
 from cobond.scenario.ssp.documents import DEFAULT_SSD, Element
 from cobond.scenario.ssp.reader import item_numbers
-from cobond.scenario.ssp.transformations import kind_of
+from cobond.scenario.ssp.values import kind_of
 from cobond.system import Member, Signal, System
-from cobond.system.sources import Formula, Table
+from cobond.system.sources import Formula
 from cobond.version import __version__
 from cobond_fmus.language.model import Model
 
@@ -93,17 +93,15 @@ class _FlatSystem:
             for variable, (source, _) in zip(model.inputs, link.terms, strict=True):
                 self.components[name].connectors[variable.name] = ("input", "Real")
                 self.connections.append(_Connection(self._end(source), (name, variable.name)))
-        for drive in system.drives:
-            self._drive(drive.source, drive.target, system.settings.start_time)
-
-    def _drive(self, source: Formula | Table, target: Signal, start_time: float) -> None:
-        if kind_of(self._variable(target).type) != "Real":
-            raise InputError(
-                f"{target.member}.{target.variable} is not real, and only real inputs can be "
-                "exported with a formula or a table. Give it a constant."
-            )
-        name = self._free_name("formula" if isinstance(source, Formula) else "table", target)
-        self._feed(name, generated.source_model(name, source, start_time), target)
+        for target, curve in system.drives:
+            if kind_of(self._variable(target).type) != "Real":
+                raise InputError(
+                    f"{target.member}.{target.variable} is not real, and only real inputs can be "
+                    "exported with a formula or a table. Give it a constant."
+                )
+            name = self._free_name("formula" if isinstance(curve, Formula) else "table", target)
+            model = generated.source_model(name, curve, system.settings.start_time)
+            self._feed(name, model, target)
 
     def _variable(self, signal: Signal) -> Variable:
         return self.members[signal.member].fmu.variables[signal.variable]

@@ -38,15 +38,6 @@ def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str | Non
         )
 
 
-def _check_values(sheet: Sheet, values: Array, variable: Variable) -> None:
-    suspects = [values.argmin(), values.argmax()]
-    if not variable.type.startswith("Float"):
-        suspects += list(np.flatnonzero(values != np.round(values))[:1])
-    for index in suspects:
-        with at(f"row {sheet.row_numbers[index]}"):
-            scalar_for(variable, float(values[index]))
-
-
 def _scaled(sheet: Sheet, values: Array, keys: schema.Input, variable: Variable) -> Array:
     if keys.gain is not None:
         with at("gain"):
@@ -79,7 +70,12 @@ def table_for(
         sheet.load([heading])
         times, values = sheet.times(settings.start_time), sheet.values(heading, variable)
         values = _scaled(sheet, values, keys, variable)
-        _check_values(sheet, values, variable)
+        suspects = [values.argmin(), values.argmax()]
+        if not variable.type.startswith("Float"):
+            suspects += list(np.flatnonzero(values != np.round(values))[:1])
+        for index in suspects:
+            with at(f"row {sheet.row_numbers[index]}"):
+                scalar_for(variable, float(values[index]))
         remedy = None if keys.repeat else "Add rows, stop sooner, or add repeat = true."
         check_span(sheet, times, settings, remedy)
     is_held = keys.interpolation == "hold" or not (keys.interpolation or variable.is_continuous)

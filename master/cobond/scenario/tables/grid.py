@@ -142,10 +142,8 @@ def _workbook_grid(data: bytes, sheet: str | None) -> Grid:
     import openpyxl
 
     try:
-        if (
-            sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist())
-            > MAX_BYTES
-        ):
+        entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        if sum(entry.file_size for entry in entries) > MAX_BYTES:
             raise InputError(f"unpacks to more than {MAX_BYTES // 2**20} MB. Save it as CSV.")
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)

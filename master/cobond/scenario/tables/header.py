@@ -36,13 +36,6 @@ class Heading:
     unit: str | None
 
 
-@dataclass(frozen=True)
-class Header:
-    headings: tuple[Heading, ...]
-    last_row: int
-    """The number of its last row. The values follow it."""
-
-
 def _folded(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
@@ -96,8 +89,8 @@ def _width(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def find_header(sample: Sequence[Row]) -> Header:
-    """The row of names that values follow, past any titles, and the row of units if any."""
+def find_header(sample: Sequence[Row]) -> tuple[tuple[Heading, ...], int]:
+    """The names and units that values follow, past any titles, and the number of their last row."""
     for place, (number, cells) in enumerate(sample):
         if not _is_data(cells):
             continue
@@ -116,7 +109,7 @@ def find_header(sample: Sequence[Row]) -> Header:
                 above.pop()
             if above:
                 found = (_heading(index, cell, "") for index, cell in enumerate(above[-1][1]))
-                return Header(tuple(found), above[-1][0])
+                return tuple(found), above[-1][0]
             raise InputError(
                 f"row {number}: values come before any names. Add a row such as time,u."
             )
@@ -124,7 +117,7 @@ def find_header(sample: Sequence[Row]) -> Header:
             continue
         units = [*units, *[""] * len(names)]
         headings = (_heading(index, cell, units[index]) for index, cell in enumerate(names))
-        return Header(tuple(headings), above[-1][0])
+        return tuple(headings), above[-1][0]
     raise InputError(
         "has no row of names with values under it. Start it with a row such as time,u."
     )

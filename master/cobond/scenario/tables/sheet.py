@@ -40,10 +40,10 @@ class Sheet:
         self._keys = keys
         self._grid = read_grid(path, keys.sheet)
         sample = list(itertools.islice(self._grid.rows(), SAMPLE_ROWS))
-        self._header = header.find_header(sample)
-        body = [row for n, row in sample if n > self._header.last_row and not is_comment(row)]
+        headings, self._header_end = header.find_header(sample)
+        body = [row for n, row in sample if n > self._header_end and not is_comment(row)]
         self._mark = proven_mark(itertools.chain(*body))
-        headings = self._header.headings
+        self._all_headings = headings
         self.time = (
             header.named(headings, keys.time)
             if keys.time
@@ -63,12 +63,14 @@ class Sheet:
     def load(self, headings: Sequence[Heading]) -> None:
         wanted = (self.time, self._date, *headings)
         self._cells = {heading.index: [] for heading in wanted if heading}
-        width = max(heading.index for heading in self._header.headings if heading.text) + 1
+        width = max(heading.index for heading in self._all_headings if heading.text) + 1
         remarks: list[tuple[int, str]] = []
         for number, cells in self._grid.rows():
-            if number <= self._header.last_row or is_comment(cells):
+            if number <= self._header_end or is_comment(cells):
                 continue
-            if _is_remark(cells):
+            # A line of words, such as may close a table.
+            is_alone = len(cells) == 1 or not "".join(cells[1:]).strip()
+            if is_alone and re.match(r"\W*[^\W\d]{3}", cells[0]):
                 remarks.append((number, cells[0]))
                 continue
             if remarks:
@@ -169,12 +171,6 @@ class Sheet:
         converted = f", converted to {target.name}" if target and (gain, offset) != (1, 0) else ""
         self.notes.append(f"{heading.name} in {unit.name}{converted}")
         return numbers * gain + offset
-
-
-def _is_remark(cells: list[str]) -> bool:
-    """A line of words, such as may close a table."""
-    is_alone = len(cells) == 1 or not "".join(cells[1:]).strip()
-    return is_alone and re.match(r"\W*[^\W\d]{3}", cells[0]) is not None
 
 
 def _unit(written: str | None, given: str | None, key: str) -> Unit | None:

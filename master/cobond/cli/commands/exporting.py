@@ -1,5 +1,6 @@
-"""`cobond build`."""
+"""The commands that write files for other tools: `build` and `export`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +10,7 @@ import cobond
 from cobond.cli import options, printing
 
 
-def command(
+def build(
     models: Annotated[
         list[str], typer.Argument(metavar="MODEL...", help="Library classes, or file.py:Class.")
     ],
@@ -33,3 +34,29 @@ def command(
     for model in models:
         path = cobond.build(model, out, backend=backend, fmi=int(fmi), platforms=platform or ())
         printing.say(str(path))
+
+
+@options.with_run_flags("stop_time", "output_interval", "tolerance", "step")
+def export(
+    *,
+    scenario: options.Scenario,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="NAME.ssp, or NAME.fmu for one FMU.")],
+    fmi: Annotated[
+        Literal["3", "2"] | None,
+        typer.Option(help="The FMI version of built FMUs.  [default: 2 in an SSP, else 3]"),
+    ] = None,
+    platform: options.Platform = None,
+    run_options: options.RunOptions,
+) -> None:
+    """Hand a system to another tool, as SSP 1.0 or as one FMU.
+
+    \b
+    Examples:
+      cobond export motor_cart --out motor_cart.ssp --step 1ms
+      cobond export drive.toml --out drive.fmu --fmi 2 --set cart.m=0.3
+    """
+    version = int(fmi) if fmi else None
+    with warnings.catch_warnings(record=True) as caught:
+        path = cobond.export(scenario, out, fmi=version, platforms=platform or (), **run_options)
+    printing.warn(warning.message for warning in caught)
+    printing.say(str(path))

@@ -1,6 +1,7 @@
-"""`cobond study`."""
+"""The commands that verify scenarios by repeated runs: `study` and `test`."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,7 +15,7 @@ def _list(help: str, *names: str) -> Any:
 
 
 @options.with_run_flags("stop_time", "output_interval", "backend", "engine", "timeout")
-def command(
+def study(
     *,
     scenario: options.Scenario,
     schemes: Annotated[str | None, _list("[default: jacobi,gauss-seidel,implicit]")] = None,
@@ -73,3 +74,45 @@ def command(
     for scheme, message in {p.scheme: p.message for p in found.points if p.message}.items():
         printing.say(f"\nA run of {scheme} failed: {message}")
     printing.say(f"\nThe table is in {folder}/study.csv; open {folder}/study.html for the plot")
+
+
+def verify(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Scenarios, or folders of them.")
+    ],
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Store each result that passes its checks as baseline.")
+    ] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    backend: options.Backend = None,
+    engine: options.Engine = None,
+    timeout: options.Timeout = None,
+) -> None:
+    """Run scenarios against their checks and baselines.
+
+    \b
+    Examples:
+      cobond test scenarios --accept
+      cobond test scenarios --junit results/junit.xml
+    """
+    from cobond.analysis.verification import regression
+    from cobond.results.folder import write_whole
+
+    trials = []
+    for path in regression.scenario_files(paths):
+        trial = regression.verify(
+            path, accept=accept, protected=True, timeout=timeout, backend=backend, engine=engine
+        )
+        trials.append(trial)
+        count = len(trial.verdicts)
+        checked = f"{count} check{'s' * (count > 1)}" if count else "no checks"
+        stored = ", baseline stored" if trial.accepted else ""
+        name = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        printing.say(f"passed  {name} ({checked}{stored})" if trial.passed else f"FAILED  {name}")
+        for failure in trial.failures:
+            printing.say(f"        {failure}")
+    if junit is not None:
+        write_whole(junit, regression.junit(trials))
+    failed = sum(not trial.passed for trial in trials)
+    printing.say(f"\n{len(trials) - failed} passed, {failed} failed")
+    raise typer.Exit(1 if failed else 0)
