@@ -1,1 +1,1 @@
-"""The parts of `run.py` and `scale.py`."""
+"""The parts of `run.py` and `scale.py`, and the tables of all the scripts."""

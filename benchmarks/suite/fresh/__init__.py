@@ -1,0 +1,1 @@
+"""Problems of other kinds, which were written without running the master on them."""
