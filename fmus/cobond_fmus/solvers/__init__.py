@@ -5,5 +5,10 @@ so they import each other relatively, and nothing else but the standard library,
 """
 
 
+def usable_tolerance(tolerance: float) -> float:
+    """Below this range rounding decides, and above it the error estimates mean nothing."""
+    return min(max(tolerance, 1e-14), 1e-3)
+
+
 class Failure(Exception):
     """The simulation cannot go on, for a reason that the message gives in full."""

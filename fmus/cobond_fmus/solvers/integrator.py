@@ -74,8 +74,9 @@ class Hybrid(Protocol):
 class Integrator:
     """Explicit until the model proves stiff, and L-stable for as long as it stays so.
 
-    Each state's error is relative to its largest magnitude so far. Every attribute is
-    replaced rather than changed in place, so a shallow copy is a snapshot.
+    Each state's error is relative to its magnitude, or to the mean of that over time if larger:
+    unlike a peak, a mean forgets what was brief. Every attribute is replaced rather than changed
+    in place, so a shallow copy is a snapshot.
     """
 
     def __init__(
@@ -97,7 +98,7 @@ class Integrator:
         self.stiff = False
         self.steps = 0
         self._step = self._explicit_h_rho = 0.0
-        self._peaks = np.zeros(len(y))
+        self._mean_sizes = np.zeros(len(y))
         self._noise = np.zeros(len(y))
         self._time_constants = np.full(len(y), math.inf)
         self._review_interval = self._steps_to_review = 16
@@ -156,16 +157,16 @@ class Integrator:
         if self.stiff or self.high_order or length > most * self._step:
             return False
         count = math.ceil(length / self._step)
-        y, peaks = self.y.tolist(), self._peaks[: model.states].tolist()
+        y, means = self.y.tolist(), self._mean_sizes[: model.states].tolist()
         rates, step, error_ratio = model.rates(self.time, y), length / count, 1e-10
         for number in range(count):
-            peaks = list(map(max, peaks, map(abs, y)))
+            sizes = list(map(max, means, map(abs, y)))
             y, stages, errors = rk45_step(model.rates, self.time + number * step, y, rates, step)
             rates = stages[-1]
-            for peak, value, error in zip(peaks, y, errors, strict=False):
-                if not peak and value:
+            for size, value, error in zip(sizes, y, errors, strict=False):
+                if not size and value:
                     return False
-                tolerance = self.tolerance * (peak + abs(value)) + _NEGLIGIBLE
+                tolerance = self.tolerance * (size + abs(value)) + _NEGLIGIBLE
                 error_ratio = max(error_ratio, abs(error) / tolerance)
             if error_ratio > 1 or not math.isfinite(sum(errors)):
                 return False
@@ -179,11 +180,22 @@ class Integrator:
                 stop, states = min(self.time + reached, stop), dense(reached)
         proposed = 0.9 * step * error_ratio**-0.2 if error_ratio > 1e-5 else self._step
         self._step = max(proposed, step)
-        self._peaks = np.array(peaks + [0.0] * (len(y) - len(peaks)))
-        self.time, self.y = stop, states
+        self._move_to(stop, states)
         self.steps += count
         model.accept(stop, self.y)
         return True
+
+    def _move_to(self, time: float, y: Vector) -> None:
+        if time > self.time:
+            share = (time - self.time) / max(time - self.start, time - self.time)
+            self._mean_sizes = self._mean_sizes + share * (abs(y) - self._mean_sizes)
+        self.time, self.y = time, y
+
+    def _sizes(self, model: Hybrid) -> Vector:
+        """What each state's error is relative to. Zero for meters."""
+        sizes: Vector = np.maximum(self._mean_sizes, abs(self.y))
+        sizes[model.states :] = 0.0
+        return sizes
 
     def _find_crossing(
         self,
@@ -208,10 +220,9 @@ class Integrator:
 
     def _absolute_tolerance(self, model: Hybrid, relative: float) -> Vector:
         """Infinite for meters, and for states that have never left zero and so have no scale."""
-        self._peaks = peaks = np.maximum(self._peaks, abs(self.y))
-        peaks[model.states :] = 0.0
+        sizes = self._sizes(model)
         floor = self._noise * np.minimum(self._time_constants, self._step) + _NEGLIGIBLE
-        return np.where(peaks > 0, relative * peaks + floor, math.inf)
+        return np.where(sizes > 0, relative * sizes + floor, math.inf)
 
     def _integrate(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
         """Step towards `stop`. False if a new solver must go on; True if an event may be due."""
@@ -257,7 +268,7 @@ class Integrator:
             time = stop if arrived and not is_shortened else min(origin + float(reached), stop)
             if observe:
                 observe(self.time, time, dense)
-            self.time, self.y = time, y
+            self._move_to(time, y)
             if model.accept(self.time, y) or flips:
                 return True
             if is_shortened:
@@ -290,8 +301,8 @@ class Integrator:
 
     def _leaves_zero_too_fast(self, model: Hybrid, solver: Any) -> bool:
         """A state at zero has no error control yet, so it may leave zero only in a tiny step."""
-        peaks = self._peaks[: model.states]
-        if peaks.all() or not (abs(solver.y[: model.states][peaks == 0]) > _NEGLIGIBLE).any():
+        sizes = self._sizes(model)[: model.states]
+        if sizes.all() or not (abs(solver.y[: model.states][sizes == 0]) > _NEGLIGIBLE).any():
             return False
         if solver.step_size > max(1e-9 * self._span, 8 * rounding(self.time)):
             return True

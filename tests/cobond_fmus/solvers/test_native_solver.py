@@ -179,3 +179,21 @@ def test_a_model_without_states_integrates_its_meters():
     fmu.step(2)
     assert fmu["cobond.inflow.electrical"] == pytest.approx(3 * 2**4 / 4)
     assert len(fmu.asked) == 3
+
+
+@pytest.mark.parametrize(("tolerance", "phase"), [(1e-10, 1e-10), (1e-14, 1e-12), (1e-20, 1e-12)])
+def test_a_brief_peak_does_not_loosen_the_rest_of_the_run(tolerance, phase):
+    fmu = Instance(models.VanDerPol).start(tolerance=tolerance)
+    fmu.step(2000)
+    published, speed, period = 1.706167732170483, 0.893e-3, 1614
+    assert abs(fmu["x"] - published) / speed / period < phase
+
+
+@pytest.mark.parametrize("tolerance", [1e-8, 1e-11, 1e-14])
+@pytest.mark.parametrize("start", [0.25, 1000])
+def test_a_state_leaves_zero_as_a_fractional_power_of_an_input(start, tolerance):
+    curves = {"u": lambda t: max(t - start, 0) ** 1.5}
+    fmu = Instance(models.Chain, curves=curves).start(tolerance=tolerance)
+    fmu.step(start + 1)
+    assert (fmu["x1"], fmu["x2"]) == pytest.approx((0.4, 0.4 / 3.5), rel=10 * tolerance + 1e-11)
+    assert len(fmu.asked) < 200_000

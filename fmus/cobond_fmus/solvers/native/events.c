@@ -221,7 +221,6 @@ COLD static int leave_initialization(Instance *s) {
     int due;
     s->memory->mode = s->co_simulation && !s->event_mode ? STEP : EVENT;
     s->memory->calculated = 0;
-    for (int i = 0; i < m->states.count; i++) s->peak[i] = fabs(states(s)[i]);
     if (m->event_time < 0) return 1;
     for (int i = 0; i < m->clock_count; i++) s->ticked[i] = -INFINITY;
     skip_past_ticks(s);

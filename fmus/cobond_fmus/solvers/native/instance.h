@@ -57,7 +57,8 @@ typedef struct {
     int has_slopes, stiff;
     int limited_steps, trial_delay;         /* Decide when the implicit method is next tried. */
     int efficient_steps, inefficient_steps; /* Implicit steps worth their cost, and not. */
-    int burst_events, unused;
+    int noise_age; /* Steps since `noise` was measured, counted from 1; 0 if it never was. */
+    int burst_events;
 } Memory;
 
 struct CbInstance {
@@ -67,8 +68,8 @@ struct CbInstance {
     double *v;
 
     /* Saved with `memory`. */
-    double *peak, *noise;   /* For each state: its largest size, and its rate's rounding error. */
-    double *amplitude;      /* For each state, its size of late. */
+    double *mean_size;      /* For each state, its magnitude's mean over the time simulated. */
+    double *noise;          /* For each state, its rate's rounding error. */
     double *slopes;         /* For each input, its derivatives at the step's start. */
     double *input_rates;    /* The inputs' rates at the crossing that is being handled. */
     double *z;              /* What `monitor` gave at the current time. */

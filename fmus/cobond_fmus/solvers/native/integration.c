@@ -1,14 +1,10 @@
 /* Integration between events: the choice of step size and of method. */
 
 #define MAX_ATTEMPTS 10000000L /* In one communication step, so that no call hangs. */
-#define MAX_FORCED_STEPS 1000  /* Steps of the least size that are kept despite their error. */
+#define MAX_FORCED_STEPS 1000  /* Steps of the least size, at one place, kept despite their error. */
 #define MIN_TRIAL_STEPS 8      /* A method takes at least this many steps before it is replaced. */
 #define MAX_TRIAL_DELAY 128    /* The wait for the next implicit trial doubles up to here. */
-
-/* A state's error is measured against its recent amplitude, so that passing through zero does not
- * tighten the tolerance. The amplitude decays by a factor a step, to a share of the peak. */
-#define DECAY 0.99
-#define MIN_AMPLITUDE 1e-3
+#define MAX_NOISE_AGE 32       /* In steps. The noise of a peak must not excuse later errors. */
 
 /* Stiffness depends on parameters and on the state, so it is judged by what each method achieves.
  * The implicit method gets a trial when the explicit one keeps cutting steps that are not far
@@ -106,12 +102,12 @@ static inline int start_from(Instance *s, double t) {
     return isfinite(sum) || fail_undefined(s, t);
 }
 
-static inline void accept(Instance *s) {
+static inline void accept(Instance *s, double t, double t1) {
     const CbModel *m = &s->model;
+    const double share = (t1 - t) / larger(t1 - s->memory->start_time, t1 - t + DBL_MIN);
     for (int i = 0; i < m->states.count; i++) {
-        const double size = fabs(s->x[i] = s->x_new[i]);
-        const double peak = s->peak[i] = larger(s->peak[i], size);
-        s->amplitude[i] = larger(larger(DECAY * s->amplitude[i], size), MIN_AMPLITUDE * peak);
+        s->x[i] = s->x_new[i];
+        s->mean_size[i] += share * (fabs(s->x[i]) - s->mean_size[i]);
     }
     for (int i = 0; i < m->integral_count; i++) s->v[m->integrals[i]] += s->gain[i];
 }
@@ -165,7 +161,10 @@ static inline int is_last_resort(const Instance *s, const Progress *p, double h)
 static Outcome judge_inaccurate(Instance *s, Progress *p, double t1, double *proposal) {
     const double h = t1 - p->t;
     /* A discontinuity without an indicator, now located to the resolution of the time. */
-    if (is_last_resort(s, p, h)) return ++p->forced <= MAX_FORCED_STEPS ? ACCEPTED : BROKE_DOWN;
+    if (is_last_resort(s, p, h)) {
+        s->memory->noise_age = MAX_NOISE_AGE; /* Or else noise that is not yet known. */
+        return ++p->forced <= MAX_FORCED_STEPS ? ACCEPTED : BROKE_DOWN;
+    }
     /* A jump of the inputs set off a fast transient. There is no need to follow it, as long as a
      * later step, which meets the full test, leaves it behind. */
     if (!s->memory->stiff || p->steps >= 3 || s->model.indicators.count || filtered_error(s, h) > 1)
@@ -233,6 +232,8 @@ static inline int integrate(Instance *s, double target, long *attempts) {
         if (++*attempts > MAX_ATTEMPTS) return fail_too_many_steps(s, p.t);
         if (!p.rejections) {
             copy(s->roots, s->v + m->roots.first, m->roots.count);
+            if (s->memory->noise_age && ++s->memory->noise_age > MAX_NOISE_AGE)
+                measure_noise(s, p.t);
             if (stiff) measure_jacobian(s, p.t);
         }
         p.min_step = 2 * time_rounding(p.t) + 1e-60;
@@ -244,7 +245,7 @@ static inline int integrate(Instance *s, double target, long *attempts) {
             prepare_retry(s, &p, h);
             continue;
         }
-        accept(s);
+        accept(s, p.t, t1);
         if (m->indicators.count) {
             if (!check_impacts(s)) return 0;
             if (outcome == CROSSED) measure_input_rates(s, t1);
@@ -255,6 +256,7 @@ static inline int integrate(Instance *s, double target, long *attempts) {
         p.t = t1;
         p.rejections = 0;
         p.steps++;
+        if (h > 1e6 * p.min_step) p.forced = 0;
         if (stiff && !start_from(s, t1)) return 0;
         if (!stiff && n) {
             copy(s->k, final_rates(s), n + m->integral_count);

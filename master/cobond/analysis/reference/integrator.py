@@ -101,8 +101,9 @@ class ReferenceIntegrator(Integrator):
             return False
         if observe:
             observe(origin, stop, dict(zip(times, rows, strict=True)).__getitem__)
-        self._peaks = np.maximum(self._peaks, abs(rows).max(axis=0))
-        self.time, self.y, self.stiff = stop, rows[-1], False
+        for time, row in zip(times, rows, strict=True):
+            self._move_to(time, row)
+        self.stiff = False
         model.accept(stop, self.y)
         return True
 

@@ -89,9 +89,8 @@ COLD static int allocate(Instance *s) {
         size_t count;
     } parts[] = {
         {&s->v, (size_t)m->value_count},
-        {&s->peak, n},
+        {&s->mean_size, n},
         {&s->noise, n},
-        {&s->amplitude, n},
         {&s->slopes, HIGHEST_INPUT_DERIVATIVE * inputs},
         {&s->input_rates, inputs},
         {&s->z, watched},

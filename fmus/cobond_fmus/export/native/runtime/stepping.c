@@ -50,6 +50,6 @@ static int do_step(Instance *s, double start, double size, StepResult *result) {
     if (m->event_time >= 0) return step_with_events(s, end, result);
     if (m->states.count) return end == start || integrate(s, end, &attempts);
     if (isinf(attempt_quadrature(s, start, end))) return fail_unsolved(s);
-    accept(s);
+    accept(s, start, end);
     return 1;
 }

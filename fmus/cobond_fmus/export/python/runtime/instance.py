@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cobond_fmus.solvers import usable_tolerance
 from cobond_fmus.solvers.equations import Equations
 from cobond_fmus.solvers.integrator import Integrator
 from cobond_fmus.solvers.program import Program
@@ -41,7 +42,7 @@ class Instance:
         if start_time is not None:
             self._integrator.start = self._integrator.time = start_time
         if tolerance is not None:
-            self._integrator.tolerance = tolerance
+            self._integrator.tolerance = usable_tolerance(tolerance)
 
     def set(self, reference: int, value: float) -> None:
         role, index = self._roles[reference]

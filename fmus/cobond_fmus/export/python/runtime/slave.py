@@ -123,9 +123,7 @@ class Slave:
     def setup_experiment(
         self, start_time: float, stop_time: float | None = None, tolerance: float | None = None
     ) -> None:
-        # An importer's tolerance is meant for the whole run, and may be far too loose for a step.
-        usable = tolerance is not None and tolerance > 0
-        self._attempt("set_up", start_time, min(tolerance, 1e-6) if tolerance and usable else None)
+        self._attempt("set_up", start_time, tolerance if tolerance and tolerance > 0 else None)
 
     def exit_initialization_mode(self) -> None:
         if self.metadata["fmi"] == 3:
