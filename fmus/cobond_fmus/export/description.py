@@ -31,6 +31,8 @@ _KINDS = {
     "event_time": ("local", "discrete", "calculated"),
     "next_event_time": ("local", "discrete", "calculated"),
     "indicator": ("local", "continuous", "calculated"),
+    "kink": ("local", "continuous", "calculated"),
+    "next_kink_time": ("local", "continuous", "calculated"),
     "slope": ("parameter", "tunable", "exact"),
     "tolerance": ("parameter", "tunable", "exact"),
     "start_time": ("parameter", "fixed", "exact"),
@@ -88,7 +90,7 @@ class _Description:
             description=model.description or None,
             generationTool="cobond" if self.native else f"cobond (PythonFMU{'3' if three else ''})",
             variableNamingConvention="structured" if structured else "flat",
-            numberOfEventIndicators=None if three else len(self.layout.of("indicator")),
+            numberOfEventIndicators=None if three else len(self.layout.of("indicator", "kink")),
         )
         self._interfaces(root)
         self._units(root)
@@ -218,7 +220,7 @@ class _Description:
         self._unknowns(parent, "ContinuousStateDerivative", of("derivative"), *running)
         self._unknowns(parent, "InitialUnknown", of("output", "derivative"), *starting)
         if self.fmi == 3:
-            for slot in of("indicator"):
+            for slot in of("indicator", "kink"):
                 _add(parent, "EventIndicator", valueReference=slot.reference)
 
     def _annotation(self, parent: Element) -> None:
@@ -235,6 +237,7 @@ class _Description:
             startTime=name_of("start_time"),
             eventTime=name_of("event_time"),
             nextEventTime=name_of("next_event_time"),
+            nextKinkTime=name_of("next_kink_time"),
         )
         slopes = [slot.name for slot in self.layout.of("slope")]
         for n, variable in enumerate(self.model.inputs if slopes else ()):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from cobond_fmus.errors import ModelError
 from cobond_fmus.export.store import digest
 from cobond_fmus.language.model import TIME, Assignment, Model, Symbol, Unit, Variable
+from cobond_fmus.language.symbolic.kinks import kinks_of
 
 NO_EVENT = -1e308
 NO_NEXT_EVENT = 1e308
@@ -22,8 +23,9 @@ class Slot:
     reference: int
     role: str
     """In the order of their references: `time`, `parameter`, `input`, `state`, `discrete`,
-    `output`, `derivative`, `meter`, `event_time`, `next_event_time`; then `indicator` in a native
-    FMU, or `slope` (three for each input), `tolerance` and `start_time` in a Python FMU."""
+    `output`, `derivative`, `meter`, `event_time`, `next_event_time`; then `indicator` and `kink` in
+    a native FMU, or `slope` (three for each input), `tolerance` and `start_time` in a Python FMU;
+    then `next_kink_time`."""
     variable: Variable
     """Its symbol is None where it stands in no equation."""
 
@@ -74,11 +76,16 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
         groups["next_event_time"] = [
             Variable("cobond.next_event_time", None, SECOND, "Next known time event")
         ]
+    kinks = kinks_of(model)
     if backend == "native":
         watched = [switch for switch in model.switches if switch.at is None]
         groups["indicator"] = [
             Variable(f"cobond.indicator_{n}", None, None, switch.text)
             for n, switch in enumerate(watched, 1)
+        ]
+        groups["kink"] = [
+            Variable(f"cobond.kink_{n + 1}", None, None, "Distance from a kink, in model exchange")
+            for n in range(len(kinks.watched))
         ]
     else:
         groups["slope"] = [
@@ -91,6 +98,10 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
                 Variable("cobond.tolerance", None, None, "Relative tolerance", DEFAULT_TOLERANCE)
             ]
             groups["start_time"] = [Variable("cobond.start_time", None, SECOND, "Start time", 0.0)]
+    if kinks.timed:
+        groups["next_kink_time"] = [
+            Variable("cobond.next_kink_time", None, SECOND, "Next known time of a kink")
+        ]
     pairs = [(role, variable) for role, variables in groups.items() for variable in variables]
     seen = set()
     for _, variable in pairs:

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 EventIndicators: TypeAlias = Callable[[float], list[float]]
 """The event indicators at a time: each positive until its switch flips, and never zero."""
 
-_NODES = (0.309, 0.637)
+NODES = (0.309, 0.637)
 """Where a span is sampled: unevenly, so that no symmetry or period hides a crossing."""
 _SAFETY = 8.0
 """An indicator is assumed to deviate from its chord by at most this many times what is sampled."""
@@ -22,6 +22,10 @@ class Scan(NamedTuple):
     time: float
     """No switch flips before it."""
     flips: bool
+    is_kink: bool = False
+    """Whether the step ends there on a kink, which is no event."""
+    must_repeat: bool = False
+    """Whether so much of the step lay beyond a kink that its interpolant cannot be trusted."""
 
 
 def first_crossing(
@@ -36,8 +40,8 @@ def first_crossing(
         if splits >= _MAX_SPLITS and time - start > 1e-4 * (end - start):
             return Scan(time, False)
         if later - time > resolution and splits < 4 * _MAX_SPLITS:
-            inner = [(t := time + node * (later - time), indicators(t)) for node in _NODES]
-            if not all(map(_is_resolved, first, inner[0][1], inner[1][1], last)):
+            inner = [(t := time + node * (later - time), indicators(t)) for node in NODES]
+            if not all(map(is_resolved, first, inner[0][1], inner[1][1], last)):
                 pending += reversed(inner)
                 splits += 1
                 continue
@@ -47,12 +51,10 @@ def first_crossing(
     return Scan(end, False)
 
 
-def _is_resolved(first: float, second: float, third: float, last: float) -> bool:
+def is_resolved(first: float, second: float, third: float, last: float) -> bool:
     """Whether an indicator surely stays positive, or surely crosses zero just once."""
     change = last - first
-    deviation = max(
-        abs(second - first - _NODES[0] * change), abs(third - first - _NODES[1] * change)
-    )
+    deviation = max(abs(second - first - NODES[0] * change), abs(third - first - NODES[1] * change))
     return (min(second, third, last) > 0 and _SAFETY * deviation <= (first + last) / 2) or (
         last < 0 and _SAFETY * deviation <= -change / 2
     )

@@ -122,7 +122,8 @@ FUNCTIONS: dict[str, Callable[..., Number]] = {
     "floor": _unary(np.floor, lambda x: 0.0),
     "atan2": _atan2,
     "pow": _power,
-    "min": lambda *numbers: min(numbers, key=plain),
-    "max": lambda *numbers: max(numbers, key=plain),
+    # NumPy's choose a NaN if there is one, as the C runtime does.
+    "min": lambda *numbers: numbers[np.argmin(list(map(plain, numbers)))],
+    "max": lambda *numbers: numbers[np.argmax(list(map(plain, numbers)))],
     "plain": plain,
 }

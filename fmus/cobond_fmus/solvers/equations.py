@@ -11,6 +11,7 @@ import numpy as np
 from . import Failure
 from .duals import Number, plain, seeded, slope_matrix
 from .integrator import Vector, rounding
+from .kinks import Kinks
 from .program import Program
 
 _FAULTS = (ArithmeticError, ValueError, Failure)
@@ -35,6 +36,11 @@ class Equations:
         self.states = len(code["STATES"])
         self.has_indicators = bool(self._state_switches)
         self.has_events = bool(self._switches or code["CLOCKS"])
+        watched, timed = (
+            [[0.0] if table is None else code["TABLES"][table][0] for table in code[group]]
+            for group in ("WATCHED_KINKS", "TIMED_KINKS")
+        )
+        self.kinks = Kinks(watched, timed, self._kink_values, self._kink_noise)
         self.last_flipped = ""
         self.fault: Exception | None = None
 
@@ -106,6 +112,15 @@ class Equations:
 
     def jacobian(self, time: float, y: Vector) -> Vector:
         return self.differentiate("rates", time, y)[:, : len(y)]
+
+    def _kink_values(self, time: float, y: Vector) -> list[float]:
+        return self.call("kinks", time, y, self.knowns)
+
+    def _kink_noise(self, time: float, y: Vector, sizes: Vector, tolerance: float) -> list[float]:
+        errors = [*tolerance * sizes, *tolerance * np.abs(self.inputs(time)), rounding(time)]
+        slopes = np.nan_to_num(self.differentiate("kinks", time, y), posinf=0.0, neginf=0.0)
+        terms = [getattr(z, "term_size", 0.0) for z in self._seeded_call("kinks", time, y)]
+        return list(abs(slopes) @ errors + 4 * math.ulp(1.0) * np.nan_to_num(terms, posinf=0.0))
 
     def raise_fault(self) -> None:
         if self.fault:

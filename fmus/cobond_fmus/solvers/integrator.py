@@ -12,6 +12,7 @@ from scipy.integrate import DOP853, RK45, Radau
 
 from . import Failure
 from .crossings import Scan, first_crossing
+from .kinks import Kinks
 from .rk45 import dense_output, rk45_step
 
 Vector: TypeAlias = NDArray[np.float64]
@@ -21,12 +22,14 @@ Observer: TypeAlias = Callable[[float, float, Callable[[float], Vector]], None]
 _EPSILON = float(np.finfo(float).eps)
 _NEGLIGIBLE = 1e-30
 """The least absolute tolerance, which keeps an error ratio finite at zero."""
-_MAX_RAPID_EVENTS = 1000
-"""This many state events in a row, each almost at the time of the last, count as chattering."""
+_BURST_EVENTS, _BURST_SPAN = 100, 1e-6
+"""More state events than this, within this share of the time simulated, count as chattering."""
 _STALL_CHECK_STEPS = 5000
 """The solver has stalled if this many steps cover less than a millionth of the span."""
 _MAX_DIRECT_STEPS = 16
 """Up to this many RK45 steps are taken without a SciPy solver, which is slow to set up."""
+_OVERSHOOT = 1e-3
+"""The share by which a repeated step passes its kink, so that it surely gets there."""
 _GAUSS = [
     ((x + 1) / 2, w / 2) for x, w in np.transpose(np.polynomial.legendre.leggauss(4)).tolist()
 ]
@@ -45,6 +48,7 @@ class Hybrid(Protocol):
 
     states: int
     has_indicators: bool
+    kinks: Kinks
     next_time: float
     """The time of the next time event."""
     last_flipped: str
@@ -69,6 +73,11 @@ class Hybrid(Protocol):
 
     def raise_fault(self) -> None:
         """Raise what made the rates undefined since the last accepted step, if anything did."""
+
+
+def is_watching(model: Hybrid) -> bool:
+    """Whether each step has to be searched for crossings."""
+    return model.has_indicators or bool(model.kinks.watched)
 
 
 class Integrator:
@@ -98,11 +107,13 @@ class Integrator:
         self.stiff = False
         self.steps = 0
         self._step = self._explicit_h_rho = 0.0
+        self._kink_step = 0.0
+        """Twice the longest step that was clear of kinks. A longer one could alias a wave."""
         self._mean_sizes = np.zeros(len(y))
         self._noise = np.zeros(len(y))
         self._time_constants = np.full(len(y), math.inf)
         self._review_interval = self._steps_to_review = 16
-        self._last_event, self._rapid_events, self._sliding_reviews = -math.inf, 0, 0
+        self._burst_start, self._burst_events, self._sliding_reviews = -math.inf, 0, 0
         self._span = self._last_stall_check = 0.0
 
     def advance(self, model: Hybrid, end: float, observe: Observer | None = None) -> None:
@@ -112,7 +123,8 @@ class Integrator:
         self._last_stall_check = -math.inf
         self._handle_events(model)
         while self.time < end:
-            stop = model.next_time if model.next_time < end - rounding(end) else end
+            known = min(model.next_time, model.kinks.next_time(self.time, self.y))
+            stop = known if known < end - rounding(end) else end
             if not model.states and not model.has_indicators:
                 self._integrate_meters(model, stop, observe)
             elif observe or not self._step_directly(model, stop):
@@ -129,10 +141,10 @@ class Integrator:
         self.y = y
         if math.isnan(self.first_event):
             self.first_event = self.time
-        soon = 1e-6 * self._span + 1e-9 * (self.time - self.start) + 8 * rounding(self.time)
-        is_rapid = not timed and self.time - self._last_event < soon
-        self._last_event, self._rapid_events = self.time, self._rapid_events + 1 if is_rapid else 0
-        if self._rapid_events >= _MAX_RAPID_EVENTS:
+        if self.time - self._burst_start > _BURST_SPAN * max(self.time - self.start, self._span):
+            self._burst_start, self._burst_events = self.time, 0
+        self._burst_events += not timed
+        if self._burst_events > _BURST_EVENTS:
             raise Failure(
                 f"Events chatter at t = {self.time:.9g} s: {model.last_flipped} flips back and "
                 "forth without end. Give the switch some hysteresis, or smooth it."
@@ -151,10 +163,11 @@ class Integrator:
     def _step_directly(self, model: Hybrid, stop: float) -> bool:
         """Try to reach `stop` in a few equal RK45 steps. False, with nothing changed, on failure.
 
-        A model with event indicators gets a single step, which ends at its first crossing.
+        A model with event indicators or kinks gets a single step, up to its first crossing.
         """
-        length, most = stop - self.time, 1 if model.has_indicators else _MAX_DIRECT_STEPS
-        if self.stiff or self.high_order or length > most * self._step:
+        length, most = stop - self.time, 1 if is_watching(model) else _MAX_DIRECT_STEPS
+        longest = min(most * self._step, self._longest_step(model))
+        if self.stiff or self.high_order or length > longest:
             return False
         count = math.ceil(length / self._step)
         y, means = self.y.tolist(), self._mean_sizes[: model.states].tolist()
@@ -171,9 +184,9 @@ class Integrator:
             if error_ratio > 1 or not math.isfinite(sum(errors)):
                 return False
         states = np.array(y)
-        if model.has_indicators:
+        if is_watching(model):
             dense = dense_output(self.y, states, stages, length)
-            reached, flips = self._find_crossing(model, dense, self.time, 0.0, length)
+            reached, flips, *_ = self._find_crossing(model, dense, self.time, 0.0, length)
             if reached < length:
                 if not flips:
                     return False
@@ -184,6 +197,11 @@ class Integrator:
         self.steps += count
         model.accept(stop, self.y)
         return True
+
+    def _longest_step(self, model: Hybrid) -> float:
+        if not model.kinks.watched:
+            return self.max_step
+        return min(self.max_step, max(self._kink_step, 1e-3 * self._span))
 
     def _move_to(self, time: float, y: Vector) -> None:
         if time > self.time:
@@ -207,9 +225,28 @@ class Integrator:
     ) -> Scan:
         """The times of `dense`, `start`, `end` and the result count from `origin`."""
         resolution = max(math.ulp(abs(origin) + end), _EPSILON * 1e-3 * self._span)
-        return first_crossing(
-            lambda time: model.event_indicators(origin + time, dense(time)), start, end, resolution
-        )
+        scan, kinks = Scan(end, False), model.kinks
+        if kinks.watched:
+            found = kinks.first_passed(
+                lambda time: kinks.values(origin + time, dense(time)),
+                lambda: kinks.noise(self.time, self.y, self._sizes(model), self.tolerance),
+                start,
+                end,
+                resolution,
+            )
+            if found:
+                scan = Scan(found.time, False, is_kink=found.flips)
+                if 16 * resolution < found.time - start < (end - start) / (1 + 2 * _OVERSHOOT):
+                    return scan._replace(must_repeat=True)
+            else:
+                self._kink_step = max(self._kink_step, 2 * (end - start))
+        if model.has_indicators:
+            event = first_crossing(
+                lambda t: model.event_indicators(origin + t, dense(t)), start, scan.time, resolution
+            )
+            if event.flips or event.time < scan.time:
+                return event
+        return scan
 
     def _relative_tolerance(self, model: Hybrid) -> float:
         # Radau estimates its error to order 3 but has order 5, hence Hairer and Wanner's power.
@@ -239,14 +276,13 @@ class Integrator:
             0.0,
             self.y,
             length,
-            max_step=self.max_step,
             rtol=relative,
             atol=self._absolute_tolerance(model, relative),
             first_step=min(self._step, length),
             **options,
         )
         while True:
-            before = float(solver.t)
+            before, solver.max_step = float(solver.t), self._longest_step(model)
             self._take_step(model, solver)
             if self._leaves_zero_too_fast(model, solver):
                 self._step = float(solver.t - before) / 100
@@ -256,13 +292,15 @@ class Integrator:
             self._step = float(
                 max(proposed, self._step) if arrived and proposed >= solver.t - before else proposed
             )
-            reached, flips, y = solver.t, False, solver.y
-            if model.has_indicators or observe:
+            reached, flips, is_kink, y = solver.t, False, False, solver.y
+            if is_watching(model) or observe:
                 dense = _DenseOutput(solver, origin, self.y)
-                if model.has_indicators:
-                    reached, flips = self._find_crossing(
-                        model, dense.local, origin, before, float(reached)
-                    )
+                if is_watching(model):
+                    scan = self._find_crossing(model, dense.local, origin, before, float(reached))
+                    if scan.must_repeat:
+                        self._step = (scan.time - before) * (1 + _OVERSHOOT)
+                        return False
+                    reached, flips, is_kink, _ = scan
                     y = dense.local(reached)
             is_shortened = reached < solver.t
             time = stop if arrived and not is_shortened else min(origin + float(reached), stop)
@@ -271,9 +309,10 @@ class Integrator:
             self._move_to(time, y)
             if model.accept(self.time, y) or flips:
                 return True
-            if is_shortened:
+            may_review = self.stiff or is_kink or not arrived
+            if is_shortened and not is_kink:
                 self._step = float(reached - before)
-            elif (self.stiff or not arrived) and self._review_stiffness(model, solver.t - before):
+            elif may_review and self._review_stiffness(model, solver, origin):
                 return self.time >= stop
             if is_shortened or arrived:
                 return self.time >= stop
@@ -309,12 +348,13 @@ class Integrator:
         jacobian = _finite(model.jacobian(self.time, self.y))[: model.states, : model.states]
         return bool(solver.step_size * _spectral_radius(jacobian) > 0.01)
 
-    def _review_stiffness(self, model: Hybrid, step: float) -> bool:
+    def _review_stiffness(self, model: Hybrid, solver: Any, origin: float) -> bool:
         """Now and then, measure rounding noise and stiffness. True if the method changes."""
         self._steps_to_review -= 1
         if self._steps_to_review > 0 or not model.states:
             return False
-        time, y = self.time, self.y
+        # Not where a kink has cut the step: on a jump, the rates would seem to be all noise.
+        time, y, step = origin + float(solver.t), solver.y, float(solver.step_size)
         jacobian = _finite(model.jacobian(time, y))
         # A rate that is a difference of equal terms is all noise, which no step size resolves.
         rates = np.array(model.rates(time, y))
@@ -323,7 +363,7 @@ class Integrator:
         term_sizes = _finite(np.array(model.term_sizes(time, y)))
         self._noise = np.maximum(_finite(abs(perturbed - rates)).max(axis=0), _EPSILON * term_sizes)
         self._time_constants = 1 / np.maximum(abs(jacobian.diagonal()), _NEGLIGIBLE)
-        self._refuse_sliding(model, rates, jacobian, step)
+        self._refuse_sliding(model, time, y, jacobian, step)
         # Radau is tried once an explicit step nears the fastest time constant (h·ρ near 1).
         # Its steps cost more, so it stays only while they are twice as long as the explicit ones.
         h_rho = step * _spectral_radius(jacobian[: model.states, : model.states])
@@ -339,10 +379,13 @@ class Integrator:
         ) + model.states
         return self.stiff != was_stiff
 
-    def _refuse_sliding(self, model: Hybrid, rates: Vector, jacobian: Vector, step: float) -> None:
+    def _refuse_sliding(
+        self, model: Hybrid, time: float, y: Vector, jacobian: Vector, step: float
+    ) -> None:
         """Fail on a sliding mode: a rate that flips sign at a jump keeps the steps tiny."""
+        rates = np.array(model.rates(time, y))
         move = 100 * step * rates
-        reverses = rates * np.array(model.rates(self.time, self.y + move)) < 0
+        reverses = rates * np.array(model.rates(time, y + move)) < 0
         is_sudden = abs(jacobian @ move) + self._noise < 0.01 * abs(rates)
         slides = (reverses & is_sudden)[: model.states].any()
         self._sliding_reviews = self._sliding_reviews + 1 if slides else 0

@@ -14,53 +14,55 @@ Vector: TypeAlias = NDArray[np.float64]
 Residual: TypeAlias = Callable[[Sequence[Number], Sequence[Number]], list[Number]]
 """The residuals as a function of the unknowns and the known arguments."""
 
-_MAX_ITERATIONS = 200
-_MAX_HALVINGS = 60
+# The method and its limits are those of native/newton.c, so that both find the same root.
+_MAX_ITERATIONS = 300
+_MAX_HALVINGS = 50
+_SHIFTS = (0.0, *(sign * x for x in (1, 1e-3, 1e3, 10, 100, 1e6, 1e-6, 1e9) for sign in (1, -1)))
+"""From the guess, which may sit where the slope is zero or undefined, or outside a domain."""
+_EPSILON = float(np.finfo(float).eps)
+_NEAR_ROUNDING = 1e-13
+"""A residual norm below this is a solution, if a full step does not reduce it."""
 
 
 def _linearised(
     residual: Residual, point: Vector, arguments: Sequence[Number]
-) -> tuple[Vector, Vector]:
+) -> tuple[Vector, Vector, Vector]:
+    """The residuals, the sizes of their terms, and their Jacobian."""
     results = residual(seeded(point), arguments)
-    return np.array([plain(r) for r in results]), slope_matrix(results, len(point))
+    sizes = np.array([getattr(result, "term_size", 0.0) for result in results])
+    return np.array([plain(r) for r in results]), sizes, slope_matrix(results, len(point))
 
 
-def _is_rounding(residual: Residual, point: Vector, arguments: Sequence[Number]) -> bool:
-    """Whether the residuals are no more than the rounding of their terms."""
-    results = residual(seeded(point), seeded(arguments, len(point)))
-    return all(abs(plain(r)) <= 1e-14 * getattr(r, "term_size", 0.0) < np.inf for r in results)
+def _norm(residuals: Vector, sizes: Vector) -> float:
+    """Measured against the sizes of their terms, residuals of any unit can be compared."""
+    return float((abs(residuals) / np.where(sizes > 0, sizes, np.inf)).sum())
 
 
 def _iterate(residual: Residual, point: Vector, arguments: Sequence[Number]) -> Vector | None:
-    floor = 1e-17 * abs(point)
-    residuals, jacobian = _linearised(residual, point, arguments)
+    residuals, sizes, jacobian = _linearised(residual, point, arguments)
     for _ in range(_MAX_ITERATIONS):
-        if not residuals.any():
+        before, weights, start = _norm(residuals, sizes), sizes, point
+        if not np.isfinite(before + sizes.sum()):
+            return None
+        if before <= 2 * len(point) * _EPSILON:
             return point
         try:
-            inverse = np.linalg.inv(jacobian)
+            step = np.linalg.solve(jacobian, residuals)
         except np.linalg.LinAlgError:
-            break
-        step = inverse @ residuals
-        if not (np.isfinite(step).all() and np.isfinite(jacobian).all()):
-            break
-        if (abs(step) <= 1e-10 * abs(point) + floor).all():
-            return point - step
-        # Residuals differ in unit, so progress is judged by the step that they would cause.
-        weights = 1 / (abs(point) + abs(step) + 1e-300)
-        size = np.linalg.norm(weights * step)
-        for halving in range(_MAX_HALVINGS):
-            damping = 0.5**halving
-            trial = point - damping * step
-            residuals, jacobian = _linearised(residual, trial, arguments)
-            if np.linalg.norm(weights * (inverse @ residuals)) <= (1 - damping / 2) * size:
+            return None
+        if (abs(step) + abs(point)).sum() < 1e-40:  # A multiple root at zero is never reached.
+            return point
+        for halving in range(_MAX_HALVINGS + 1):
+            length = 0.5**halving
+            point = start - length * step
+            residuals, sizes, jacobian = _linearised(residual, point, arguments)
+            if _norm(residuals, weights) < (1 - length / 10) * before:
                 break
-            if halving == 0 and _is_rounding(residual, point, arguments):
-                return point
+            if before < _NEAR_ROUNDING:
+                return start
         else:
-            break
-        point = trial
-    return point if _is_rounding(residual, point, arguments) else None
+            return None
+    return None
 
 
 def find_root(
@@ -68,10 +70,10 @@ def find_root(
 ) -> list[float] | None:
     """The root that continues the `last` one, else one near the declared `guess`, else None."""
     known = [np.float64(argument) for argument in arguments]
+    spread = 1 + 0.1 * np.arange(len(guess))
     with np.errstate(all="ignore"):
-        # The shifts leave a guess at which the slope is zero or infinite, as for q·|q| at 0.
-        for start, shift in ((last, 0.0), (guess, 0.0), (guess, 1.0), (guess, -1.0)):
-            root = _iterate(residual, np.array(start, float) + shift, known)
+        for start, shift in ((last, 0.0), *((guess, shift) for shift in _SHIFTS)):
+            root = _iterate(residual, np.array(start, float) + shift * spread, known)
             if root is not None:
                 return list(root.tolist())
     return None
@@ -80,7 +82,7 @@ def find_root(
 def with_slopes(residual: Residual, root: list[float], arguments: Sequence[Number]) -> list[Number]:
     """The root with its derivatives, by the implicit function theorem."""
     point = np.array(root)
-    _, jacobian = _linearised(residual, point, [plain(argument) for argument in arguments])
+    *_, jacobian = _linearised(residual, point, [plain(argument) for argument in arguments])
     try:
         inverse = np.linalg.inv(jacobian)
     except np.linalg.LinAlgError:

@@ -15,7 +15,10 @@ from .newton import find_root, with_slopes
 
 _ON_FLOATS: dict[str, Any] = {
     **{name: getattr(math, name) for name in duals.FUNCTIONS if hasattr(math, name)},
-    "sign": lambda x: 1.0 if x > 0 else -1.0 if x < 0 else 0.0,
+    "sign": lambda x: 1.0 if x > 0 else -1.0 if x < 0 else x,
+    # Python's own would pass a NaN on only as the first argument.
+    "min": lambda *numbers: math.nan if any(map(math.isnan, numbers)) else min(numbers),
+    "max": lambda *numbers: math.nan if any(map(math.isnan, numbers)) else max(numbers),
     "plain": float,
 }
 

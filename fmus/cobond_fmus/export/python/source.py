@@ -7,6 +7,7 @@ Each function takes the time, `y` (states, then integrated meters), the inputs, 
 - `outputs`: the outputs, then the derivatives;
 - `energies`: the stored energies;
 - `indicators`: each switch's indicator, or the time from which it is on;
+- `kinks`: each kink's argument, then the rates of the timed ones;
 - `timings`: each clock's period and offset;
 - `event_N` and `clock_N`: the new values of what they update.
 """
@@ -21,6 +22,7 @@ import sympy
 from cobond_fmus.errors import BuildError
 from cobond_fmus.language.model import TIME, Assignment, Expr, Implicit, Model, Symbol
 from cobond_fmus.language.symbolic.calculus import free_symbols, is_divisor, needed_blocks, reads
+from cobond_fmus.language.symbolic.kinks import kinks_of
 from cobond_fmus.solvers.duals import FUNCTIONS
 
 _RENAMED = {"Abs": "fabs", "Min": "min", "Max": "max"}
@@ -60,6 +62,7 @@ class _Writer:
         sinks = {m.owner: n for n, m in enumerate(integrals) if m.kind == "dissipated"}
         places = {id(m): n for meters in (stores, integrals) for n, m in enumerate(meters)}
         switches = {switch.symbol: n for n, switch in enumerate(model.switches)}
+        kinks = kinks_of(model)
         constants = {
             **{
                 group.upper(): [float(v.start or 0.0) for v in getattr(model, group)]
@@ -74,6 +77,8 @@ class _Writer:
                 for n, event in enumerate(model.events)
             ],
             "CLOCKS": [(f"clock_{n}", self.updated(c.updates)) for n, c in enumerate(model.clocks)],
+            "WATCHED_KINKS": [kink.table for kink in kinks.watched],
+            "TIMED_KINKS": [kink.table for kink in kinks.timed],
             "IMPLICIT": [(b.names, [float(g) for g in b.guesses]) for b in self.implicit],
             "TABLES": [(list(map(float, t.x)), list(map(float, t.y))) for t in model.tables],
         }
@@ -82,6 +87,7 @@ class _Writer:
             "outputs": [*(v.symbol for v in model.outputs), *model.derivatives],
             "energies": [meter.value for meter in stores],
             "indicators": [s.indicator if s.at is None else s.at for s in model.switches],
+            "kinks": kinks.values(),
             "timings": [value for c in model.clocks for value in (c.period, c.offset)],
             **{f"event_{n}": [u.value for u in e.updates] for n, e in enumerate(model.events)},
             **{f"clock_{n}": [u.value for u in c.updates] for n, c in enumerate(model.clocks)},

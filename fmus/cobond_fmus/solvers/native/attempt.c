@@ -48,7 +48,7 @@ COLD static void measure_noise(Instance *s, double t) {
     const int n = s->model.states.count;
     move_to(s, t);
     copy(states(s), s->x, n);
-    s->memory->noise_age = 1;
+    if (!s->memory->noise_age) s->memory->noise_age = 1;
     const int known = s->model.rounding(s, s->v, s->sizes);
     for (int i = 0; i < n; i++)
         s->noise[i] = known && isfinite(s->sizes[i]) ? DBL_EPSILON * s->sizes[i] : 0;

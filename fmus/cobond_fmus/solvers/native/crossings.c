@@ -10,6 +10,16 @@ static int any_crosses(const Instance *s, const double *z) {
     return 0;
 }
 
+/* The larger gap from the chord at the two inner nodes, scaled to the middle of a parabola. */
+static inline double chord_deviation(double a, double first, double second, double b) {
+    return larger(1.9 * fabs(first - a - NODES[0] * (b - a)),
+                  1.1 * fabs(second - a - NODES[1] * (b - a)));
+}
+
+static inline int may_hide_crossing(double deviation, double change, double clearance) {
+    return deviation > 0.1 * fabs(change) + 0.25 * clearance;
+}
+
 /* Evaluate the indicators at the end of the last attempt, into `z_new`, and judge whether the
  * step may hide a crossing. An indicator can cross and come back within a step that has no error,
  * as for a ball in flight. So each must be nearly linear in time, or stay clear of zero. */
@@ -24,15 +34,12 @@ static int indicators_are_resolved(Instance *s, double t, double t1, int *resolv
     }
     move_to(s, t1);
     copy(states(s), s->x_new, m->states.count);
-    *resolved = 1;
     for (int i = 0; i < m->switches.count; i++) {
         if (m->switch_table[i].kind == CB_TIMED) continue;
         const double a = s->z[i], b = s->z_new[i];
-        /* Each gap from the chord, scaled to the middle of a parabola. */
-        const double deviation = larger(1.9 * fabs(first[i] - a - NODES[0] * (b - a)),
-                                   1.1 * fabs(second[i] - a - NODES[1] * (b - a)));
+        const double deviation = chord_deviation(a, first[i], second[i], b);
         const double clearance = (a > 0) == (b > 0) ? smaller(fabs(a), fabs(b)) : 0;
-        if (!(deviation > 0.1 * fabs(b - a) + 0.25 * clearance)) continue;
+        if (!may_hide_crossing(deviation, b - a, clearance)) continue;
         if (!m->rounding(s, s->v, s->sizes)) return 0;
         const double size = s->sizes[m->states.count + i];
         if (!isfinite(size) || deviation > 4 * DBL_EPSILON * size) *resolved = 0;

@@ -46,7 +46,7 @@ typedef enum {
 typedef struct {
     double tolerance, start_time, stop_time;
     double next_step;      /* What the error control would try next. */
-    double event_step;     /* The longest step that resolves the event indicators. */
+    double event_step;     /* The longest step that resolves event indicators and kinks. */
     double finest_step;    /* The shortest step that is tried in order to resolve them. */
     double explicit_h_rho; /* The explicit method's last step, times the spectral radius. */
     double longest_step;   /* The importer's longest communication step so far. */
@@ -57,8 +57,9 @@ typedef struct {
     int has_slopes, stiff;
     int limited_steps, trial_delay;         /* Decide when the implicit method is next tried. */
     int efficient_steps, inefficient_steps; /* Implicit steps worth their cost, and not. */
-    int noise_age; /* Steps since `noise` was measured, counted from 1; 0 if it never was. */
+    int noise_age; /* Counts steps, from 1, to renew `noise`; 0 until that is first measured. */
     int burst_events;
+    int sliding, unused; /* The evidence that a sign() flips to and fro. */
 } Memory;
 
 struct CbInstance {
@@ -76,6 +77,7 @@ struct CbInstance {
     double *z_peak;         /* For each indicator, its largest size. */
     double *impact;         /* For each indicator, its value when an event reversed it. */
     double *ticked;         /* For each clock, the time up to which it has ticked. */
+    double *kink_low, *kink_high; /* In model exchange, the arguments that end a smooth piece. */
     double *x, *k;          /* The states and rates at the solver's current time. */
     double *u;              /* The inputs at a step's start. */
 
@@ -83,6 +85,7 @@ struct CbInstance {
     double *x_new, *gain, *stages, *stage_inputs, *roots, *sizes;
     double *jacobian, *real_matrix, *complex_matrix, *collocation;
     double *z_new, *z_probe, *z_inner, *switches_before, *fired, *updated, *stored, *d;
+    double *kink, *kink_new, *kink_probe, *kink_inner, *kink_noise;
     double *newton;
     int *pivots, *newton_pivots;
 

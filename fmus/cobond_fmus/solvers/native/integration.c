@@ -102,28 +102,38 @@ static inline int start_from(Instance *s, double t) {
     return isfinite(sum) || fail_undefined(s, t);
 }
 
+static inline void note_sizes(Instance *s, const double *x, double t, double t1) {
+    const double share = (t1 - t) / larger(t1 - s->memory->start_time, t1 - t + DBL_MIN);
+    for (int i = 0; i < s->model.states.count; i++)
+        s->mean_size[i] += share * (fabs(x[i]) - s->mean_size[i]);
+}
+
 static inline void accept(Instance *s, double t, double t1) {
     const CbModel *m = &s->model;
-    const double share = (t1 - t) / larger(t1 - s->memory->start_time, t1 - t + DBL_MIN);
-    for (int i = 0; i < m->states.count; i++) {
-        s->x[i] = s->x_new[i];
-        s->mean_size[i] += share * (fabs(s->x[i]) - s->mean_size[i]);
-    }
+    note_sizes(s, s->x_new, t, t1);
+    for (int i = 0; i < m->states.count; i++) s->x[i] = s->x_new[i];
     for (int i = 0; i < m->integral_count; i++) s->v[m->integrals[i]] += s->gain[i];
 }
 
 typedef enum { REJECTED, ACCEPTED, CROSSED, BROKE_DOWN } Outcome;
 
-/* Judge an accurate attempt by the indicators, and end it at a crossing. */
-static Outcome judge_indicators(Instance *s, double t, double *t1, double min_step) {
+static inline int is_watching(const CbModel *m) {
+    return m->indicators.count || m->watched_kinks.count;
+}
+
+/* Judge an accurate attempt by the indicators and kinks, and end it at the first that it passes. */
+static Outcome judge_crossings(Instance *s, double t, double *t1, double min_step,
+                               double *proposal) {
+    const CbModel *m = &s->model;
     Memory *memory = s->memory;
     const double h = *t1 - t;
     /* The first step after an event may need to be far shorter, as a rebound can be tiny. */
     const double finest = larger(memory->finest_step, 1e-9 * s->step_size);
     const double shortest =
         larger(t == memory->last_event ? 1e-14 * s->step_size : finest, 16 * min_step);
-    int resolved = 0;
-    if (!indicators_are_resolved(s, t, *t1, &resolved)) return BROKE_DOWN;
+    int resolved = 1;
+    if (m->watched_kinks.count && !kinks_are_resolved(s, t, *t1, &resolved)) return BROKE_DOWN;
+    if (m->indicators.count && !indicators_are_resolved(s, t, *t1, &resolved)) return BROKE_DOWN;
     if (!resolved && h > shortest) {
         memory->event_step = h / 3;
         return REJECTED;
@@ -132,7 +142,14 @@ static Outcome judge_indicators(Instance *s, double t, double *t1, double min_st
     memory->finest_step =
         resolved ? 0.8 * finest : smaller(4 * larger(finest, h), 0.01 * s->step_size);
     memory->event_step = larger(memory->event_step, 2 * h);
-    if (!any_crosses(s, s->z_new)) return ACCEPTED;
+    if (h > 16 * min_step && passes_any_knot(s, s->kink_new)) {
+        if (end_on_kink(s, t, t1) > 1) {
+            *proposal = (*t1 - t) / 2;
+            return REJECTED;
+        }
+        if (m->indicators.count && !m->monitor(s, s->v, s->z_new)) return BROKE_DOWN;
+    }
+    if (!m->indicators.count || !any_crosses(s, s->z_new)) return ACCEPTED;
     return locate(s, t, t1) ? CROSSED : BROKE_DOWN;
 }
 
@@ -146,7 +163,7 @@ typedef struct {
 /* Where the next attempt ends. Equal steps avoid a tiny last one before the target. */
 static inline double next_end(const Instance *s, const Progress *p) {
     const Memory *memory = s->memory;
-    const double limit = s->model.indicators.count ? memory->event_step : INFINITY;
+    const double limit = is_watching(&s->model) ? memory->event_step : INFINITY;
     const double h = larger(smaller(memory->next_step, limit), p->min_step),
                  left = p->target - p->t;
     return left <= 1.1 * h ? p->target : p->t + left / ceil(left / h);
@@ -179,13 +196,13 @@ static inline Outcome try_step(Instance *s, Progress *p, double *t1) {
     const double h = *t1 - p->t;
     s->unsolved = NULL;
     const double error = attempt(s, p->t, *t1);
-    if (*t1 == p->target && !s->model.indicators.count && keeps_step_size(s, error, h))
+    if (*t1 == p->target && !is_watching(&s->model) && keeps_step_size(s, error, h))
         return ACCEPTED;
     double proposal = h * step_factor(s, error);
     Outcome outcome = ACCEPTED;
     if (error > 1) outcome = isinf(error) ? BROKE_DOWN : judge_inaccurate(s, p, *t1, &proposal);
-    if (outcome == ACCEPTED && s->model.indicators.count)
-        outcome = judge_indicators(s, p->t, t1, p->min_step);
+    if (outcome == ACCEPTED && is_watching(&s->model))
+        outcome = judge_crossings(s, p->t, t1, p->min_step, &proposal);
     if (outcome == BROKE_DOWN) {
         proposal = h / 4;
         if (h <= 1.2 * p->min_step && euler_across_switch(s, p->t, *t1)) outcome = CROSSED;
@@ -227,13 +244,17 @@ static inline int integrate(Instance *s, double target, long *attempts) {
     Progress p = {s->v[0], target, 0, 0, 0, 0};
     copy(s->x, states(s), n);
     if (!start_from(s, p.t)) return 0;
+    if (m->watched_kinks.count && !m->kinks(s, s->v, s->kink)) return fail_unsolved(s);
     for (;;) {
         const int stiff = s->memory->stiff;
         if (++*attempts > MAX_ATTEMPTS) return fail_too_many_steps(s, p.t);
         if (!p.rejections) {
             copy(s->roots, s->v + m->roots.first, m->roots.count);
-            if (s->memory->noise_age && ++s->memory->noise_age > MAX_NOISE_AGE)
+            if (s->memory->noise_age && ++s->memory->noise_age > MAX_NOISE_AGE) {
+                s->memory->noise_age = 1;
                 measure_noise(s, p.t);
+                if (m->watched_kinks.count && !check_sliding(s, p.t)) return 0;
+            }
             if (stiff) measure_jacobian(s, p.t);
         }
         p.min_step = 2 * time_rounding(p.t) + 1e-60;
@@ -253,6 +274,7 @@ static inline int integrate(Instance *s, double target, long *attempts) {
         }
         if (stiff) consider_explicit(s, t1);
         if (outcome == CROSSED || t1 == target) return 1;
+        copy(s->kink, s->kink_new, m->watched_kinks.count);
         p.t = t1;
         p.rejections = 0;
         p.steps++;

@@ -51,6 +51,11 @@ typedef struct {
     const double *x, *y;
 } CbTable;
 
+typedef struct {
+    const CbTable *table; /* Its x values are the knots. Without one, the only knot is zero. */
+    const char *jump;     /* The text of a sign(), and otherwise empty. */
+} CbKink;
+
 typedef struct CbInstance CbInstance;
 
 /* Each of these returns 0 if an implicit block has no solution, else 1. */
@@ -61,17 +66,22 @@ typedef struct {
     int variable_count, value_count;
     CbRange parameters, inputs, states, discretes, outputs, derivatives, indicators;
     CbRange switches, roots;
+    /* Their indicators for model exchange. The next timed kink's time follows, if there is any. */
+    CbRange watched_kinks;
+    int timed_kink_count;
     int event_time; /* Followed by the next event's time; -1 without switches and clocks. */
     int clock_count, integral_count, store_count, largest_implicit;
     const CbVariable *variables;
     const CbSwitch *switch_table;
+    const CbKink *kink_table; /* The watched kinks, then the timed ones. */
     const int *integrals; /* The meters that are integrated. */
     const CbStore *stores;
 
     CbEvaluate *rates;     /* The states' derivatives, then the integrals' rates. */
     CbEvaluate *calculate; /* Outputs, derivatives, stored energies and indicators, by slot. */
     CbEvaluate *monitor;   /* Each switch's indicator, then each clock's period and offset. */
-    CbEvaluate *rounding;  /* What each derivative's, then switch's, rounding is proportional to. */
+    CbEvaluate *kinks;     /* Each kink's argument, then the rates of the timed ones. */
+    CbEvaluate *rounding;  /* The size of each derivative's, switch's and watched kink's terms. */
     /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
      * the outputs, derivatives, stored energies and indicators, by slot. */
     CbEvaluate *tangent;

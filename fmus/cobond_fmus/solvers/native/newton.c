@@ -44,8 +44,10 @@ static int newton(Instance *s, const CbImplicit *block) {
 }
 
 CB_SHARED int cb_solve(CbInstance *s, const CbImplicit *block) {
-    /* The guess may sit where the slope is zero or undefined, as for z·|z| at 0. */
-    static const double shifts[] = {0, 1, -1, 1e-3, -1e-3, 1e3, -1e3};
+    /* The guess may sit where the slope is zero or undefined, as for z·|z| at 0, or far outside an
+     * equation's domain. newton.py tries the same starts, so that both find the same root. */
+    static const double shifts[] = {0,   1,    -1,  1e-3, -1e-3, 1e3,  -1e3, 10,   -10,
+                                    100, -100, 1e6, -1e6, 1e-6,  -1e-6, 1e9, -1e9};
     const int n = block->unknowns.count;
     double *z = s->v + block->unknowns.first;
     if (!isnan(z[0]) && newton(s, block)) return 1;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -28,6 +29,7 @@ class MixedSystem(FmuRates):
     def __init__(self, system: System) -> None:
         self._system, self._time = system, system.settings.start_time
         self._flat = FlatSystem(system)
+        self.kinks = replace(self._flat.kinks, values=self._kink_values, noise=self._kink_noise)
         self._cleanup = ExitStack()
         self._boxes = {
             m.name: BlackBox(m, self._time) for m in system.members if not m.has_equations
@@ -153,6 +155,14 @@ class MixedSystem(FmuRates):
     def term_sizes(self, time: float, y: Vector) -> list[float]:
         self.rates(time, y)
         return self._flat.term_sizes(time, self._own(y)) + [0.0] * (len(y) - self._flat.states)
+
+    def _kink_values(self, time: float, y: Vector) -> list[float]:
+        if self._last_row is None:
+            self._load(time, y)
+        return self._flat.kinks.values(time, self._own(y))
+
+    def _kink_noise(self, time: float, y: Vector, sizes: Vector, tolerance: float) -> list[float]:
+        return self._flat.kinks.noise(time, self._own(y), self._own(sizes), tolerance)
 
     def event_indicators(self, time: float, y: Vector) -> list[float]:
         if self._last_row is not None:

@@ -20,7 +20,14 @@ from scipy.integrate import ODEintWarning, odeint
 from cobond.errors import SimulationError
 from cobond.system import System
 from cobond_fmus.solvers import Failure
-from cobond_fmus.solvers.integrator import Hybrid, Integrator, Observer, Vector, rounding
+from cobond_fmus.solvers.integrator import (
+    Hybrid,
+    Integrator,
+    Observer,
+    Vector,
+    is_watching,
+    rounding,
+)
 
 if TYPE_CHECKING:
     from cobond.analysis.reference.equations import FlatSystem
@@ -66,7 +73,7 @@ class ReferenceIntegrator(Integrator):
 
     def _suits_lsoda(self, model: Hybrid, length: float) -> bool:
         may_be_stiff = self.stiff or self._decay * length > _MIN_LSODA_SPAN
-        if model.has_indicators or self._has_failed or not may_be_stiff:
+        if is_watching(model) or self._has_failed or not may_be_stiff:
             return False
         jacobian = np.nan_to_num(model.jacobian(self.time, self.y), posinf=0.0, neginf=0.0)
         rates = np.linalg.eigvals(jacobian)

@@ -14,6 +14,7 @@ import numpy as np
 from cobond.importer.instances.base import DISCARD, CallFailed, Update
 from cobond.importer.instances.exchange import ModelExchangeInstance
 from cobond_fmus.solvers.integrator import Vector, rounding
+from cobond_fmus.solvers.kinks import Kinks
 
 _NOTHING_LOADED: tuple[float, list[float] | None] = (math.nan, None)
 
@@ -21,6 +22,8 @@ _NOTHING_LOADED: tuple[float, list[float] | None] = (math.nan, None)
 class FmuRates(ABC):
     """Rates that come from FMUs, which give no Jacobian and may discard a point."""
 
+    kinks = Kinks((), (), lambda *_: [], lambda *_: [])
+    """An FMU can declare its kinks only as events."""
     _peaks: list[float]
     """The largest size that each state has had."""
     _discarded: CallFailed | None = None

@@ -10,8 +10,12 @@ static int has_length(const Instance *s, size_t given, int count, const char *ca
            refuse(s, "%s takes %d values, not %lu.", call, count, (unsigned long)given);
 }
 
+static int indicator_count(const Instance *s) {
+    return s->model.indicators.count + s->model.watched_kinks.count;
+}
+
 #define EXCHANGING(modes) is_exchanging(s, modes, __func__)
-#define ONE_PER(range) has_length(s, count, ((Instance *)s)->model.range.count, __func__)
+#define ONE_PER_STATE has_length(s, count, ((Instance *)s)->model.states.count, __func__)
 
 /* Positive exactly if the switch should be on, and never zero, where solvers overlook a root. */
 static int get_indicators(Instance *s, double *indicators) {
@@ -20,6 +24,8 @@ static int get_indicators(Instance *s, double *indicators) {
     for (int i = 0; i < m->switches.count; i++)
         if (m->switch_table[i].kind != CB_TIMED)
             *indicators++ = s->z_new[i] + (wanted(s, i, s->z_new) ? 1e-100 : -1e-100);
+    if (!calculate_kinks(s)) return 0;
+    copy(indicators, s->v + m->watched_kinks.first, m->watched_kinks.count);
     return 1;
 }
 
@@ -63,6 +69,7 @@ static int complete_step(Instance *s, int *event) {
     Memory *memory = s->memory;
     *event = 0;
     memory->longest_step = larger(memory->longest_step, s->v[0] - memory->completed_time);
+    note_sizes(s, states(s), memory->completed_time, larger(s->v[0], memory->completed_time));
     if (!advance_meters(s) || !mark_step_start(s)) return 0;
     if (m->event_time < 0) return 1;
     if (!m->monitor(s, s->v, s->z_new)) return fail_unsolved(s);
@@ -77,10 +84,16 @@ static int enter_event_mode(Instance *s) {
     return 1;
 }
 
-static int update_discrete_states(Instance *s, int *states_changed) {
-    const size_t size = (size_t)s->model.states.count * sizeof(double);
+/* Only an event can stop the importer's solver, so in model exchange a kink is one. */
+static int update_discrete_states(Instance *s, int *states_changed, double *next_time) {
+    const CbModel *m = &s->model;
+    const size_t size = (size_t)m->states.count * sizeof(double);
     memcpy(s->x_new, states(s), size);
-    const int done = handle_events(s);
+    if (!handle_events(s)) return 0;
     *states_changed = memcmp(s->x_new, states(s), size) != 0;
-    return done;
+    *next_time = s->memory->next_time_event;
+    if (s->co_simulation) return 1;
+    if (!enter_pieces(s) || !calculate_kinks(s)) return 0;
+    if (m->timed_kink_count) *next_time = smaller(*next_time, s->v[m->variable_count - 1]);
+    return 1;
 }

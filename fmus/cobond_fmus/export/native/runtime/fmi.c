@@ -96,14 +96,14 @@ FMI(Status) FMI(SetTime)(void *instance, double time) {
 
 FMI(Status) FMI(SetContinuousStates)(void *instance, const double x[], size_t count) {
     Instance *s = instance;
-    if (!EXCHANGING(CONTINUOUS_TIME) || !ONE_PER(states)) return FMI(Error);
+    if (!EXCHANGING(CONTINUOUS_TIME) || !ONE_PER_STATE) return FMI(Error);
     copy(states(s), x, (int)count);
     s->memory->calculated = 0;
     return FMI(OK);
 }
 
 FMI(Status) FMI(GetContinuousStates)(void *s, double x[], size_t count) {
-    if (!EXCHANGING(READABLE | FAILED) || !ONE_PER(states)) return FMI(Error);
+    if (!EXCHANGING(READABLE | FAILED) || !ONE_PER_STATE) return FMI(Error);
     copy(x, states(s), (int)count);
     return FMI(OK);
 }
@@ -111,18 +111,19 @@ FMI(Status) FMI(GetContinuousStates)(void *s, double x[], size_t count) {
 FMI(Status) EITHER(GetDerivatives, GetContinuousStateDerivatives)(void *instance, double rates[],
                                                                   size_t count) {
     Instance *s = instance;
-    if (!EXCHANGING(READABLE) || !ONE_PER(states)) return FMI(Error);
+    if (!EXCHANGING(READABLE) || !ONE_PER_STATE) return FMI(Error);
     if (!evaluate_for_importer(s, s->model.rates, s->stages)) return FMI(Error);
     copy(rates, s->stages, (int)count);
     return FMI(OK);
 }
 
 FMI(Status) FMI(GetNominalsOfContinuousStates)(void *s, double nominals[], size_t count) {
-    if (!EXCHANGING(OUTSIDE_A_STEP) || !ONE_PER(states)) return FMI(Error);
+    if (!EXCHANGING(OUTSIDE_A_STEP) || !ONE_PER_STATE) return FMI(Error);
     for (size_t i = 0; i < count; i++) nominals[i] = 1;
     return FMI(OK);
 }
 
 FMI(Status) FMI(GetEventIndicators)(void *s, double indicators[], size_t count) {
-    return STATUS(EXCHANGING(READABLE) && ONE_PER(indicators) && get_indicators(s, indicators));
+    return STATUS(EXCHANGING(READABLE) && has_length(s, count, indicator_count(s), __func__) &&
+                  get_indicators(s, indicators));
 }

@@ -120,11 +120,11 @@ fmi2Status fmi2EnterEventMode(fmi2Component s) {
 
 fmi2Status fmi2NewDiscreteStates(fmi2Component instance, fmi2EventInfo *info) {
     Instance *s = instance;
-    if (!EXCHANGING(EVENT) || !update_discrete_states(s, &info->valuesOfContinuousStatesChanged))
+    if (!EXCHANGING(EVENT) ||
+        !update_discrete_states(s, &info->valuesOfContinuousStatesChanged, &info->nextEventTime))
         return fmi2Error;
     info->newDiscreteStatesNeeded = info->terminateSimulation = fmi2False;
     info->nominalsOfContinuousStatesChanged = fmi2False;
-    info->nextEventTime = s->memory->next_time_event;
     info->nextEventTimeDefined = info->nextEventTime < NO_NEXT_EVENT;
     return fmi2OK;
 }

@@ -65,10 +65,9 @@ fmi3Status fmi3UpdateDiscreteStates(fmi3Instance instance, fmi3Boolean *again,
                                     fmi3Float64 *next) {
     Instance *s = instance;
     int changed = 0;
-    if (!IN(EVENT) || !update_discrete_states(s, &changed)) return fmi3Error;
+    if (!IN(EVENT) || !update_discrete_states(s, &changed, next)) return fmi3Error;
     *again = *terminate = *nominals_changed = fmi3False;
     *states_changed = changed;
-    *next = s->memory->next_time_event;
     *has_next = *next < NO_NEXT_EVENT;
     return fmi3OK;
 }
@@ -142,7 +141,7 @@ fmi3Status fmi3DoStep(fmi3Instance instance, fmi3Float64 start, fmi3Float64 size
 
 fmi3Status fmi3GetNumberOfEventIndicators(fmi3Instance s, size_t *count) {
     if (!EXCHANGING(OUTSIDE_A_STEP)) return fmi3Error;
-    *count = (size_t)((Instance *)s)->model.indicators.count;
+    *count = (size_t)indicator_count(s);
     return fmi3OK;
 }
 

@@ -84,6 +84,8 @@ COLD static int allocate(Instance *s) {
     const size_t rates = n + (size_t)m->integral_count, switches = (size_t)m->switches.count;
     const size_t clocks = (size_t)m->clock_count, watched = switches + 2 * clocks;
     const size_t implicit = (size_t)m->largest_implicit, slots = (size_t)m->variable_count;
+    const size_t kinks = (size_t)m->watched_kinks.count;
+    const size_t kink_values = kinks + 2 * (size_t)m->timed_kink_count;
     const struct {
         double **array;
         size_t count;
@@ -97,6 +99,8 @@ COLD static int allocate(Instance *s) {
         {&s->z_peak, switches},
         {&s->impact, switches},
         {&s->ticked, clocks},
+        {&s->kink_low, kinks},
+        {&s->kink_high, kinks},
         {&s->x, n},
         {&s->k, rates},
         {&s->u, inputs},
@@ -105,7 +109,7 @@ COLD static int allocate(Instance *s) {
         {&s->stages, 6 * rates},
         {&s->stage_inputs, 3 * inputs},
         {&s->roots, (size_t)m->roots.count},
-        {&s->sizes, n + switches},
+        {&s->sizes, n + switches + kinks},
         {&s->jacobian, n * n},
         {&s->real_matrix, n * n},
         {&s->complex_matrix, 4 * n * n},
@@ -118,6 +122,11 @@ COLD static int allocate(Instance *s) {
         {&s->updated, slots},
         {&s->stored, (size_t)m->store_count},
         {&s->d, slots},
+        {&s->kink, kink_values},
+        {&s->kink_new, kink_values},
+        {&s->kink_probe, kink_values},
+        {&s->kink_inner, 3 * kink_values},
+        {&s->kink_noise, kinks},
         {&s->newton, implicit * (implicit + 5)},
     };
     const size_t part_count = sizeof parts / sizeof *parts;

@@ -13,6 +13,7 @@
 #include "methods.c"
 #include "events.c"
 #include "crossings.c"
+#include "kinks.c"
 #include "integration.c"
 
 #include "stepping.c"

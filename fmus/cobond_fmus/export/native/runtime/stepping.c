@@ -9,13 +9,37 @@ COLD static int refuse_step(const Instance *s, double start, double size) {
     return refuse(s, "The step starts at t = %.17g, but the FMU is at %.17g.", start, s->v[0]);
 }
 
+/* Integrate up to `limit`, or to a timed kink before it, or to just after a crossing. */
+static int integrate_to_kink(Instance *s, double limit, long *attempts) {
+    double next = INFINITY;
+    if (s->model.timed_kink_count) {
+        if (!s->model.kinks(s, s->v, s->kink)) return fail_unsolved(s);
+        next = next_kink_time(s, s->kink);
+    }
+    return integrate(s, next < limit - time_rounding(limit) ? next : limit, attempts);
+}
+
+static void note_step_size(Instance *s) {
+    Memory *memory = s->memory;
+    if (memory->longest_step == 0) memory->event_step = 1e-6 * s->step_size;
+    memory->longest_step = larger(memory->longest_step, s->step_size);
+}
+
+static int step_with_kinks(Instance *s, double end) {
+    long attempts = 0;
+    note_step_size(s);
+    move_to(s, s->v[0]);
+    while (s->v[0] < end)
+        if (!integrate_to_kink(s, end, &attempts)) return 0;
+    return 1;
+}
+
 static int step_with_events(Instance *s, double end, StepResult *result) {
     Memory *memory = s->memory;
     double *first_event = s->v + s->model.event_time;
     long attempts = 0;
     *first_event = NO_EVENT;
-    if (memory->longest_step == 0) memory->event_step = 1e-6 * s->step_size;
-    memory->longest_step = larger(memory->longest_step, s->step_size);
+    note_step_size(s);
     for (;;) {
         int due;
         move_to(s, s->v[0]);
@@ -31,7 +55,8 @@ static int step_with_events(Instance *s, double end, StepResult *result) {
         }
         if (s->v[0] >= end) return 1;
         const double next = memory->next_time_event;
-        if (!integrate(s, next < end - time_rounding(end) ? next : end, &attempts)) return 0;
+        if (!integrate_to_kink(s, next < end - time_rounding(end) ? next : end, &attempts))
+            return 0;
     }
 }
 
@@ -48,6 +73,7 @@ static int do_step(Instance *s, double start, double size, StepResult *result) {
     s->inputs_time = NAN;
     s->memory->calculated = 0;
     if (m->event_time >= 0) return step_with_events(s, end, result);
+    if (m->states.count && kink_value_count(m)) return step_with_kinks(s, end);
     if (m->states.count) return end == start || integrate(s, end, &attempts);
     if (isinf(attempt_quadrature(s, start, end))) return fail_unsolved(s);
     accept(s, start, end);

@@ -45,13 +45,44 @@ static inline int calculate(Instance *s) {
     return memory->calculated;
 }
 
+/* In model exchange, take each watched kink's present smooth piece as the one to stay in. A knot
+ * that has just been passed is moved back by the noise, so that resting on it raises no events. */
+static int enter_pieces(Instance *s) {
+    const double *z = s->kink_new;
+    if (!s->model.watched_kinks.count) return 1;
+    if (!evaluate_for_importer(s, s->model.kinks, s->kink_new)) return 0;
+    measure_kink_noise(s, z);
+    for (int i = 0; i < s->model.watched_kinks.count; i++) {
+        const double above = next_knot(s, i, z[i], 1);
+        s->kink_high[i] = larger(above, z[i] + s->kink_noise[i]);
+        s->kink_low[i] = smaller(next_knot(s, i, above, 0), z[i] - s->kink_noise[i]);
+    }
+    return 1;
+}
+
+/* The kinks' indicators, each positive within its piece, and the next timed kink's time. */
+COLD static int calculate_kinks(Instance *s) {
+    const CbRange kinks = s->model.watched_kinks;
+    const double *z = s->kink_new;
+    if (!kink_value_count(&s->model)) return 1;
+    if (!evaluate_for_importer(s, s->model.kinks, s->kink_new)) return 0;
+    for (int i = 0; i < kinks.count; i++) {
+        const double margin = smaller(z[i] - s->kink_low[i], s->kink_high[i] - z[i]);
+        s->v[kinks.first + i] = s->co_simulation || !isfinite(margin) ? 1 : margin + 1e-100;
+    }
+    if (s->model.timed_kink_count) s->v[kinks.first + kinks.count] = next_kink_time(s, z);
+    return 1;
+}
+
 static inline int get_values(Instance *s, const unsigned *references, size_t count,
                              double *values) {
     for (size_t i = 0; i < count; i++) {
         const unsigned slot = references[i];
-        if (slot >= (unsigned)s->model.outputs.first) {
+        if (slot >= (unsigned)s->model.watched_kinks.first) {
             if (slot >= (unsigned)s->model.variable_count) return refuse_reference(s, slot);
-            if (!calculate(s)) return 0;
+            if (!calculate_kinks(s)) return 0;
+        } else if (slot >= (unsigned)s->model.outputs.first && !calculate(s)) {
+            return 0;
         }
         values[i] = s->v[slot];
     }

@@ -73,7 +73,10 @@ class Instance:
         if equations.has_events:
             values += [self._event_time, min(equations.next_time, self._no_next_event)]
         values += self._slopes
-        return values + [integrator.tolerance, integrator.start] * self._shows_setup
+        values += [integrator.tolerance, integrator.start] * self._shows_setup
+        if equations.kinks.timed:
+            values.append(min(equations.kinks.next_time(time, y), self._no_next_event))
+        return values
 
     @property
     def fault(self) -> Exception | None:
