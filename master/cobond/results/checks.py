@@ -11,7 +11,8 @@ import numpy as np
 from cobond.errors import InputError
 from cobond.importer.description import Variable
 from cobond.messages import at
-from cobond.results.error import deviation, scale_of
+from cobond.results.error import deviation, first_excess
+from cobond.results.jumps import UNKNOWN, EventTimes, events_of
 from cobond.results.result import Result, Signals
 from cobond.results.rows import Array
 from cobond.scenario import schema
@@ -181,20 +182,23 @@ def _bounds(check: Check, result: Result) -> _Finding:
     return True, f"{reach}, a margin of {words.span(margin)}", None
 
 
-def _error(check: Check, result: Result, reference: Signals) -> _Finding:
+def _error(check: Check, result: Result, reference: Signals, events: EventTimes) -> _Finding:
     assert check.max_error is not None
     if check.signal not in reference:
         return False, "the reference has no such signal", None
-    values, expected = result[check.signal], reference[check.signal]
-    error = deviation(result.time, values, expected).error
+    curves = result.time, result[check.signal], reference[check.signal]
+    own = events_of(result.system, result.outcome)
+    error = deviation(*curves, events=own, reference_events=events).error
     if error <= check.max_error:
         return True, f"it is {error:.2g}", None
-    good = np.abs(values - expected) <= check.max_error * scale_of(expected)
-    first = float(result.time[good.argmin()])
-    return False, f"it is {error:.2g}, and first too large at {first:g} s", first
+    first = first_excess(*curves, check.max_error, events=own, reference_events=events)
+    since = "" if first is None else f", and first too large at {first:g} s"
+    return False, f"it is {error:.2g}{since}", first
 
 
-def _evaluate(check: Check, result: Result, reference: Signals | None) -> _Finding:
+def _evaluate(
+    check: Check, result: Result, reference: Signals | None, events: EventTimes
+) -> _Finding:
     if result.status != "done":
         return False, "the run did not finish", result.outcome.time
     if not (finite := np.isfinite(result[check.signal])).all():
@@ -204,12 +208,18 @@ def _evaluate(check: Check, result: Result, reference: Signals | None) -> _Findi
         return _bounds(check, result)
     if reference is None:
         return None, "not checked without a reference; use compare or test", None
-    return _error(check, result, reference)
+    return _error(check, result, reference, events)
 
 
-def judge(checks: Sequence[Check], result: Result, reference: Signals | None = None) -> None:
+def judge(
+    checks: Sequence[Check],
+    result: Result,
+    reference: Signals | None = None,
+    reference_events: EventTimes = UNKNOWN,
+) -> None:
     """Evaluate each check, and store what was found in the result and in its summary."""
     result.checks = tuple(
-        CheckResult(c.signal, c.claim, *_evaluate(c, result, reference)) for c in checks
+        CheckResult(c.signal, c.claim, *_evaluate(c, result, reference, reference_events))
+        for c in checks
     )
     result.summary["checks"] = [dataclasses.asdict(verdict) for verdict in result.checks]
