@@ -146,6 +146,23 @@ def lag(folder, fmi, discrete=False, slopes=False):
     )
 
 
+def twofold(folder, states=True):
+    rows = [
+        Row("x", 0, "local"),
+        Row("y", 1, "output"),
+        Row("dx", 2, "local", more='derivative="1"' * states),
+        Row("rate", 3, "parameter", start=1),
+        *(Row(name, n, "parameter", start=1e300) for n, name in enumerate(("nan", "fails"), 4)),
+    ]
+    interfaces = (
+        '<ModelExchange modelIdentifier="twofold"/>'
+        '<CoSimulation modelIdentifier="twofold" canHandleVariableCommunicationStepSize="true"/>'
+    )
+    structure = '<Outputs><Unknown index="2"/></Outputs>'
+    structure += '<Derivatives><Unknown index="3"/></Derivatives>' * states
+    return _pack(folder, 2, "twofold", rows, interfaces, structure=structure)
+
+
 def part(folder, start=None, **parameters):
     return {"fmu": str(folder), "parameters": parameters, "start": start or {}}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -94,6 +95,7 @@ class FlatSystem(Equations):
             raise InputError(str(error)) from None
         super().__init__(program, self._inputs_at)
 
+        self.event_times = array("d")
         self.held = [float(variable.start or 0.0) for variable in model.inputs]
         drives = [drive for drive in system.drives if self.holds(drive.target)]
         self._drives = SourcePieces(drives, system.settings)
@@ -163,6 +165,8 @@ class FlatSystem(Equations):
             settled = super().handle_events(time, y)
             settled = y if settled is None else settled
         self.next_time = min(self.next_time, self._drives.next_time)
+        if settled is not None:
+            self.event_times.append(time)
         return settled
 
     def values(self, time: float, y: Vector) -> list[float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
@@ -31,6 +32,7 @@ class MixedSystem(FmuRates):
         self._flat = FlatSystem(system)
         self.kinks = replace(self._flat.kinks, values=self._kink_values, noise=self._kink_noise)
         self._cleanup = ExitStack()
+        self.event_times = array("d")
         self._boxes = {
             m.name: BlackBox(m, self._time) for m in system.members if not m.has_equations
         }
@@ -53,7 +55,7 @@ class MixedSystem(FmuRates):
             name = error.instance.name
             raise SimulationError(
                 f"The reference of {self._system.name}: {name} failed in {error.function} at "
-                f"t = {self._time:.9g} s. Use the refined reference."
+                f"t = {self._time:.9g} s."
                 + "".join(f"\n  {line}" for line in self._boxes[name].messages)
             ) from None
 
@@ -143,6 +145,7 @@ class MixedSystem(FmuRates):
         for box in self._boxes.values():
             box.completed = max(time, box.completed)
             box.instance.enter_event_mode()
+        self.event_times.append(time)
         return self._iterate(time, self._own(y))
 
     def _read_rates(self, time: float, y: Vector | list[float]) -> list[float]:
@@ -196,6 +199,6 @@ class MixedSystem(FmuRates):
             signal = min(self._signals.stale)
             raise Failure(
                 f"{signal.member}.{signal.variable} is discrete, but what feeds it changes between "
-                "events, so the system has no monolithic solution. Use the refined reference."
+                "events, so the system has no monolithic solution."
             )
         return [self._signals.get(column.signal) for column in self._system.columns]

@@ -1,30 +1,33 @@
 """The kinds of reference: a monolithic solution, a finer run, or a measurement.
 
-A new kind is a function that returns a `Reference`, an entry in `MEANINGS`, and a branch in
+A new kind is a function that returns a `Solver`, an entry in `MEANINGS`, and a branch in
 `choose_reference`.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cobond.analysis.reference.monolithic import reference_kind, solve_reference
+from cobond.analysis.reference.monolithic import reference_kind, solve_with_events
+from cobond.analysis.reference.trust import Reference, Solver, first_trusted
 from cobond.api.running import Job
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
 from cobond.messages import suggest
 from cobond.process.call import call_in_worker
 from cobond.process.run import simulate
-from cobond.results.result import Signals
-from cobond.results.rows import Array, RowStore
+from cobond.results.jumps import EventTimes, events_of
+from cobond.results.result import Result, Signals
+from cobond.results.rows import RowStore
 from cobond.scenario.definition import plain
 from cobond.scenario.text import locate
 from cobond.system import Settings, System
@@ -67,27 +70,17 @@ def parse_reference(reference: ReferenceSpec | None) -> Wanted:
     return Wanted(file, keys)
 
 
-@dataclass(frozen=True)
-class Reference:
-    """What a run is compared with."""
-
-    kind: str
-    solve: Callable[[Array], Signals]
-    """Gives its signals at the times of a run's rows."""
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-def _monolithic(job: Job, system: System, kind: str) -> Reference:
-    def solve(times: Array) -> Signals:
-        times = np.array(times)
+def _monolithic(job: Job, system: System, kind: str) -> Solver:
+    def solve(run: Result) -> Reference:
+        times = np.array(run.time)
         if job.protected:
-            values = call_in_worker("the reference", job.timeout, solve_reference, system, times)
+            found = call_in_worker("the reference", job.timeout, solve_with_events, system, times)
         else:
-            values = solve_reference(system, times)
-        return Signals(system.columns, np.column_stack([times, values]))
+            found = solve_with_events(system, times)
+        signals = Signals(system.columns, np.column_stack([times, found[0]]))
+        return Reference(kind, signals, EventTimes(found[1]))
 
-    return Reference(kind, solve)
+    return solve
 
 
 def _finer(system: System) -> Settings:
@@ -114,7 +107,7 @@ def _finer(system: System) -> Settings:
     )
 
 
-def rerun(job: Job, settings: Settings) -> tuple[Outcome, Signals]:
+def rerun(job: Job, settings: Settings) -> Result:
     """The job's system under other settings, to their stop time whatever its `stop_when`."""
     system = dataclasses.replace(job.system, settings=settings, stop_when=None)
     store = RowStore(1 + len(system.columns))
@@ -124,42 +117,53 @@ def rerun(job: Job, settings: Settings) -> tuple[Outcome, Signals]:
         outcome = Outcome("failed", str(error))
     if outcome.status == "interrupted":
         raise KeyboardInterrupt
-    return outcome, Signals(system.columns, store.finish())
+    return Result(system, store.finish(), outcome, {})
 
 
-def _refined(job: Job) -> Reference:
-    finer = _finer(job.system)
-
-    def solve(times: Array) -> Signals:
+def _refined(job: Job) -> Solver:
+    @functools.cache
+    def solve(run: Result) -> Reference:
+        finer, count = _finer(job.system), len(run.time)
         # The run may have ended early; the rerun follows it to the same instant.
-        stop = float(times[-1]) if len(times) > 1 else finer.stop_time
-        settings = dataclasses.replace(finer, stop_time=stop)
-        outcome, signals = rerun(job, settings)
-        if outcome.status != "done" or len(signals.rows) < len(times):
-            raise SimulationError(f"the refined run did not finish: {outcome.message}")
-        return Signals(signals.columns, signals.rows[: len(times)])
+        stop = float(run.time[-1]) if count > 1 else finer.stop_time
+        again = rerun(job, dataclasses.replace(finer, stop_time=stop))
+        if again.status != "done" or len(again.rows) < count:
+            raise SimulationError(f"the refined run did not finish: {again.outcome.message}")
+        signals = Signals(again.columns, again.rows[:count])
+        return Reference("refined", signals, events_of(again.system, again.outcome))
 
-    return Reference("refined", solve)
+    return solve
 
 
-def choose_reference(job: Job, asked: Wanted) -> Reference:
+def _monolithic_solvers(job: Job, wanted: object) -> dict[str, Solver]:
+    """Those that are wanted and that the system allows, the best first."""
+    system = job.system
+    black_boxes = tuple(dataclasses.replace(member, recipe=None) for member in system.members)
+    closed = dataclasses.replace(system, members=black_boxes)
+    solvers: dict[str, Solver] = {}
+    for each in (closed,) if wanted == "model-exchange" else (system, closed):
+        if (kind := reference_kind(each)) and wanted in (None, kind):
+            solvers.setdefault(kind, _monolithic(job, each, kind))
+    return solvers
+
+
+def choose_reference(job: Job, asked: Wanted) -> Solver:
+    """Refuses at once what cannot be had. Whether it can be trusted shows only after the run."""
     system, wanted = job.system, asked.source
     if not system.columns:
         raise InputError("nothing is recorded, so nothing can be compared. Set experiment.record.")
-    if wanted == "model-exchange":
-        black_boxes = tuple(dataclasses.replace(member, recipe=None) for member in system.members)
-        system = dataclasses.replace(system, members=black_boxes)
-    if wanted in (None, "equations", "model-exchange"):
-        kind = reference_kind(system)
-        if kind is not None and wanted in (None, kind):
-            return _monolithic(job, system, kind)
-        if wanted is not None:
-            raise InputError(
-                f"not every component offers {wanted}, as that reference needs. "
-                "Name no reference, or choose refined."
-            )
+    solvers, refined = _monolithic_solvers(job, wanted), _refined(job)
+    if wanted in ("equations", "model-exchange") and not solvers:
+        raise InputError(
+            f"not every component offers {wanted}, as that reference needs. "
+            "Name no reference, or choose refined."
+        )
     if wanted in (None, "refined"):
-        return _refined(job)
+        if not solvers:
+            _finer(system)  # Raises if the run cannot be refined.
+        solvers["refined"] = refined
+    if solvers:
+        return functools.partial(first_trusted, solvers, refined)
     assert wanted is not None
     written = os.fspath(wanted)
     if not Path(written).suffix and not os.path.lexists(written):

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cobond.analysis.reference.kinds import Reference
+from cobond.analysis.reference.trust import Reference, Solver
 from cobond.errors import InputError, TableKeyNeeded, TableUnitNeeded
 from cobond.messages import at, listed, shown, suggest
-from cobond.results.result import Signals
-from cobond.results.rows import Array
+from cobond.results.result import Result, Signals
 from cobond.scenario import schema
 from cobond.scenario.definition import normalised
 from cobond.scenario.tables.drive import check_span
@@ -70,7 +69,7 @@ def _pointing_to_keys(path: Path, keys: Mapping[str, Any]) -> Iterator[None]:
         ) from None
 
 
-def measured_reference(system: System, path: Path, keys: Mapping[str, Any]) -> Reference:
+def measured_reference(system: System, path: Path, keys: Mapping[str, Any]) -> Solver:
     members = {member.name: member for member in system.members}
     of_file, of_signals = _reading_keys(keys)
     names = {column.name for column in system.columns}
@@ -113,15 +112,16 @@ def measured_reference(system: System, path: Path, keys: Mapping[str, Any]) -> R
             f"{path.name} has a row only every {spacing:g} s, and is interpolated in between, "
             "which adds to the error. Use that as the output interval."
         )
+    note = f"The reference is {path.name} ({'; '.join(sheet.notes)})."
 
-    def solve(at_times: Array) -> Signals:
+    def solve(run: Result) -> Reference:
         curves = [
-            table.values[np.maximum(times.searchsorted(at_times, side="right") - 1, 0)]
+            table.values[np.maximum(times.searchsorted(run.time, side="right") - 1, 0)]
             if table.held
-            else np.interp(at_times, times, table.values)
+            else np.interp(run.time, times, table.values)
             for table in tables
         ]
-        return Signals([column for column, _ in pairs], np.column_stack([at_times, *curves]))
+        signals = Signals([column for column, _ in pairs], np.column_stack([run.time, *curves]))
+        return Reference("measured", signals, warnings=tuple(warnings), notes=(note,))
 
-    note = f"The reference is {path.name} ({'; '.join(sheet.notes)})."
-    return Reference("measured", solve, tuple(warnings), (note,))
+    return solve

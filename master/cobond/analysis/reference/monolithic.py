@@ -31,6 +31,13 @@ def solve_reference(
 
     A row at an event holds the values after it.
     """
+    return solve_with_events(system, times)[0]
+
+
+def solve_with_events(
+    system: System, times: Sequence[float] | NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The rows of `solve_reference`, and the times of all its events."""
     if closed := _closed_members(system):
         raise InputError(
             f"{system.name}: a monolithic solution needs equations, or model exchange, "
@@ -44,8 +51,9 @@ def solve_reference(
     from cobond.analysis.reference.integrator import solve_rows
 
     if reference_kind(system) == "equations":
-        return solve_rows(FlatSystem(system), system, times)
+        flat = FlatSystem(system)
+        return solve_rows(flat, system, times), np.unique(flat.event_times)
     from cobond.analysis.reference.exchange import MixedSystem
 
     with MixedSystem(system) as mixed:
-        return solve_rows(mixed, system, times)
+        return solve_rows(mixed, system, times), np.unique(mixed.event_times)

@@ -114,7 +114,9 @@ def _record(job: Job, result: Result, comparison: Comparison | None, fault: str)
         "time": result.outcome.time,
         "steps": result.steps,
         "message": fault or failures or result.outcome.message,
-        "warnings": " ".join(result.outcome.warnings),
+        "warnings": " ".join(
+            [*result.outcome.warnings, *(comparison.warnings if comparison else ())]
+        ),
     }
     record = Record(cells, {"time": "s"})
     if comparison:
@@ -137,17 +139,18 @@ def run_job(job: Job, wanted: Wanted | None) -> Record:
     """The FMUs run in a process that ends with the case, so that no case can affect the next."""
     comparison, fault = None, ""
     try:
-        chosen = choose_reference(job, wanted) if wanted else None
+        solve = choose_reference(job, wanted) if wanted else None
         with Recorder(job.scenario, job.system) as recorder:
             result = job.execute(recorder)
     except RunFailed as failure:
         return _record(job, failure.result, None, str(failure))
     except Error as error:
         return unfinished("invalid" if isinstance(error, InputError) else "failed", error)
-    if chosen:
+    if solve:
         try:
-            comparison = Comparison(result, chosen.kind, chosen.solve(result.time))
-            judge(job.checks, result, comparison.expected)
+            found = solve(result)
+            comparison = Comparison(result, found.kind, found.signals, found.events, found.warnings)
+            judge(job.checks, result, found.signals, found.events)
         except Error as error:
             fault = f"the run finished, but has no reference: {error}"
     return _record(job, result, comparison, fault)

@@ -8,7 +8,8 @@ import numpy as np
 
 from cobond.messages import listed
 from cobond.results.checks import CheckResult
-from cobond.results.error import scale_of
+from cobond.results.error import deviation, first_excess, scale_of
+from cobond.results.jumps import UNKNOWN, EventTimes
 from cobond.results.result import Signals
 from cobond.results.rows import Array, read_csv
 
@@ -25,13 +26,14 @@ def _envelope(times: Array, values: Array, at: Array, shift: float) -> tuple[Arr
     return low, high
 
 
-def _excess(times: Array, values: Array, other: Array, others: Array, shift: float) -> Array:
-    """How far each of `others` lies outside the tube round a curve."""
-    low, high = _envelope(times, values, other, shift)
-    return np.nan_to_num(np.maximum(np.maximum(low - others, others - high), 0), nan=np.inf)
+def _nearest(times: Array, values: Array, at: Array, others: Array, shift: float) -> Array:
+    """For each of `others`, the nearest value that the curve has within `shift` of its time."""
+    return np.clip(others, *_envelope(times, values, at, shift))
 
 
-def against_baseline(result: Signals, path: Path, tolerance: float, shift: float) -> CheckResult:
+def against_baseline(
+    result: Signals, path: Path, tolerance: float, shift: float, events: EventTimes = UNKNOWN
+) -> CheckResult:
     """`tolerance` bounds the error. A curve may also be early or late by `shift` seconds."""
     claim = f"matches {path.name} to {tolerance:g}"
     names, rows = read_csv(path)
@@ -46,16 +48,17 @@ def against_baseline(result: Signals, path: Path, tolerance: float, shift: float
     worst, worst_error, first_time, first_name = "", 0.0, np.inf, ""
     for name, stored in zip(names, rows[:, 1:].T, strict=True):
         scale = scale_of(stored) if np.isfinite(stored).all() else 1.0
-        tests = [(result.time, _excess(times, stored, result.time, result[name], shift))]
+        values = result[name]
+        tests = [(result.time, values, _nearest(times, stored, result.time, values, shift))]
         if shift:
             # Both ways, or a short pulse that has vanished would stay inside the tube.
-            tests.append((times, _excess(result.time, result[name], times, stored, shift)))
-        for when, excess in tests:
-            if excess.max() >= worst_error * scale:
-                worst, worst_error = name, float(excess.max()) / scale
-            bad = when[excess > tolerance * scale]
-            if len(bad) and bad[0] < first_time:
-                first_time, first_name = float(bad[0]), name
+            tests.append((times, _nearest(result.time, values, times, stored, shift), stored))
+        for curves in tests:
+            if (error := deviation(*curves, events=events, scale=scale).error) >= worst_error:
+                worst, worst_error = name, error
+            bad = first_excess(*curves, tolerance, events=events, scale=scale)
+            if bad is not None and bad < first_time:
+                first_time, first_name = bad, name
     if not first_name:
         return CheckResult(worst, claim, True, f"it differs by {worst_error:.2g}")
     finding = (

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from cobond.analysis.reference.kinds import ReferenceSpec, choose_reference, parse_reference
+from cobond.analysis.reference.trust import Reference
 from cobond.api.running import MasterOptions, prepare
 from cobond.errors import Error, InputError, SimulationError
 from cobond.results.checks import Check, judge
-from cobond.results.error import deviation
 from cobond.results.folder import write_whole
+from cobond.results.jumps import UNKNOWN, EventTimes
 from cobond.results.recorder import Format, Recorder
 from cobond.results.result import Result, Signals
 from cobond.scenario.build import Source
@@ -21,15 +22,22 @@ from cobond.scenario.build import Source
 class Comparison:
     """A result, its reference, and the error of each signal."""
 
-    def __init__(self, result: Result, reference: str, expected: Signals) -> None:
+    def __init__(
+        self,
+        result: Result,
+        reference: str,
+        expected: Signals,
+        events: EventTimes = UNKNOWN,
+        warnings: tuple[str, ...] = (),
+    ) -> None:
         self.result = result
         self.reference = reference
         """Its kind: equations, model-exchange, refined or measured."""
         self.expected = expected
         """The reference's signals, at the times of the result's rows."""
-        self.deviations = {
-            name: deviation(result.time, result[name], expected[name]) for name in expected
-        }
+        self.warnings = warnings
+        """About the reference, such as why it took the place of a better kind."""
+        self.deviations = Reference(reference, expected, events).deviations(result)
         self.errors = {name: found.error for name, found in self.deviations.items()}
         self.worst = max(self.errors, key=self.errors.__getitem__)
         """The signal with the greatest error."""
@@ -77,7 +85,7 @@ def compare(
     if max_error is not None and not (isinstance(max_error, int | float) and max_error >= 0):
         raise InputError(f"the greatest error must be a number, 0 or more, not {max_error!r}.")
     job = prepare(scenario, options, protected, timeout)
-    chosen = choose_reference(job, parse_reference(reference))
+    solve = choose_reference(job, parse_reference(reference))
     with Recorder(
         job.scenario,
         job.system,
@@ -89,7 +97,8 @@ def compare(
     ) as files:
         result = job.execute(files)
         try:
-            comparison = Comparison(result, chosen.kind, chosen.solve(result.time))
+            found = solve(result)
+            comparison = Comparison(result, found.kind, found.signals, found.events, found.warnings)
         except KeyboardInterrupt:
             message = "The run finished, and its reference was interrupted."
             result.summary.update(status="interrupted", message=message)
@@ -104,14 +113,14 @@ def compare(
         if max_error is not None:
             claim = f"worst error ({comparison.worst}) <= {max_error:g}"
             checks.append(Check(comparison.worst, claim, max_error=max_error))
-        judge(checks, result, comparison.expected)
-        result.summary["warnings"] += chosen.warnings
-        result.summary["notes"] += chosen.notes
+        judge(checks, result, found.signals, found.events)
+        result.summary["warnings"] += found.warnings
+        result.summary["notes"] += found.notes
         result.summary.update(
             reference=comparison.reference,
             error=comparison.error,
             errors=comparison.errors,
-            absolute_errors={name: found.absolute for name, found in comparison.deviations.items()},
+            absolute_errors={name: each.absolute for name, each in comparison.deviations.items()},
         )
         files.publish(result, comparison.expected, comparison.report)
     return comparison

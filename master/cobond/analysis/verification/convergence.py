@@ -11,15 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
 from cobond.analysis.reference.kinds import ReferenceSpec, choose_reference, parse_reference, rerun
+from cobond.analysis.reference.trust import Reference
 from cobond.api.running import Job, prepare
 from cobond.errors import InputError, SimulationError
 from cobond.results import summary
-from cobond.results.error import deviation
 from cobond.results.folder import Folder, write_whole
-from cobond.results.result import Signals
 from cobond.results.rows import csv_cell
 from cobond.scenario.build import Options, Source, configured
 from cobond.scenario.settings import make_settings
@@ -60,6 +57,8 @@ class Study:
     name: str
     reference: str
     points: tuple[Point, ...]
+    warnings: tuple[str, ...] = ()
+    """About the reference, such as why it took the place of a better kind."""
 
     @property
     def orders(self) -> dict[tuple[str, int | None], float]:
@@ -113,11 +112,11 @@ def _with_orders(points: list[Point]) -> list[Point]:
     return found
 
 
-def _point(job: Job, settings: Settings, expected: Signals) -> Point:
-    outcome, signals = rerun(job, settings)
-    error = math.inf
-    if outcome.status == "done" and len(signals.time) == len(expected.time):
-        error = max(deviation(signals.time, signals[n], expected[n]).error for n in expected)
+def _point(job: Job, settings: Settings, reference: Reference) -> Point:
+    run = rerun(job, settings)
+    outcome, error = run.outcome, math.inf
+    if run.status == "done" and len(run.time) == len(reference.signals.time):
+        error = max(found.error for found in reference.deviations(run).values())
     choices = (settings.scheme, settings.degree, settings.step, settings.tolerance)
     cost = (outcome.steps, outcome.do_steps, outcome.seconds)
     return Point(*choices, error, *cost, message=outcome.message)
@@ -149,11 +148,11 @@ def study(
     # A refined reference has to be finer than the best run of the study.
     tight = dataclasses.replace(pilot_settings, tolerance=1e-8)
     tight_job = dataclasses.replace(job, system=dataclasses.replace(job.system, settings=tight))
-    chosen_reference = choose_reference(tight_job, parse_reference(reference))
-    outcome, pilot = rerun(job, pilot_settings)
-    if outcome.status != "done":
-        raise SimulationError(outcome.message)
-    step_sizes = _step_sizes(pilot_settings, outcome.steps)
+    solve = choose_reference(tight_job, parse_reference(reference))
+    pilot = rerun(job, pilot_settings)
+    if pilot.status != "done":
+        raise SimulationError(pilot.outcome.message)
+    step_sizes = _step_sizes(pilot_settings, pilot.steps)
     runs = []
     for scheme, degree in itertools.product(schemes, degrees):
         usual = step_sizes[:_IMPLICIT_STEP_SIZES] if scheme == "implicit" else step_sizes
@@ -163,13 +162,13 @@ def study(
     runs += adaptive
     if not runs:
         raise InputError("there is nothing to study. Give a scheme, and steps or tolerances.")
-    expected = chosen_reference.solve(np.array(pilot.time))
+    solved = solve(pilot)
     points = []
     for settings in runs:
-        points.append(_point(job, settings, expected))
+        points.append(_point(job, settings, solved))
         if progress:
             progress(len(points) / len(runs))
-    found = Study(job.system.name, chosen_reference.kind, tuple(_with_orders(points)))
+    found = Study(job.system.name, solved.kind, tuple(_with_orders(points)), solved.warnings)
     if folder is not None:
         _save(found, folder, summary.before_run(job.scenario, job.system))
     return found
@@ -183,6 +182,7 @@ def _save(found: Study, folder: Folder, about: dict[str, Any]) -> None:
         with folder.adding("study.html", about) as path:
             found.report(path)
         orders = [{"scheme": s, "degree": d, "order": o} for (s, d), o in found.orders.items()]
+        about["warnings"] += found.warnings
         folder.describe({**about, "status": "done", "reference": found.reference, "orders": orders})
     finally:
         folder.close()

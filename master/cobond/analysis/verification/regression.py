@@ -17,6 +17,7 @@ from cobond.api.running import MasterOptions, run
 from cobond.errors import Error, InputError
 from cobond.messages import at
 from cobond.results.checks import CheckResult
+from cobond.results.jumps import events_of
 from cobond.results.result import Result
 from cobond.results.rows import write_csv
 from cobond.scenario.definition import Scenario
@@ -38,6 +39,8 @@ class Trial:
     error: str = ""
     """Why it could not be run to its end."""
     accepted: bool = False
+    warnings: tuple[str, ...] = ()
+    """About its reference, such as why that took the place of a better kind."""
 
     @property
     def failures(self) -> list[str]:
@@ -76,7 +79,8 @@ def _check_baseline(scenario: Scenario, result: Result, path: Path) -> CheckResu
         time_tolerance = seconds(keys.time_tolerance)
         if min(tolerance, time_tolerance) < 0:
             raise InputError("a tolerance is negative. Give its size.")
-    return against_baseline(result, path, tolerance, time_tolerance)
+    events = events_of(result.system, result.outcome)
+    return against_baseline(result, path, tolerance, time_tolerance, events)
 
 
 def verify(
@@ -96,8 +100,10 @@ def verify(
     try:
         scenario = load(path)
         document = scenario.document()
+        warnings: tuple[str, ...] = ()
         if any(check.max_error is not None for check in document.checks):
-            result = compare(scenario, protected=protected, timeout=timeout, **options).result
+            comparison = compare(scenario, protected=protected, timeout=timeout, **options)
+            result, warnings = comparison.result, comparison.warnings
         else:
             result = run(scenario, protected=protected, timeout=timeout, **options)
         verdicts = result.checks
@@ -110,7 +116,9 @@ def verify(
             verdicts += (CheckResult("", f"matches {baseline.name}", False, finding),)
     except Error as error:
         return Trial(path, (), time.perf_counter() - started, str(error))
-    return Trial(path, verdicts, time.perf_counter() - started, accepted=accept and result.passed)
+    return Trial(
+        path, verdicts, time.perf_counter() - started, "", accept and result.passed, warnings
+    )
 
 
 def _xml_text(text: str) -> str:

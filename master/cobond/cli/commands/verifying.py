@@ -73,6 +73,7 @@ def study(
     printing.table(head, rows, "<>>>>>>>>")
     for scheme, message in {p.scheme: p.message for p in found.points if p.message}.items():
         printing.say(f"\nA run of {scheme} failed: {message}")
+    printing.warn(found.warnings)
     printing.say(f"\nThe table is in {folder}/study.csv; open {folder}/study.html for the plot")
 
 
@@ -111,6 +112,7 @@ def verify(
         printing.say(f"passed  {name} ({checked}{stored})" if trial.passed else f"FAILED  {name}")
         for failure in trial.failures:
             printing.say(f"        {failure}")
+        printing.warn(trial.warnings)
     if junit is not None:
         write_whole(junit, regression.junit(trials))
     failed = sum(not trial.passed for trial in trials)
