@@ -18,6 +18,8 @@ _ABRUPT = 4.0
 """A jump is more than this many times the change from row to row beside it."""
 _SMOOTH_GROWTH = 3.0
 """A parabola's change from row to row is at most this many times the larger of the next two."""
+_LAST_SHARE = 0.01
+"""A jump in this last share of the rows may be shifted past the end. An earlier one is missing."""
 _NEAR = 0.1
 """In output intervals: two events this close to each other are taken for one and the same."""
 
@@ -163,8 +165,7 @@ def _between_jumps(run: Curve, reference: Curve, row: int) -> ShiftedJump | None
     if not abs(ours[first] - theirs[first]) > _ABRUPT * min(steps):
         return None
     stop = row + _rows_to_edge(ours[row:], theirs[row:])
-    # A jump that the other curve never makes is missing, unless it is in the very last row.
-    if stop == row or (stop == count and first < count - 1):
+    if stop == row or (stop == count and first < (1 - _LAST_SHARE) * (count - 1)):
         return None
     is_late = steps[0] < steps[1]
     early, late = (reference, run) if is_late else (run, reference)

@@ -82,9 +82,10 @@ def test_a_row_on_an_event_costs_what_is_known_of_the_shift(ours, theirs, late, 
     assert found == pytest.approx(shift / 10, rel=1e-3)
 
 
-def test_an_event_at_the_stop_time_may_just_be_missed():
+def test_a_jump_just_before_the_stop_time_may_be_shifted_past_it():
     assert error(pulse(10, 11), 0 * T, at(10 - 1e-9), at()) == pytest.approx(1e-10, rel=1e-3)
-    assert error(pulse(9.9, 11), 0 * T, at(9.9), at()) == 1
+    assert error(0 * T, pulse(9.95, 11), at(), at(9.95)) == pytest.approx(0.005)
+    assert error(pulse(9.5, 11), 0 * T, at(9.5), at()) == 1
 
 
 @pytest.mark.parametrize("known", [False, True])

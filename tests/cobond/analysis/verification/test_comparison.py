@@ -130,3 +130,43 @@ def test_a_table_that_needs_a_key_says_how_a_reference_takes_one(tmp_path, text,
     with pytest.raises(cobond.InputError) as caught:
         cobond.compare(heating.write(tmp_path), reference=table)
     assert str(caught.value).endswith(ending)
+
+
+THERMOSTAT = """
+from cobond_fmus import Component, Discrete, Input, Output, State, When, after, der
+
+class Room(Component):
+    q = Input(0.0)
+    T = State(0.0)
+    equations = (der(T) == q - T,)
+
+class Relay(Component):
+    T = Input(0.0)
+    on = Discrete(1.0)
+    q = Output()
+    equations = (q == on,)
+    events = (When(T > 0.5, after(on) == 0),)
+"""
+
+
+def test_a_late_relay_costs_its_delay_in_comparisons_checks_and_baselines(tmp_path):
+    (tmp_path / "m.py").write_text(THERMOSTAT)
+    # It switches at ln 2 s, which is 1e-6 s before the 50th row.
+    interval = (math.log(2) + 1e-6) / 50
+    (path := tmp_path / "a.toml").write_text(
+        f"experiment = {{ stop_time = 1, output_interval = {interval}, record = ['relay.q'] }}\n"
+        "components = { room.model = 'm.py:Room', relay.model = 'm.py:Relay' }\n"
+        "connections.signals = [['room.T', 'relay.T'], ['relay.q', 'room.q']]\n"
+        "checks = [{ signal = 'relay.q', max_error = 1e-3 }]\n"
+        "baseline.tolerance = 1e-3\n"
+    )
+    assert cobond.verify(path, accept=True, tolerance=1e-8).passed
+    held = {"step": 3e-4, "degree": 0, "scheme": "jacobi"}
+    found = cobond.compare(path, **held)
+    delay = found.result.outcome.event_times[0] - math.log(2)
+    assert abs(found.result["relay.q"] - found.expected["relay.q"]).max() == 1
+    assert (found.error, found.deviations["relay.q"].shift) == pytest.approx((delay, delay))
+    assert [verdict.passed for verdict in cobond.verify(path, **held).verdicts] == [True, True]
+    assert f"a jump {delay:.2g} s late" in found.report(tmp_path / "page.html").read_text()
+    late = cobond.verify(path, **{**held, "step": 4e-3})
+    assert [verdict.time for verdict in late.verdicts] == pytest.approx([50 * interval] * 2)
