@@ -149,6 +149,11 @@ class Arithmetic:
         scale = max(extent, LEAST_RANGE * magnitude, p[P.KNOWN_RANGE][j], TINY_SCALE)
         return scale, p[P.NOISE][j] + ROUNDING * magnitude
 
+    def _keep_miss(self, j: int, miss: float, change: float, last_change: float) -> None:
+        largest, smooth = self.p[P.MAX_MISS], self.p[P.MAX_SMOOTH_MISS]
+        largest[j] = max(largest[j], miss)
+        smooth[j] = max(smooth[j], min(miss, change, last_change))
+
     def Estimate(self, op: ops.Estimate) -> bool:
         r, p = self.r, self.p
         w0 = r[R.STEP]
@@ -167,6 +172,7 @@ class Arithmetic:
             gaps = (abs(change), abs(g1) * w0, abs(g2) * (w0 * w1), abs(g3) * (w0 * w1 * w2))
             misses = [(gap - allowance) * (1 / scale) for gap in gaps]
             errors, p[P.SIGNAL_ERROR][j] = list(map(max, errors, misses)), misses[used]
+            self._keep_miss(j, gaps[used], gaps[0], abs(p[P.HISTORY1][j]) * r[R.AGE1])
         for degree, error in enumerate(errors):
             r[R.ERROR0 + degree] = error
         return False
@@ -176,7 +182,8 @@ class Arithmetic:
             change = abs(self.p[P.VALUE][j] - self.p[P.HISTORY0][j])
             if not math.isfinite(change):
                 return True
-            self.p[P.MAX_CHANGE][j] = max(self.p[P.MAX_CHANGE][j], change)
+            self._keep_miss(j, change, change, self.p[P.LAST_CHANGE][j])
+            self.p[P.LAST_CHANGE][j] = change
         return False
 
     def Spread(self, op: ops.Spread) -> None:

@@ -124,8 +124,12 @@ class Buffer(IntEnum):
     LINE_VALUE = auto()
     LINE_SLOPE = auto()
     LINE_TIME = auto()
-    MAX_CHANGE = auto()
-    """The largest change in one step since Python last cleared it."""
+    LAST_CHANGE = auto()
+    """In a plan without a history, the size of the signal's change in the step before."""
+    MAX_MISS = auto()
+    """The largest gap so far between the signal and its prediction, in the signal's unit."""
+    MAX_SMOOTH_MISS = auto()
+    """The same, but at most its change in that step and the one before: a jump does not count."""
     MEAN = auto()
     """The mean of a signal's curve over the step."""
     SIGNAL_ERROR = auto()

@@ -176,13 +176,13 @@ class Line(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """The error of each degree, and SIGNAL_ERROR. Stops if a signal is not finite."""
+    """Each degree's error, SIGNAL_ERROR and the largest misses. Stops if a signal is not finite."""
 
     signals: int
 
 
 class TrackChanges(NamedTuple):
-    """Keep MAX_CHANGE, in place of an estimate that nothing needs at once. Stops likewise."""
+    """Keep only the largest misses, of held values, in place of an estimate. Stops likewise."""
 
     signals: int
 
@@ -223,7 +223,7 @@ class Rows(NamedTuple):
 class Condition(NamedTuple):
     """Stops if the formula of these slots is true at any of CONDITION_SAMPLES times in the step.
 
-    The kernel puts their values in MAX_CHANGE, which a plan with a history has no other use for.
+    The kernel puts their values in LAST_CHANGE, which a plan with a history has no other use for.
     """
 
     source: int

@@ -1,5 +1,8 @@
 """Fixed steps: orders of convergence, counted time, and instabilities."""
 
+import math
+import shutil
+
 import numpy as np
 import pytest
 
@@ -90,6 +93,127 @@ def test_a_step_that_is_too_long_is_called_so():
 
     assert warnings(0.025)
     assert not warnings(0.001)
+
+
+def too_long(result):
+    return [warning for warning in result.warnings if "too long" in warning]
+
+
+def integrators(count, stop_time, formula):
+    scenario = systems.blank(stop_time, rows=10)
+    for n in range(count):
+        scenario.add(f"i{n}", systems.model("Integrator"))
+        if n:
+            scenario.connect(f"i{n - 1}.x", f"i{n}.u")
+    return scenario.drive("i0.u", formula=formula)
+
+
+def oscillator(stop_time, gain=0.0):
+    """x'' = gain * x' - x, in two FMUs."""
+    scenario = systems.blank(stop_time, rows=100)
+    scenario.add("v", systems.model("Integrator"), start={"x": 1.0})
+    scenario.add("x", systems.model("Integrator"))
+    scenario.add("force", "Sum", parameters={"k1": -1, "k2": gain})
+    scenario.connect("v.x", "x.u").connect("force.y", "v.u")
+    return scenario.connect("x.x", "force.u1").connect("v.x", "force.u2")
+
+
+@pytest.mark.parametrize("engine", ["kernel", "fmpy"])
+@pytest.mark.parametrize(("degree", "coarse", "fine"), [(0, 4e-3, 5e-4), ("auto", 0.0125, 2e-3)])
+def test_a_step_too_long_for_an_early_transient_is_called_so(degree, coarse, fine, engine):
+    system = systems.chain([1.0], [3600.0], [40.0], [1.0], stop_time=2.0)
+    options = {"degree": degree, "engine": engine}
+    bad = cobond.run(system.scenario, step=coarse, output_interval=coarse, **options)
+    good = cobond.run(system.scenario, step=fine, output_interval=fine, **options)
+    assert np.ptp(bad["m0.v"][bad.time > 1]) < 0.02 * np.ptp(bad["m0.v"])
+    assert system.error(bad) > 0.1
+    assert system.error(good) < 0.03
+    assert "s and 0." in too_long(bad)[0]
+    assert not too_long(good)
+
+
+@pytest.mark.parametrize("scheme", ["jacobi", "implicit"])
+@pytest.mark.parametrize("degree", [0, "auto"])
+def test_a_jump_that_no_fmu_announces_is_no_fault_of_the_step(degree, scheme):
+    # The output is a ramp from 0.2 to 1.2, rounded to a whole number.
+    jumper = stickler.part(2, "vr", {"x": 0.2, "v": 1.0}, c1=1, grain=1.0)
+    parts = {"a": jumper, "b": stickler.part(2, "vr", b1=1)}
+    scenario = stickler.scenario(parts, [("a.y", "b.u1")])
+    result = cobond.run(scenario, step=1e-3, degree=degree, scheme=scheme)
+    assert len(set(result["a.y"])) == 2
+    assert not too_long(result)
+
+
+def test_a_fast_signal_that_feeds_nothing_counts_only_if_its_rows_are_interpolated():
+    fast = stickler.part(2, "v", {"x": 1.0}, a1=-1e4)
+    parts = {"fast": fast, "a": stickler.part(2, "v", {"v": 1.0}), "b": stickler.part(2, "v", b1=1)}
+    scenario = stickler.scenario(parts, [("a.x", "b.u1")])
+    assert not too_long(cobond.run(scenario, step=0.01, degree=0))
+    assert "fast." in too_long(cobond.run(scenario, step=0.01, degree=0, output_interval=0.004))[0]
+
+
+@pytest.mark.parametrize("degree", [0, "auto"])
+@pytest.mark.parametrize("step", [0.1, 1e-3])
+@pytest.mark.parametrize("power", [5, 12])
+def test_signals_that_leave_zero_like_a_power_of_time_do_not_diverge(power, step, degree):
+    result = cobond.run(integrators(power, 100.0, "1 + 0 * t"), step=step, degree=degree)
+    exact = 100.0**power / math.factorial(power)
+    assert result[f"i{power - 1}.x"][-1] == pytest.approx(exact, rel=step)
+    assert not too_long(result)
+
+
+def test_nor_do_those_that_are_declared_discrete(tmp_path):
+    fmu = shutil.copytree(stickler.fmu(2, "v"), tmp_path / "fmu")
+    text = (fmu / "modelDescription.xml").read_text()
+    text = text.replace('initial="exact"', 'initial="exact" variability="discrete"')
+    (fmu / "modelDescription.xml").write_text(text)
+    parts = {f"m{n}": {"fmu": str(fmu), "parameters": {"b1": 1}} for n in range(3)}
+    signals = [("m0.x", "m1.u1"), ("m1.x", "m2.u1")]
+    scenario = stickler.scenario(parts, signals, inputs={"m0.u1": 720})
+    assert cobond.run(scenario, step=1e-3, degree=0)["m2.x"][-1] == pytest.approx(1, rel=0.01)
+
+
+@pytest.mark.parametrize("degree", [0, "auto"])
+def test_the_onset_of_a_wave_packet_does_not_diverge(degree):
+    scenario = integrators(2, 1.0, "exp(-(20 * (t - 0.7)) ^ 2) * cos(100 * (t - 0.7))")
+    area = cobond.run(scenario, step=1e-3, degree=degree)["i0.x"][-1]
+    assert area == pytest.approx(np.sqrt(np.pi) / 20 * np.exp(-6.25), rel=0.01)
+
+
+@pytest.mark.parametrize(("step", "degree"), [(0.01, 0), (0.2, "auto")])
+def test_an_oscillation_that_really_grows_does_not_diverge(step, degree):
+    result = cobond.run(oscillator(200.0, gain=0.5), step=step, degree=degree)
+    assert np.log(np.abs(result["x.x"]).max()) == pytest.approx(50, abs=2)
+
+
+@pytest.mark.parametrize(("step", "stop_time"), [(0.2, 500.0), (0.04, 5000.0)])
+def test_an_oscillation_that_held_inputs_pump_up_diverges(step, stop_time):
+    with pytest.raises(cobond.RunFailed, match="diverges"):
+        cobond.run(oscillator(stop_time), step=step, degree=0, scheme="jacobi")
+
+
+@pytest.mark.parametrize(("scheme", "degree"), [("jacobi", 0), ("gauss-seidel", "auto")])
+@pytest.mark.parametrize("letters", ["v", "u"])
+@pytest.mark.parametrize(
+    ("gain", "steps"),
+    [(-1000, 12), (100, 30), (-2, 400), (1.5, 1000), (-1.02, 10**4), (1.002, 10**5)],
+)
+def test_an_unsolved_loop_of_gain_above_one_diverges(gain, steps, letters, scheme, degree):
+    a = stickler.part(2, letters, {"x": 1.0, "v": 1.0}, c1=1, d1=1)
+    parts = {"a": a, "b": stickler.part(2, letters, d1=gain)}
+    scenario = stickler.scenario(parts, [("a.y", "b.u1"), ("b.y", "a.u1")], output_interval=0.1)
+    with pytest.raises(cobond.RunFailed, match=r"[ab]\.y diverges"):
+        cobond.run(scenario, step=1 / steps, degree=degree, scheme=scheme)
+
+
+def test_an_instability_that_begins_just_before_the_end_of_a_long_run_is_caught():
+    scenario = systems.blank(100.0, rows=10)
+    scenario.add("a", systems.model("Integrator"), parameters={"k": 3000.0})
+    scenario.add("sum", "Sum", parameters={"k1": -1})
+    scenario.connect("a.x", "sum.u1").connect("sum.y", "a.u")
+    scenario.drive("sum.u2", formula="t > 99.9")
+    with pytest.raises(cobond.RunFailed, match=r"diverges at t = 99\.9"):
+        cobond.run(scenario, step=1e-3, degree=0)
 
 
 @pytest.mark.parametrize("master", [{"tolerance": 1e-5}, {"step": 0.01}])

@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cobond.coupling import faults
+from cobond.coupling.divergence import UNRESOLVED, DivergenceTest
 from cobond.coupling.setup.capabilities import is_multiple
+from cobond.coupling.setup.wiring import slots_of
 from cobond.coupling.stepping.driver import Driver
 from cobond.coupling.stepping.step_outcome import SMOOTH, StepOutcome
 from cobond.engine.memory import TINY_SCALE, Buffer, Register
@@ -15,25 +18,34 @@ from cobond.engine.memory import TINY_SCALE, Buffer, Register
 R = Register
 
 _SHORTEST_BATCH, _LONGEST_BATCH = 8, 32768
-"""In steps. The degree is chosen, and stability checked, after each batch."""
-_UNRESOLVED = 0.05
-"""The prediction error, as a share of its range, from which the step is too long for a signal."""
-_DIVERGED = 1e4
-"""An unresolved signal whose range has grown by this factor, batch after batch, is diverging."""
+"""In steps. The degree is chosen after each batch."""
+_SHORTEST_CHECK = 2
+"""The fewest steps between checks for divergence: it takes two to swing to both sides."""
 
 
 class FixedDriver(Driver):
-    state_fields = ("_batch", "_left", "_ranges", "_growth", "_growing_batches", "_worst")
+    state_fields = (
+        "_batch",
+        "_left",
+        "_check_steps",
+        "_next_check",
+        "_misses",
+        "_spans",
+        "_checked",
+    )
 
     def begin(self, size: float) -> None:
         self._size, self._signals = size, self._context.wiring.signals
         self._degrees = 4 if self._context.planner.keeps_history else 1
         """For how many the prediction error is known."""
         self._batch = self._left = _SHORTEST_BATCH
-        self._ranges, self._growth = np.zeros(self._signals), np.ones(self._signals)
-        self._growing_batches = np.zeros(self._signals, int)
-        self._worst = (0.0, 0, 0.0)
-        """The largest prediction error, with its slot and time."""
+        self._divergence = DivergenceTest(self._context.wiring, self._memory)
+        self.parts.append(self._divergence)
+        self._misses, self._checked = np.zeros(self._signals), self._timing.start
+        """Each signal's largest miss at the last check, and the time of that check."""
+        self._spans = np.zeros((self._signals, 2))
+        """The times of the two checks between which each of those misses happened."""
+        self._plan_check(_SHORTEST_CHECK)
 
     def _grid_before(self, time: float) -> int:
         return math.floor((time - self._timing.start + self._timing.epsilon) / self._size)
@@ -59,7 +71,8 @@ class FixedDriver(Driver):
             is_regular = time - self._grid_time(grid) <= epsilon and not is_cold
             if is_regular and count > 0 and not self._step.scheme.iterates:
                 r[R.GRID], r[R.STEP] = float(grid), size
-                count = min(count, self._left, self._monitor.steps_to_checkpoint)
+                to_check = self._next_check - int(steps)
+                count = min(count, self._left, to_check, self._monitor.steps_to_checkpoint)
                 outcome = self._step.run_batch(count)
                 if self._step.is_pending:
                     outcome = self._accept(outcome, is_cold)
@@ -69,13 +82,27 @@ class FixedDriver(Driver):
                 if is_cold and time + 1.5 * part < min(end, limit):
                     end = time + part
                 end = limit if end >= limit - epsilon else end
-                outcome = self._step.attempt(end, size if is_whole else end - time)
+                outcome = self._attempt(end, size if is_whole else end - time)
                 outcome = self._accept(outcome, is_cold)
                 self._monitor.note_step()
             self._left -= int(r[R.STEPS] - steps)
             if self._left <= 0 or outcome.interrupts or r[R.TIME] >= limit - epsilon:
                 self._review(outcome)
+            if r[R.STEPS] >= self._next_check:
+                self._check()
             self._monitor.checkpoint()
+        return outcome
+
+    def _attempt(self, end: float, size: float) -> StepOutcome:
+        if self._degrees > 1:
+            return self._step.attempt(end, size)
+        # Without a history, the engine takes a repeat of this step for the step after it.
+        changes, misses = (
+            self._memory.buffers[b] for b in (Buffer.LAST_CHANGE, Buffer.MAX_SMOOTH_MISS)
+        )
+        old_changes, old_misses = changes.copy(), misses.copy()
+        outcome = self._step.attempt(end, size)
+        np.maximum(old_misses, np.minimum(old_changes, changes), out=misses)
         return outcome
 
     def _accept(self, outcome: StepOutcome, is_cold: bool) -> StepOutcome:
@@ -87,58 +114,63 @@ class FixedDriver(Driver):
 
     def _review(self, outcome: StepOutcome) -> None:
         """Choose the degree and the length of the next batch, from the errors of the last."""
-        r, buffers = self._r, self._memory.buffers[:, : self._signals]
+        r = self._r
         self._monitor.note_step()
         if self._degrees == 1 and self._signals:
-            scales = np.maximum(self._memory.scales(slice(self._signals)), TINY_SCALE)
-            buffers[Buffer.SIGNAL_ERROR] = buffers[Buffer.MAX_CHANGE] / scales
-            r[R.WORST0], buffers[Buffer.MAX_CHANGE] = buffers[Buffer.SIGNAL_ERROR].max(), 0.0
+            r[R.WORST0] = (
+                self._memory.buffers[Buffer.LAST_CHANGE, : self._signals] / self._scales()
+            ).max()
         errors = r[R.WORST0 : R.WORST0 + self._degrees].tolist()
         if outcome.has_jumped:
             errors = [0.0] * self._degrees
-        used = int(r[R.DEGREE])
-        error, is_whole = errors[used], self._left <= 0
+        used, is_whole = r[R.DEGREE], self._left <= 0
         self._memory.cells[R.WORST0 : R.WORST3 + 1] = 0.0
         r[R.DEGREE] = float(self._predictor.choose(errors))
-        # At first every change is all the range that a signal has had.
-        if error > self._worst[0] and r[R.TIME] - self._timing.start > self._timing.duration / 2:
-            self._worst = (error, self._worst_signal(), r[R.TIME])
         if r[R.DEGREE] < used:
             self._batch = _SHORTEST_BATCH
             self._left = min(self._left, self._batch)
         if is_whole:
-            ranges = buffers[Buffer.HIGH] - buffers[Buffer.LOW]
-            is_growing = error > _UNRESOLVED and self._check_growth(ranges)
-            if error <= _UNRESOLVED:
-                self._growth[:], self._growing_batches[:] = 1.0, 0
-            self._ranges = ranges
-            self._batch = self._left = min(self._batch * (1 if is_growing else 2), _LONGEST_BATCH)
+            self._batch = self._left = min(2 * self._batch, _LONGEST_BATCH)
 
-    def _check_growth(self, ranges: np.ndarray) -> bool:
-        """Real growth is smooth. What is unresolved and keeps multiplying is an instability."""
-        is_grown = self._memory.buffers[Buffer.GROWN, : len(ranges)] > 0
-        is_growing = is_grown & (ranges > 3 * self._ranges) & (self._ranges > 0)
-        with np.errstate(all="ignore"):
-            self._growth = np.where(is_growing, self._growth * ranges / self._ranges, 1.0)
-        self._growing_batches = np.where(is_growing, self._growing_batches + 1, 0)
-        diverged = np.where(self._growing_batches >= 3, self._growth, 0.0)
-        if diverged.max() > _DIVERGED:
+    def _scales(self) -> NDArray[np.float64]:
+        return np.maximum(self._memory.scales(slice(self._signals)), TINY_SCALE)
+
+    def _plan_check(self, steps: float) -> None:
+        """Checks close in on the run's end, so that a late instability meets several of them."""
+        remaining = (self._timing.stop - self._r[R.TIME]) / self._size
+        self._check_steps = max(int(min(steps, remaining / 2, _LONGEST_BATCH)), _SHORTEST_CHECK)
+        self._next_check = int(self._r[R.STEPS]) + self._check_steps
+
+    def _check(self) -> None:
+        """Note when signals missed their predictions most, and fail if one diverges."""
+        time, misses = self._r[R.TIME], self._memory.buffers[Buffer.MAX_SMOOTH_MISS]
+        self._spans[misses[: self._signals] > self._misses] = self._checked, time
+        self._misses, self._checked = misses[: self._signals].copy(), time
+        decades = self._divergence.update(solves_loops=self._step.scheme.iterates)
+        if decades and (slot := self._divergence.diverged()) is not None:
             raise faults.unstable(
-                self._context.wiring.labels[int(diverged.argmax())],
-                self._r[R.TIME],
+                self._context.wiring.labels[slot],
+                time,
                 f"Give a tolerance in place of the step of {self._size:g} s, or a smaller step, or "
                 'a lower degree. If no step helps, use scheme = "implicit".',
             )
-        return bool(is_growing.any())
+        # While a suspect grows, look again when it should have grown tenfold.
+        self._plan_check(self._check_steps / decades if decades else 2 * self._check_steps)
 
     def warnings(self) -> list[str]:
-        (error, slot, time), wiring = self._worst, self._context.wiring
-        # With no inputs to predict and no rows to interpolate, a prediction is never used.
-        is_used = any(wiring.inputs) or not is_multiple(self._settings.output_interval, self._size)
-        if error <= _UNRESOLVED or not is_used:
+        wiring, misses = self._context.wiring, self._memory.buffers[Buffer.MAX_SMOOTH_MISS]
+        errors = misses[: self._signals] / self._scales()
+        if is_multiple(self._settings.output_interval, self._size):
+            # No row is interpolated, so only what feeds an input is ever predicted.
+            feeding = [*slots_of(r for r in wiring.all_outputs() if r.users), *wiring.sources]
+            errors[np.isin(range(self._signals), feeding, invert=True)] = 0.0
+        if not errors.max(initial=0.0) > UNRESOLVED:
             return []
+        slot = int(errors.argmax())
+        is_new = misses[slot] > self._misses[slot]
+        first, last = (self._checked, self._r[R.TIME]) if is_new else self._spans[slot]
         return [
-            f"The step of {self._size:g} s is too long for this system: near t = {time:.6g} s, "
-            f"signals such as {wiring.labels[slot]} missed their prediction by {error:.0%} of "
-            "their range. Give a smaller step, or a tolerance."
+            f"The step of {self._size:g} s is too long for this system: between t = {first:.4g} s "
+            f"and {last:.4g} s, {wiring.labels[slot]} missed its prediction by {errors[slot]:.0%} "
+            "of its range. Give a smaller step, or a tolerance."
         ]

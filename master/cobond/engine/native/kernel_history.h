@@ -40,6 +40,12 @@ static inline Measure measure(Buffers p, ptrdiff_t j, Startup startup)
                      1 / most(range, most(LEAST_RANGE * magnitude, floor))};
 }
 
+static inline void keep_miss(Buffers p, ptrdiff_t j, Lanes miss, Lanes change, Lanes last_change)
+{
+    AT(p, MAX_MISS, j) = most(AT(p, MAX_MISS, j), miss);
+    AT(p, MAX_SMOOTH_MISS, j) = most(AT(p, MAX_SMOOTH_MISS, j), least(miss, least(change, last_change)));
+}
+
 static inline int estimate(const Kernel *k, const Operation *op)
 {
     double *r = k->registers;
@@ -54,13 +60,15 @@ static inline int estimate(const Kernel *k, const Operation *op)
         const Measure m = measure(p, j, startup);
         const Lanes g0 = AT(p, VALUE, j) - AT(p, HISTORY0, j), g1 = g0 * r0 - AT(p, HISTORY1, j);
         const Lanes g2 = g1 * r1 - AT(p, HISTORY2, j), g3 = g2 * r2 - AT(p, HISTORY3, j);
-        const Lanes miss0 = (size_of(g0) - m.allowance) * m.weight;
-        const Lanes miss1 = (size_of(g1) * w0 - m.allowance) * m.weight;
-        const Lanes miss2 = (size_of(g2) * (w0 * w1) - m.allowance) * m.weight;
-        const Lanes miss3 = (size_of(g3) * (w0 * w1 * w2) - m.allowance) * m.weight;
+        const Lanes gap0 = size_of(g0), gap1 = size_of(g1) * w0;
+        const Lanes gap2 = size_of(g2) * (w0 * w1), gap3 = size_of(g3) * (w0 * w1 * w2);
+        const Lanes miss0 = (gap0 - m.allowance) * m.weight, miss1 = (gap1 - m.allowance) * m.weight;
+        const Lanes miss2 = (gap2 - m.allowance) * m.weight, miss3 = (gap3 - m.allowance) * m.weight;
         error0 = most(error0, miss0), error1 = most(error1, miss1);
         error2 = most(error2, miss2), error3 = most(error3, miss3);
-        AT(p, SIGNAL_ERROR, j) = used == 3 ? miss3 : used == 2 ? miss2 : used == 1 ? miss1 : miss0;
+        const Lanes gap = used == 3 ? gap3 : used == 2 ? gap2 : used == 1 ? gap1 : gap0;
+        AT(p, SIGNAL_ERROR, j) = (gap - m.allowance) * m.weight;
+        keep_miss(p, j, gap, gap0, size_of(AT(p, HISTORY1, j)) * r[AGE1]);
         faults |= not_finite(g0);
     }
     if (any(faults)) return STOP;
@@ -76,7 +84,8 @@ static inline int track_changes(const Kernel *k, const Operation *op)
     EACH_BLOCK(j, op->number[0]) {
         const Lanes change = size_of(AT(p, VALUE, j) - AT(p, HISTORY0, j));
         faults |= not_finite(change);
-        AT(p, MAX_CHANGE, j) = most(AT(p, MAX_CHANGE, j), either((Mask)(change < INFINITY), change, all(0)));
+        keep_miss(p, j, change, change, AT(p, LAST_CHANGE, j));
+        AT(p, LAST_CHANGE, j) = change;
     }
     return any(faults);
 }

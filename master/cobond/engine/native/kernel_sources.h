@@ -119,7 +119,7 @@ static OUT_OF_LINE int condition(const Kernel *k, const Operation *op)
 {
     const SourceData *data = k->sources + op->number[0];
     const double *r = k->registers, span = r[POINTS] > 1 ? r[AGE1] : 0;
-    double *values = k->buffer[MAX_CHANGE];
+    double *values = k->buffer[LAST_CHANGE];
     for (int sample = CONDITION_SAMPLES - 1; sample >= 0; sample--) {
         const double time = r[TIME] - span * sample / CONDITION_SAMPLES;
         int j;
