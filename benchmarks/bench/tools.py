@@ -280,7 +280,9 @@ class Cobond:
         with self.files:
             with self.stack:
                 self.master.advance(steps * STEP)
-            self.result = self.files.finish(self.master.outcome)
+            rows = self.files.end_pass().rows
+            self.files.keep_pass()
+            self.result = self.files.result(rows, self.master.outcome)
             self.files.publish(self.result)
 
     def read(self, names: Sequence[str]) -> list[float]:

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
+from cobond.api.passes import Passes, mode_of
 from cobond.errors import InputError
 from cobond.full_disk import reporting_full_disk
-from cobond.process.run import simulate
+from cobond.messages import at
 from cobond.results.checks import Check, judge, resolve_checks
 from cobond.results.recorder import Format, Recorder
 from cobond.results.result import Result, RunFailed
@@ -53,18 +54,11 @@ class Job:
 
     def execute(self, recorder: Recorder) -> Result:
         """Run it. A run that does not finish writes what it has, and then raises."""
-        outcome = simulate(
-            self.system,
-            recorder.add,
-            protected=self.protected,
-            timeout=self.timeout,
-            parts=self.parts,
-        )
-        result = recorder.finish(outcome)
+        result = Passes(self.system, recorder, self.parts, self.protected, self.timeout).run()
         judge(self.checks, result)
-        if outcome.status != "done":
+        if result.status != "done":
             recorder.publish(result)
-            raise KeyboardInterrupt if outcome.status == "interrupted" else RunFailed(result)
+            raise KeyboardInterrupt if result.status == "interrupted" else RunFailed(result)
         return result
 
 
@@ -117,6 +111,8 @@ def prepare(
         system = build_system(scenario, backend=backend, engine=engine)
     if timeout is not None and system.settings.engine == "kernel":
         _load_kernel()  # Compiling it must not count against the timeout.
+    with at(scenario.place):
+        mode_of(system, parts)
     checks = resolve_checks(scenario, system)
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 

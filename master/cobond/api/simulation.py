@@ -58,7 +58,7 @@ class Simulation:
         self._rows: _RowChain | None = None
         # Counted in decimals, so that ten steps of 0.1 end at 1.
         self._clock = Fraction(repr(system.settings.start_time))
-        self._master = Master(system, self._keep, self._job.parts).__enter__()
+        self._master = Master(system, self._keep, self._job.parts, is_open_ended=True).__enter__()
         self._is_open = True
         self._failure: tuple[Literal["failed", "interrupted"], str] | None = None
 

@@ -4,101 +4,33 @@ from __future__ import annotations
 
 import math
 
-from cobond.coupling.parts import Attempt, Band, Run, Verdict
+from cobond.coupling.parts import Attempt, Run, Verdict
+from cobond.engine.step_control import MIN_FACTOR, SAFETY, growth, step_ratio
 
-_AIM = 0.8
-"""The load that steps are steered to. A step's load is its share of the longest that would pass."""
-_LIGHTEST, _HEAVIEST = 0.7, 0.95
-"""Between these loads the step is left as it is."""
-_AGEING = 1.5
-"""Until the run is this many times as old."""
-_WIDENING, _WIDEST = 0.85, 0.45
-"""The lower bound falls by this factor whenever a longer step proved premature, as far as this."""
-_WARY = 4
-"""After a rejection, this many steps are each judged."""
-MOST_SHRINKING = 0.2
-_MOST_GROWTH = 2.5
+LOCAL_SHARE = 0.03
+"""The share of a run's tolerance that each step's prediction error may have. Errors add up over the
+steps, and the check of the whole run needs a margin. It only sets the cost: passes correct it."""
+_ECCO_MAX_FACTOR = 1.5
+"""As Sadjina and others have it."""
 _TINY = 1e-10
-_ECCO_SAFETY = 0.8
-
-_CONSTANTS = 30
-"""The errors of this many time constants may add up."""
-_EARLY = 0.3
-"""So may this many more each time the run's age grows e-fold. Ranges are still small at first."""
-_LEAST_SHARE = 1e-3
-_HELD = 0.125
-"""Held inputs always err the same way, so fewer of their time constants are allowed for."""
 
 
 class PredictionControl:
-    """Holds the whole run's error, by a PI controller on the prediction error of each step.
-
-    A step's error is made again in each of the system's time constants, and where damping is
-    light the errors add up. A step that just meets the tolerance shows how long that time constant
-    is, so each step gets the share of the tolerance that its time constant has of the run.
-
-    Each verdict has a band, within which the step stays as it is. Following an error that only
-    swings with the signals would gain nothing, so the band widens until such swings fit in it.
-    """
+    """A PI controller that holds each step's prediction error to a share of the tolerance."""
 
     def __init__(self, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._last_load, self._last_end = 1.0, math.inf
-        self._lightest, self._least_error = _LIGHTEST, 0.0
-        self._wariness = 0
-        self._was_light = False
-        """The band was last left downwards."""
+        self.local_tolerance = LOCAL_SHARE * tolerance
+        self.last_ratio = SAFETY
 
     def begin(self, run: Run) -> float | None:
-        self._start, self._rate = run.start_time, _CONSTANTS / (run.stop_time - run.start_time)
         return None
 
-    def _allowance(self, age: float, step: float, order: float) -> float:
-        share = step * self._tolerance ** (-1 / order) * (self._rate + _EARLY / age)
-        if order == 1:
-            # Error and share would shrink alike with the step, so none would ever be enough.
-            share = math.sqrt(_HELD * share)
-        return self._tolerance * (
-            1.0 if share > 1 else share if share > _LEAST_SHARE else _LEAST_SHARE
-        )
-
     def judge(self, attempt: Attempt) -> Verdict:
-        time, step, error, order = attempt
-        age = time + step - self._start
-        # At order 1 the allowance grows with the root of the step, which is too much to ignore.
-        power = 0.5 if order == 1 else order
-        load = (error / self._allowance(age, step, order) + _TINY) ** (1 / power)
-        was_batched, self._last_end = time > self._last_end + step / 2, time + step
-        if load > 1:
-            self._was_light, self._last_end, self._wariness = False, time, _WARY
-            return Verdict(False, step * max(MOST_SHRINKING, _AIM / load))
-        if was_batched and self._is_falling(error, load):
-            growth = (_AIM / load) ** 0.8
-        else:
-            growth = (_AIM / load) ** 0.3 * (self._last_load / load) ** 0.4
-        self._last_load = max(load * growth if was_batched else load, 1e-2 ** (1 / order))
-        step *= min(growth, _MOST_GROWTH)
-        if self._wariness:
-            self._wariness -= 1
-            return Verdict(True, step)
-        allowance = self._allowance(_AGEING * age, step, order)
-        self._least_error = allowance * self._lightest**power
-        until = self._start + _AGEING * age
-        return Verdict(True, step, Band(self._least_error, allowance * _HEAVIEST**power, until))
-
-    def _is_falling(self, error: float, load: float) -> bool:
-        """Learn from how the band was left. Twice downwards is a trend, down and up a swing."""
-        was_light = self._was_light
-        if error < self._least_error:
-            self._was_light = True
-            if was_light:
-                self._lightest = min(self._lightest / math.sqrt(_WIDENING), _LIGHTEST)
-            return was_light
-        if load > _HEAVIEST**2:
-            self._was_light = False
-            if was_light:
-                self._lightest = max(self._lightest * _WIDENING, _WIDEST)
-        return False
+        ratio = step_ratio(attempt.error, self.local_tolerance, attempt.order)
+        if ratio > 1:
+            return Verdict(False, attempt.step * max(MIN_FACTOR, SAFETY / ratio))
+        factor, self.last_ratio = growth(ratio, self.last_ratio), ratio
+        return Verdict(True, attempt.step * factor)
 
 
 class Ecco:
@@ -128,6 +60,6 @@ class Ecco:
             squares.append((residual * step / (self._tolerance * scale)) ** 2 if scale else 0.0)
         error = math.sqrt(sum(squares) / max(len(squares), 1)) + _TINY
         order = attempt.order + 1
-        growth = _ECCO_SAFETY * error ** (-0.7 / order) * self._last_error ** (0.4 / order)
+        factor = SAFETY * error ** (-0.7 / order) * self._last_error ** (0.4 / order)
         self._last_error = error
-        return Verdict(True, step * min(max(growth, MOST_SHRINKING), 1.5))
+        return Verdict(True, step * min(max(factor, MIN_FACTOR), _ECCO_MAX_FACTOR))

@@ -38,6 +38,10 @@ def bad_status(member: str, call: str, status: int, time: float, log: str) -> Si
     )
 
 
+class TooCostly(SimulationError):
+    """A pass has used up the attempts that it was allowed."""
+
+
 class NotFinite(MemberError):
     def __init__(self, member: str, signal: str, value: float, time: float) -> None:
         super().__init__(

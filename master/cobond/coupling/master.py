@@ -15,7 +15,7 @@ from cobond.coupling.parts import Parts
 from cobond.coupling.predictors import BestDegree, FixedDegree
 from cobond.coupling.setup.startup import Startup
 from cobond.coupling.snapshot import Snapshot, Snapshots
-from cobond.coupling.state import Restorable, WholeObject
+from cobond.coupling.state import Restorable, restorable
 from cobond.coupling.stepping.adaptive import AdaptiveDriver
 from cobond.coupling.stepping.driver import Driver
 from cobond.coupling.stepping.event_location import EventLocator
@@ -23,6 +23,7 @@ from cobond.coupling.stepping.executor import Executor
 from cobond.coupling.stepping.fixed import FixedDriver
 from cobond.coupling.stepping.members import Members
 from cobond.coupling.stepping.monitor import Monitor
+from cobond.coupling.stepping.scheme_choice import SchemeChoice
 from cobond.coupling.stepping.step import CommunicationStep
 from cobond.coupling.stepping.threads import ThreadPool
 from cobond.coupling.view import RunView
@@ -43,10 +44,12 @@ class Master:
         sink: Sink,
         parts: Parts | None = None,
         shared: SharedMemory | None = None,
+        is_open_ended: bool = False,
     ) -> None:
+        """If `is_open_ended`, the stop time is only a limit, and has no effect on the steps."""
         self._system, self._sink, self._parts = system, sink, parts or Parts()
         self._shared = shared or SharedMemory()
-        self._startup = Startup(system, self._parts, self._shared)
+        self._startup = Startup(system, self._parts, self._shared, is_open_ended)
         self._timing, self._wiring = self._startup.timing, self._startup.wiring
         self._cleanup = ExitStack()
         self._outcome = Outcome(time=self._timing.start)
@@ -96,7 +99,7 @@ class Master:
         except (SimulationError, KeyboardInterrupt) as error:
             if isinstance(error, MemberError) and error.member in self._wiring.index:
                 self._outcome.failed_member = error.member
-            self._is_over = True
+            self._is_over, self._outcome.is_too_costly = True, isinstance(error, faults.TooCostly)
             raise
 
     def _initialise(self) -> None:
@@ -108,6 +111,8 @@ class Master:
             startup.strategy.reason,
         )
         outcome.warnings = [*startup.notes, *startup.strategy.lags]
+        outcome.step, outcome.order = startup.settings.step, context.order
+        outcome.is_step_constant = context.is_step_constant
         outcome.engine, threads = startup.settings.engine, startup.settings.threads
         self._threads = ThreadPool(context.engine.run, context.instances, self._shared, threads)
         self._cleanup.callback(self._threads.close)
@@ -125,11 +130,9 @@ class Master:
 
     def _begin(self) -> None:
         context, settings, parts = self._context, self._startup.settings, self._parts
-        view, scheme = (
-            RunView(self._wiring, context.memory, self._timing),
-            self._startup.strategy.scheme,
-        )
-        self._step = CommunicationStep(context, self._executor, self._members, scheme)
+        view, strategy = RunView(self._wiring, context.memory, self._timing), self._startup.strategy
+        choice, scheme = SchemeChoice(context, strategy), strategy.implicit or strategy.scheme
+        self._step = CommunicationStep(context, self._executor, self._members, choice)
         self._monitor = Monitor(context, self._threads, parts.observers, view)
         default = BestDegree() if settings.degree is None else FixedDegree(settings.degree)
         predictor = parts.predictor or default
@@ -141,16 +144,21 @@ class Master:
             self._driver.begin(settings.step)
         else:
             assert settings.tolerance is not None
+            tolerance = settings.tolerance * context.refinement.tolerance
             kind = Ecco if settings.control == "ecco" else PredictionControl
-            exchangeable.append(control := parts.control or kind(settings.tolerance))
+            exchangeable.append(control := parts.control or kind(tolerance))
             self._driver = AdaptiveDriver(*common)
             self._driver.begin(control, view, self._locator)
-        never_copied = (view, self._step, *exchangeable, *parts.observers)
         stateful: list[Restorable] = [context.memory, self._members, self._locator, self._step]
-        stateful += [self._events, self._events.sources, *self._events.multirate]
+        stateful += [
+            self._timing,
+            choice,
+            self._events,
+            self._events.sources,
+            *self._events.multirate,
+        ]
         stateful += [self._monitor, self._driver, *self._driver.parts, *self._executor.loops]
-        for part in (each for each in exchangeable if each is not None):
-            stateful += [part if isinstance(part, Restorable) else WholeObject(part, never_copied)]
+        stateful += restorable(exchangeable, [view, self._step, *parts.observers])
         self._snapshots, self._has_begun = Snapshots(context.instances, stateful), True
         self._cleanup.callback(self._snapshots.close)
         self._monitor.observe()
@@ -167,14 +175,20 @@ class Master:
     def advance(self, until: float) -> None:
         """Step to `until`, unless the run ends before."""
         self._check_running()
-        timing, epsilon = self._timing, self._timing.epsilon
-        if not self.time - epsilon <= until <= timing.stop + timing.shortest_step:
+        timing = self._timing
+        slack = max(timing.shortest_step, timing.epsilon_at(timing.stop))
+        if not self.time - timing.epsilon <= until <= timing.stop + slack:
             raise InputError(
                 f"Cannot advance to t = {until:g} s: the run is at {self.time:g} s, and stops at "
                 f"{timing.stop:g} s. Give a later stop_time if it should go further."
             )
-        until = timing.stop if until > timing.stop - timing.shortest_step else until
-        began = perf_counter()
+        until = timing.stop if until > timing.stop - slack else until
+        if until > timing.horizon:
+            surveyed = timing.horizon
+            timing.extend(until)
+            self._context.publish_timing()
+            self._events.sources.survey(surveyed)
+        began, epsilon = perf_counter(), timing.epsilon
         try:
             with self._explained():
                 while self.time < until - epsilon and not self._members.termination:
@@ -265,14 +279,23 @@ class Master:
             port: tuple(memory.buffers[Buffer.INTEGRAL, op.meters].tolist())
             for port, op in context.planner.meters.items()
         }
-        lags = [
+        outcome.scheme, outcome.scheme_reason = self._step.choice.summary()
+        outcome.uncovered = [*self._startup.uncovered]
+        outcome.warnings += self._shared.warnings
+        outcome.doubts = [
             f"{name} had an event within a step, which the others saw up to {lag:.3g} s late, "
             "because an FMU cannot roll back or vary its step. A shorter step lessens that."
             for name, lag in self._locator.lags.items()
         ]
-        found = (*self._shared.warnings, *lags, *self._driver.warnings())
-        outcome.warnings = list(dict.fromkeys([*outcome.warnings, *found]))
+        if self._step.unconverged:
+            outcome.doubts.append(
+                f"The iteration did not converge in {self._step.unconverged} steps, which were "
+                "taken without it. Check that any algebraic loop has a solution."
+            )
+        self._driver.report(outcome)
+        outcome.warnings = list(dict.fromkeys(outcome.warnings))
         low, high = memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH]
+        outcome.ranges = tuple((high[: wiring.signals] - low[: wiring.signals]).tolist())
         for number, column in enumerate(self._system.columns, 1):
             slot = wiring.slot(column.signal)
             outcome.extremes[column.name] = (

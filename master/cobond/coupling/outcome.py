@@ -40,3 +40,22 @@ class Outcome:
     failed_member: str = ""
     failed_call: str = ""
     """The member and the FMI function that the run failed in, where they are known."""
+    doubts: list[str] = field(default_factory=list)
+    """Warnings that the tolerance may not hold, which an estimate of the error makes needless."""
+    uncovered: list[str] = field(default_factory=list)
+    """The sources of error that another pass would not tighten, and so cannot measure."""
+    ranges: tuple[float, ...] = ()
+    """Of every signal that the master follows."""
+    typical_step: float = 0.0
+    """The mean of the step over time, rather than over the steps."""
+    longest_lag: float = 0.0
+    """The longest step that had to stand with a jump somewhere inside it."""
+    step: float | None = None
+    """The fixed step, if the settings or the FMUs imposed one."""
+    is_step_constant: bool = False
+    order: int = 1
+    """The power of the step with which the error grows."""
+    is_too_costly: bool = False
+    """It failed only because it used up the attempts that the pass was allowed."""
+    rounding: dict[str, float] = field(default_factory=dict)
+    """The noise of each signal that was found to be mere rounding."""

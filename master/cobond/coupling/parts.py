@@ -5,12 +5,14 @@ A snapshot copies a part's attributes, unless it has `save_state()` and `restore
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from cobond.coupling.state import restorable
 
 Vector: TypeAlias = NDArray[np.float64]
 
@@ -27,6 +29,10 @@ class Graph:
 
 class Step(Protocol):
     """A communication step that is being tried."""
+
+    @property
+    def tolerance(self) -> float:
+        """The share of their scales to which an iteration has to bring the coupled signals."""
 
     def sweep(self) -> None:
         """Step every stage with predicted inputs, and settle the signals."""
@@ -146,3 +152,15 @@ class Parts:
     predictor: Predictor | None = None
     acceleration: Acceleration | None = None
     observers: Sequence[Observer] = ()
+
+    def resetter(self) -> Callable[[], None]:
+        """A function that returns them, but for the observers, to their present state."""
+        inner = getattr(self.scheme, "acceleration", None)
+        own = restorable([self.scheme, inner, self.predictor, self.acceleration], self.observers)
+        states = [part.save_state() for part in own]
+
+        def reset() -> None:
+            for part, state in zip(own, states, strict=True):
+                part.restore_state(state)
+
+        return reset

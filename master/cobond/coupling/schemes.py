@@ -12,7 +12,8 @@ from cobond.coupling.acceleration import IqnIls
 from cobond.coupling.parts import Acceleration, Graph, Step
 from cobond_fmus.graphs import cycles_in_order, post_order
 
-_LOOSEST = 1e-6
+_FINEST = 1e-14
+"""A scaled residual below this is rounding."""
 
 
 class Jacobi:
@@ -76,12 +77,12 @@ class Implicit(GaussSeidel):
             result = step.coupled()
             residual = np.abs((result - guess) / scales).max(initial=0.0)
             # The first residual is the prediction error. Far below it, iterating gains nothing.
-            precision = precision or min(max(1e-3 * residual, 1e-12), _LOOSEST)
+            precision = precision or min(max(1e-3 * residual, _FINEST), step.tolerance)
             least, stalled = (residual, 0) if residual < least / 2 else (least, stalled + 1)
             # Rounding and the FMUs' own solvers can stall it short of the precision sought.
-            if residual <= precision or (stalled > 2 and residual <= _LOOSEST):
+            if residual <= precision or (stalled > 2 and residual <= step.tolerance):
                 return True
             guess = self.acceleration.improve(guess, result)
             step.repeat(guess)
-            scales = step.scales() if stalled or least > _LOOSEST else scales
+            scales = step.scales() if stalled or least > step.tolerance else scales
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 
@@ -51,8 +51,8 @@ class WholeObject:
             except (TypeError, ValueError) as error:
                 self._shared[id(value)] = value
                 warnings.warn(
-                    f"{type(self._part).__name__}.{name} cannot be copied ({error}), so restoring "
-                    "a snapshot leaves it as it is. Give the class save_state and restore_state.",
+                    f"{type(self._part).__name__}.{name} cannot be copied ({error}), so a snapshot "
+                    "or a new pass leaves it as it is. Give the class save_state and restore_state.",
                     stacklevel=2,
                 )
         return self._copy(attributes)
@@ -62,3 +62,12 @@ class WholeObject:
             object.__delattr__(self._part, name)
         for name, value in self._copy(state).items():
             object.__setattr__(self._part, name, value)
+
+
+def restorable(parts: Sequence[object], shared: Sequence[object]) -> list[Restorable]:
+    """Those of these exchangeable parts that are not None. They may refer to each other."""
+    return [
+        part if isinstance(part, Restorable) else WholeObject(part, [*parts, *shared])
+        for part in parts
+        if part is not None
+    ]

@@ -3,45 +3,46 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+
+from cobond.coupling.state import Stateful
+
+SHORTEST_SHARE = 1e-11
+"""The shortest step, as a share of the run, unless an FMU needs longer ones."""
+_FIRST_HORIZON = 1.0
+"""In seconds, as for an FMU that names no stop time."""
 
 
-@dataclass(frozen=True)
-class Timing:
-    start: float
-    stop: float
-    shortest_share: float = 1e-11
-    """The shortest step, as a share of the run."""
+class Timing(Stateful):
+    """All spans scale with the horizon: the stop time, or how far a `Simulation` has been sent."""
 
-    @cached_property
-    def duration(self) -> float:
-        return self.stop - self.start
+    state_fields = (
+        *("horizon", "duration", "epsilon", "shortest_step"),
+        *("resolution", "unjudged_interval", "startup_interval"),
+    )
 
-    @cached_property
-    def epsilon(self) -> float:
+    def __init__(
+        self, start: float, stop: float, shortest_share: float, is_open_ended: bool
+    ) -> None:
+        self.start, self.stop, self._shortest_share = start, stop, shortest_share
+        self._set_horizon(min(stop, start + _FIRST_HORIZON) if is_open_ended else stop)
+
+    def extend(self, until: float) -> None:
+        """Move the horizon to `until`, and at least twice as far, so that it rarely moves."""
+        self._set_horizon(min(max(until, self.start + 2 * self.duration), self.stop))
+
+    def _set_horizon(self, horizon: float) -> None:
+        self.horizon, self.duration = horizon, horizon - self.start
+        self.epsilon = self.epsilon_at(horizon)
         """Times closer than this differ only by rounding."""
-        return 8 * math.ulp(max(abs(self.start), abs(self.stop)))
-
-    @cached_property
-    def shortest_step(self) -> float:
+        self.shortest_step = max(self._shortest_share * self.duration, 8 * self.epsilon)
         """The step that crosses an event, and the first step of the run."""
-        return max(self.shortest_share * self.duration, 8 * self.epsilon)
-
-    @cached_property
-    def resolution(self) -> float:
+        self.resolution = 100 * self.shortest_step
         """A change that no longer step than this resolves is taken for a jump."""
-        return 100 * self.shortest_step
-
-    @cached_property
-    def unjudged_interval(self) -> float:
+        self.unjudged_interval = 1000 * self.shortest_step
         """The steps after a restart go unjudged for this long: predictions mean nothing yet."""
-        return 1000 * self.shortest_step
+        self.startup_interval = 0.01 * self.duration
+        """A signal that is leaving zero is expected to go on growing for this long. Measured
+        against its range so far, which is next to nothing, it would cost thousands of steps."""
 
-    @cached_property
-    def startup_interval(self) -> float:
-        """A signal that leaves zero like a high power of time is expected to for this long.
-
-        Held to its range so far, which is next to nothing, it would cost thousands of steps.
-        """
-        return 0.01 * self.duration
+    def epsilon_at(self, time: float) -> float:
+        return 8 * math.ulp(max(abs(self.start), abs(time)))

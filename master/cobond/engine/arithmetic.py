@@ -7,7 +7,17 @@ from itertools import count
 from typing import Any
 
 from cobond.engine import plan as ops
-from cobond.engine.memory import LEAST_RANGE, ROUNDING, TINY_SCALE, Buffer, Memory, Register
+from cobond.engine.memory import (
+    DEVIATIONS,
+    LEAST_RANGE,
+    ROUGH_STEPS_TO_REVIEW,
+    ROUNDING,
+    TINY_SCALE,
+    Buffer,
+    Memory,
+    Register,
+)
+from cobond.engine.step_control import growth, step_ratio
 from cobond.system.sources import Formula
 
 R, P = Register, Buffer
@@ -125,28 +135,29 @@ class Arithmetic:
         )
 
     def _take_off_pace(self) -> Any:
+        """A signal whose range grows by more than this over the step is still leaving zero."""
         age = self.r[R.TIME] - self.r[R.RESTART]
         if age <= 0:
             return 0.0
-        ratio = (self.r[R.END] - self.r[R.RESTART]) / age
-        return ratio * ratio * math.sqrt(ratio)
+        return ((self.r[R.END] - self.r[R.RESTART]) / age) ** (self.r[R.STARTUP_POWER] - 0.5)
 
     def _startup_growth(self) -> tuple[float, float]:
         age = self.r[R.END] - self.r[R.RESTART]
         if age >= self.r[R.STARTUP]:
             return 0.0, 0.0
-        ratio = self.r[R.STARTUP] / age
-        return self._take_off_pace(), ratio * ratio * ratio
+        return self._take_off_pace(), (self.r[R.STARTUP] / age) ** self.r[R.STARTUP_POWER]
 
     def _scale(self, j: int, pace: float, boost: float) -> tuple[float, float]:
-        """A signal's scale, and the gap that it is allowed for nothing."""
+        """A signal's scale, and the gap that is put down to noise."""
         p = self.p
-        y, old_low, old_high = p[P.VALUE][j], p[P.LOW][j], p[P.HIGH][j]
+        y, old_low, old_high, average = p[P.VALUE][j], p[P.LOW][j], p[P.HIGH][j], p[P.AVERAGE][j]
         low, high = min(old_low, y), max(old_high, y)
-        magnitude, extent = max(-low, high), high - low
+        usual = DEVIATIONS * max(p[P.DEVIATION][j], abs(y - average))
+        magnitude, extent = min(max(-low, high), abs(average) + usual), high - low
+        scale = min(extent, usual)
         if boost > 0 and not p[P.GROWN][j] and extent > (old_high - old_low) * pace:
-            extent *= boost
-        scale = max(extent, LEAST_RANGE * magnitude, p[P.KNOWN_RANGE][j], TINY_SCALE)
+            scale = max(scale, min(extent * boost, p[P.LAST_RANGE][j]))
+        scale = max(scale, LEAST_RANGE * magnitude, p[P.KNOWN_RANGE][j], TINY_SCALE)
         return scale, p[P.NOISE][j] + ROUNDING * magnitude
 
     def _keep_miss(self, j: int, miss: float, change: float, last_change: float) -> None:
@@ -201,7 +212,7 @@ class Arithmetic:
         r0, r1 = 1 / h, 1 / (h + r[R.AGE1]) if r[R.POINTS] >= 2 else 0.0
         r2 = 1 / (h + r[R.AGE2]) if r[R.POINTS] >= 3 else 0.0
         is_young = r[R.UNJUDGED] < r[R.TIME] - r[R.RESTART] < r[R.STARTUP]
-        pace = self._take_off_pace()
+        pace, weight = self._take_off_pace(), h / (r[R.END] - r[R.START])
         for j in range(op.signals):
             y, old = value[j], high[j] - low[j]
             if j >= op.continuous:
@@ -210,6 +221,9 @@ class Arithmetic:
                 e1 = (y - d0[j]) * r0
                 e2 = (e1 - d1[j]) * r1
                 d1[j], d2[j], d3[j] = e1, e2, (e2 - d2[j]) * r2
+            if op.keeps_history > 1:
+                p[P.AVERAGE][j] += weight * (y - p[P.AVERAGE][j])
+                p[P.DEVIATION][j] += weight * (abs(y - p[P.AVERAGE][j]) - p[P.DEVIATION][j])
             d0[j], low[j], high[j] = y, min(low[j], y), max(high[j], y)
             if is_young and old > 0 and high[j] - low[j] <= old * pace:
                 p[P.GROWN][j] = 1.0
@@ -217,6 +231,7 @@ class Arithmetic:
         r[R.POINTS] = min(r[R.POINTS] + 1, 4.0)
         r[R.TIME] = r[R.END]
         r[R.STEPS] += 1
+        r[R.STEP_SQUARES] += h * h * (op.keeps_history > 1)
 
     def Power(self, op: ops.Power) -> None:
         p, h, age = self.p, self.r[R.AGE1], self.r[R.AGE2]
@@ -266,6 +281,22 @@ class Arithmetic:
             r[R.LEAST_ERROR] <= error <= r[R.MOST_ERROR]
             and r[R.LEAST_SPREAD] <= r[R.SPREAD] <= r[R.MOST_SPREAD]
         )
+
+    def ControlStep(self, op: ops.ControlStep) -> bool:
+        r, degree = self.r, int(self.r[R.DEGREE])
+        errors = r[R.ERROR0 : R.ERROR3 + 1].tolist()
+        ratio = step_ratio(errors[degree], r[R.TOLERANCE], degree + 1)
+        if r[R.SPREAD] > 0:
+            ratio = max(ratio, step_ratio(r[R.SPREAD] * r[R.SPREAD] / 3, r[R.TOLERANCE], 2))
+        rough_steps = r[R.ROUGH_STEPS] + (2 * errors[3] > errors[2])
+        if ratio > 1 or rough_steps >= ROUGH_STEPS_TO_REVIEW:
+            return True
+        step = r[R.STEP] * growth(ratio, r[R.LAST_RATIO])
+        r[R.BATCH_STEP] = min(max(step, r[R.MIN_STEP]), r[R.MAX_STEP])
+        r[R.LAST_RATIO], r[R.ROUGH_STEPS] = ratio, rough_steps
+        if op.chooses_degree:
+            r[R.DEGREE] = 3.0 if errors[3] == min(errors) else float(errors.index(min(errors)))
+        return False
 
     def TrackErrors(self, op: ops.TrackErrors) -> bool:
         r, used = self.r, int(self.r[R.DEGREE])

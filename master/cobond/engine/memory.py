@@ -71,7 +71,19 @@ class Register:
     """How many rows wait in the buffer."""
     FORK = 35
     """Not zero: Python runs each stage's members, to time them or to use threads."""
-    CALL = 36
+    TOLERANCE = 36
+    """The local tolerance, to which the built-in step control holds each step's error."""
+    LAST_RATIO = 37
+    """The last accepted step, as a share of the longest that would have passed."""
+    MIN_STEP = 38
+    MAX_STEP = 39
+    ROUGH_STEPS = 40
+    """Counts the steps that a cubic predicted little better than a parabola."""
+    STARTUP_POWER = 41
+    """The power of time with which a signal that is leaving zero is expected to grow."""
+    STEP_SQUARES = 42
+    """The sum of the squares of the accepted steps."""
+    CALL = 43
     """The index of the operation that last called an FMU or stopped, or -1 outside the plan."""
 
 
@@ -110,6 +122,12 @@ class Buffer(IntEnum):
     HIGH = auto()
     KNOWN_RANGE = auto()
     """A range that the signal is known to reach."""
+    LAST_RANGE = auto()
+    """The signal's range in the pass before, or infinity."""
+    AVERAGE = auto()
+    """The signal's mean over the time since START."""
+    DEVIATION = auto()
+    """The mean over that time of its distance from AVERAGE. Infinite at a fixed step."""
     NOISE = auto()
     """Gaps up to this size do not shrink with the step, and are ignored."""
     GROWN = auto()
@@ -138,7 +156,12 @@ class Buffer(IntEnum):
 
 
 LEAST_RANGE = 1e-3
-"""A signal's scale is its range, but at least this share of its magnitude."""
+"""A signal's scale is at least this share of its magnitude."""
+DEVIATIONS = 3
+"""A signal's scale is its range, but at most this many times its mean or present deviation, so that
+a past peak fades. A sine's range is three mean deviations."""
+ROUGH_STEPS_TO_REVIEW = 16
+"""After so many rough steps, Python looks for noise and for instability."""
 ROUNDING = 2e-14
 """The share of a signal's magnitude that prediction can make of its rounding errors."""
 
@@ -172,9 +195,11 @@ class Memory:
         buffers = self.buffers
         low = np.minimum(buffers[Buffer.LOW, slots], buffers[Buffer.VALUE, slots])
         high = np.maximum(buffers[Buffer.HIGH, slots], buffers[Buffer.VALUE, slots])
-        least = np.maximum(LEAST_RANGE * np.maximum(-low, high), buffers[Buffer.KNOWN_RANGE, slots])
-        scales: NDArray[np.float64] = np.maximum(high - low, least)
-        return scales
+        value, average = buffers[Buffer.VALUE, slots], buffers[Buffer.AVERAGE, slots]
+        usual = DEVIATIONS * np.maximum(buffers[Buffer.DEVIATION, slots], abs(value - average))
+        magnitude = np.minimum(np.maximum(-low, high), abs(average) + usual)
+        least = np.maximum(LEAST_RANGE * magnitude, buffers[Buffer.KNOWN_RANGE, slots])
+        return np.asarray(np.maximum(np.minimum(high - low, usual), least))
 
     def curves(self, slots: tuple[int, ...], time: float) -> list[float]:
         """The values of these slots at a time within the step."""
@@ -211,6 +236,8 @@ class Memory:
         values = buffers[Buffer.HISTORY0] = buffers[Buffer.PREVIOUS] = buffers[Buffer.VALUE]
         np.minimum(buffers[Buffer.LOW], values, out=buffers[Buffer.LOW])
         np.maximum(buffers[Buffer.HIGH], values, out=buffers[Buffer.HIGH])
+        if not self.registers[Register.STEPS]:
+            buffers[Buffer.AVERAGE] = values
         self.forget_history()
         self.registers[Register.RESTART] = self.registers[Register.TIME]
 

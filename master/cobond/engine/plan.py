@@ -199,6 +199,7 @@ class Commit(NamedTuple):
     signals: int
     continuous: int
     keeps_history: int
+    """0 for nothing, 1 for the divided differences, 2 for AVERAGE and DEVIATION as well."""
 
 
 class Power(NamedTuple):
@@ -244,6 +245,12 @@ class CheckBand(NamedTuple):
 
     compares: int
     """Also stop if another degree did better."""
+
+
+class ControlStep(NamedTuple):
+    """Choose BATCH_STEP by the built-in control. Stops if the step is to be rejected or reviewed."""
+
+    chooses_degree: int
 
 
 class TrackErrors(NamedTuple):
@@ -307,6 +314,7 @@ Operation: TypeAlias = (
     | NextGridStep
     | NextBatchStep
     | CheckBand
+    | ControlStep
     | TrackErrors
     | CheckEventTime
     | Fork

@@ -22,7 +22,24 @@ from cobond.system import System
 Format = Literal["csv", "parquet"]
 
 
+class Progress(float):
+    """The share of a run that is done. Each pass fills half of what the ones before have left."""
+
+    pass_number: int | None
+    pass_share: float
+
+    def __new__(cls, share: float, number: int | None) -> Progress:
+        self = super().__new__(cls, share if number is None else 1 - (2 - share) / 2**number)
+        self.pass_number, self.pass_share = number, share
+        return self
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        return float, (float(self),)
+
+
 class Recorder:
+    """Each pass streams into the partial file, which replaces the result if the pass is kept."""
+
     def __init__(
         self,
         scenario: Scenario,
@@ -49,7 +66,8 @@ class Recorder:
             *["report.html"] * report,
         ]
         self._folder = None if out is None else Folder(out, names)
-        self._store = RowStore(1 + len(system.columns), self._folder.path if self._folder else None)
+        self._store = self._new_store()
+        self._pass: int | None = None
         self._place = self._folder.path if self._folder else Path("the temporary folder")
         self._writer: Writer | None = None
         self._has_begun = False
@@ -70,12 +88,16 @@ class Recorder:
                 self._folder.describe({**self._summary, "status": status, "message": str(error)})
         self._folder.close()
 
+    def _new_store(self) -> RowStore:
+        return RowStore(1 + len(self._system.columns), self._folder.path if self._folder else None)
+
     def _open(self, path: Path, signals: System | Signals) -> Writer:
         return (CsvWriter if self._format == "csv" else ParquetWriter)(path, signals.columns)
 
     def _begin(self, folder: Folder) -> Writer:
         if self._writer is None:
-            folder.begin(self._summary)
+            if not self._has_begun:
+                folder.begin(self._summary)
             self._has_begun = True
             self._writer = self._open(partial(folder.path / f"result.{self._format}"), self._system)
         return self._writer
@@ -89,17 +111,31 @@ class Recorder:
             self._store.add(rows)
         if self._progress:
             start, stop = self._system.settings.start_time, self._system.settings.stop_time
-            self._progress((float(rows[-1, 0]) - start) / (stop - start))
+            self._progress(Progress((float(rows[-1, 0]) - start) / (stop - start), self._pass))
 
-    def finish(self, outcome: Outcome) -> Result:
-        """Close and rename the result file. The summary says "running" until `publish`."""
+    def begin_pass(self, number: int | None) -> None:
+        """The number is None where there is only one."""
+        self._store, self._pass = self._new_store(), number
+
+    def end_pass(self) -> Signals:
         with writing(self._place):
             if self._folder:
                 self._begin(self._folder).close()
                 self._writer = None
-                path = self._folder.path / f"result.{self._format}"
+            return Signals(self._system.columns, self._store.finish())
+
+    def keep_pass(self) -> None:
+        if self._folder:
+            path = self._folder.path / f"result.{self._format}"
+            with writing(self._place):
                 partial(path).replace(path)
-            rows = self._store.finish()
+
+    def result(self, rows: Array, outcome: Outcome) -> Result:
+        """Of the pass that was kept last. The summary on disk says "running" until `publish`."""
+        if self._folder:
+            partial(self._folder.path / f"result.{self._format}").unlink(missing_ok=True)
+        if self._progress and self._pass and outcome.status == "done":
+            self._progress(Progress(1.0, None))
         whole = {**self._summary, **summary.after_run(self._system, outcome, len(rows))}
         return Result(self._system, rows, outcome, whole)
 

@@ -107,6 +107,24 @@ class Result(Signals):
         return self.outcome.steps
 
     @property
+    def error_estimate(self) -> float | None:
+        """Of the worst signal, from a second pass. None if there was none."""
+        return self.summary["error_estimate"]  # type: ignore[no-any-return]
+
+    @property
+    def error_estimates(self) -> dict[str, float]:
+        return dict(self.summary["error_estimates"])
+
+    @property
+    def tolerance_met(self) -> bool | None:
+        """None without an estimate, or with a source of error that the estimate does not cover."""
+        return self.summary["tolerance_met"]  # type: ignore[no-any-return]
+
+    @property
+    def passes(self) -> int:
+        return int(self.summary["passes"])
+
+    @property
     def warnings(self) -> list[str]:
         return list(self.summary["warnings"])
 

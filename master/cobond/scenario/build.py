@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     stop_when: str | None
     tolerance: float | str | None
     step: float | str | None
+    global_error: Literal["control", "estimate", "off"] | None
     min_step: float | str | None
     max_step: float | str | None
     degree: int | str | None
@@ -47,7 +48,10 @@ class Options(TypedDict, total=False):
 
 
 _EXPERIMENT = ("start_time", "stop_time", "output_interval", "record", "stop_when")
-_MASTER = ("tolerance", "step", "min_step", "max_step", "degree", "threads", "scheme", "control")
+_MASTER = (
+    *("tolerance", "step", "global_error", "min_step", "max_step"),
+    *("degree", "threads", "scheme", "control"),
+)
 
 
 def as_scenario(source: Source) -> Scenario:
@@ -189,5 +193,6 @@ def build_system(
             warnings=tuple(warnings),
             notes=tuple(sources.notes),
             open_inputs_warning="".join(open_inputs),
+            global_error=document.master.global_error,
         )
         return grouped(system, document.groups, backend) if document.groups else system

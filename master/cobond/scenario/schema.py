@@ -88,6 +88,9 @@ class Experiment(_Keys):
 class Master(_Keys):
     tolerance: Quantity = _key("The relative error allowed over the run; 1e-4 by default.")
     step: Quantity = _key("A fixed communication step, in place of a tolerance.")
+    global_error: Literal["control", "estimate", "off"] | None = _key(
+        "Rerun until the tolerance is met (the default with one), once to estimate, or never."
+    )
     min_step: Quantity = _key("The least step that step control may take.")
     max_step: Quantity = _key("The greatest step that step control may take.")
     scheme: Literal["auto", "jacobi", "gauss-seidel", "implicit"] = _key(

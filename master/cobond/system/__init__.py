@@ -5,6 +5,7 @@ Sweeps resume by a hash of the `repr` of most classes here, so keep their names 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -112,6 +113,21 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Refinement:
+    """How one pass of a run differs from what the settings ask for."""
+
+    tolerance: float = 1.0
+    """The factor on the tolerance."""
+    limits: float = 1.0
+    """The factor on the errors that step control does not see: of the FMUs' solvers, and of events."""
+    ranges: tuple[float, ...] = ()
+    """Of every signal, as the pass before found them."""
+    max_step: float = math.inf
+    max_attempts: float = math.inf
+    """The pass is given up after so many attempts at a step."""
+
+
+@dataclass(frozen=True)
 class System:
     name: str
     members: tuple[Member, ...]
@@ -126,3 +142,6 @@ class System:
     """How each table file was read: its encoding, rows, units and so on."""
     open_inputs_warning: str = ""
     """The one among `warnings` that lists the inputs that nothing feeds."""
+    global_error: Literal["control", "estimate", "off"] | None = None
+    """None is `control` wherever that is possible, and else `off`."""
+    refinement: Refinement = Refinement()

@@ -26,16 +26,19 @@ class SourceEvents(Stateful):
         self._skips_kinks = is_fixed
         self.onsets: list[float] = []
         """Where a formula starts to move after being flat, and might be missed. Last first."""
-        for slot, source in sources.items():
-            self._survey(slot, source)
-        self.onsets.sort(reverse=True)
         just_before = math.nextafter(timing.start, -math.inf)
         self.coming = {slot: self._next(slot, just_before) for slot in sources}
         memory.registers[Register.SOURCE_FROM] = -math.inf
+        self.survey(timing.start)
+
+    def survey(self, start: float) -> None:
+        """Find the sources' ranges and onsets from this time up to the horizon."""
+        for slot, source in self._sources.items():
+            self._survey(slot, source, start, self._timing.horizon)
+        self.onsets.sort(reverse=True)
         self._look_ahead()
 
-    def _survey(self, slot: int, source: Formula | Table) -> None:
-        start, stop = self._timing.start, self._timing.stop
+    def _survey(self, slot: int, source: Formula | Table, start: float, stop: float) -> None:
         if isinstance(source, Table):
             first, last = source.times.searchsorted([start, stop])
             values = source.values if source.repeats else source.values[first:last]
@@ -48,10 +51,11 @@ class SourceEvents(Stateful):
             before = np.maximum.reduce([changes[k : k - 8] for k in range(4)])
             is_onset = (changes[8:] > 100 * before) & (changes[8:] > 1e-9 * np.ptp(values))
             self.onsets += [] if self._skips_kinks else times[9:][is_onset].tolist()
-        self._memory.buffers[Buffer.KNOWN_RANGE, slot] = np.ptp(values) if len(values) else 0.0
+        known = self._memory.buffers[Buffer.KNOWN_RANGE]
+        known[slot] = max(known[slot], np.ptp(values) if len(values) else 0.0)
 
     def _next(self, slot: int, after: float | Breakpoint) -> Breakpoint | None:
-        until = self._timing.stop + self._timing.epsilon
+        until = self._timing.stop + self._timing.epsilon_at(self._timing.stop)
         return next_breakpoint(self._sources[slot], after, until, self._skips_kinks)
 
     def _look_ahead(self) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from cobond.coupling.control import PredictionControl
+from cobond.coupling.parts import Parts
 from cobond.coupling.setup.assembler import Assembler, Operations, references_of
 from cobond.coupling.setup.capabilities import Delivery, FeedThrough, is_multiple
 from cobond.coupling.setup.feedthrough import FeedthroughOrder
@@ -37,12 +39,17 @@ class Planner:
         settings: Settings,
         stages: Sequence[Sequence[int]],
         iterates: bool,
-        saves: bool,
-        needs_all_curves: bool,
+        saved: Sequence[int],
+        parts: Parts,
     ) -> None:
-        """With `needs_all_curves`, even the inputs that are delivered as means get curves."""
+        """The members in `saved` have their state saved at each step, and can repeat it."""
         self.wiring, self.settings, self.stages = wiring, settings, stages
-        self.iterates, self.saves, self._needs_all_curves = iterates, saves, needs_all_curves
+        self.iterates, self.saved = iterates, saved
+        self._needs_all_curves = parts != Parts() or settings.control == "ecco"
+        """Even the inputs that are delivered as means get curves."""
+        is_built_in = parts.control is None or type(parts.control) is PredictionControl
+        self.controls_step = is_built_in and settings.control != "ecco"
+        """The engine sizes the steps of a batch itself, rather than keeping to a control's band."""
         self.degree = highest_degree(settings)
         self.deliveries = deliveries(wiring, self.degree)
         self.stepping = sorted(member for stage in stages for member in stage)
@@ -84,9 +91,10 @@ class Planner:
 
         is_fixed, compares = self.settings.step is not None, self.settings.degree is None
         first = add([ops.NextGridStep() if is_fixed else ops.NextBatchStep()]).first
-        saves = add(ops.Save(member) for member in self.stepping if self.saves)
+        saves = add(ops.Save(member) for member in self.saved)
         attempt = self._sweep(is_iteration=False)
-        add([] if is_fixed else [ops.CheckBand(compares)])
+        check = ops.ControlStep(compares) if self.controls_step else ops.CheckBand(compares)
+        add([] if is_fixed else [check])
         commit = add(self._commit())
         if stop_when:
             slots = tuple(map(wiring.slot, stop_when.signals))
@@ -98,7 +106,7 @@ class Planner:
         batch = self.assembler.since(first)
 
         iterate = self._sweep(is_iteration=True) if self.iterates else add()
-        restore = add(ops.Restore(member) for member in self.stepping)
+        restore = add(ops.Restore(member) for member in self.saved)
         return ops.Plan(
             operations=tuple(self.assembler.operations),
             sources=(*wiring.sources.values(), *([stop_when.formula] if stop_when else ())),
@@ -196,8 +204,9 @@ class Planner:
         add([ops.Line(slots_of(self._outputs_of(self.multirate)))], self._pass_strings())
         if not is_direct:
             add(self._held_and_known())
-        stepped: set[int] = set()
-        for stage in self.stages:
+        skipped = set(self.stepping).difference(self.saved) if is_iteration else set()
+        stepped, pausing = set(skipped), [m for m in self.pausing if m not in skipped]
+        for stage in filter(None, ([m for m in each if m not in skipped] for each in self.stages)):
             stepped.update(stage)
             passed_on = [r for r in self._outputs_of(stage) if self._is_passed_on(r, stepped)]
             add(self._inputs(stage, origin), *map(self._set, stage), [ops.Fork(len(self.forks))])
@@ -209,7 +218,7 @@ class Planner:
                 self._inputs_of(self.multirate), origin, Buffer.CURVE0, self.degree + 1
             )
         )
-        add(self._sources(), map(ops.EnterEventMode, self.pausing), self.order.operations)
+        add(self._sources(), map(ops.EnterEventMode, pausing), self.order.operations)
         add(
             self._finish(self.order, self.pausing), self.assembler.record_inputs(), self._estimate()
         )
@@ -317,7 +326,8 @@ class Planner:
                 yield (name, port_name), ops.Power(slots[taken], is_constant, slots[given], meters)
 
     def _commit(self) -> Operations:
+        kept = self.keeps_history + (self.settings.step is None)
         yield ops.Accumulate(slots_of(self._inputs_of(self.multirate)))
-        yield ops.Commit(self.wiring.signals, self.wiring.continuous, self.keeps_history)
+        yield ops.Commit(self.wiring.signals, self.wiring.continuous, kept)
         yield from self.meters.values()
         yield from map(ops.LeaveEventMode, self.pausing)

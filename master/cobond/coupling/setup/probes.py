@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ from cobond.coupling.setup.wiring import size_of
 from cobond.coupling.timing import Timing
 from cobond.engine.memory import LEAST_RANGE
 from cobond.engine.plan import TAIL
+from cobond.importer.description import Variable
 from cobond.importer.instances.base import (
     CallFailed,
     EventIterationFailed,
@@ -81,6 +82,22 @@ class Probes:
 
         return self._first_finding(test, math.inf)
 
+    def feeds_through(self, inputs: Sequence[Variable], output: Variable) -> bool:
+        """Whether a change of these inputs moves the output as much in a short step as in a long."""
+
+        def effect(step: float) -> float:
+            values = []
+            for perturbation in (0.0, _TRIES[0][1]):
+                with self._spare() as spare:
+                    spare.take(step, perturbation, only=inputs)
+                    count = size_of(self._role.member, output)
+                    values.append(spare.instance.get(output.type, [output.reference], count))
+            return float(np.abs(np.diff(np.array(values, float), axis=0)).max())
+
+        return self._first_finding(
+            lambda step, _: effect(1e-5 * step) > effect(1e-3 * step) / 2, False
+        )
+
     def discards(self) -> bool:
         """Whether it refuses the step."""
         try:
@@ -145,12 +162,13 @@ class _SpareInstance:
         self.instance.iterate_event()
         self.instance.enter_step_mode()
 
-    def take(self, step: float, perturbation: float) -> Vector:
+    def take(self, step: float, perturbation: float, only: Sequence[Variable] = ()) -> Vector:
         """The outputs after a step. At rest it would pass any test, so its inputs are perturbed."""
         instance, end = self.instance, self.time + step
         for (variable, _), resting in zip(self._inputs, self._resting, strict=True):
             perturbed = resting + perturbation * np.where(resting == 0, 1.0, resting)
-            instance.write(variable, tuple(perturbed.tolist()))
+            if not only or variable in only:
+                instance.write(variable, tuple(perturbed.tolist()))
         piece = step
         for _ in range(1000):
             result = instance.do_step(self.time, piece)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from cobond.coupling.setup.capabilities import Delivery, Role
 from cobond.coupling.setup.planner import deliveries, highest_degree
 from cobond.coupling.setup.probes import Probes
-from cobond.coupling.setup.wiring import Wiring
+from cobond.coupling.setup.wiring import WiredOutput, Wiring
 from cobond.coupling.timing import Timing
 from cobond.importer.instances.base import Logger
-from cobond.system import Settings
+from cobond.system import Refinement, Settings
 
 Finding = TypeVar("Finding")
 
@@ -21,14 +22,17 @@ _INDIVISIBLE = 1e-3
 """An FMU whose own error is greater would be harmed by a split step more than helped."""
 
 
-def solver_tolerance(role: Role, settings: Settings) -> float | None:
+def solver_tolerance(role: Role, settings: Settings, refinement: Refinement) -> float | None:
     """A sloppy solver inside an FMU would hide whatever the master achieves."""
     is_known = role.is_ours or role.is_exchange
     if settings.tolerance is None:
         return 1e-10 if is_known else role.member.fmu.experiment.tolerance
     # Ours keep a solution of a higher order than the one that they estimate the error of.
     share = 1e-3 if role.is_ours and role.period is None and not role.is_exchange else 1e-4
-    return min(max(share * settings.tolerance, 1e-12 if is_known else 1e-10), 1e-6)
+    wanted = min(share * settings.tolerance * refinement.tolerance, 1e-6 * refinement.limits)
+    return max(
+        wanted, 1e-14 if role.is_ours and not role.is_exchange else 1e-12 if is_known else 1e-10
+    )
 
 
 class CapabilityProbes:
@@ -36,6 +40,8 @@ class CapabilityProbes:
         self._wiring, self._timing, self._log_to = wiring, timing, logger
         self.settings = settings
         self.notes: list[str] = []
+        self.inexact: list[str] = []
+        """The members whose own solvers are cruder than the tolerance."""
 
     def _probe(
         self, roles: Iterable[Role], test: Callable[[Probes], Finding]
@@ -48,7 +54,7 @@ class CapabilityProbes:
                 # Parameters can switch on the very part that fails.
                 key = f"{role.member.fmu.sha256} {role.is_exchange} {role.member.values}"
                 if key not in findings:
-                    tolerance = solver_tolerance(role, settings)
+                    tolerance = solver_tolerance(role, settings, Refinement())
                     findings[key] = test(Probes(role, timing, step, tolerance, self._log_to))
                 yield role, findings[key]
 
@@ -80,6 +86,7 @@ class CapabilityProbes:
 
     def _allow_for(self, role: Role, error: float) -> None:
         fmu = role.member.fmu
+        self.inexact.append(role.name)
         longest = self.settings.max_step or fmu.experiment.step or self._timing.duration / 1000
         self.settings = replace(self.settings, max_step=longest)
         remedy = "Give a smaller master.max_step, and compare the run."
@@ -96,10 +103,19 @@ class CapabilityProbes:
         old = [r for r in self._wiring.roles if r.member.fmu.fmi == 2 and r.interface.variable_step]
         return any(discards for _, discards in self._probe(old, Probes.discards))
 
+    def has_loop(self, loop: Sequence[WiredOutput]) -> bool:
+        """Whether those of its outputs that declare no dependencies do follow its inputs at once."""
+        wiring = self._wiring
+        for output in (each for each in loop if each.variable.feeds_from is None):
+            inputs = [i.variable for i in wiring.needs(output) if set(i.origins) & set(loop)]
+            test = partial(Probes.feeds_through, inputs=inputs, output=output.variable)
+            if not all(found for _, found in self._probe([wiring.roles[output.member]], test)):
+                return False
+        return True
+
     def false_rollbacks(self) -> list[str]:
-        names = [
-            r.name for r, is_true in self._probe(self._wiring.roles, Probes.replays) if not is_true
-        ]
+        claiming = (role for role in self._wiring.roles if role.interface.rollback)
+        names = [r.name for r, is_true in self._probe(claiming, Probes.replays) if not is_true]
         self.notes += [
             f"{name} claims that it can roll back, but did not repeat a test of a few steps "
             "exactly. It is run without rollback."

@@ -18,7 +18,7 @@ from cobond.coupling.setup.mislabelled import relabelled
 from cobond.coupling.setup.planner import Planner
 from cobond.coupling.setup.probing import CapabilityProbes, solver_tolerance
 from cobond.coupling.setup.wiring import Wiring, size_of, slots_of
-from cobond.coupling.timing import Timing
+from cobond.coupling.timing import SHORTEST_SHARE, Timing
 from cobond.engine.interpreter import Interpreter
 from cobond.engine.memory import Buffer, Memory, Register
 from cobond.engine.plan import Plan, member_of
@@ -26,7 +26,7 @@ from cobond.engine.rows import RowBuffer, Sink
 from cobond.engine.shared_memory import SharedMemory
 from cobond.importer.instances.base import Instance, InstanceOptions
 from cobond.importer.instances.factory import make_instance, prepare
-from cobond.system import Signal, System
+from cobond.system import Refinement, Signal, System
 
 R = Register
 
@@ -47,6 +47,14 @@ class Context:
     """A step can be rolled back and tried again with another length."""
     is_step_constant: bool
     """An FMU cannot vary its step, so every step has the same length whatever happens."""
+    order: int
+    """The power of the step with which the run's error grows."""
+    refinement: Refinement
+
+    def publish_timing(self) -> None:
+        r, timing, step = self.memory.registers, self.timing, self.planner.settings.step
+        r[R.EPSILON], r[R.UNJUDGED] = timing.epsilon, timing.unjudged_interval
+        r[R.STARTUP] = max(timing.startup_interval, 3 * (step or 0.0))
 
     def read(self, signal: Signal) -> list[Any]:
         """All elements of the signal's variable, straight from its FMU."""
@@ -58,44 +66,49 @@ class Context:
 class Startup:
     """Decides how to run a system from its descriptions. Only `start` runs the FMUs' code."""
 
-    def __init__(self, system: System, parts: Parts, shared: SharedMemory) -> None:
-        self._parts, self._shared = parts, shared
+    def __init__(
+        self, system: System, parts: Parts, shared: SharedMemory, is_open_ended: bool = False
+    ) -> None:
+        self._parts, self._shared, self._refinement = parts, shared, system.refinement
         system, notes = relabelled(system)
         if isinstance(parts.control, Ecco):
             system = replace(system, settings=replace(system.settings, control="ecco"))
         self.capabilities = capabilities_of(system)
         self.settings = self.capabilities.settings
-        self.timing = Timing(self.settings.start_time, self.settings.stop_time)
+        start, stop, share = self.settings.start_time, self.settings.stop_time, SHORTEST_SHARE
         if not all(role.is_ours for role in self.capabilities.roles):
             # Some FMUs' solvers never recover from a very short step.
-            share = self.settings.tolerance or (self.settings.step or 0.0) / self.timing.duration
-            shortest_share = min(max(1e-3 * share, self.timing.shortest_share), 1e-8)
-            self.timing = replace(self.timing, shortest_share=shortest_share)
+            accuracy = self.settings.tolerance or (self.settings.step or 0.0) / (stop - start)
+            share = min(max(1e-3 * accuracy, share), 1e-8)
+        self.timing = Timing(start, stop, share * math.sqrt(self._refinement.limits), is_open_ended)
         self.wiring = Wiring(system, self.capabilities.roles)
         self._stepping = [role for role in self.capabilities.roles if role.period is None]
         self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
         """The members that cannot roll back."""
         self.strategy = strategy.choose(self.wiring, self.settings, self.no_rollback, parts)
         self.notes = [*notes, *self.capabilities.notes]
+        self.uncovered: list[str] = []
+        """The sources of error that no pass can tighten."""
 
     def start(self, sink: Sink, cleanup: ExitStack) -> Context:
         probes = CapabilityProbes(self.wiring, self.settings, self.timing, self._shared)
         probes.limit_degree()
         probes.find_inexact()
-        wiring, settings = self.wiring, probes.settings
+        wiring, self.settings = self.wiring, probes.settings
+        is_constant = self.capabilities.is_step_constant
         has_events = any(role.stops_for_events for role in self._stepping)
-        may_reject = settings.step is None or (
-            has_events and not self.capabilities.is_step_constant
-        )
-        may_reject = may_reject or (not self.no_rollback and probes.expects_discards())
-        if not self.no_rollback and (may_reject or self.strategy.scheme.iterates):
-            self.no_rollback = probes.false_rollbacks()
-        self.settings, self.notes = settings, self.notes + probes.notes
+        may_reject = self.settings.step is None or (has_events and not is_constant)
+        may_reject = not self.no_rollback and (may_reject or probes.expects_discards())
+        if may_reject or self.strategy.may_iterate:
+            self.no_rollback += probes.false_rollbacks()
+        self.notes += probes.notes
+        self._hold_inputs_of_unsolved_loops(probes)
+        settings = self.settings
         self.strategy = strategy.choose(wiring, settings, self.no_rollback, self._parts)
-        iterates = self.strategy.scheme.iterates
-        saves = not self.no_rollback and (may_reject or iterates)
-        needs_all_curves = self._parts != Parts() or settings.control == "ecco"
-        planner = Planner(wiring, settings, self.strategy.stages, iterates, saves, needs_all_curves)
+        iterates, may_reject = self.strategy.may_iterate, may_reject and not self.no_rollback
+        able = [wiring.index[r.name] for r in self._stepping if r.name not in self.no_rollback]
+        saved = able if may_reject or iterates else []
+        planner = Planner(wiring, settings, self.strategy.stages, iterates, saved, self._parts)
         plan = planner.plan()
         memory = self._memory(plan)
         if settings.engine == "fmpy":
@@ -106,13 +119,36 @@ class Startup:
             engine = Kernel(plan, memory)
         members = range(len(wiring.roles))
         engine.attach([self._instance(m, planner, engine, cleanup) for m in members])
-        is_constant = self.capabilities.is_step_constant
-        return Context(
+        is_crude = probes.inexact or Delivery.FINAL in planner.deliveries.values()
+        self.uncovered = [
+            f"the own step of {role.name}" for role in wiring.roles if role.period is not None
+        ] + [f"the solver inside {name}" for name in probes.inexact]
+        context = Context(
             *(wiring, self.timing, planner, plan, memory, engine, engine.instances),
             rows=RowBuffer(memory, sink),
-            may_reject=saves and not is_constant,
+            may_reject=bool(saved) and not self.no_rollback and not is_constant,
             is_step_constant=is_constant,
+            order=1 if is_crude else 2 if planner.means else planner.degree + 1,
+            refinement=self._refinement,
         )
+        context.publish_timing()
+        # At a low order, even a signal that leaves zero in a straight line is costly to follow.
+        is_costly = settings.step is None and (planner.means or planner.degree < 2)
+        memory.registers[R.STARTUP_POWER] = 1.0 if is_costly else 3.0
+        return context
+
+    def _hold_inputs_of_unsolved_loops(self, probes: CapabilityProbes) -> None:
+        """Extrapolating round a loop multiplies its gain. With held inputs, any below 1 is safe."""
+        for loop in strategy.unsolved_loops(self.wiring):
+            blocker = strategy.blocker(self.wiring, loop, self.no_rollback)
+            if blocker and probes.has_loop(loop):
+                self.settings = replace(self.settings, degree=self.settings.degree or 0)
+                self.notes.append(
+                    f"The algebraic loop through {strategy.through(self.wiring, loop)} is not "
+                    f"solved, because {blocker} cannot roll back. Its signals go round once a step, "
+                    "which is accurate only for a loop gain well below 1. If that FMU's outputs "
+                    f"follow its inputs at once, set components.{blocker}.get_after_set = true."
+                )
 
     def _memory(self, plan: Plan) -> Memory:
         wiring, timing, settings = self.wiring, self.timing, self.settings
@@ -124,15 +160,16 @@ class Startup:
             R.END: timing.start,
             R.START: timing.start,
             R.INTERVAL: settings.output_interval,
-            R.ROWS_UNTIL: timing.stop + timing.epsilon,
-            R.EPSILON: timing.epsilon,
-            R.UNJUDGED: timing.unjudged_interval,
-            R.STARTUP: max(timing.startup_interval, 3 * (settings.step or 0.0)),
+            R.ROWS_UNTIL: timing.stop + timing.epsilon_at(timing.stop),
             R.CALL: -1,
         }.items():
             memory.cells[register] = value
         memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH] = math.inf, -math.inf
         memory.buffers[Buffer.GROWN, wiring.continuous :] = 1.0
+        memory.buffers[Buffer.DEVIATION] = 0.0 if settings.step is None else math.inf
+        memory.buffers[Buffer.LAST_RANGE] = math.inf
+        if len(self._refinement.ranges) == wiring.signals:
+            memory.buffers[Buffer.LAST_RANGE, : wiring.signals] = self._refinement.ranges
         calls: list[tuple[str, str] | None] = []
         for op in plan.operations:
             role = None if (member := member_of(op)) is None else wiring.roles[member]
@@ -153,12 +190,12 @@ class Startup:
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._shared)
         cleanup.callback(instance.close)
         # Rounding can put the end of the last step a few floats beyond the stop time.
-        stop = self.timing.stop + self.timing.epsilon
+        stop = self.timing.stop + self.timing.epsilon_at(self.timing.stop)
         prepare(
             instance,
             role.member.values,
             self.timing.start,
             stop,
-            solver_tolerance(role, self.settings),
+            solver_tolerance(role, self.settings, self._refinement),
         )
         return instance

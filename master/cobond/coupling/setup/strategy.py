@@ -13,6 +13,7 @@ from cobond.coupling.setup.planner import deliveries, highest_degree
 from cobond.coupling.setup.wiring import WiredInput, WiredOutput, Wiring
 from cobond.errors import InputError
 from cobond.system import Settings
+from cobond_fmus.graphs import cycles_in_order
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class Strategy:
     reason: str
     stages: tuple[tuple[int, ...], ...]
     lags: tuple[str, ...]
+    explicit: Scheme | None = None
+    implicit: Scheme | None = None
+    """With `auto`, the schemes that the run may change between. `scheme` is one of them."""
+
+    @property
+    def may_iterate(self) -> bool:
+        return self.scheme.iterates or self.implicit is not None
 
 
 def _stepping_outputs(wiring: Wiring) -> Iterator[WiredOutput]:
@@ -60,14 +68,46 @@ def _graph(wiring: Wiring) -> Graph:
     )
 
 
+def unsolved_loops(wiring: Wiring) -> list[list[WiredOutput]]:
+    """The loops that cannot be solved at a communication point, but only by repeating steps."""
+    return [loop for loop in loops(wiring) if not all(map(wiring.can_settle, loop))]
+
+
+def is_declared(loop: Sequence[WiredOutput]) -> bool:
+    """Whether the loop certainly exists, and not merely for want of declared dependencies."""
+    return all(output.variable.feeds_from is not None for output in loop)
+
+
+def blocker(wiring: Wiring, loop: Sequence[WiredOutput], no_rollback: Sequence[str]) -> str | None:
+    """A member that keeps the loop from being iterated."""
+    names = (wiring.roles[output.member].name for output in loop)
+    return next((name for name in names if name in no_rollback), None)
+
+
+def through(wiring: Wiring, loop: Sequence[WiredOutput]) -> str:
+    return ", ".join(wiring.labels[output.slots[0]] for output in loop[:4])
+
+
+def _can_iterate(graph: Graph, no_rollback: Sequence[str]) -> bool:
+    """Whether some members that can roll back feed each other."""
+    able = {
+        name: [feeder for feeder in feeders if feeder not in no_rollback]
+        for name, feeders in graph.feeders.items()
+        if name not in no_rollback
+    }
+    return any(len(cycle) > 1 for cycle in cycles_in_order(able))
+
+
 def _automatic(wiring: Wiring, graph: Graph, no_rollback: Sequence[str]) -> tuple[str, str]:
-    unsolved = [loop for loop in loops(wiring) if not all(map(wiring.can_settle, loop))]
-    if unsolved:
-        through = ", ".join(wiring.labels[output.slots[0]] for output in unsolved[0][:4])
-        if not no_rollback:
-            return "implicit", f"only repeating a step can solve the loop through {through}"
+    unsolved = unsolved_loops(wiring)
+    for loop in unsolved:
+        if blocker(wiring, loop, no_rollback) is None:
+            reason = f"only repeating a step can solve the loop through {through(wiring, loop)}"
+            return "implicit", reason
+    for loop in unsolved:
         return "gauss-seidel", (
-            f"there may be a loop through {through}, but {no_rollback[0]} cannot roll back"
+            f"there may be a loop through {through(wiring, loop)}, "
+            f"but {blocker(wiring, loop, no_rollback)} cannot roll back"
         )
     if lagging := [name for name, feeders in graph.lags_behind.items() if feeders]:
         return "gauss-seidel", f"stepping {lagging[0]} after what feeds it avoids a lag"
@@ -80,11 +120,15 @@ def choose(
     """`no_rollback` names the members that cannot roll back."""
     graph = _graph(wiring)
     name, reason = str(settings.scheme), "it was asked for"
-    if name == "auto" and parts.scheme is None:
+    is_automatic = name == "auto" and parts.scheme is None
+    if is_automatic:
         name, reason = _automatic(wiring, graph, no_rollback)
     built_in: dict[str, Scheme] = {"jacobi": Jacobi(), "gauss-seidel": GaussSeidel()}
     scheme = parts.scheme or built_in.get(name) or Implicit(parts.acceleration)
-    if scheme.iterates and no_rollback:
+    can_iterate = type(scheme) in (Jacobi, GaussSeidel, Implicit) and _can_iterate(
+        graph, no_rollback
+    )
+    if scheme.iterates and no_rollback and not (can_iterate or is_automatic):
         raise InputError(
             f"master.scheme: the {scheme.name} scheme repeats steps, and {', '.join(no_rollback)} "
             'cannot be rolled back. Use scheme = "gauss-seidel" or "auto".'
@@ -97,6 +141,11 @@ def choose(
         )
     numbered = tuple(tuple(wiring.index[name] for name in stage) for stage in stages)
     lags = () if scheme.iterates else tuple(_lags(wiring, settings, numbered))
+    if is_automatic and scheme.iterates and not any(map(is_declared, unsolved_loops(wiring))):
+        return Strategy(scheme, reason, numbered, lags, GaussSeidel(), scheme)
+    is_controlled = settings.tolerance and settings.control != "ecco"
+    if is_automatic and not scheme.iterates and can_iterate and is_controlled:
+        return Strategy(scheme, reason, numbered, lags, scheme, Implicit(parts.acceleration))
     return Strategy(scheme, reason, numbered, lags)
 
 

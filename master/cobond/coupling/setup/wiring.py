@@ -16,6 +16,8 @@ from cobond.system import Link, Member, Signal, System
 from cobond.system.sources import Formula, Table
 
 _TEXT = ("String", "Binary")
+_EXACT = ("Float64", "Float32", "Boolean", "Int8", "UInt8", "Int16", "UInt16", "Int32", "UInt32")
+"""The types whose every value a signal can hold."""
 
 
 @dataclass(eq=False)
@@ -115,7 +117,12 @@ class Wiring:
         for member in self.system.members:
             for variable in member.fmu.variables.values():
                 is_result = variable.causality == "output" or variable.is_state
-                if is_result and variable.is_continuous and not variable.is_internal:
+                # An output's jump shows where an event lies that its FMU does not announce.
+                shows_events = variable.type in _EXACT and not member.fmu.extensions.get_after_set
+                is_telling = variable.is_continuous or (
+                    shows_events and not self.system.settings.step
+                )
+                if is_result and is_telling and not variable.is_internal:
                     yield Signal(member.name, variable.name)
         yield from (signal for link in links for signal, _ in link.terms)
         yield from (column.signal for column in self.system.columns)

@@ -4,42 +4,43 @@ from __future__ import annotations
 
 import math
 
-from cobond.coupling.control import MOST_SHRINKING
+from cobond.coupling.control import PredictionControl
+from cobond.coupling.faults import TooCostly
+from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Attempt, Band, Run, StepControl, Verdict
 from cobond.coupling.predictors import BestDegree, FixedDegree
 from cobond.coupling.setup.planner import MAX_DEGREE
-from cobond.coupling.stepping.batches import NOISE_SEARCH_STEPS, open_band
+from cobond.coupling.stepping.batches import open_band
 from cobond.coupling.stepping.driver import Driver
 from cobond.coupling.stepping.event_location import EventLocator
 from cobond.coupling.stepping.jumps import UnannouncedJumps
 from cobond.coupling.stepping.rounding import RoundingNoise
 from cobond.coupling.stepping.step_outcome import SMOOTH, StepOutcome
-from cobond.engine.memory import Register
+from cobond.engine.memory import ROUGH_STEPS_TO_REVIEW, Buffer, Register
+from cobond.engine.step_control import MAX_FACTOR, MIN_FACTOR, step_ratio
 from cobond.errors import SimulationError
 
 R = Register
 
 _FEWEST_STEPS = 100
 """By default no step is longer than the run divided by this."""
-_COLD_GROWTH = 2.5
 
 
 class AdaptiveDriver(Driver):
     state_fields = (
         *("_size", "_first_size", "_jump_before", "_worst", "_batch_until", "_is_spread_judged"),
-        *("_next_review", "_next_search"),
+        *("_next_review", "_longest_lag"),
     )
 
     def begin(self, control: StepControl, view: Run, locator: EventLocator) -> None:
-        settings, timing, planner = self._settings, self._timing, self._context.planner
-        self._control, self._tolerance = control, settings.tolerance or 1e-4
+        settings, planner = self._settings, self._context.planner
+        self._control, self._choice = control, self._step.choice
+        self._tolerance = (settings.tolerance or 1e-4) * self._context.refinement.tolerance
+        self._local_tolerance = getattr(control, "local_tolerance", self._tolerance)
         self._jumps = UnannouncedJumps(self._context, locator)
         self._rounding = RoundingNoise(self._context.wiring, self._memory)
         self.parts += [self._jumps, self._rounding]
-        self._longest = settings.max_step or max(
-            timing.duration / _FEWEST_STEPS, settings.min_step or 0
-        )
-        self._shortest = settings.min_step or timing.shortest_step
+        self._set_limits()
         self._given_size = control.begin(view)
         self._size = self._bounded(self._given_size or 0.0)
         """Of the next step."""
@@ -50,20 +51,30 @@ class AdaptiveDriver(Driver):
         self._worst = (0.0, 0, 0.0)
         """The largest error that had to stand, with its slot and time."""
         self._batch_until: float | None = None
-        self._next_review = self._next_search = 0.0
+        self._next_review = 0.0
+        self._longest_lag = 0.0
+        """The longest step that had to stand with a jump somewhere inside it."""
         self._is_low_order = bool(planner.means) or planner.degree < MAX_DEGREE
         self._is_spread_judged = False
         # Anyone else's predictor must be asked after every step.
-        is_known = type(self._predictor) in (BestDegree, FixedDegree)
-        self._may_batch = is_known and not self._step.scheme.iterates
+        self._may_batch = type(self._predictor) in (BestDegree, FixedDegree)
+
+    def _set_limits(self) -> None:
+        r, settings, refinement = self._r, self._settings, self._context.refinement
+        longest = settings.max_step or self._timing.duration / _FEWEST_STEPS
+        longest = min(longest, refinement.max_step)
+        r[R.MIN_STEP] = settings.min_step or self._timing.shortest_step
+        r[R.MAX_STEP], r[R.TOLERANCE] = max(longest, r[R.MIN_STEP]), self._local_tolerance
 
     def advance(self, limit: float) -> StepOutcome:
         r, step = self._r, self._step
+        self._set_limits()
         if step.outreaches_history(min(self._size, limit - r[R.TIME])):
             self._executor.restart_history()
         if r[R.POINTS] == 1 and r[R.STEPS]:
             self._restart()
         while True:
+            self._check_cost()
             until, self._batch_until = self._batch_until, None
             outcome = SMOOTH if until is None else self._run_batches(min(until, limit))
             if outcome.interrupts and not step.is_pending:
@@ -77,14 +88,26 @@ class AdaptiveDriver(Driver):
     def _run_batches(self, until: float) -> StepOutcome:
         """Take the steps that need no judging. They may end on a pending one that does."""
         r, step = self._r, self._step
+        control = self._control if self._context.planner.controls_step else None
+        if isinstance(control, PredictionControl):
+            r[R.BATCH_STEP], r[R.LAST_RATIO] = self._size, control.last_ratio
         r[R.BATCH_UNTIL] = until
         while True:
             outcome = step.run_batch(self._monitor.steps_to_checkpoint)
             if step.is_pending:
-                return outcome
+                break
+            self._monitor.note_step()
             self._monitor.checkpoint()
+            self._check_cost()
             if outcome.interrupts or r[R.TIME] + 2 * r[R.BATCH_STEP] >= until:
-                return outcome
+                break
+        if isinstance(control, PredictionControl):
+            self._size, control.last_ratio = r[R.BATCH_STEP], r[R.LAST_RATIO]
+        return outcome
+
+    def _check_cost(self) -> None:
+        if self._r[R.STEPS] + self._step.rejected > self._context.refinement.max_attempts:
+            raise TooCostly(f"it reached the bound on its cost at t = {self._r[R.TIME]:.6g} s.")
 
     def _attempt(self, limit: float) -> StepOutcome:
         """The next step, shortened so that no sliver is left before `limit`."""
@@ -120,15 +143,28 @@ class AdaptiveDriver(Driver):
                 if wanted < r[R.STEP] or r[R.STEP] > self._size / 2:
                     self._size = size
                 return outcome
-            if band and self._may_batch and r[R.DEGREE] == degree:
-                if size < wanted:
-                    # It cannot grow, and the band was meant for longer steps, which may err more.
-                    band = Band(0.0, band.most * size / wanted, band.until)
-                self._batch_until = open_band(
-                    self._memory, self._settings, band, size, self._is_spread_judged
-                )
+            if self._may_batch and not self._choice.scheme.iterates:
+                self._batch_until = self._open_batch(band, degree, size, wanted)
         self._size = size
         return None
+
+    def _open_batch(
+        self, band: Band | None, degree: int, size: float, wanted: float
+    ) -> float | None:
+        """The time up to which the engine may take the next steps by itself, if it may."""
+        r = self._r
+        if self._context.planner.controls_step:
+            is_judged = r[R.TIME] > r[R.RESTART] + self._timing.unjudged_interval
+            is_ready = is_judged and r[R.POINTS] == 4 and self._jump_before == math.inf
+            return math.inf if is_ready else None
+        if band is None or r[R.DEGREE] != degree:
+            return None
+        if size < wanted:
+            # It cannot grow, and the band was meant for longer steps, which may err more.
+            band = Band(0.0, band.most * size / wanted, band.until)
+        return open_band(
+            self._memory, self._local_tolerance, self._settings, band, size, self._is_spread_judged
+        )
 
     def _bounded(self, step: float) -> float:
         if math.isnan(step):
@@ -136,20 +172,27 @@ class AdaptiveDriver(Driver):
                 f"{type(self._control).__name__} asked for a step of NaN at "
                 f"t = {self._r[R.TIME]:.9g} s. A step control must give a number."
             )
-        return self._longest if step > self._longest else max(step, self._shortest)
+        return float(min(max(step, self._r[R.MIN_STEP]), self._r[R.MAX_STEP]))
 
     def _accept(self, outcome: StepOutcome, degree: int) -> StepOutcome:
         r = self._r
-        if r[R.STEPS] >= self._next_search:
-            is_early = r[R.STEPS] <= 2 * NOISE_SEARCH_STEPS
-            self._next_search = r[R.STEPS] + (1 if is_early else NOISE_SEARCH_STEPS)
-            # Noise can hold the step down without ever having one rejected.
-            if r[R.DEGREE] < MAX_DEGREE and r[R.POINTS] == 4 and not outcome.has_jumped:
-                self._rounding.explains(self._worst_signal(), degree)
-            if r[R.TIME] - self._timing.start >= self._next_review:
-                self._next_review = 2 * (r[R.TIME] - self._timing.start)
-                self._rounding.review()
+        is_rough = r[R.POINTS] == 4 and not outcome.has_jumped and 2 * r[R.ERROR3] > r[R.ERROR2]
+        r[R.ROUGH_STEPS] += is_rough
+        is_due = r[R.ROUGH_STEPS] >= ROUGH_STEPS_TO_REVIEW
+        # Noise can hold the step down without ever having one rejected.
+        if is_rough and (is_due or r[R.STEPS] <= 2 * ROUGH_STEPS_TO_REVIEW):
+            self._rounding.explains(self._worst_signal(), degree)
+        if outcome.has_jumped and r[R.STEP] > self._timing.resolution:
+            self._longest_lag = max(self._longest_lag, r[R.STEP])
         outcome = outcome.then(self._step.accept())
+        if self._choice.is_implicit:
+            self._choice.after_implicit_step()
+        if is_due:
+            r[R.ROUGH_STEPS] = 0.0
+            self._choice.after_rough_steps()
+        if r[R.TIME] - self._timing.start >= self._next_review:
+            self._next_review = 2 * (r[R.TIME] - self._timing.start)
+            self._rounding.review()
         self._monitor.note_step()
         self._monitor.checkpoint()
         return outcome
@@ -164,14 +207,14 @@ class AdaptiveDriver(Driver):
         r = self._r
         time, step = r[R.TIME], r[R.STEP]
         if self._given_size is None and r[R.END] <= r[R.RESTART] + self._timing.unjudged_interval:
-            return Verdict(True, _COLD_GROWTH * step)
+            return Verdict(True, MAX_FACTOR * step)
         if len(errors) == 4 and not self._is_low_order:
             return self._control.judge(Attempt(time, step, errors[chosen], chosen + 1))
         return self._judge_low_order(errors, chosen)
 
     def _judge_low_order(self, errors: list[float], chosen: int) -> Verdict:
         """The history is still short, the degree is limited, or an input is taken as its mean."""
-        r, timing, tolerance = self._r, self._timing, self._tolerance
+        r, timing, tolerance = self._r, self._timing, self._local_tolerance
         time, step = r[R.TIME], r[R.STEP]
         degree = min(chosen, len(errors) - 1)
         error, order = errors[degree], degree + 1.0
@@ -182,19 +225,16 @@ class AdaptiveDriver(Driver):
             # These few steps count by the error that they leave in the states, one order higher.
             power = (order + 1) / order * full / (full + 1)
             error, order = error**power, order * power
-        # At a low order, signals that leave zero would cost thousands of steps for each doubling
-        # of their age. Ranges are taken to keep growing through the start-up interval.
-        earliness = min(1.0, (r[R.END] - timing.start) / timing.startup_interval)
-        error *= earliness if full < MAX_DEGREE else 1.0
         # An input taken as its mean misses its change over the step, however well predicted.
-        missed = (earliness * r[R.SPREAD]) ** 2 / 3
-        self._is_spread_judged = (missed / tolerance) ** (order / 2) > error / tolerance
+        missed = r[R.SPREAD] * r[R.SPREAD] / 3
+        self._is_spread_judged = step_ratio(missed, tolerance, 2) > step_ratio(
+            error, tolerance, order
+        )
         if self._is_spread_judged:
             error, order = missed, 2.0
         verdict = self._control.judge(Attempt(time, step, error, order))
-        # A band is of errors as the engine finds them, and holds only once they count in full.
-        is_plain = len(errors) == 4 and (earliness == 1 or (full >= MAX_DEGREE and not missed))
-        return verdict if is_plain else Verdict(verdict.accepted, verdict.next_step)
+        # A band is of errors as the engine finds them with a full history.
+        return verdict if len(errors) == 4 else verdict._replace(band=None)
 
     def _close_in(self, next_step: float) -> Verdict:
         """After an accepted step, approach a suspected jump by halving the distance to it."""
@@ -215,7 +255,7 @@ class AdaptiveDriver(Driver):
         if self._rounding.explains(slot, degree):
             self._step.rejected += may_reject
             return Verdict(not may_reject, step), SMOOTH
-        is_abrupt = verdict.next_step <= MOST_SHRINKING * step
+        is_abrupt = verdict.next_step <= MIN_FACTOR * step
         if not may_reject or step <= 1.05 * (self._settings.min_step or 0):
             self._worst = max(self._worst, (error, slot, end))
             is_jump = step <= timing.resolution or (is_abrupt and error > 0.01 and len(errors) == 4)
@@ -232,13 +272,25 @@ class AdaptiveDriver(Driver):
         return verdict, SMOOTH
 
     def warnings(self) -> list[str]:
-        (error, slot, time), found = self._worst, self._jumps.warnings(self._tolerance)
-        if error <= 10 * self._tolerance:
-            return found
-        cause = "master.min_step" if self._context.may_reject else "an FMU that cannot roll back"
-        return [
-            *found,
-            f"The tolerance may not hold: {self._context.wiring.labels[slot]} missed its "
-            f"prediction by {error:.1e} of its range at t = {time:.6g} s, and {cause} kept that "
-            "step from being repeated. Compare the run, or give a smaller master.max_step.",
+        return self._jumps.warnings(self._tolerance)
+
+    def report(self, outcome: Outcome) -> None:
+        super().report(outcome)
+        labels, (error, slot, time) = self._context.wiring.labels, self._worst
+        noise = self._memory.buffers[Buffer.NOISE]
+        outcome.rounding = {labels[j]: float(noise[j]) for j in self._rounding.noisy}
+        outcome.longest_lag = self._longest_lag
+        outcome.typical_step = self._r[R.STEP_SQUARES] / (outcome.time - self._timing.start or 1.0)
+        outcome.uncovered += [
+            f"the noise in {labels[j]}" for j in self._jumps.noisy(self._tolerance)
         ]
+        if error <= 10 * self._tolerance:
+            return
+        is_limited = self._context.may_reject
+        cause = "master.min_step" if is_limited else "an FMU that cannot roll back"
+        outcome.uncovered += ["the steps of master.min_step"] * is_limited
+        (outcome.warnings if is_limited else outcome.doubts).append(
+            f"The tolerance may not hold: {labels[slot]} missed its prediction by {error:.1e} of "
+            f"its range at t = {time:.6g} s, and {cause} kept that step from being repeated. "
+            "Compare the run, or give a smaller master.max_step."
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Predictor
 from cobond.coupling.setup.startup import Context
 from cobond.coupling.state import Restorable, Stateful
@@ -39,6 +40,10 @@ class Driver(Stateful, ABC):
 
     @abstractmethod
     def warnings(self) -> list[str]: ...
+
+    def report(self, outcome: Outcome) -> None:
+        """Add what the driver found out to the run's outcome."""
+        outcome.warnings += self.warnings()
 
     def cross(self, end: float) -> StepOutcome:
         outcome = self._step.attempt_crossing(end).then(self._step.accept())

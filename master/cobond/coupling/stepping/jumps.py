@@ -73,12 +73,16 @@ class UnannouncedJumps(Stateful):
                 "or break the loop with a state.",
             )
 
+    def noisy(self, tolerance: float) -> list[int]:
+        """The slots of the signals whose noise is more than the tolerance allows."""
+        noise, scales = self._memory.buffers[Buffer.NOISE], self._memory.scales
+        return [j for j in self.raises if noise[j] > _AMPLIFICATION * tolerance * scales(j)]
+
     def warnings(self, tolerance: float) -> list[str]:
         noise, labels = self._memory.buffers[Buffer.NOISE], self._wiring.labels
         return [
             f"{labels[slot]} moves in jumps however short the step, so its error is not "
             f"controlled below {noise[slot]:.1e}. If its FMU works in fixed internal steps, give "
             "that component its own step."
-            for slot in self.raises
-            if noise[slot] > _AMPLIFICATION * tolerance * self._memory.scales(slot)
+            for slot in self.noisy(tolerance)
         ]

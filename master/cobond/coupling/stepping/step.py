@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from cobond.coupling.parts import Scheme, Vector
+from cobond.coupling.parts import Vector
 from cobond.coupling.setup.startup import Context
 from cobond.coupling.setup.wiring import slots_of
 from cobond.coupling.state import Stateful
 from cobond.coupling.stepping.executor import Executor
 from cobond.coupling.stepping.members import Members
+from cobond.coupling.stepping.scheme_choice import SchemeChoice
 from cobond.coupling.stepping.step_outcome import INTERRUPTED, SMOOTH, StepOutcome, StepRejected
 from cobond.engine.memory import Buffer, Register
 from cobond.errors import SimulationError
 
 R = Register
 
+_LOOSEST_RESIDUAL, _TIGHTEST_RESIDUAL = 1e-6, 1e-12
+"""Between these, an iteration has to reach a thousandth of the tolerance."""
 _MAX_STEP_RATIO = 30
 """How many times longer than the last step the next may be, and still extrapolate the history."""
 
@@ -23,17 +26,26 @@ _MAX_STEP_RATIO = 30
 class CommunicationStep(Stateful):
     """Drivers call `attempt` and `accept`. A scheme sees it as the `Step` of `parts`."""
 
-    state_fields = ("rejected", "_last_retried")
+    state_fields = ("rejected", "unconverged", "_last_retried")
 
     def __init__(
-        self, context: Context, executor: Executor, members: Members, scheme: Scheme
+        self, context: Context, executor: Executor, members: Members, choice: SchemeChoice
     ) -> None:
         self._context, self._executor, self._members = context, executor, members
         self._plan, self._memory, self._r = context.plan, context.memory, context.memory.registers
         self._may_reject, self._engine_run = context.may_reject, context.engine.run
-        smooth = (output for output in context.planner.coupled if output.variable.is_continuous)
+        saved = set(context.planner.saved)
+        smooth = (
+            o for o in context.planner.coupled if o.variable.is_continuous and o.member in saved
+        )
         self._coupled = np.array(slots_of(smooth), np.intp)
-        self.scheme = scheme
+        self.choice = choice
+        tolerance = (context.planner.settings.tolerance or 1.0) * context.refinement.tolerance
+        self.tolerance = max(min(_LOOSEST_RESIDUAL, 1e-3 * tolerance), _TIGHTEST_RESIDUAL)
+        self._repeats_all = len(saved) == len(context.planner.stepping)
+        self._pausing = [m for m in context.planner.pausing if m in saved]
+        self.unconverged = 0
+        """How many steps had to stand although their iteration did not converge."""
         self.rejected = 0
         self._last_retried = -1.0
         """The number of the last step that had to be shortened."""
@@ -45,7 +57,7 @@ class CommunicationStep(Stateful):
         """Try a step, which may come to end sooner than asked."""
         self._r[R.END], self._r[R.STEP], self._swept = end, step, SMOOTH
         try:
-            if self.scheme.attempt(self):
+            if self.choice.scheme.attempt(self) or self._fall_back():
                 return self._swept
             rejection = self._unconverged()
         except StepRejected as raised:
@@ -88,11 +100,21 @@ class CommunicationStep(Stateful):
         is_closing_in = r[R.STEPS] == self._last_retried
         return bool(r[R.POINTS] > 1 and step > _MAX_STEP_RATIO * r[R.AGE1] and not is_closing_in)
 
+    def _fall_back(self) -> bool:
+        """Take a step that did not converge explicitly, if `auto` allows. It is then judged."""
+        if not self.choice.may_fall_back:
+            return False
+        self.choice.note_failure()
+        self.unconverged += not self._may_reject or self._context.planner.settings.step is not None
+        if self._repeats_all:
+            self.sweep()
+        return True
+
     def _unconverged(self) -> StepRejected:
         time, step = self._r[R.TIME], self._r[R.STEP]
         if step < self._context.timing.resolution or not self._may_reject:
             raise SimulationError(
-                f"The {self.scheme.name} scheme does not converge at t = {time:.9g} s, even with a "
+                f"The {self.choice.scheme.name} scheme does not converge at t = {time:.9g} s, even with a "
                 f"step of {step:.3g} s. Check that the algebraic loops have a solution."
             )
         return StepRejected(time + step / 4, all_stepped=True)
@@ -106,9 +128,11 @@ class CommunicationStep(Stateful):
 
     def _roll_back(self) -> None:
         # A state saved in Step Mode is safest restored in Step Mode.
-        for member in self._context.planner.pausing if self._all_stepped else ():
+        for member in self._pausing if self._all_stepped else ():
             self._members.finish_event(member, is_kept=False)
-        self._all_stepped, self._members.termination = True, None
+        self._all_stepped = True
+        if self._repeats_all:
+            self._members.termination = None
         self._executor.run(self._plan.restore)
 
     def _sweep(self, may_reject: bool) -> StepOutcome:
@@ -119,8 +143,11 @@ class CommunicationStep(Stateful):
         return self._executor.run(self._plan.saved_attempt, may_reject)
 
     def _keep(self, outcome: StepOutcome) -> None:
-        """A sweep's outcome replaces that of the sweep before, but `interrupts` stays set."""
-        self._swept = INTERRUPTED.then(outcome) if self._swept.interrupts else outcome
+        """A sweep undoes the one before, but for its wish to interrupt."""
+        if self._swept is SMOOTH:
+            self._swept = outcome
+        else:
+            self._swept = (INTERRUPTED if self._repeats_all else self._swept).then(outcome)
 
     # The `Step` protocol.
 

@@ -61,6 +61,7 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             case NextGridStep: DO(next_grid_step(r));
             case NextBatchStep: DO(next_batch_step(r));
             case CheckBand: DO(check_band(r, op));
+            case ControlStep: DO(control_step(r, op));
             case TrackErrors: DO(track_errors(r, op));
             case CheckEventTime: DO(k->buffer[VALUE][op->number[1]] > NO_EVENT);
             case Solve:

@@ -16,15 +16,16 @@ enum Register {
     TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, STEPS, ERROR0, ERROR1, ERROR2, ERROR3, WORST0,
     WORST1, WORST2, WORST3, SPREAD, BATCH_STEP, BATCH_UNTIL, LEAST_ERROR, MOST_ERROR, LEAST_SPREAD,
     MOST_SPREAD, START, GRID, RESTART, UNJUDGED, STARTUP, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
-    ROWS_UNTIL, EPSILON, PENDING, FORK, CALL
+    ROWS_UNTIL, EPSILON, PENDING, FORK, TOLERANCE, LAST_RATIO, MIN_STEP, MAX_STEP, ROUGH_STEPS,
+    STARTUP_POWER, STEP_SQUARES, CALL
 };
 
 enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
 
 enum Buffer {
     VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
-    HIGH, KNOWN_RANGE, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME,
-    LAST_CHANGE, MAX_MISS, MAX_SMOOTH_MISS, MEAN, SIGNAL_ERROR, INTEGRAL
+    HIGH, KNOWN_RANGE, LAST_RANGE, AVERAGE, DEVIATION, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE,
+    LINE_SLOPE, LINE_TIME, LAST_CHANGE, MAX_MISS, MAX_SMOOTH_MISS, MEAN, SIGNAL_ERROR, INTEGRAL
 };
 
 enum Type {
@@ -34,10 +35,10 @@ enum Type {
 enum Part { WHOLE, FIRST_PART, LAST_PART };
 
 enum Kind {
-    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, CorrectOutputs, Linear,
-    Copy, Predict, Hold, Interpolate, EndValue, FirstPartValue, Accumulate, Source, SourceCurve, Line, Estimate,
-    TrackChanges, Spread, Commit, Power, Rows, Condition, NextGridStep, NextBatchStep, CheckBand, TrackErrors, CheckEventTime, Fork, Solve,
-    PassStrings
+    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, CorrectOutputs,
+    Linear, Copy, Predict, Hold, Interpolate, EndValue, FirstPartValue, Accumulate, Source,
+    SourceCurve, Line, Estimate, TrackChanges, Spread, Commit, Power, Rows, Condition, NextGridStep,
+    NextBatchStep, CheckBand, ControlStep, TrackErrors, CheckEventTime, Fork, Solve, PassStrings
 };
 
 enum Instruction {
@@ -48,6 +49,13 @@ enum Instruction {
 };
 
 #define LEAST_RANGE 1e-3
+#define DEVIATIONS 3
+#define ROUGH_STEPS_TO_REVIEW 16
+#define SAFETY 0.8
+#define INTEGRAL_GAIN 0.3
+#define PROPORTIONAL_GAIN 0.4
+#define MIN_FACTOR 0.2
+#define MAX_FACTOR 2.5
 #define ROUNDING 2e-14
 #define TINY_SCALE 1e-300
 #define NO_EVENT -1e307

@@ -1,12 +1,11 @@
 /* The operations on accepted points: the error estimate, the history and the rows. */
 
-/* How much t^2.5 grows over the step. A signal that outgrows it is still taking off. */
+/* A signal whose range grows by more than this over the step is still leaving zero. */
 static inline double take_off_pace(const double *r)
 {
     const double age = r[TIME] - r[RESTART];
     if (age <= 0) return 0;
-    const double ratio = (r[END] - r[RESTART]) / age;
-    return ratio * ratio * sqrt(ratio);
+    return pow((r[END] - r[RESTART]) / age, r[STARTUP_POWER] - 0.5);
 }
 
 typedef struct {
@@ -17,8 +16,7 @@ static inline Startup startup_growth(const double *r)
 {
     const double age = r[END] - r[RESTART];
     if (age >= r[STARTUP]) return (Startup){0, 0};
-    const double ratio = r[STARTUP] / age;
-    return (Startup){take_off_pace(r), ratio * ratio * ratio};
+    return (Startup){take_off_pace(r), pow(r[STARTUP] / age, r[STARTUP_POWER])};
 }
 
 /* A gap counts as (gap - allowance) * weight. */
@@ -29,11 +27,14 @@ typedef struct {
 static inline Measure measure(Buffers p, ptrdiff_t j, Startup startup)
 {
     const Lanes y = AT(p, VALUE, j), old_low = AT(p, LOW, j), old_high = AT(p, HIGH, j);
-    const Lanes low = least(old_low, y), high = most(old_high, y), magnitude = most(-low, high);
-    Lanes range = high - low;
+    const Lanes low = least(old_low, y), high = most(old_high, y), average = AT(p, AVERAGE, j);
+    const Lanes usual = DEVIATIONS * most(AT(p, DEVIATION, j), size_of(y - average));
+    const Lanes magnitude = least(most(-low, high), size_of(average) + usual), extent = high - low;
+    Lanes range = least(extent, usual);
     if (startup.boost > 0) {
-        const Mask outgrows = (Mask)(range > (old_high - old_low) * startup.pace);
-        range = either(outgrows & (Mask)(AT(p, GROWN, j) == 0), range * startup.boost, range);
+        const Mask outgrows = (Mask)(extent > (old_high - old_low) * startup.pace);
+        const Lanes expected = most(range, least(extent * startup.boost, AT(p, LAST_RANGE, j)));
+        range = either(outgrows & (Mask)(AT(p, GROWN, j) == 0), expected, range);
     }
     const Lanes floor = most(AT(p, KNOWN_RANGE, j), all(TINY_SCALE));
     return (Measure){AT(p, NOISE, j) + ROUNDING * magnitude,
@@ -134,6 +135,15 @@ static inline int commit(const Kernel *k, const Operation *op)
             AT(p, HISTORY1, j) = e1, AT(p, HISTORY2, j) = e2, AT(p, HISTORY3, j) = e3;
         }
     }
+    if (op->number[2] > 1) {
+        const double weight = h / (r[END] - r[START]);
+        r[STEP_SQUARES] += h * h;
+        EACH_BLOCK(j, signals) {
+            const Lanes y = AT(p, VALUE, j);
+            AT(p, AVERAGE, j) += weight * (y - AT(p, AVERAGE, j));
+            AT(p, DEVIATION, j) += weight * (size_of(y - AT(p, AVERAGE, j)) - AT(p, DEVIATION, j));
+        }
+    }
     EACH_BLOCK(j, signals) {
         const Lanes y = AT(p, VALUE, j);
         AT(p, HISTORY0, j) = y;
@@ -216,6 +226,31 @@ static inline int check_band(const double *r, const Operation *op)
         if (r[ERROR0 + d] < error) return STOP;
     return !(r[LEAST_ERROR] <= error && error <= r[MOST_ERROR] && r[LEAST_SPREAD] <= r[SPREAD]
              && r[SPREAD] <= r[MOST_SPREAD]);
+}
+
+static inline double step_ratio(double error, double tolerance, double order)
+{
+    return greater(pow(error / tolerance, 1 / order), SAFETY / pow(MAX_FACTOR, 1 / INTEGRAL_GAIN));
+}
+
+/* The PI controller of engine/step_control.py. */
+static OUT_OF_LINE int control_step(double *r, const Operation *op)
+{
+    double ratio = step_ratio(r[ERROR0 + (int)r[DEGREE]], r[TOLERANCE], r[DEGREE] + 1);
+    if (r[SPREAD] > 0) ratio = greater(ratio, step_ratio(r[SPREAD] * r[SPREAD] / 3, r[TOLERANCE], 2));
+    const double rough_steps = r[ROUGH_STEPS] + (2 * r[ERROR3] > r[ERROR2]);
+    if (ratio > 1 || rough_steps >= ROUGH_STEPS_TO_REVIEW) return STOP;
+    const double factor =
+        pow(SAFETY / ratio, INTEGRAL_GAIN) * pow(r[LAST_RATIO] / ratio, PROPORTIONAL_GAIN);
+    const double step = r[STEP] * lesser(greater(factor, MIN_FACTOR), MAX_FACTOR);
+    r[BATCH_STEP] = lesser(greater(step, r[MIN_STEP]), r[MAX_STEP]);
+    r[LAST_RATIO] = ratio, r[ROUGH_STEPS] = rough_steps;
+    if (op->number[0]) {
+        int best = 0;
+        for (int d = 1; d < 3; d++) best = r[ERROR0 + d] < r[ERROR0 + best] ? d : best;
+        r[DEGREE] = r[ERROR3] <= r[ERROR0 + best] ? 3 : best;
+    }
+    return GO;
 }
 
 static inline int track_errors(double *r, const Operation *op)

@@ -1,0 +1,265 @@
+"""The outer loop on the error: rerun the whole system more tightly until two passes agree.
+
+No rule for single steps sees phase drift, or how a system amplifies an early error. The difference
+between two passes measures it (reintegration: Shampine; Lang and Verwer). That difference is about
+the error of the coarser pass, and the finer one is returned.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from cobond.coupling.outcome import Outcome
+from cobond.errors import InputError
+from cobond.process.run import simulate
+from cobond.results.estimate import Difference, Estimate, Pass
+from cobond.results.recorder import Recorder
+from cobond.results.result import Result
+from cobond.system import Refinement, System
+
+if TYPE_CHECKING:
+    from cobond.coupling.parts import Parts
+
+RATIO = 10.0
+"""Each pass has at least this much less tolerance. At order 4, the coarser costs 56% of the finer."""
+_AGREEMENT = 0.75
+"""Passes agree if they differ by at most this share of the tolerance. The finer then meets it even
+if it has gained only a factor of 2, where it should gain RATIO."""
+_EXPECTED_GAIN = 6.0
+"""The factor by which the error is taken to fall over RATIO, until three passes have shown it."""
+_AIM = 0.25
+"""A jump in the tolerance aims at an error of this share of it, which the next pass can confirm."""
+_MAX_JUMP = 1e4
+_MIN_TOLERANCE = 1e-12
+"""Below this, the steps' errors are lost in rounding."""
+_MAX_COST = 100
+"""All passes together may attempt this many times the steps of the one at the user's tolerance."""
+
+
+def mode_of(system: System, parts: Parts | None) -> str:
+    """`control`, `estimate` or `off`. Raises InputError if the one asked for is not possible."""
+    asked, settings = system.global_error, system.settings
+    obstacle = ""
+    if settings.step is not None:
+        obstacle = "" if asked == "estimate" else "it needs a tolerance, and the step is fixed"
+    elif settings.control == "ecco" or (parts and parts.control):
+        obstacle = "passes can tighten only the default step control"
+    if obstacle and asked not in (None, "off"):
+        remedy = '"estimate"' if settings.step else '"off"'
+        raise InputError(f"master.global_error = {asked}: {obstacle}. Use {remedy}.")
+    return "off" if obstacle or not system.columns else asked or "control"
+
+
+class Passes:
+    """The recorder always holds the best pass that has finished, or else the last that failed."""
+
+    def __init__(
+        self,
+        system: System,
+        recorder: Recorder,
+        parts: Parts | None,
+        protected: bool,
+        timeout: float | None,
+    ) -> None:
+        self._system, self._recorder, self._protected = system, recorder, protected
+        self._mode, self._tolerance = mode_of(system, parts), system.settings.tolerance or 0.0
+        self._parts, self._timeout, self._began = parts, timeout, monotonic()
+        self._reset_parts = parts.resetter() if parts and self._mode != "off" else lambda: None
+        self._count, self._attempts, self._seconds = 0, 0, 0.0
+        self._estimate, self._why_not = Estimate(), ""
+        self._interruption: Outcome | None = None
+
+    def run(self) -> Result:
+        if self._mode == "off" or self._system.settings.step:
+            best = self._keep(self._run(self._system, is_observed=True))
+            if self._mode == "estimate":
+                self._estimate_by_halving(best)
+        else:
+            best = self._tighten()
+        outcome = replace(best.outcome, seconds=self._seconds)
+        outcome.warnings = [*self._warnings(best), *outcome.warnings]
+        if self._interruption:
+            outcome.status = "interrupted"
+            outcome.message = f"Interrupted in pass {self._count}. The rows are an earlier pass's."
+        if self._estimate.errors:
+            outcome.doubts = []
+        if outcome.uncovered and self._estimate.is_met:
+            self._estimate = replace(self._estimate, is_met=None)
+        result = self._recorder.result(best.signals.rows, outcome)
+        result.summary.update(
+            self._estimate.summary(), passes=self._count, step_attempts=self._attempts
+        )
+        return result
+
+    def _time_left(self) -> float | None:
+        if self._timeout is None or not self._count:
+            return self._timeout
+        return self._timeout - (monotonic() - self._began)
+
+    def _run(self, system: System, is_observed: bool = False) -> Pass:
+        parts, timeout = self._parts, self._time_left()
+        if parts and not is_observed:
+            parts = replace(parts, observers=())
+        self._count += 1
+        self._reset_parts()
+        self._recorder.begin_pass(None if self._mode == "off" else self._count)
+        outcome = simulate(
+            system, self._recorder.add, protected=self._protected, timeout=timeout, parts=parts
+        )
+        done = Pass(self._recorder.end_pass(), outcome, system.refinement.tolerance)
+        self._attempts, self._seconds = (
+            self._attempts + done.attempts,
+            self._seconds + outcome.seconds,
+        )
+        return done
+
+    def _keep(self, done: Pass) -> Pass:
+        self._recorder.keep_pass()
+        return done
+
+    def _give_up(self, failed: Pass) -> None:
+        """A later pass has not finished."""
+        outcome, left = failed.outcome, self._time_left()
+        if outcome.status == "interrupted":
+            self._interruption = outcome
+        elif outcome.is_too_costly:
+            self._why_not = "A tighter pass reached the bound on the cost."
+        elif left is not None and left <= 0:
+            self._why_not = f"The timeout of {self._timeout:g} s ran out in pass {self._count}."
+        else:
+            self._why_not = f"Pass {self._count} failed: {outcome.message}"
+
+    def _refined(self, factor: float, last: Pass | None, budget: float = math.inf) -> System:
+        refinement = Refinement(factor, factor / RATIO, max_attempts=budget)
+        if last and last.outcome.status == "done":
+            # Where stability or max_step limits the steps, a tighter tolerance alone would repeat
+            # them, and the passes would agree on the same error.
+            outcome, share = last.outcome, factor / last.factor
+            max_step = outcome.typical_step * share ** (1 / outcome.order)
+            # A jump that is seen late errs in proportion to the step, whatever the order.
+            max_step = min(max_step or math.inf, outcome.longest_lag * share or math.inf)
+            refinement = replace(refinement, ranges=last.outcome.ranges, max_step=max_step)
+        return replace(self._system, refinement=refinement)
+
+    def _tighten(self) -> Pass:
+        system = self._refined(RATIO, None)
+        best = self._keep(self._run(system))
+        if best.outcome.status == "failed" and best.attempts and (self._time_left() or 1) > 0:
+            # The loose tolerance of the first pass may be to blame.
+            best = self._keep(self._run(system := self._refined(1.0, None)))
+        if best.outcome.status == "done" and best.outcome.step:
+            # The FMUs have left no choice of step, so a tolerance changes nothing.
+            if self._system.global_error == "estimate":
+                self._estimate_by_halving(best)
+        elif best.outcome.status == "done":
+            best, system = self._converge(best, system)
+        has_stopped = self._interruption or best.outcome.status == "interrupted"
+        if self._parts and self._parts.observers and not has_stopped:
+            again = self._run(system, is_observed=True)
+            if again.outcome.status == best.outcome.status:
+                return self._keep(again)
+            self._give_up(again)
+        return best
+
+    def _converge(self, best: Pass, best_system: System) -> tuple[Pass, System]:
+        """Run ever tighter passes. Returns the best, and the system that gave it."""
+        last, before, budget = best, None, math.inf
+        factor: float | None = best.factor / RATIO
+        while factor is not None:
+            new = self._run(system := self._refined(factor, last, budget - self._attempts))
+            if new.outcome.status != "done":
+                self._give_up(new)
+                break
+            budget = min(budget, _MAX_COST * new.attempts)
+            difference = Difference.of(last, new)
+            estimate = self._estimate_from(difference, before)
+            is_better = self._is_better(estimate)
+            if is_better:
+                best, best_system, self._estimate = self._keep(new), system, estimate
+            if difference.size <= _AGREEMENT * self._tolerance or self._mode == "estimate":
+                break
+            if not is_better and new.factor * RATIO >= last.factor and before:
+                self._why_not = "Tighter passes come no closer to each other."
+                break
+            factor = self._next_factor(difference, budget - self._attempts)
+            last, before = new, difference
+        return best, best_system
+
+    def _estimate_from(self, difference: Difference, before: Difference | None) -> Estimate:
+        """The finer pass's error is difference / (gain - 1). That is doubled, to be safe."""
+        gain = _EXPECTED_GAIN
+        if before and difference.size:
+            decades = math.log(before.coarse.factor / before.fine.factor, RATIO)
+            gain = min((before.size / difference.size) ** (1 / decades), RATIO)
+        divisor = max((gain - 1) / 2, 1.0)
+        errors = {name: size / divisor for name, size in difference.by_signal.items()}
+        if difference.size / divisor <= self._tolerance:
+            return Estimate(errors, None, True)
+        return Estimate(errors, difference.first_excess(divisor * self._tolerance), False)
+
+    def _is_better(self, new: Estimate) -> bool:
+        old = self._estimate
+        if not old.errors or max(new.errors.values()) < max(old.errors.values()):
+            return True
+        # Under chaos every pass ends up wholly wrong, but a tighter one does so later.
+        return (new.holds_until or math.inf) > (old.holds_until or math.inf)
+
+    def _next_factor(self, difference: Difference, attempts_left: float) -> float | None:
+        coarse, fine = difference.coarse, difference.fine
+        decades = math.log(coarse.factor / fine.factor, RATIO)
+        error = difference.size / (RATIO**decades - 1)
+        jump = min(error / (_AIM * self._tolerance), _MAX_JUMP)
+        room = fine.factor * self._tolerance / _MIN_TOLERANCE
+        growth = (fine.attempts / coarse.attempts) ** (1 / decades)
+        growth = min(max(growth, RATIO ** (1 / 4)), RATIO)
+        if room < RATIO * 0.999:
+            self._why_not = "A tighter pass would be lost in rounding."
+            return None
+        if fine.attempts * growth > attempts_left:
+            self._why_not = "A tighter pass would exceed the bound on the cost."
+            return None
+        # A jump has to leave room for the pass that checks it.
+        affordable = RATIO ** math.log(attempts_left / fine.attempts / (1 + growth), growth) / 2
+        return float(fine.factor / max(min(jump, room / RATIO, affordable), RATIO))
+
+    def _estimate_by_halving(self, best: Pass) -> None:
+        """At a fixed step, by Richardson's extrapolation from a pass at half of it."""
+        if best.outcome.status != "done" or best.outcome.step is None:
+            return
+        if best.outcome.is_step_constant or self._system.settings.step is None:
+            self._why_not = "An FMU works only at this step, so no pass can be finer."
+            return
+        settings = replace(self._system.settings, step=best.outcome.step / 2)
+        finer = self._run(replace(self._system, settings=settings))
+        if finer.outcome.status != "done":
+            self._give_up(finer)
+            return
+        gain = 2.0**best.outcome.order
+        sizes = Difference.of(best, finer).by_signal
+        self._estimate = Estimate({name: size * gain / (gain - 1) for name, size in sizes.items()})
+
+    def _warnings(self, best: Pass) -> list[str]:
+        estimate, tolerance = self._estimate, self._tolerance
+        if not estimate.errors and self._why_not:
+            looser = f", at a tolerance of {best.factor * tolerance:g}" * (best.factor > 1)
+            return [
+                f"There is no estimate of the error, and the rows are from one pass{looser}. {self._why_not}"
+            ]
+        if estimate.is_met is not False:
+            return []
+        worst = max(estimate.errors, key=estimate.errors.__getitem__)
+        remedy = "Under chaos, shorten the run. Otherwise ask for less, or put the most tightly coupled components into one FMU."
+        if self._mode == "estimate":
+            remedy = 'Use global_error = "control".'
+        elif best.outcome.longest_lag:
+            remedy = (
+                "An FMU that cannot roll back makes events late: give a smaller master.max_step."
+            )
+        return [
+            f"The tolerance of {tolerance:g} is not met: the error is about "
+            f"{estimate.errors[worst]:.1e}, in {worst}. It holds up to "
+            f"t = {estimate.holds_until:.4g} s. {self._why_not} {remedy}".replace("  ", " ")
+        ]
