@@ -148,7 +148,7 @@ class FixedDriver(Driver):
         time, misses = self._r[R.TIME], self._memory.buffers[Buffer.MAX_SMOOTH_MISS]
         self._spans[misses[: self._signals] > self._misses] = self._checked, time
         self._misses, self._checked = misses[: self._signals].copy(), time
-        decades = self._divergence.update(solves_loops=self._step.scheme.iterates)
+        decades = self._divergence.update(solves_loops=self._step.choice.scheme.iterates)
         if decades and (slot := self._divergence.diverged()) is not None:
             raise faults.unstable(
                 self._context.wiring.labels[slot],
