@@ -15,7 +15,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cobond.api.running import MasterOptions, prepare, run
+from cobond.api.passes import Passes, mode_of, refined
+from cobond.api.running import Job, MasterOptions, prepare, run
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Parts, Run
 from cobond.coupling.setup.startup import Startup
@@ -26,8 +27,9 @@ from cobond.errors import InputError
 from cobond.importer.archive import zipped
 from cobond.importer.description import Variable
 from cobond.messages import listed, suggest
-from cobond.process.run import run_in_worker
+from cobond.process.run import Runner
 from cobond.results.folder import check_writable, partial, write_whole, writing
+from cobond.results.recorder import Recorder
 from cobond.results.result import RunFailed
 from cobond.results.rows import Array, write_csv
 from cobond.scenario.build import Source
@@ -108,7 +110,8 @@ def _capture_inputs(
     with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
         folder = Path(scratch)
         observer = _InputObserver(folder, system, slots)
-        outcome = run_in_worker(system, show, Parts(observers=(observer,)), timeout, folder)
+        with contextlib.closing(Runner(True, folder)) as runner:
+            outcome = runner.run(system, show, Parts(observers=(observer,)), timeout)
         numbers, width = np.fromfile(observer.path), 1 + len(slots)
         rows = numbers[: len(numbers) // width * width].reshape(-1, width)
         memory = SharedMemory(folder).reopened(len(system.members))
@@ -116,6 +119,22 @@ def _capture_inputs(
             rows = np.vstack([rows, _last_rows(observer, memory, inputs, outcome)])
         del memory  # Windows cannot remove a file that is mapped.
     return _CapturedInputs(outcome, signals, rows[np.isfinite(rows).all(axis=1)])
+
+
+def _pass_to_capture(job: Job, progress: Callable[[float], None] | None) -> System:
+    """That at the tolerance, whose failure `run` reports. If passes are asked for by name, they
+    are made first, and it is the one that failed, or else the best."""
+    system = job.system
+    if mode_of(system, None) == "off":
+        return system
+    if system.global_error is None:
+        return refined(system, 1.0)
+    with Recorder(job.scenario, system, progress=progress) as recorder:
+        passes = Passes(system, recorder, None, True, job.timeout)
+        result = passes.run()
+    if result.status == "interrupted":
+        raise KeyboardInterrupt
+    return passes.failed_system or result.system
 
 
 @dataclass(frozen=True)
@@ -194,9 +213,14 @@ def _scenario(system: System, member: Member, columns: Mapping[str, Column], not
         unit = _readable_unit(variables[column.signal.variable])
         values["inputs"][name] = {"table": _TABLE, "column": column.name, "unit": unit}
     keys = dataclasses.asdict(settings)
+    master = {k: keys[k] for k in ("tolerance", "step", "min_step", "max_step", "degree")}
+    if settings.tolerance:
+        # One pass, like the one captured: a failure in a later pass would be only a warning.
+        tolerance = settings.tolerance * system.refinement.tolerance
+        master.update(tolerance=min(tolerance, settings.tolerance), global_error="off")
     sections = {
         "experiment": {key: keys[key] for key in ("start_time", "stop_time", "output_interval")},
-        "master": {k: keys[k] for k in ("tolerance", "step", "min_step", "max_step", "degree")},
+        "master": master,
         f"components.{_toml(member.name)}": {
             "fmu": f"{member.name}.fmu",
             "interface": member.interface,
@@ -234,6 +258,7 @@ def isolate(
     for file in filter(os.path.lexists, (fmu, table, partial(table), path)):
         raise InputError(f"{file} exists already, and would be lost. Choose another folder.")
 
+    system = _pass_to_capture(job, progress)
     captured = _capture_inputs(system, member.name, timeout, progress)
     if captured.outcome.status == "interrupted":
         raise KeyboardInterrupt

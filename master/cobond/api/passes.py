@@ -8,16 +8,20 @@ the error of the coarser pass, and the finer one is returned.
 from __future__ import annotations
 
 import math
+from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from cobond.coupling.outcome import Outcome
-from cobond.errors import InputError
-from cobond.process.run import simulate
+from cobond.errors import Error, InputError
+from cobond.process.run import Runner
 from cobond.results.estimate import Difference, Estimate, Pass
 from cobond.results.recorder import Recorder
-from cobond.results.result import Result
+from cobond.results.result import Result, Signals
 from cobond.system import Refinement, System
 
 if TYPE_CHECKING:
@@ -53,6 +57,37 @@ def mode_of(system: System, parts: Parts | None) -> str:
     return "off" if obstacle or not system.columns else asked or "control"
 
 
+def why_no_estimate(system: System, outcome: Outcome | None = None) -> str:
+    """For a system whose mode is `off`, or a run that came to no second pass."""
+    if outcome and outcome.status != "done":
+        return "The run did not finish."
+    if not system.columns:
+        return "Nothing is recorded."
+    if system.global_error == "off":
+        return 'master.global_error is "off".'
+    if system.settings.step:
+        return 'At a fixed step, ask for one with global_error = "estimate".'
+    if outcome and outcome.step:
+        return "The FMUs leave no choice of step."
+    return "Passes can tighten only the default step control."
+
+
+def refined(
+    system: System, factor: float, last: Pass | None = None, budget: float = math.inf
+) -> System:
+    """The system for a pass at `factor` times its tolerance, which follows the pass `last`."""
+    refinement = Refinement(factor, factor / RATIO, max_attempts=budget)
+    if last and last.outcome.status == "done":
+        # Where stability or max_step limits the steps, a tighter tolerance alone would repeat
+        # them, and the passes would agree on the same error.
+        outcome, share = last.outcome, factor / last.factor
+        max_step = outcome.typical_step * share ** (1 / outcome.order)
+        # A jump that is seen late errs in proportion to the step, whatever the order.
+        max_step = min(max_step or math.inf, outcome.longest_lag * share or math.inf)
+        refinement = replace(refinement, ranges=last.outcome.ranges, max_step=max_step)
+    return replace(system, refinement=refinement)
+
+
 class Passes:
     """The recorder always holds the best pass that has finished, or else the last that failed."""
 
@@ -64,35 +99,71 @@ class Passes:
         protected: bool,
         timeout: float | None,
     ) -> None:
-        self._system, self._recorder, self._protected = system, recorder, protected
+        self._system, self._recorder, self._runner = system, recorder, Runner(protected)
         self._mode, self._tolerance = mode_of(system, parts), system.settings.tolerance or 0.0
         self._parts, self._timeout, self._began = parts, timeout, monotonic()
         self._reset_parts = parts.resetter() if parts and self._mode != "off" else lambda: None
         self._count, self._attempts, self._seconds = 0, 0, 0.0
+        self._member_seconds: Counter[str] = Counter()
+        self._latest = system
+        self._kept: tuple[Pass, System, int] | None = None
+        """The pass whose rows the recorder holds, with its system and its number."""
+        self._fault = ""
+        self.failed_system: System | None = None
+        """That of a pass which failed after an earlier one had finished."""
         self._estimate, self._why_not = Estimate(), ""
         self._interruption: Outcome | None = None
 
     def run(self) -> Result:
+        try:
+            with closing(self._runner):
+                self._make_passes()
+        except KeyboardInterrupt:
+            if not self._has_finished_one():
+                raise
+            self._interruption = Outcome("interrupted")
+        assert self._kept
+        best, system, number = self._kept
+        outcome = replace(
+            best.outcome, seconds=self._seconds, member_seconds=dict(self._member_seconds)
+        )
+        own = self._warnings(best)
+        if self._fault and not any(self._fault in warning for warning in own):
+            own.append(self._fault)
+        outcome.warnings = [*own, *outcome.warnings]
+        if self._interruption and outcome.status == "done":
+            outcome.message = (
+                f"Interrupted in pass {self._count}. The rows are those of pass {number}"
+                f"{self._at_tolerance(best)}, which finished."
+            )
+        if self._interruption:
+            outcome.status = "interrupted"
+        if self._estimate.errors:
+            outcome.doubts = []
+        if outcome.uncovered and self._estimate.is_met:
+            self._estimate = replace(self._estimate, is_met=None)
+        result = self._recorder.result(system, best.signals.rows, outcome)
+        result.summary.update(
+            self._estimate.summary(), passes=self._count, step_attempts=self._attempts
+        )
+        if not self._estimate.errors:
+            reason = self._why_not or why_no_estimate(self._system, outcome)
+            result.summary["no_estimate_reason"] = reason
+        return result
+
+    def _make_passes(self) -> None:
         if self._mode == "off" or self._system.settings.step:
             best = self._keep(self._run(self._system, is_observed=True))
             if self._mode == "estimate":
                 self._estimate_by_halving(best)
         else:
-            best = self._tighten()
-        outcome = replace(best.outcome, seconds=self._seconds)
-        outcome.warnings = [*self._warnings(best), *outcome.warnings]
-        if self._interruption:
-            outcome.status = "interrupted"
-            outcome.message = f"Interrupted in pass {self._count}. The rows are an earlier pass's."
-        if self._estimate.errors:
-            outcome.doubts = []
-        if outcome.uncovered and self._estimate.is_met:
-            self._estimate = replace(self._estimate, is_met=None)
-        result = self._recorder.result(best.signals.rows, outcome)
-        result.summary.update(
-            self._estimate.summary(), passes=self._count, step_attempts=self._attempts
-        )
-        return result
+            self._tighten()
+
+    def _has_finished_one(self) -> bool:
+        return self._kept is not None and self._kept[0].outcome.status == "done"
+
+    def _at_tolerance(self, done: Pass) -> str:
+        return f", at a tolerance of {done.factor * self._tolerance:.3g}" * bool(self._tolerance)
 
     def _time_left(self) -> float | None:
         if self._timeout is None or not self._count:
@@ -103,21 +174,27 @@ class Passes:
         parts, timeout = self._parts, self._time_left()
         if parts and not is_observed:
             parts = replace(parts, observers=())
-        self._count += 1
+        self._count, self._latest = self._count + 1, system
         self._reset_parts()
         self._recorder.begin_pass(None if self._mode == "off" else self._count)
-        outcome = simulate(
-            system, self._recorder.add, protected=self._protected, timeout=timeout, parts=parts
-        )
-        done = Pass(self._recorder.end_pass(), outcome, system.refinement.tolerance)
-        self._attempts, self._seconds = (
-            self._attempts + done.attempts,
-            self._seconds + outcome.seconds,
-        )
+        try:
+            outcome = self._runner.run(system, self._recorder.add, parts, timeout)
+            signals = self._recorder.end_pass()
+        except Error as error:  # Such as a full disk, or an FMU that starts only once.
+            if not self._has_finished_one():
+                raise
+            outcome = Outcome("failed", str(error))
+            signals = Signals(system.columns, np.empty((0, 1 + len(system.columns))))
+        done = Pass(signals, outcome, system.refinement.tolerance)
+        self._attempts += done.attempts
+        self._seconds += outcome.seconds
+        self._member_seconds.update(outcome.member_seconds)
         return done
 
     def _keep(self, done: Pass) -> Pass:
+        """Make the pass that was run last the best one."""
         self._recorder.keep_pass()
+        self._kept = done, self._latest, self._count
         return done
 
     def _give_up(self, failed: Pass) -> None:
@@ -127,49 +204,44 @@ class Passes:
             self._interruption = outcome
         elif outcome.is_too_costly:
             self._why_not = "A tighter pass reached the bound on the cost."
-        elif left is not None and left <= 0:
-            self._why_not = f"The timeout of {self._timeout:g} s ran out in pass {self._count}."
         else:
-            self._why_not = f"Pass {self._count} failed: {outcome.message}"
+            self._fault = f"Pass {self._count}{self._at_tolerance(failed)}"
+            self._fault += f"{',' * bool(self._tolerance)} failed: {outcome.message}"
+            if left is not None and left <= 0:
+                self._fault = f"The timeout of {self._timeout:g} s ran out in pass {self._count}."
+            self._why_not, self.failed_system = self._fault, self._latest
 
-    def _refined(self, factor: float, last: Pass | None, budget: float = math.inf) -> System:
-        refinement = Refinement(factor, factor / RATIO, max_attempts=budget)
-        if last and last.outcome.status == "done":
-            # Where stability or max_step limits the steps, a tighter tolerance alone would repeat
-            # them, and the passes would agree on the same error.
-            outcome, share = last.outcome, factor / last.factor
-            max_step = outcome.typical_step * share ** (1 / outcome.order)
-            # A jump that is seen late errs in proportion to the step, whatever the order.
-            max_step = min(max_step or math.inf, outcome.longest_lag * share or math.inf)
-            refinement = replace(refinement, ranges=last.outcome.ranges, max_step=max_step)
-        return replace(self._system, refinement=refinement)
-
-    def _tighten(self) -> Pass:
-        system = self._refined(RATIO, None)
-        best = self._keep(self._run(system))
+    def _tighten(self) -> None:
+        best = self._keep(self._run(refined(self._system, RATIO)))
         if best.outcome.status == "failed" and best.attempts and (self._time_left() or 1) > 0:
             # The loose tolerance of the first pass may be to blame.
-            best = self._keep(self._run(system := self._refined(1.0, None)))
+            best = self._keep(self._run(refined(self._system, 1.0)))
         if best.outcome.status == "done" and best.outcome.step:
             # The FMUs have left no choice of step, so a tolerance changes nothing.
             if self._system.global_error == "estimate":
                 self._estimate_by_halving(best)
         elif best.outcome.status == "done":
-            best, system = self._converge(best, system)
+            best = self._converge(best)
         has_stopped = self._interruption or best.outcome.status == "interrupted"
         if self._parts and self._parts.observers and not has_stopped:
-            again = self._run(system, is_observed=True)
-            if again.outcome.status == best.outcome.status:
-                return self._keep(again)
-            self._give_up(again)
-        return best
+            self._repeat_for_observers()
 
-    def _converge(self, best: Pass, best_system: System) -> tuple[Pass, System]:
-        """Run ever tighter passes. Returns the best, and the system that gave it."""
+    def _repeat_for_observers(self) -> None:
+        """Which pass is the best shows only afterwards, and they must see no other."""
+        assert self._kept
+        best, system, _ = self._kept
+        again = self._run(system, is_observed=True)
+        if again.outcome.status in ("done", best.outcome.status):
+            self._keep(again)
+        else:
+            self._give_up(again)
+
+    def _converge(self, best: Pass) -> Pass:
+        """Run ever tighter passes, and return the best."""
         last, before, budget = best, None, math.inf
         factor: float | None = best.factor / RATIO
         while factor is not None:
-            new = self._run(system := self._refined(factor, last, budget - self._attempts))
+            new = self._run(refined(self._system, factor, last, budget - self._attempts))
             if new.outcome.status != "done":
                 self._give_up(new)
                 break
@@ -178,7 +250,7 @@ class Passes:
             estimate = self._estimate_from(difference, before)
             is_better = self._is_better(estimate)
             if is_better:
-                best, best_system, self._estimate = self._keep(new), system, estimate
+                best, self._estimate = self._keep(new), estimate
             if difference.size <= _AGREEMENT * self._tolerance or self._mode == "estimate":
                 break
             if not is_better and new.factor * RATIO >= last.factor and before:
@@ -186,7 +258,7 @@ class Passes:
                 break
             factor = self._next_factor(difference, budget - self._attempts)
             last, before = new, difference
-        return best, best_system
+        return best
 
     def _estimate_from(self, difference: Difference, before: Difference | None) -> Estimate:
         """The finer pass's error is difference / (gain - 1). That is doubled, to be safe."""

@@ -7,14 +7,14 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from cobond.api.passes import Passes, mode_of
+from cobond.api.passes import Passes, mode_of, why_no_estimate
 from cobond.errors import InputError
 from cobond.full_disk import reporting_full_disk
 from cobond.messages import at
-from cobond.results.checks import Check, judge, resolve_checks
+from cobond.results.checks import Check, check_max_error, judge, judge_estimate, resolve_checks
 from cobond.results.recorder import Format, Recorder
 from cobond.results.result import Result, RunFailed
 from cobond.scenario.build import Options, Source, build_system, configured
@@ -58,7 +58,9 @@ class Job:
         judge(self.checks, result)
         if result.status != "done":
             recorder.publish(result)
-            raise KeyboardInterrupt if result.status == "interrupted" else RunFailed(result)
+            if result.status == "interrupted":
+                raise KeyboardInterrupt(result.outcome.message)
+            raise RunFailed(result)
         return result
 
 
@@ -117,9 +119,23 @@ def prepare(
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 
 
+def _with_estimate(job: Job) -> Job:
+    """The job, made to estimate its error. Raises InputError where it cannot."""
+    system = job.system
+    if system.settings.step and system.global_error is None:
+        system = replace(system, global_error="estimate")
+    if mode_of(system, job.parts) == "off":
+        raise InputError(
+            f"{job.scenario.place}: the greatest error is checked against an estimate, and there "
+            f"would be none. {why_no_estimate(system)} Use compare, which measures the error."
+        )
+    return replace(job, system=system)
+
+
 def run(
     scenario: Source,
     *,
+    max_error: float | None = None,
     out: str | os.PathLike[str] | None = None,
     format: Format = "csv",
     report: bool = False,
@@ -130,14 +146,22 @@ def run(
 ) -> Result:
     """Co-simulate a Scenario, a dict of its keys, a file, or a shipped example.
 
+    Under a tolerance it makes two passes or more, to estimate the error and hold it.
+    `max_error` adds a check on that estimate, which `passed` then reflects.
+
     With `out`, results stream to that folder. `protected` runs the FMUs in a process of their
     own, so that a crash is an exception; `timeout`, in seconds, implies it. `progress` is told the
     share done. The other options override the scenario, as the command line's flags do.
 
     Raises InputError before anything is written, or RunFailed, whose `result` has the rows so far.
     """
+    check_max_error(max_error)
     job = prepare(scenario, options, protected, timeout)
+    if max_error is not None:
+        job = _with_estimate(job)
     with Recorder(job.scenario, job.system, out, format, report=report, progress=progress) as files:
         result = job.execute(files)
+        if max_error is not None:
+            judge_estimate(max_error, result)
         files.publish(result)
     return result

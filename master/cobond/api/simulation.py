@@ -26,6 +26,8 @@ from cobond.scenario.units import seconds
 from cobond.scenario.values import check_requirements, is_numeric, shape_of, value_for
 from cobond.system import Signal
 
+_NO_ESTIMATE = "A Simulation cannot rerun, so it has no estimate of its error."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _RowChain:
@@ -47,9 +49,14 @@ class Snapshot:
 
 
 class Simulation:
-    """Use it in a `with` block, which frees the FMUs. The options are those of `run`."""
+    """Use it in a `with` block, which frees the FMUs. The options are those of `run`.
+
+    It makes one pass, so its tolerance is only aimed at, and its result has no estimate.
+    """
 
     def __init__(self, scenario: Source, **options: Unpack[MasterOptions]) -> None:
+        if (asked := options.get("global_error")) in ("control", "estimate"):
+            raise InputError(f"global_error = {asked}: {_NO_ESTIMATE} Use cobond.run.")
         self._job = prepare(scenario, options)
         system = self._job.system
         self._names = Names(system.members)
@@ -182,9 +189,9 @@ class Simulation:
             link = link.earlier
         rows = np.concatenate([np.empty((0, 1 + len(system.columns))), *reversed(blocks)])
         whole = summary.before_run(self._job.scenario, system)
-        result = Result(
-            system, rows, outcome, whole | summary.after_run(system, outcome, len(rows))
-        )
+        whole |= summary.after_run(system, outcome, len(rows))
+        whole.update(no_estimate_reason=_NO_ESTIMATE, notes=[*whole["notes"], _NO_ESTIMATE])
+        result = Result(system, rows, outcome, whole)
         if self.finished and not self._is_open:
             judge(self._job.checks, result)
         return result

@@ -39,6 +39,14 @@ Engine = Annotated[
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="End a run that takes longer than this.")
 ]
+GlobalError = Annotated[
+    Literal["control", "estimate", "off"] | None,
+    Option(help="Rerun until the tolerance is met, once to estimate the error, or never."),
+]
+MaxError = Annotated[
+    float | None,
+    Option(help="Exit with status 1 if the worst error is larger. run checks its estimate."),
+]
 _RUN_FLAGS = {
     "stop_time": Annotated[str | None, Option(metavar="TIME", help="In seconds, or as '2 min'.")],
     "output_interval": Annotated[str | None, Option(metavar="TIME", help="Time between rows.")],
@@ -48,6 +56,7 @@ _RUN_FLAGS = {
     "step": Annotated[
         str | None, Option(metavar="TIME", help="A fixed step, in place of a tolerance.")
     ],
+    "global_error": GlobalError,
     "scheme": Annotated[
         Literal["auto", "jacobi", "gauss-seidel", "implicit"] | None,
         Option(help="The coupling scheme."),

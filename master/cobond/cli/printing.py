@@ -44,6 +44,8 @@ def progress(label: str) -> Iterator[Callable[[float], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
+    from cobond.results.recorder import Progress
+
     started, bar, drawn = time.monotonic(), None, 0.0
 
     def show(share: float) -> None:
@@ -52,16 +54,22 @@ def progress(label: str) -> Iterator[Callable[[float], None] | None]:
         if now - started < _BAR_DELAY or now - drawn < 0.1:
             return
         drawn = now
+        from rich.markup import escape
+
         if bar is None:
             from rich.console import Console
-            from rich.markup import escape
-            from rich.progress import Progress
+            from rich.progress import Progress as Bar
 
             # Drawn only on update: a thread that draws would not mix with the worker's fork.
-            bar = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
-            bar.add_task(escape(printable(label)), total=1.0)
+            bar = Bar(console=Console(stderr=True), transient=True, auto_refresh=False)
+            bar.add_task("", total=1.0)
             stack.enter_context(bar)
-        bar.update(bar.task_ids[0], completed=share, refresh=True)
+        text, done = label, share
+        if isinstance(share, Progress) and share.pass_number:
+            text, done = f"{label}, pass {share.pass_number}", share.pass_share
+        bar.update(
+            bar.task_ids[0], description=escape(printable(text)), completed=done, refresh=True
+        )
 
     with ExitStack() as stack:
         yield show
@@ -73,10 +81,11 @@ def warn(warnings: Iterable[object]) -> None:
 
 
 def run_summary(result: Result) -> None:
-    from cobond.results.wording import cost_summary
+    from cobond.results.wording import cost_summary, estimate_summary
 
     outcome = result.outcome
-    say(f"{result.system.name}: {cost_summary(result)}")
+    say(f"{result.system.name}: {estimate_summary(result)}")
+    say(cost_summary(result))
     if outcome.scheme_reason:
         say(f"Scheme {outcome.scheme}: {outcome.scheme_reason}")
     for line in (outcome.message, *result.summary["notes"]):
@@ -111,6 +120,7 @@ def explaining_failure(out: Path) -> Iterator[None]:
         if name and len(failure.result.system.members) > 1:
             say(f"To replay {name} alone, repeat this with: cobond isolate SCENARIO {name}")
         raise
-    except KeyboardInterrupt:
-        print(f"Interrupted. Any rows so far are in {out}", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        what = str(interrupt) or "Interrupted."
+        print(printable(f"{what} Any rows so far are in {out}"), file=sys.stderr)
         raise SystemExit(130) from None

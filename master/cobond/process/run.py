@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -47,9 +48,8 @@ def simulate(
     its outcome. A protected run, or one with a timeout, has a worker process of its own, and
     survives whatever its FMUs do.
     """
-    if protected or timeout is not None:
-        return run_in_worker(system, sink, parts, timeout)
-    return run_here(system, sink, parts)
+    with closing(Runner(protected)) as runner:
+        return runner.run(system, sink, parts, timeout)
 
 
 def run_here(
@@ -79,12 +79,20 @@ def _import_for_stepping() -> None:
 
 
 def _work(task: _Task | None, connection: Connection) -> None:
-    """Send blocks of rows, then the outcome. Without a task, wait to be sent one."""
+    """Send blocks of rows, then the outcome. Without a task, wait to be sent one.
+
+    Then run again with each change of the system that is sent, until None is.
+    """
     _import_for_stepping()
     system, parts, folder = task or connection.recv()
-    tempfile.tempdir = str(folder)
-    with reporting_full_disk():
-        connection.send(run_here(system, connection.send, parts, folder))
+    while True:
+        tempfile.tempdir = str(folder)
+        with reporting_full_disk():
+            connection.send(run_here(system, connection.send, parts, folder))
+        if (again := connection.recv()) is None:
+            return
+        changes, folder = again
+        system = replace(system, **changes)
 
 
 @contextmanager
@@ -131,37 +139,68 @@ class _Relay:
             self._sink(rows)
 
 
-@reporting_full_disk()
-def run_in_worker(
-    system: System,
-    sink: Sink,
-    parts: Parts | None,
-    timeout: float | None,
-    folder: Path | None = None,
-) -> Outcome:
-    """Give an empty `folder` to read the run's shared memory there afterwards."""
-    relay, deadline = _Relay(sink), monotonic() + (math.inf if timeout is None else timeout)
-    scratch = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="cobond-")
-    # Ctrl-C is deferred, since an exception in the middle of a block of rows could lose it.
-    with scratch as name, deferring_interrupts() as interrupts:
-        worker = _worker_for(system, parts, Path(name))
-        began, cause = monotonic(), None
-        try:
-            while True:
-                if worker.poll(POLL_SECONDS):
-                    message = worker.receive()
-                    if isinstance(message, Outcome):
-                        return message
-                    relay(message)
-                if cause is None and (interrupts or monotonic() > deadline):
-                    cause = "interrupted" if interrupts else "timeout"
-                    worker.kill()
-        except WorkerDied as death:
-            outcome = _post_mortem(Path(name), relay, system, cause, death, timeout)
-            outcome.seconds = monotonic() - began
-            return outcome
-        finally:
-            worker.close(EXIT_SECONDS)
+class Runner:
+    """Makes one run after another, as `simulate` does. Protected runs share a worker. Close it."""
+
+    def __init__(self, protected: bool, folder: Path | None = None) -> None:
+        """Give an empty `folder` to read the shared memory of a single run there afterwards."""
+        self._protected, self._folder = protected, folder
+        self._cleanup = ExitStack()
+        self._idle: tuple[Worker, System] | None = None
+        """A worker whose run has finished, and the system that it has."""
+        self._is_interrupted = False
+
+    def run(
+        self, system: System, sink: Sink, parts: Parts | None = None, timeout: float | None = None
+    ) -> Outcome:
+        if not self._protected and timeout is None:
+            return run_here(system, sink, parts)
+        if self._is_interrupted:  # Just as the run before finished.
+            raise KeyboardInterrupt
+        # Ctrl-C is deferred, since an exception in the middle of a block of rows could lose it.
+        with reporting_full_disk(), deferring_interrupts() as interrupts:
+            deadline = monotonic() + (math.inf if timeout is None else timeout)
+            worker, folder = self._start(system, parts)
+            relay, began, cause = _Relay(sink), monotonic(), None
+            try:
+                while True:
+                    if worker.poll(POLL_SECONDS):
+                        message = worker.receive()
+                        if isinstance(message, Outcome):
+                            outcome = message
+                            break
+                        relay(message)
+                    if cause is None and (interrupts or monotonic() > deadline):
+                        cause = "interrupted" if interrupts else "timeout"
+                        worker.kill()
+            except WorkerDied as death:
+                outcome = _post_mortem(folder, relay, system, cause, death, timeout)
+                outcome.seconds = monotonic() - began
+        self._is_interrupted = bool(interrupts)
+        # A failure may have corrupted the process, and a user's own parts keep what they learned.
+        if outcome.status == "done" and cause is None and parts is None:
+            self._idle = worker, system
+        return outcome
+
+    def _start(self, system: System, parts: Parts | None) -> tuple[Worker, Path]:
+        idle, self._idle = self._idle if parts is None else None, None
+        if idle is None:
+            self.close()
+            self._scratch = self._folder or Path(
+                self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-"))
+            )
+            worker = _worker_for(system, parts, self._scratch)
+            self._cleanup.callback(worker.close, EXIT_SECONDS)
+            self._cleanup.callback(worker.send, None)
+            return worker, self._scratch
+        (worker, before), folder = idle, Path(tempfile.mkdtemp(dir=self._scratch))
+        changes = {key: new for key, new in vars(system).items() if new is not vars(before)[key]}
+        worker.send((changes, folder))
+        return worker, folder
+
+    def close(self) -> None:
+        self._idle = None
+        self._cleanup.close()
 
 
 def _post_mortem(

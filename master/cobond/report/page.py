@@ -18,15 +18,19 @@ from cobond.report.mechanisms import mechanisms
 from cobond.report.templates import fill
 from cobond.results.result import Result
 from cobond.results.rows import Array
-from cobond.results.wording import cost_summary, duration
+from cobond.results.wording import (
+    cost_summary,
+    duration,
+    estimate_detail,
+    estimate_headline,
+    estimate_summary,
+)
 from cobond.scenario.files import examples
 
 MOST_CHARTS = 200
 MOST_TABLE_ROWS = 200
 _MAX_PAGE_POINTS = 300_000
 """At 22 bytes a point, beside Plotly's 5 MB, this keeps a page under 15 MB."""
-_ACCEPTABLE_RATIO = 10
-"""A run's error is meant to stay within this many times its tolerance."""
 
 
 def _banner(result: Result, comparison: Comparison | None) -> tuple[str, str, str]:
@@ -38,16 +42,19 @@ def _banner(result: Result, comparison: Comparison | None) -> tuple[str, str, st
     failed = [check for check in result.checks if check.passed is False]
     if failed:
         headline = f"{len(failed)} of {len(result.checks)} checks failed"
-        return "bad", headline, f"{failed[0]}."
+        return "bad", headline, f"{failed[0]}.\n{estimate_summary(result)}"
     passed = sum(check.passed is True for check in result.checks)
     checks = {0: "", 1: "Its check passed. "}.get(passed, f"All {passed} checks passed. ")
     if comparison is None:
-        detail = f"{checks}The error was not measured: cobond compare measures it."
-        return "good" if passed else "plain", "The run finished", detail
+        tone = "good" if passed or result.tolerance_met else "plain"
+        tone = "warn" if result.tolerance_met is False else tone
+        return tone, estimate_headline(result), f"{estimate_detail(result)} {checks}".rstrip()
     detail = (
         f"{checks}The worst signal is {comparison.worst}. The reference is "
         f"{MEANINGS[comparison.reference]}."
     )
+    if result.error_estimate is not None:
+        detail += f" The run's own estimate was {result.error_estimate:.1e}."
     what = {"refined": "Estimated error", "measured": "Deviation"}.get(
         comparison.reference, "Error"
     )
@@ -57,8 +64,7 @@ def _banner(result: Result, comparison: Comparison | None) -> tuple[str, str, st
     ratio = comparison.error / tolerance
     if ratio <= 1:
         return "good", f"{headline}, within the tolerance of {tolerance:g}", detail
-    tone = "plain" if ratio <= _ACCEPTABLE_RATIO else "warn"
-    return tone, f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail
+    return "warn", f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail
 
 
 def _curve(times: Array, values: Array, most: int) -> list[str]:
@@ -70,9 +76,10 @@ def _curve(times: Array, values: Array, most: int) -> list[str]:
 
 def _charts(result: Result, comparison: Comparison | None) -> list[dict[str, Any]]:
     deviations = comparison.deviations if comparison else {}
+    estimates = result.error_estimates
     columns = list(result.columns) if len(result.time) else []
     if len(columns) > MOST_CHARTS:
-        errors = comparison.errors if comparison else {}
+        errors = comparison.errors if comparison else estimates
         columns = sorted(columns, key=lambda c: -errors.get(c.name, -1))[:MOST_CHARTS]
     most = min(MOST_POINTS, _MAX_PAGE_POINTS // max(1, len(columns) * (3 if comparison else 1)))
     charts = []
@@ -89,6 +96,7 @@ def _charts(result: Result, comparison: Comparison | None) -> list[dict[str, Any
                 "column": column,
                 "curves": curves,
                 "deviation": deviations.get(column.name),
+                "estimate": estimates.get(column.name),
                 "final": values[-1],
                 "least": least,
                 "greatest": greatest,

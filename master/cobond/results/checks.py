@@ -10,7 +10,7 @@ import numpy as np
 
 from cobond.errors import InputError
 from cobond.importer.description import Variable
-from cobond.messages import at
+from cobond.messages import at, listed
 from cobond.results.error import deviation, first_excess
 from cobond.results.jumps import UNKNOWN, EventTimes, events_of
 from cobond.results.result import Result, Signals
@@ -218,8 +218,33 @@ def judge(
     reference_events: EventTimes = UNKNOWN,
 ) -> None:
     """Evaluate each check, and store what was found in the result and in its summary."""
-    result.checks = tuple(
+    verdicts = (
         CheckResult(c.signal, c.claim, *_evaluate(c, result, reference, reference_events))
         for c in checks
     )
-    result.summary["checks"] = [dataclasses.asdict(verdict) for verdict in result.checks]
+    _store(tuple(verdicts), result)
+
+
+def _store(verdicts: tuple[CheckResult, ...], result: Result) -> None:
+    result.checks = verdicts
+    result.summary["checks"] = [dataclasses.asdict(verdict) for verdict in verdicts]
+
+
+def check_max_error(max_error: float | None) -> None:
+    if max_error is not None and not (isinstance(max_error, int | float) and max_error >= 0):
+        raise InputError(f"the greatest error must be a number, 0 or more, not {max_error!r}.")
+
+
+def judge_estimate(max_error: float, result: Result) -> None:
+    """Add a check on the estimate of the worst error. It fails where there is no estimate."""
+    errors, claim = result.error_estimates, f"estimated error <= {max_error:g}"
+    if errors:
+        worst = max(errors, key=errors.__getitem__)
+        finding = f"it is {errors[worst]:.2g}, in {worst}"
+        if uncovered := result.outcome.uncovered:
+            finding += f", not counting {listed(uncovered)}"
+        verdict = CheckResult(worst, claim, bool(errors[worst] <= max_error), finding)
+    else:
+        reason = result.summary["no_estimate_reason"]
+        verdict = CheckResult("", claim, False, f"there is no estimate. {reason}".rstrip("."))
+    _store((*result.checks, verdict), result)

@@ -29,7 +29,9 @@ class Deviation:
 
 def scale_of(reference: Array) -> float:
     """The reference's range, but at least 1e-3 of its magnitude; 1 where it is all zero."""
-    low, high = float(reference.min()), float(reference.max())
+    parts = (reference[rows] for rows in row_blocks(len(reference), reference))
+    extremes = np.array([(part.min(), part.max()) for part in parts])
+    low, high = float(extremes.min()), float(extremes.max())
     return max(high - low, 1e-3 * max(abs(low), abs(high))) or 1.0
 
 
@@ -56,7 +58,7 @@ def deviation(
 ) -> Deviation:
     """`scale` takes the place of the reference's own."""
     peaks = []
-    for rows in row_blocks(len(times)):
+    for rows in row_blocks(len(times), values, reference):
         gaps = _gaps(values, reference, rows)
         if not math.isfinite(peak := float(gaps.max())):
             return Deviation(math.inf, math.inf, float(times[rows][np.isfinite(gaps).argmin()]))
@@ -95,7 +97,7 @@ def first_excess(
     scale = scale if math.isfinite(scale) else 1.0
     curves = Curve(times, values, events), Curve(times, reference, reference_events)
     cleared = 0
-    for rows in row_blocks(len(times)):
+    for rows in row_blocks(len(times), values, reference):
         gaps = _gaps(values, reference, rows)
         suspects = rows.start + np.flatnonzero(~(gaps / scale <= limit))
         while len(suspects := suspects[suspects.searchsorted(cleared) :]):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cobond.coupling.outcome import Outcome
-from cobond.results.rows import Array
+from cobond.results.rows import Array, release
 from cobond.system import Member, System
 
 _ROWS_PER_BLOCK = 2**16
@@ -71,10 +71,15 @@ class ShiftedJump(NamedTuple):
     """The part of the curves' difference in these rows that the shift does not account for."""
 
 
-def row_blocks(count: int, size: int = _ROWS_PER_BLOCK) -> Iterator[slice]:
-    """So that no array in memory is as long as the run. A search starts at a small `size`."""
+def row_blocks(count: int, *read: Array, size: int = _ROWS_PER_BLOCK) -> Iterator[slice]:
+    """So that no array in memory is as long as the run, not even those that are `read` from files.
+
+    A search starts at a small `size`.
+    """
     start = 0
     while start < count:
+        for values in read if start >= _ROWS_PER_BLOCK else ():
+            release(values)
         size = min(size, _ROWS_PER_BLOCK)
         yield slice(start, min(start + size, count))
         start, size = start + size, 4 * size
@@ -129,7 +134,7 @@ def _between_events(run: Curve, reference: Curve, row: int) -> ShiftedJump | Non
 
 def _rows_to_edge(values: Array, reference: Array) -> int:
     """After how many rows the gap abruptly closes: 0 if it widens first; all if it does neither."""
-    for rows in row_blocks(len(values) - 1, 512):
+    for rows in row_blocks(len(values) - 1, values, reference, size=512):
         gaps = np.abs(values[rows.start : rows.stop + 1] - reference[rows.start : rows.stop + 1])
         closes = gaps[:-1] > _ABRUPT * gaps[1:]
         is_edge = closes | (gaps[1:] > _ABRUPT * gaps[:-1])
@@ -142,7 +147,7 @@ def _roughness(values: Array, count: int) -> tuple[float, float]:
     """Of the first `count` changes between rows: the largest, and the most by which one is larger
     than a smooth curve through the rows after it would make it."""
     largest = excess = 0.0
-    for rows in row_blocks(min(count, len(values) - 1)):
+    for rows in row_blocks(min(count, len(values) - 1), values):
         size, changes = rows.stop - rows.start, np.abs(np.diff(values[rows.start : rows.stop + 3]))
         changes = np.append(changes, [changes[-1]] * 2)
         smooth = _SMOOTH_GROWTH * np.maximum(changes[1 : size + 1], changes[2 : size + 2])

@@ -78,15 +78,19 @@ class Recorder:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._folder is None:
             return
-        if self._writer is not None:
-            with contextlib.suppress(OSError):
-                self._writer.close()
+        self._abandon_writer()
         if self._has_begun and self._summary["status"] == "running":
             status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
             # On a full disk this fails too, and the summary goes on saying "running".
             with contextlib.suppress(SimulationError):
                 self._folder.describe({**self._summary, "status": status, "message": str(error)})
         self._folder.close()
+
+    def _abandon_writer(self) -> None:
+        if self._writer is not None:
+            with contextlib.suppress(OSError):
+                self._writer.close()
+            self._writer = None
 
     def _new_store(self) -> RowStore:
         return RowStore(1 + len(self._system.columns), self._folder.path if self._folder else None)
@@ -115,6 +119,8 @@ class Recorder:
 
     def begin_pass(self, number: int | None) -> None:
         """The number is None where there is only one."""
+        self._abandon_writer()
+        self._store.discard()
         self._store, self._pass = self._new_store(), number
 
     def end_pass(self) -> Signals:
@@ -130,14 +136,16 @@ class Recorder:
             with writing(self._place):
                 partial(path).replace(path)
 
-    def result(self, rows: Array, outcome: Outcome) -> Result:
+    def result(self, system: System, rows: Array, outcome: Outcome) -> Result:
         """Of the pass that was kept last. The summary on disk says "running" until `publish`."""
+        self._abandon_writer()
+        self._store.discard()
         if self._folder:
             partial(self._folder.path / f"result.{self._format}").unlink(missing_ok=True)
         if self._progress and self._pass and outcome.status == "done":
             self._progress(Progress(1.0, None))
         whole = {**self._summary, **summary.after_run(self._system, outcome, len(rows))}
-        return Result(self._system, rows, outcome, whole)
+        return Result(system, rows, outcome, whole)
 
     def publish(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import mmap
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -51,13 +52,28 @@ class RowStore:
             self._file.write(data)
         self.count += len(rows)
 
+    def discard(self) -> None:
+        """Free the file of rows that `finish` has not taken."""
+        if self._file is not None:
+            with contextlib.suppress(OSError):
+                self._file.close()
+
     def finish(self) -> Array:
         shape = (self.count, self._width)
         if self._file is None:
             return np.frombuffer(self._memory, np.float64).reshape(shape)
         with self._file:
             self._file.flush()
-            return np.asarray(np.memmap(self._file, np.float64, "c", shape=shape))
+            return np.asarray(np.memmap(self._file, np.float64, "r+", shape=shape))
+
+
+def release(values: Array) -> None:
+    """Give back the memory of a view into a `RowStore`'s file. It is read again when needed."""
+    base: object = values
+    while isinstance(base, np.ndarray):
+        base, is_shared = base.base, getattr(base, "mode", None) == "r+"
+        if is_shared and isinstance(base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            base.madvise(mmap.MADV_DONTNEED)
 
 
 def csv_cell(text: str) -> str:

@@ -59,6 +59,7 @@ def after_run(system: System, outcome: Outcome, rows: int) -> dict[str, Any]:
         "tolerance_met": None,
         "tolerance_holds_until": None,
         "error_not_covered": outcome.uncovered,
+        "no_estimate_reason": "",
         "passes": 1,
         "step_attempts": outcome.steps + outcome.rejected_steps,
         "steps": outcome.steps,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cobond.messages import listed
 from cobond.results.result import Result
 
 
@@ -15,7 +16,34 @@ def cost_summary(result: Result) -> str:
     outcome, settings = result.outcome, result.system.settings
     aim = f"of {settings.step:g} s" if settings.step else f"at tolerance {settings.tolerance:g}"
     rejected = f" ({outcome.rejected_steps:,} rejected)" if outcome.rejected_steps else ""
+    took = f". The {result.passes} passes took" if result.passes > 1 else ", which took"
     return (
         f"{outcome.time - settings.start_time:g} s simulated in {outcome.steps:,} steps "
-        f"{aim}{rejected}, which took {duration(outcome.seconds)}."
+        f"{aim}{rejected}{took} {duration(outcome.seconds)}."
     )
+
+
+def estimate_headline(result: Result) -> str:
+    if result.error_estimate is None:
+        return "No estimate of the error"
+    headline = f"Estimated error {result.error_estimate:.1e}"
+    if result.tolerance_met is None:
+        return headline
+    side = "within" if result.tolerance_met else "above"
+    return f"{headline}, {side} the tolerance of {result.system.settings.tolerance:g}"
+
+
+def estimate_detail(result: Result) -> str:
+    """The worst signal and the limits of the estimate, or why there is none."""
+    if not (errors := result.error_estimates):
+        return str(result.summary["no_estimate_reason"])
+    detail = f"The worst signal is {max(errors, key=errors.__getitem__)}."
+    if (until := result.summary["tolerance_holds_until"]) is not None:
+        detail += f" The tolerance holds up to t = {until:.4g} s."
+    if uncovered := result.summary["error_not_covered"]:
+        detail += f" The estimate does not cover {listed(uncovered)}."
+    return detail
+
+
+def estimate_summary(result: Result) -> str:
+    return f"{estimate_headline(result)}. {estimate_detail(result)}"

@@ -19,15 +19,16 @@ import numpy as np
 
 from cobond.analysis.reference.monolithic import reference_kind, solve_with_events
 from cobond.analysis.reference.trust import Reference, Solver, first_trusted
+from cobond.api.passes import Passes, refined
 from cobond.api.running import Job
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
 from cobond.messages import suggest
 from cobond.process.call import call_in_worker
-from cobond.process.run import simulate
+from cobond.results.estimate import Pass
 from cobond.results.jumps import EventTimes, events_of
+from cobond.results.recorder import Recorder
 from cobond.results.result import Result, Signals
-from cobond.results.rows import RowStore
 from cobond.scenario.definition import plain
 from cobond.scenario.text import locate
 from cobond.system import Settings, System
@@ -107,26 +108,46 @@ def _finer(system: System) -> Settings:
     )
 
 
-def rerun(job: Job, settings: Settings) -> Result:
-    """The job's system under other settings, to their stop time whatever its `stop_when`."""
-    system = dataclasses.replace(job.system, settings=settings, stop_when=None)
-    store = RowStore(1 + len(system.columns))
-    try:
-        outcome = simulate(system, store.add, protected=job.protected, timeout=job.timeout)
-    except InputError as error:  # Such as a scheme that these FMUs cannot serve.
-        outcome = Outcome("failed", str(error))
-    if outcome.status == "interrupted":
+def rerun(job: Job, system: System) -> Result:
+    """A variant of the job's system, to its stop time whatever its `stop_when`.
+
+    It is one pass, unless the system's `global_error` names more.
+    """
+    system = dataclasses.replace(system, stop_when=None, global_error=system.global_error or "off")
+    with Recorder(job.scenario, system) as recorder:
+        try:
+            result = Passes(system, recorder, None, job.protected, job.timeout).run()
+        except InputError as error:  # Such as a scheme that these FMUs cannot serve.
+            rows = np.empty((0, 1 + len(system.columns)))
+            result = recorder.result(system, rows, Outcome("failed", str(error)))
+    if result.status == "interrupted":
         raise KeyboardInterrupt
-    return Result(system, store.finish(), outcome, {})
+    return result
+
+
+def _finer_than(run: Result, system: System) -> System:
+    """Finer than the pass that gave the run's rows, which may be far below its tolerance."""
+    finer, factor = _finer(system), run.system.refinement.tolerance
+    system = dataclasses.replace(system, global_error="off")
+    if finer.tolerance is None or system.settings.tolerance is None:
+        return dataclasses.replace(system, settings=finer)
+    used = system.settings.tolerance * factor
+    if used < 2 * _MIN_TOLERANCE:
+        raise SimulationError(f"the run's last pass, at {used:g}, is too tight to refine.")
+    target = max(finer.tolerance * factor, _MIN_TOLERANCE) / system.settings.tolerance
+    finer = dataclasses.replace(finer, tolerance=system.settings.tolerance)
+    last = Pass(run, run.outcome, factor)
+    return refined(dataclasses.replace(system, settings=finer), target, last)
 
 
 def _refined(job: Job) -> Solver:
     @functools.cache
     def solve(run: Result) -> Reference:
-        finer, count = _finer(job.system), len(run.time)
+        finer, count = _finer_than(run, job.system), len(run.time)
         # The run may have ended early; the rerun follows it to the same instant.
-        stop = float(run.time[-1]) if count > 1 else finer.stop_time
-        again = rerun(job, dataclasses.replace(finer, stop_time=stop))
+        stop = float(run.time[-1]) if count > 1 else finer.settings.stop_time
+        settings = dataclasses.replace(finer.settings, stop_time=stop)
+        again = rerun(job, dataclasses.replace(finer, settings=settings))
         if again.status != "done" or len(again.rows) < count:
             raise SimulationError(f"the refined run did not finish: {again.outcome.message}")
         signals = Signals(again.columns, again.rows[:count])
@@ -152,7 +173,7 @@ def choose_reference(job: Job, asked: Wanted) -> Solver:
     system, wanted = job.system, asked.source
     if not system.columns:
         raise InputError("nothing is recorded, so nothing can be compared. Set experiment.record.")
-    solvers, refined = _monolithic_solvers(job, wanted), _refined(job)
+    solvers, finer = _monolithic_solvers(job, wanted), _refined(job)
     if wanted in ("equations", "model-exchange") and not solvers:
         raise InputError(
             f"not every component offers {wanted}, as that reference needs. "
@@ -161,9 +182,9 @@ def choose_reference(job: Job, asked: Wanted) -> Solver:
     if wanted in (None, "refined"):
         if not solvers:
             _finer(system)  # Raises if the run cannot be refined.
-        solvers["refined"] = refined
+        solvers["refined"] = finer
     if solvers:
-        return functools.partial(first_trusted, solvers, refined)
+        return functools.partial(first_trusted, solvers, finer)
     assert wanted is not None
     written = os.fspath(wanted)
     if not Path(written).suffix and not os.path.lexists(written):

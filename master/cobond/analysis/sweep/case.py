@@ -78,9 +78,13 @@ class SweepSetup:
             for d in system.drives
         ]
         parts = (system.settings, system.columns, system.links, system.stop_when, job.checks)
+        # Left out where it is not given, so that sweeps stored without it keep their keys.
+        asked = (system.global_error,) if system.global_error else ()
         source = self.wanted and self.wanted.source
         measured = file_digest(source) if isinstance(source, Path) else ""
-        return digest(__version__, repr((members, drives, parts, self.wanted)), measured)[:32]
+        return digest(__version__, repr((members, drives, parts, self.wanted, *asked)), measured)[
+            :32
+        ]
 
 
 def table_digest(table: Table) -> str:
@@ -111,8 +115,11 @@ def _record(job: Job, result: Result, comparison: Comparison | None, fault: str)
     cells: Cells = {
         "status": "failed" if fault else "done",
         "passed": result.passed and not fault,
+        "error_estimate": result.error_estimate,
+        "tolerance_met": result.tolerance_met,
         "time": result.outcome.time,
         "steps": result.steps,
+        "passes": result.passes,
         "message": fault or failures or result.outcome.message,
         "warnings": " ".join(
             [*result.outcome.warnings, *(comparison.warnings if comparison else ())]

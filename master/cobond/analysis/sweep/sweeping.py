@@ -121,10 +121,12 @@ class _Tracker:
                 write_csv(self._table(), partial(path))
             raise
         table = self._table()
+        met = table["tolerance_met"].tolist() if "tolerance_met" in table else []
         table.summary = {
             **summary,
             "status": "done",
             "counts": {"passed": int(table["passed"].sum()), **Counter(table["status"])},
+            "tolerance_missed": met.count(False),
             "reused": self._reused,
             "seconds": time.monotonic() - began,
             "units": table.units,

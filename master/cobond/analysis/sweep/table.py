@@ -22,13 +22,13 @@ from cobond.results.folder import write_whole, writing
 from cobond.results.result import UnknownSignal
 from cobond.results.rows import csv_cell
 
-_FIRST = ("status", "passed", "error")
-_LAST = ("time", "steps", "message", "warnings")
+_FIRST = ("status", "passed", "error_estimate", "tolerance_met", "error")
+_LAST = ("time", "steps", "passes", "message", "warnings")
 
 
 def is_measure(name: str) -> bool:
     """Whether a column holds a number measured in each case, such as `cart.x:max`."""
-    return ":" in name or name in ("error", "time")
+    return ":" in name or name in ("error_estimate", "error", "time")
 
 
 def _cell(value: Any) -> str:
@@ -71,7 +71,8 @@ class Sweep:
                 # Plain arrays, since a million cases must fit in memory.
                 columns[key] = (array("d", [math.nan]) if is_measure(key) else [None]) * self._count
             for key, column in columns.items():
-                column.append(row.get(key, math.nan if isinstance(column, array) else None))
+                cell = row.get(key)
+                column.append(math.nan if cell is None and isinstance(column, array) else cell)
             self._count += 1
         checks = sorted(
             (key for key in columns if re.fullmatch(r"check\d+(:margin)?", key)),

@@ -10,8 +10,8 @@ from typing import Any, Unpack
 from cobond.analysis.reference.kinds import ReferenceSpec, choose_reference, parse_reference
 from cobond.analysis.reference.trust import Reference
 from cobond.api.running import MasterOptions, prepare
-from cobond.errors import Error, InputError, SimulationError
-from cobond.results.checks import Check, judge
+from cobond.errors import Error, SimulationError
+from cobond.results.checks import Check, check_max_error, judge
 from cobond.results.folder import write_whole
 from cobond.results.jumps import UNKNOWN, EventTimes
 from cobond.results.recorder import Format, Recorder
@@ -82,8 +82,7 @@ def compare(
     to read it; by default the best kind that the system allows.
     `max_error` adds a check on the worst error, which `passed` then reflects.
     """
-    if max_error is not None and not (isinstance(max_error, int | float) and max_error >= 0):
-        raise InputError(f"the greatest error must be a number, 0 or more, not {max_error!r}.")
+    check_max_error(max_error)
     job = prepare(scenario, options, protected, timeout)
     solve = choose_reference(job, parse_reference(reference))
     with Recorder(

@@ -113,7 +113,9 @@ def _with_orders(points: list[Point]) -> list[Point]:
 
 
 def _point(job: Job, settings: Settings, reference: Reference) -> Point:
-    run = rerun(job, settings)
+    # The reference measures the error, so passes are made only if they are asked for by name.
+    global_error = job.system.global_error if settings.tolerance else None
+    run = rerun(job, dataclasses.replace(job.system, settings=settings, global_error=global_error))
     outcome, error = run.outcome, math.inf
     if run.status == "done" and len(run.time) == len(reference.signals.time):
         error = max(found.error for found in reference.deviations(run).values())
@@ -138,8 +140,9 @@ def study(
 ) -> Study:
     """Run each scheme at fixed steps for each degree, and at each tolerance.
 
-    `steps` defaults to a few halvings from about the step that the system asks for. With `out`,
-    that folder gets `study.csv` and `study.html`.
+    `steps` defaults to a few halvings from about the step that the system asks for. Each run is
+    one pass, unless `global_error` asks for more at the tolerances. With `out`, that folder gets
+    `study.csv` and `study.html`.
     """
     job = prepare(scenario, options, protected, timeout)
     folder = None if out is None else Folder(out, ["study.csv", "study.html"])
@@ -149,7 +152,7 @@ def study(
     tight = dataclasses.replace(pilot_settings, tolerance=1e-8)
     tight_job = dataclasses.replace(job, system=dataclasses.replace(job.system, settings=tight))
     solve = choose_reference(tight_job, parse_reference(reference))
-    pilot = rerun(job, pilot_settings)
+    pilot = rerun(job, dataclasses.replace(job.system, settings=pilot_settings, global_error=None))
     if pilot.status != "done":
         raise SimulationError(pilot.outcome.message)
     step_sizes = _step_sizes(pilot_settings, pilot.steps)

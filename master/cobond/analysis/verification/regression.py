@@ -20,6 +20,7 @@ from cobond.results.checks import CheckResult
 from cobond.results.jumps import events_of
 from cobond.results.result import Result
 from cobond.results.rows import write_csv
+from cobond.results.wording import estimate_summary
 from cobond.scenario.definition import Scenario
 from cobond.scenario.files import find, load
 from cobond.scenario.units import magnitude, seconds
@@ -40,7 +41,7 @@ class Trial:
     """Why it could not be run to its end."""
     accepted: bool = False
     warnings: tuple[str, ...] = ()
-    """About its reference, such as why that took the place of a better kind."""
+    """That its tolerance is not met, or why its reference took the place of a better kind."""
 
     @property
     def failures(self) -> list[str]:
@@ -106,6 +107,8 @@ def verify(
             result, warnings = comparison.result, comparison.warnings
         else:
             result = run(scenario, protected=protected, timeout=timeout, **options)
+        if result.tolerance_met is False or (result.passes > 1 and result.error_estimate is None):
+            warnings += (f"{path.name}: {estimate_summary(result)}",)
         verdicts = result.checks
         if accept and result.passed:
             write_csv(baseline, result.columns, result.rows)

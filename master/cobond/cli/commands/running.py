@@ -14,6 +14,7 @@ from cobond.cli import options, printing
 def run(
     *,
     scenario: options.Scenario,
+    max_error: options.MaxError = None,
     report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
     out: options.Out = None,
     run_options: options.RunOptions,
@@ -21,10 +22,13 @@ def run(
 ) -> None:
     """Co-simulate a scenario into result.csv and summary.json.
 
+    Under a tolerance it is run twice or more, to estimate the error and hold it.
+
     \b
     Examples:
       cobond run motor_cart --report
       cobond run drive.toml --tolerance 1e-6 --set "winding.L=5 mH"
+      cobond run drive.toml --step 1ms --max-error 1e-3
       cobond run supplier.fmu --stop-time 10
     """
     loaded = cobond.load(scenario)
@@ -32,6 +36,7 @@ def run(
     with printing.explaining_failure(out), printing.progress(loaded.name) as progress:
         result = cobond.run(
             loaded,
+            max_error=max_error,
             out=out,
             format=format,
             report=report,
@@ -55,9 +60,7 @@ def run(
 def compare(
     *,
     scenario: options.Scenario,
-    max_error: Annotated[
-        float | None, typer.Option(help="Exit with status 1 if the worst error is larger.")
-    ] = None,
+    max_error: options.MaxError = None,
     reference: options.Reference = None,
     out: options.Out = None,
     run_options: options.RunOptions,

@@ -1,5 +1,6 @@
 """`cobond sweep`."""
 
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -66,6 +67,8 @@ def _show(table: "Sweep", out: Path) -> None:
         # A margin means little without the numerical error beside it, in the same unit.
         if f"{check}:margin" in table:
             names += [f"{check}:margin", f"{signal}:error"]
+    if "error_estimate" in table and not all(map(math.isnan, table["error_estimate"])):
+        names.append("error_estimate")
     names = [name for name in (*names, "error") if name in table]
     names = list(dict.fromkeys(["case", *names, default_axes(table)[0]]))
     rows = [table.row(index) for index in range(min(len(table), printing.MOST_LINES))]
@@ -86,6 +89,8 @@ def _show(table: "Sweep", out: Path) -> None:
         printing.say(f"Case {row['case']}: {row['message']}")
     warned = [text for text in table["warnings"] if text] if "warnings" in table else []
     more = [f"{len(warned):,} cases have warnings, such as: {warned[0]}"] if warned else []
+    if missed := summary["tolerance_missed"]:
+        more.append(f"{missed:,} cases miss their tolerance. See the column tolerance_met.")
     printing.warn([*summary["warnings"], *more])
     failed = counts.get("done", 0) - counts["passed"]
     passed, lost = counts["passed"], len(unfinished)

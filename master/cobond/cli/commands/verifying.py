@@ -14,7 +14,9 @@ def _list(help: str, *names: str) -> Any:
     return typer.Option(*names, metavar="A,B,...", help=help)
 
 
-@options.with_run_flags("stop_time", "output_interval", "backend", "engine", "timeout")
+@options.with_run_flags(
+    "stop_time", "output_interval", "global_error", "backend", "engine", "timeout"
+)
 def study(
     *,
     scenario: options.Scenario,
@@ -85,6 +87,7 @@ def verify(
         bool, typer.Option("--accept", help="Store each result that passes its checks as baseline.")
     ] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    global_error: options.GlobalError = None,
     backend: options.Backend = None,
     engine: options.Engine = None,
     timeout: options.Timeout = None,
@@ -102,7 +105,13 @@ def verify(
     trials = []
     for path in regression.scenario_files(paths):
         trial = regression.verify(
-            path, accept=accept, protected=True, timeout=timeout, backend=backend, engine=engine
+            path,
+            accept=accept,
+            protected=True,
+            timeout=timeout,
+            global_error=global_error,
+            backend=backend,
+            engine=engine,
         )
         trials.append(trial)
         count = len(trial.verdicts)

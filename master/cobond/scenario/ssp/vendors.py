@@ -15,7 +15,7 @@ OSP = "com.opensimulationplatform"
 MASTER_KEYS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("tolerance", "step", "min_step", "max_step"), xml.real),
     **dict.fromkeys(("degree", "threads"), xml.integer),
-    **dict.fromkeys(("scheme", "control"), str),
+    **dict.fromkeys(("scheme", "control", "global_error"), str),
 }
 _FIXED_STEPS = {"FixedStepAlgorithm": "baseStepSize", "FixedStepMaster": "stepSize"}
 _ADAPTIVE = ("VariableStepMaster", "VariableStepSolver")

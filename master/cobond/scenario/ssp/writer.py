@@ -209,7 +209,8 @@ def _settings(root: Element, top: Element, system: System) -> None:
     notes = _add(_add(root, "ssd:DefaultExperiment", **times), "ssd:Annotations")
     osp = _add(notes, "ssc:Annotation", type=vendors.OSP)
     _add(osp, "osp:Algorithm/osp:FixedStepAlgorithm", baseStepSize=step)
-    keys: dict[str, Any] = {key: getattr(settings, key) for key in vendors.MASTER_KEYS}
+    given = {**vars(settings), "global_error": system.global_error}
+    keys: dict[str, Any] = {key: given[key] for key in vendors.MASTER_KEYS}
     if settings.step:
         del keys["control"]
     ours = _add(notes, "ssc:Annotation", type=vendors.OURS)
