@@ -237,6 +237,11 @@ static void pass_indicators(Instance *s) {
     }
 }
 
+/* A user of this solver may define this, to see each accepted step and to stop after it. */
+#ifndef STOPS_AFTER_STEP
+#define STOPS_AFTER_STEP(s) 0
+#endif
+
 /* Integrate up to `target`, or to just after the first crossing. */
 static inline int integrate(Instance *s, double target, long *attempts) {
     const CbModel *m = &s->model;
@@ -273,7 +278,7 @@ static inline int integrate(Instance *s, double target, long *attempts) {
             else pass_indicators(s);
         }
         if (stiff) consider_explicit(s, t1);
-        if (outcome == CROSSED || t1 == target) return 1;
+        if (STOPS_AFTER_STEP(s) || outcome == CROSSED || t1 == target) return 1;
         copy(s->kink, s->kink_new, m->watched_kinks.count);
         p.t = t1;
         p.rejections = 0;

@@ -26,9 +26,9 @@ fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String token,
                               fmi2Boolean visible, fmi2Boolean logging) {
     (void)resources, (void)visible;
     if (!callbacks) return NULL;
-    return choose_interface(create(name, token, logging, callbacks->componentEnvironment,
-                                   (void (*)(void))callbacks->logger),
-                            type == fmi2CoSimulation);
+    Instance *s = create(cb_model(), name, token, logging, callbacks->componentEnvironment,
+                         (void (*)(void))callbacks->logger);
+    return choose_interface(s, type == fmi2CoSimulation);
 }
 
 fmi2Status fmi2SetupExperiment(fmi2Component s, fmi2Boolean has_tolerance, fmi2Real tolerance,

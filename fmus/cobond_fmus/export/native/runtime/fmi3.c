@@ -22,7 +22,8 @@ fmi3Instance fmi3InstantiateModelExchange(fmi3String name, fmi3String token, fmi
                                           fmi3InstanceEnvironment environment,
                                           fmi3LogMessageCallback logger) {
     (void)resources, (void)visible;
-    return choose_interface(create(name, token, logging, environment, (void (*)(void))logger), 0);
+    Instance *s = create(cb_model(), name, token, logging, environment, (void (*)(void))logger);
+    return choose_interface(s, 0);
 }
 
 fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3String resources,
@@ -32,7 +33,7 @@ fmi3Instance fmi3InstantiateCoSimulation(fmi3String name, fmi3String token, fmi3
                                          fmi3InstanceEnvironment environment,
                                          fmi3LogMessageCallback logger,
                                          fmi3IntermediateUpdateCallback update) {
-    Instance *s = create(name, token, logging, environment, (void (*)(void))logger);
+    Instance *s = create(cb_model(), name, token, logging, environment, (void (*)(void))logger);
     (void)resources, (void)visible;
     if (!s) return NULL;
     s->event_mode = event_mode;

@@ -142,12 +142,12 @@ COLD static int allocate(Instance *s) {
     return 1;
 }
 
-COLD static Instance *create(const char *name, const char *token, int logging, void *environment,
-                             void (*logger)(void)) {
+COLD static Instance *create(const CbModel *model, const char *name, const char *token, int logging,
+                             void *environment, void (*logger)(void)) {
     Instance *s = calloc(1, sizeof *s);
     if (!s) return NULL;
     if (!name) name = "";
-    s->model = *cb_model();
+    s->model = *model;
     s->environment = environment;
     s->logger = logger;
     s->log_events = logging;

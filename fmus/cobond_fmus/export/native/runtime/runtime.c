@@ -17,6 +17,9 @@
 #include "integration.c"
 
 #include "stepping.c"
+
+/* Without an FMI version it is only the solver, which the master uses for model exchange. */
+#ifdef COBOND_FMI
 #include "variables.c"
 #include "exchange.c"
 #include "snapshots.c"
@@ -26,4 +29,5 @@
 #include "fmi3.c"
 #else
 #include "fmi2.c"
+#endif
 #endif
