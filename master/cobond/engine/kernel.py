@@ -114,7 +114,7 @@ def library() -> ctypes.CDLL:
 
 
 class Kernel(Interpreter):
-    """Members that only Python can call, such as model exchange, fall to the interpreter."""
+    """Members that only Python can call, such as those of FMI 1, fall to the interpreter."""
 
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         super().__init__(plan, memory)
@@ -199,8 +199,7 @@ class Kernel(Interpreter):
             self.run = self._run  # type: ignore[method-assign]
 
     def _bind(self, instance: Instance, target: _Member) -> None:
-        fmi = instance.fmu.fmi
-        target.instance, target.fmi = instance.handle.component, fmi
+        fmi, _ = target.fmi, target.instance = instance.for_kernel()
         target.reuses_state = instance.fmu.extensions.reuses_state
         target.saved, target.kernel = map(ctypes.addressof, (instance.saved, self._kernel))
         for field, names in _FUNCTIONS.items():

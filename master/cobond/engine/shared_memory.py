@@ -74,6 +74,10 @@ class SharedMemory:
         text = f"{call}\n{member}".encode()[: _NOTE_BYTES - 1] + b"\0"
         self._text[: len(text)] = text
 
+    def note_address(self) -> int | None:
+        """Where C code may write such a note, if another process can read it."""
+        return int(np.frombuffer(self._text).ctypes.data) if self._folder else None
+
     def log(self, member: str, status: int, message: str) -> None:
         line = f"{member}: {message}\n".encode(errors="replace")[-_LOG_BYTES:]
         self._text.move(_NOTE_BYTES, _NOTE_BYTES + len(line), _LOG_BYTES - len(line))

@@ -169,6 +169,8 @@ class Description:
     state_count: int = 0
     indicator_count: int = 0
     """For model exchange in FMI 1 and 2. An FMI 3 instance is asked for these two instead."""
+    derivatives: tuple[tuple[str, str], ...] = ()
+    """The names of each state and its derivative, in the order of model exchange, if it says."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The variables that cobond can neither read nor set, each with what it is."""
     error_categories: tuple[str, ...] = ()

@@ -39,6 +39,11 @@ def _function(dll: ctypes.CDLL, *symbols: str) -> Any:
     return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: ERROR)
 
 
+def is_exported(handle: Any, function: str) -> bool:
+    """Whether the library has it. What `_function` puts in its place has no name."""
+    return hasattr(handle.functions[function], "__name__")
+
+
 def _load_library(path: Path, tried: set[str]) -> ctypes.CDLL:
     """Windows looks beside a library for those that it needs. On Linux, load them first."""
     while True:

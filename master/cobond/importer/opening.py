@@ -24,6 +24,7 @@ from cobond.importer.description import (
 from cobond.importer.ports import read_ports
 from cobond.importer.variables import (
     NEGATED_ALIAS,
+    derivatives,
     is_true,
     left_out,
     number,
@@ -131,6 +132,7 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         state_count=int(root.get("numberOfContinuousStates", 0))
         or len(root.findall("ModelStructure/Derivatives/Unknown")),
         indicator_count=int(root.get("numberOfEventIndicators", 0)),
+        derivatives=derivatives(root, fmi, variables),
         left_out=omitted,
         error_categories=tuple(
             name

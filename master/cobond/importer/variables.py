@@ -148,6 +148,26 @@ def timed_clocks(root: Any) -> tuple[str, ...]:
     )
 
 
+def derivatives(
+    root: Any, fmi: int, variables: Mapping[str, Variable]
+) -> tuple[tuple[str, str], ...]:
+    """Each state with its derivative. Empty if the list is faulty, as an FMU can run without it."""
+    elements = enumerate(root.iterfind("ModelVariables/*"), 1)
+    by_key = {str(_key(element, index, fmi)): element for index, element in elements}
+    path, key = "Derivatives/Unknown", "index"
+    if fmi == 3:
+        path, key = "ContinuousStateDerivative", "valueReference"
+    try:
+        rates = [by_key[unknown.get(key)] for unknown in root.iterfind(f"ModelStructure/{path}")]
+        pairs = [(by_key[_typed(rate, fmi).get("derivative")], rate) for rate in rates]
+        return tuple(
+            (variables[state.get("name")].name, variables[rate.get("name")].name)
+            for state, rate in pairs
+        )
+    except KeyError:
+        return ()
+
+
 def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str, Variable]:
     elements = list(root.iterfind("ModelVariables/*"))
     units, types = _units(root), _declared_types(root)

@@ -38,6 +38,11 @@ def runtime_sources(fmi: int) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in paths if path.name != other}
 
 
+def solver_options() -> list[str]:
+    """For C code that includes runtime.c for its solver. They change whenever the runtime does."""
+    return [f"-I{_RUNTIME}", f"-I{_SOLVERS}", f"-DRUNTIME_{digest(*runtime_sources(3).values())}"]
+
+
 def runtime_object(fmi: int, compiler: Compiler | None = None) -> Path:
     """The runtime takes most of the compiler's time, so it is compiled once for all models."""
     compiler = compiler or require_compiler()

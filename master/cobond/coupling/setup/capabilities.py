@@ -43,6 +43,8 @@ class Role:
     event_mode: bool
     period: float | None
     """Its own communication step, if it is a multirate member."""
+    is_compiled: bool = False
+    """It is model exchange, under a compiled solver."""
     is_divisible: bool = True
     """Its outputs do not depend on how time is divided into steps. A probe finds out."""
 
@@ -178,7 +180,9 @@ def capabilities_of(system: System) -> Capabilities:
         )
         skips_event_mode = extensions.get_after_set and needs_no_event_mode
         event_mode = is_exchange or (interface.event_mode and not skips_event_mode)
-        roles.append(Role(member, interface, _settling(member, interface), event_mode, period))
+        is_compiled = is_exchange and member.fmu.fmi > 1 and settings.engine == "kernel"
+        feed_through = _settling(member, interface)
+        roles.append(Role(member, interface, feed_through, event_mode, period, is_compiled))
     is_fed = system.links or system.drives or system.stop_when
     if settings.step and not is_fed and is_multiple(settings.output_interval, settings.step):
         # Nothing is predicted or interpolated, so the short steps of a start-up are not needed.

@@ -134,7 +134,7 @@ class Probes:
     @contextmanager
     def _spare(self) -> Iterator[_SpareInstance]:
         role, timing = self._role, self._timing
-        options = InstanceOptions(event_mode=role.event_mode)
+        options = InstanceOptions(event_mode=role.event_mode, is_compiled=role.is_compiled)
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._log_to)
         with closing(instance):
             prepare(instance, role.member.values, timing.start, timing.stop, self._tolerance)

@@ -14,6 +14,7 @@ from cobond.coupling.control import Ecco
 from cobond.coupling.parts import Parts
 from cobond.coupling.setup import strategy
 from cobond.coupling.setup.capabilities import Delivery, capabilities_of
+from cobond.coupling.setup.joints import find_joints, with_joints
 from cobond.coupling.setup.mislabelled import relabelled
 from cobond.coupling.setup.planner import Planner
 from cobond.coupling.setup.probing import CapabilityProbes, solver_tolerance
@@ -85,10 +86,20 @@ class Startup:
         self._stepping = [role for role in self.capabilities.roles if role.period is None]
         self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
         """The members that cannot roll back."""
-        self.strategy = strategy.choose(self.wiring, self.settings, self.no_rollback, parts)
+        self._joints = list(find_joints(self.wiring, self.settings, parts))
+        self._choose_strategy()
         self.notes = [*notes, *self.capabilities.notes]
         self.uncovered: list[str] = []
         """The sources of error that no pass can tighten."""
+
+    def _choose_strategy(self) -> None:
+        for joint in self._joints:
+            # Their solver's state is one, so they roll back together or not at all.
+            names = [self.wiring.roles[member].name for member in joint.members]
+            if not set(names).isdisjoint(self.no_rollback):
+                self.no_rollback += [name for name in names if name not in self.no_rollback]
+        chosen = strategy.choose(self.wiring, self.settings, self.no_rollback, self._parts)
+        self.strategy = with_joints(chosen, self.wiring, self._joints)
 
     def start(self, sink: Sink, cleanup: ExitStack) -> Context:
         probes = CapabilityProbes(self.wiring, self.settings, self.timing, self._shared)
@@ -104,7 +115,7 @@ class Startup:
         self.notes += probes.notes
         self._hold_inputs_of_unsolved_loops(probes)
         settings = self.settings
-        self.strategy = strategy.choose(wiring, settings, self.no_rollback, self._parts)
+        self._choose_strategy()
         iterates, may_reject = self.strategy.may_iterate, may_reject and not self.no_rollback
         able = [wiring.index[r.name] for r in self._stepping if r.name not in self.no_rollback]
         saved = able if may_reject or iterates else []
@@ -118,6 +129,7 @@ class Startup:
 
             engine = Kernel(plan, memory)
         members = range(len(wiring.roles))
+        self._solvers = {j: j.solver(wiring) for j in self._joints}
         engine.attach([self._instance(m, planner, engine, cleanup) for m in members])
         is_crude = probes.inexact or Delivery.FINAL in planner.deliveries.values()
         self.uncovered = [
@@ -182,10 +194,15 @@ class Startup:
     ) -> Instance:
         role, inputs = self.wiring.roles[member], self.wiring.inputs[member].values()
         curved = [input for input in inputs if planner.deliveries.get(input) is Delivery.CALLBACK]
+        joint = next((each for each in self._joints if member in each.members), None)
+        curved = [input for input in curved if not joint or input not in joint.levels]
         references, slots = tuple(input.variable.reference for input in curved), slots_of(curved)
         callback = engine.callback(member, references, slots) if curved else None
         options = InstanceOptions(
-            role.event_mode, references, partial(engine.memory.curves, slots), callback
+            *(role.event_mode, references, partial(engine.memory.curves, slots), callback),
+            is_compiled=role.is_compiled,
+            solver=joint and self._solvers[joint],
+            note=self._shared.note_address(),
         )
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._shared)
         cleanup.callback(instance.close)

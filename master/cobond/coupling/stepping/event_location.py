@@ -23,7 +23,8 @@ class EventLocator(Stateful):
     def __init__(self, context: Context, members: Members) -> None:
         self._memory, self._r = context.memory, context.memory.registers
         self._instances, self._timing, self._members = context.instances, context.timing, members
-        self._is_lone = len(context.instances) == 1 and not context.planner.iterates
+        is_one = context.instances[0].solver_size == len(context.instances)
+        self._is_lone = is_one and not context.planner.iterates
         self.lags: dict[str, float] = {}
         """For each source of events, the longest that the others saw one late."""
         self._was_approached = self._was_immediate = False

@@ -37,7 +37,7 @@ class ThreadPool:
     ) -> None:
         self._run, self._log_to = run, logger
         self._names = [instance.name for instance in instances]
-        self._is_threadable = [each.in_kernel and not each.fmu.is_python for each in instances]
+        self._is_threadable = [each.is_threadable for each in instances]
         self._busy: set[str] = set()
         self._lock = Lock()
         self._is_forced = threads is not None and threads > 1

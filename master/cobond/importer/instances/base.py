@@ -7,10 +7,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from cobond.errors import SimulationError
 from cobond.importer.description import Description, Interface, Value, Variable
+
+if TYPE_CHECKING:
+    from cobond.importer.adapter.solver import CompiledSolver
 
 OK, WARNING, DISCARD, ERROR, FATAL = range(5)
 INTEGER_LIMIT = 1 << 53
@@ -23,6 +26,7 @@ class CallFailed(Exception):
     """An FMI call returned a bad status."""
 
     def __init__(self, instance: Instance, function: str, status: int) -> None:
+        instance, function, status = instance.culprit(function, status)
         super().__init__(instance.name, function, status)
         self.instance, self.function, self.status = instance, function, status
         instance.status = max(instance.status, status)
@@ -69,6 +73,12 @@ class InstanceOptions:
     """Their values at a time."""
     callback: tuple[int, int] | None = None
     """The addresses of a C function that sets them instead, and of its first argument."""
+    is_compiled: bool = False
+    """Model exchange gets a compiled solver, rather than one in Python."""
+    solver: CompiledSolver | None = None
+    """That solver, if it shares one with other FMUs."""
+    note: int | None = None
+    """The address at which that solver names each call, in the words of `Logger.note`."""
 
 
 class Logger(Protocol):
@@ -99,6 +109,24 @@ class Instance(ABC):
     def is_sound(self) -> bool:
         """No call has returned Error or Fatal, so it may still be used."""
         return self.status < ERROR
+
+    @property
+    def is_threadable(self) -> bool:
+        """It may step while other instances do."""
+        return self.in_kernel and not self.fmu.is_python
+
+    @property
+    def solver_size(self) -> int:
+        """How many instances advance whenever this one steps."""
+        return 1
+
+    def culprit(self, function: str, status: int) -> tuple[Instance, str, int]:
+        """The instance, function and status behind the failure of a call on this one."""
+        return self, function, status
+
+    def for_kernel(self) -> tuple[int, int]:
+        """The FMI version of the functions that the kernel calls, and their first argument."""
+        return self.fmu.fmi, self.handle.component
 
     def address(self, function: str) -> int | None:
         """The address of an FMI function, for the kernel to call."""

@@ -14,9 +14,15 @@ def make_instance(
     """Load its library. It is not yet instantiated."""
     if interface is fmu.model_exchange:
         from cobond.importer.instances.exchange import BY_FMI_VERSION
+
+        inner = BY_FMI_VERSION[fmu.fmi](name, fmu, interface, options, logger)
+        if options.is_compiled:
+            from cobond.importer.adapter.instance import AdapterInstance
+
+            return AdapterInstance(inner)
         from cobond.importer.instances.exchange_solver import ModelExchangeSolver
 
-        return ModelExchangeSolver(BY_FMI_VERSION[fmu.fmi](name, fmu, interface, options, logger))
+        return ModelExchangeSolver(inner)
     if fmu.fmi == 3:
         from cobond.importer.instances.fmi3 import Fmi3Slave
 

@@ -1,0 +1,139 @@
+/* Model-exchange FMUs of FMI 2 and 3 under the native runtime's integrator, behind the functions
+ * of FMI 3 co-simulation: adapter_DoStep has the signature of fmi3DoStep, and takes an `Fmu`.
+ *
+ * FMUs that share a solver are each a member to the master, which steps them one after the other.
+ * The first DoStep advances them all, and the others find that done. */
+#include "adapter.h"
+
+struct CbInstance;
+static int complete_step(struct CbInstance *s);
+#define STOPS_AFTER_STEP complete_step
+
+/* The runtime's own events and co-simulation step go unused. */
+#pragma GCC diagnostic ignored "-Wunused-function"
+#include "runtime.c"
+
+#include "calls.h"
+#include "system.h"
+#include "event_mode.h"
+
+static inline int status_of(const Fmu *f, int done) {
+    return done ? Status_OK : f->solver->failed_fmu ? f->solver->failed_status : Status_Error;
+}
+
+#define ACCESSORS(type)                                                                            \
+    EXPORT int adapter_Get##type(Fmu *f, const uint32_t *at, size_t count, void *values,           \
+                                 size_t size) {                                                    \
+        return status_of(f, access_values(f, GETTERS + type, (Variables){at, count, size}, values)); \
+    }                                                                                              \
+    EXPORT int adapter_Set##type(Fmu *f, const uint32_t *at, size_t count, void *values,           \
+                                 size_t size) {                                                    \
+        const Workspace *w = f->solver->work;                                                      \
+        if (type != Float64 || !w || !w->is_taking_inputs)                                         \
+            return status_of(f, set_values(f, type, (Variables){at, count, size}, values));        \
+        copy(w->integrator->v + 1 + f->first_input, values, (int)size);                            \
+        return Status_OK;                                                                          \
+    }
+
+ACCESSORS(Float64) ACCESSORS(Float32) ACCESSORS(Boolean)
+ACCESSORS(Int8) ACCESSORS(Int16) ACCESSORS(Int32) ACCESSORS(Int64)
+ACCESSORS(UInt8) ACCESSORS(UInt16) ACCESSORS(UInt32) ACCESSORS(UInt64)
+
+/* Integrate up to `end`, or to the first event or wish to end the run. */
+static int advance(Solver *solver, double start, double size) {
+    Instance *s = solver->work->integrator;
+    const double end = start + size;
+    long attempts = 0;
+    s->step_start = start, s->step_size = size, s->inputs_time = NAN;
+    solver->work->is_loaded = solver->work->has_base = 0;
+    note_step_size(s);
+    for (;;) {
+        double next = INFINITY;
+        EACH_FMU(f, solver)
+            if (f->events.wants_end) return 1;
+        if (s->model.switches.count) move_to(s, s->v[0]);
+        if (!find_events(s)) return 0;
+        EACH_FMU(f, solver) {
+            if (f->events.wants_event) return 1;
+            next = smaller(next, f->events.next_time);
+        }
+        if (s->v[0] >= end) return 1;
+        if (!integrate(s, next < end - time_rounding(end) ? next : end, &attempts)) return 0;
+        if (solver->failed_fmu) return 0;
+    }
+}
+
+EXPORT int adapter_DoStep(Fmu *f, double time, double size, bool is_final, bool *event,
+                          bool *terminate, bool *early, double *reached) {
+    const Solver *solver = f->solver;
+    const Instance *s = integrator_of(f);
+    const double end = time + size, nearly = end - time_rounding(end);
+    (void)is_final;
+    if (s->v[0] < nearly && !advance(f->solver, time, size)) return Status_Error;
+    *terminate = f->events.wants_end;
+    *early = s->v[0] < nearly;
+    /* Only the FMU that ends the run says so. For the others, the step then counts as done. */
+    if (*early && !*terminate)
+        EACH_FMU(other, solver)
+            if (other->events.wants_end) *early = false;
+    *event = !*terminate && (*early || f->events.wants_event);
+    *reached = *early ? larger(s->v[0], time) : end;
+    return Status_OK;
+}
+
+EXPORT void adapter_get_time(const Fmu *f, double *time) { *time = integrator_of(f)->v[0]; }
+
+EXPORT int adapter_EnterEventMode(Fmu *f) { return status_of(f, enter_event_mode(f)); }
+
+EXPORT int adapter_UpdateDiscreteStates(Fmu *f, bool *again, bool *terminate, bool *nominals_changed,
+                                        bool *states_changed, bool *is_timed, double *next_time) {
+    Update u;
+    const int done = update_discrete_states(f, &u);
+    *again = u.again, *terminate = u.terminate, *nominals_changed = u.nominals_changed;
+    *states_changed = u.states_changed, *is_timed = u.is_timed, *next_time = u.next_time;
+    return status_of(f, done);
+}
+
+/* Within a step, the master handles an event with the member that reported it. That is the first
+ * of a solver's FMUs, whichever of them the event belongs to. */
+EXPORT int adapter_EnterStepMode(Fmu *f) {
+    int done = leave_event_mode(f);
+    EACH_FMU(other, f->solver)
+        if (done && other->events.in_continuous_time && other->events.wants_event)
+            done = enter_event_mode(other) && finish_event(other);
+    return status_of(f, done);
+}
+
+/* A saved state. That of a solver's first FMU is followed by the integrator's memory. */
+typedef struct {
+    void *own;
+    EventState events;
+} Saved;
+
+static inline size_t memory_saved_with(const Fmu *f) {
+    return f == *f->solver->fmus ? integrator_of(f)->memory_size : 0;
+}
+
+EXPORT int adapter_GetFMUState(Fmu *f, Saved **state) {
+    const size_t size = memory_saved_with(f);
+    if (!*state) {
+        if (!(*state = malloc(sizeof **state + size))) return Status_Error;
+        (*state)->own = NULL;
+    }
+    (*state)->events = f->events;
+    memcpy(*state + 1, integrator_of(f)->memory, size);
+    return status_of(f, CALL(f, GetFMUState, WithState, &(*state)->own));
+}
+
+EXPORT int adapter_SetFMUState(Fmu *f, const Saved *state) {
+    f->events = state->events;
+    memcpy(integrator_of(f)->memory, state + 1, memory_saved_with(f));
+    return status_of(f, CALL(f, SetFMUState, WithState, state->own));
+}
+
+EXPORT int adapter_FreeFMUState(Fmu *f, Saved **state) {
+    const int done = !*state || !(*state)->own || CALL(f, FreeFMUState, WithState, &(*state)->own);
+    free(*state);
+    *state = NULL;
+    return status_of(f, done);
+}
