@@ -1,5 +1,6 @@
 """Seeded random models, in generated C against generated Python and against SymPy."""
 
+import dataclasses
 import random
 
 import fmpy
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import sympy
 
+from cobond_fmus.export.native import c_loops, c_model, sparsity
 from cobond_fmus.language.model import (
     TIME,
     Assignment,
@@ -94,6 +96,32 @@ def test_c_and_python_fmus_give_the_same_run(seed):
     )
     assert len(native) == 9
     assert np.array(native.tolist()) == pytest.approx(np.array(python.tolist()), abs=1e-6)
+
+
+def stiff_run(seed, name):
+    """The states at the end, and each time at which the solver asked for its inputs."""
+    model = dataclasses.replace(random_model(seed), name=name)
+    (rate, drive), *_ = ((block.target, block.value) for block in model.blocks[-3:])
+    model = dataclasses.replace(
+        model, blocks=(*model.blocks[:-3], Assignment(rate, 1e6 * drive), *model.blocks[-2:])
+    )
+    fmu = Instance(model, curves={"u0": np.cos}).start(tolerance=1e-6)
+    (states,) = fmu.trace([1], "x0", "x1", "x2")
+    assert any("implicit" in line for line in fmu.log)
+    return states, fmu.asked
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_loops_change_no_bit_and_the_two_jacobians_agree(seed, monkeypatch):
+    states, asked = stiff_run(seed, "Plain")
+    monkeypatch.setattr(c_model, "_LONGEST_FUNCTION", 0)
+    monkeypatch.setattr(c_loops, "_SHORTEST_LOOP", 2)
+    monkeypatch.setattr(c_loops, "_PART_LENGTH", 300)
+    assert stiff_run(seed, "InLoops") == (states, asked)
+    monkeypatch.setattr(sparsity, "_MOST_ENTRIES", 0)
+    by_columns, asked_again = stiff_run(seed, "ByColumns")
+    assert by_columns == pytest.approx(states, rel=1e-7)
+    assert len(asked_again) == pytest.approx(len(asked), rel=0.02)
 
 
 @seeds

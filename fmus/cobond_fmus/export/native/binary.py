@@ -97,7 +97,7 @@ def _link(library: str, source: bytes, fmi: int, compiler: Compiler) -> bytes:
         (folder / "model.c").write_bytes(source)
         (folder / "model.h").write_bytes((_SOLVERS / "model.h").read_bytes())
         (folder / "runtime.o").write_bytes(runtime_object(fmi, compiler).read_bytes())
-        compiler.run(
-            ["-fvisibility=hidden", "-shared", "model.c", "runtime.o", "-o", library, "-lm"], folder
-        )
+        # A vector load of values that were just stored one by one stalls the processor.
+        options = ["-fvisibility=hidden", "-fno-tree-slp-vectorize", "-shared"]
+        compiler.run([*options, "model.c", "runtime.o", "-o", library, "-lm"], folder)
         return (folder / library).read_bytes()

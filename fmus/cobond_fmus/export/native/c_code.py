@@ -15,6 +15,10 @@ from cobond_fmus.language.symbolic.calculus import is_divisor
 
 Changes: TypeAlias = MutableMapping[Expr, str | None]
 """The C name of each expression's change; None where it does not change."""
+Gradient: TypeAlias = dict[int, str]
+"""An expression's slopes in C, by the number of each variable that it depends on."""
+Line: TypeAlias = tuple[str | None, str]
+"""The name of a temporary and its value, or None and a statement."""
 
 # Each function's name in C, and its slope in terms of the argument x and the value y.
 _FUNCTIONS = {
@@ -33,7 +37,7 @@ _FUNCTIONS = {
     "sign": ("cb_sign", None),
     "floor": ("floor", None),
 }
-_TEMPORARY = re.compile(r"\bt\d+\b")
+TEMPORARY = re.compile(r"\bt\d+\b")
 _PLAIN = re.compile(rb"[^\w .,:;<>=+\-()\[\]&|!^*/]")
 
 
@@ -54,7 +58,7 @@ class Body:
 
     def __init__(self, places: Mapping[Expr, str]) -> None:
         self.values = dict(places)
-        self._lines: list[tuple[str | None, str]] = []
+        self._lines: list[Line] = []
         self._partials: dict[Expr, list[tuple[Expr, str]]] = {}
 
     def add(self, statement: str) -> None:
@@ -65,17 +69,24 @@ class Body:
         self._lines.append((name, code))
         return name
 
-    def text(self) -> str:
-        """The statements, without the values that nothing uses."""
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def lines(self) -> list[Line]:
+        """Without the values that nothing uses."""
         used: set[str] = set()
         kept = []
         for name, code in reversed(self._lines):
             if name is None or name in used:
-                used.update(_TEMPORARY.findall(code))
-                kept.append(
-                    f"    {code}\n" if name is None else f"    const double {name} = {code};\n"
-                )
-        return "".join(reversed(kept))
+                used.update(TEMPORARY.findall(code))
+                kept.append((name, code))
+        return kept[::-1]
+
+    def text(self) -> str:
+        return "".join(
+            f"    {code}\n" if name is None else f"    const double {name} = {code};\n"
+            for name, code in self.lines()
+        )
 
     def value(self, e: Expr) -> str:
         if e not in self.values:
@@ -101,6 +112,22 @@ class Body:
             terms += [f"fabs({self.value(part)})" for part in (e.args if e.is_Add else (e,))]
         changes[e] = self.name(" + ".join(terms)) if terms else None
         return changes[e]
+
+    def gradient(self, e: Expr, gradients: MutableMapping[Expr, Gradient]) -> Gradient:
+        """From those of the symbols in `gradients`, which gains what is derived on the way."""
+        if e in gradients or e.is_Atom:
+            return gradients.get(e, {})
+        terms: dict[int, list[str]] = {}
+        for argument, slope in self._slopes(e):
+            inner = self.gradient(argument, gradients)
+            factor = self.name(slope) if inner and slope != "1" else None
+            for n, code in inner.items():
+                if factor:
+                    code = factor if code == "1.0" else f"cb_chain({factor}, {code})"
+                terms.setdefault(n, []).append(code)
+        sums = {n: " + ".join(codes) for n, codes in terms.items()}
+        gradients[e] = {n: self.name(code) if " " in code else code for n, code in sums.items()}
+        return gradients[e]
 
     def _evaluate(self, e: Expr) -> str:
         kind = type(e).__name__

@@ -60,8 +60,8 @@ static double next_tick(const Instance *s, int clock) {
     return tick > after ? tick : offset + (count + 1) * period;
 }
 
-static int tick_is_due(const Instance *s, int clock) {
-    return next_tick(s, clock) <= s->v[0] + clock_rounding(s, clock);
+static int is_due(const Instance *s, int clock, double tick) {
+    return tick <= s->v[0] + clock_rounding(s, clock);
 }
 
 /* Ticks before the present are not made up for, when a run starts or a period changes. */
@@ -90,8 +90,9 @@ static int detect_events(Instance *s, int *due) {
                         "At t = %.17g, a sampling period of %g from %g cannot be kept. Make it "
                         "positive, and long enough for the time to resolve.",
                         s->v[0], timing[0], timing[1]);
-        *due |= tick_is_due(s, i);
-        next = smaller(next, next_tick(s, i));
+        const double tick = next_tick(s, i);
+        *due |= is_due(s, i, tick);
+        next = smaller(next, tick);
     }
     s->memory->next_time_event = s->v[m->event_time + 1] = next;
     return 1;
@@ -181,7 +182,7 @@ static int event_round(Instance *s, int *cause) {
         s->switches_before[i] = now;
     }
     for (int i = 0; i < m->clock_count; i++) {
-        s->fired[total + i] = tick_is_due(s, i);
+        s->fired[total + i] = is_due(s, i, next_tick(s, i));
         if (s->fired[total + i] != 0) s->ticked[i] = s->v[0] + clock_rounding(s, i);
     }
     if (!apply_updates(s)) return 0;

@@ -5,6 +5,7 @@
 #define COBOND_INSTANCE_H
 
 #include <float.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -20,10 +21,8 @@
 
 #if defined __GNUC__
 #define COLD __attribute__((cold, noinline))
-#define NOINLINE __attribute__((noinline))
 #else
 #define COLD
-#define NOINLINE
 #endif
 
 typedef enum {
@@ -62,6 +61,11 @@ typedef struct {
     int sliding, unused; /* The evidence that a sign() flips to and fro. */
 } Memory;
 
+/* An entry of Radau's real system, and the same entry of its complex one. */
+typedef struct {
+    double real, re, im;
+} Triple;
+
 struct CbInstance {
     CbModel model;
     Memory *memory;
@@ -83,11 +87,20 @@ struct CbInstance {
 
     /* Working space. */
     double *x_new, *gain, *stages, *stage_inputs, *roots, *sizes;
-    double *jacobian, *real_matrix, *complex_matrix, *collocation;
+    double *jacobian_new, *collocation;
     double *z_new, *z_probe, *z_inner, *switches_before, *fired, *updated, *stored, *d;
     double *kink, *kink_new, *kink_probe, *kink_inner, *kink_noise;
     double *newton;
-    int *pivots, *newton_pivots;
+    int *newton_pivots;
+    Triple *correction;
+    int *full_pattern; /* The order, columns and rows, for a model that gives none. */
+
+    /* What follows from the Jacobian is kept until that changes. None of it needs saving, since
+     * computing it again would give the same. */
+    double *jacobian;
+    Triple *factors;
+    double factored_step; /* The step size of `factors`, or 0. */
+    double radius;        /* The spectral radius, or -1. */
 
     double step_start, step_size;
     double inputs_time; /* The time that the inputs were last evaluated for. */

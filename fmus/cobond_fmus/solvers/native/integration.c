@@ -26,7 +26,9 @@ COLD static void consider_implicit(Instance *s, double t, double h) {
 
 static void consider_explicit(Instance *s, double t) {
     Memory *memory = s->memory;
-    const double cost = smaller(1.2 + 0.3 * s->model.states.count, 10);
+    /* What an implicit step costs, in explicit ones, grows with the entries in a row. */
+    const double n = s->model.states.count;
+    const double cost = smaller(1.2 + smaller(0.3 * n, s->model.pattern.count / n), 10);
     const double h_rho = smaller(memory->next_step, s->step_size) * spectral_radius(s);
     if (h_rho > cost * memory->explicit_h_rho) {
         memory->inefficient_steps = 0;

@@ -1,25 +1,40 @@
 /* The Jacobian, for the implicit method and for detecting stiffness. */
 
-/* The Jacobian at (t, x). A slope that is not finite, as a root's at zero, counts as none. */
-static void measure_jacobian(Instance *s, double t) {
+/* For a model without `jacobian`. */
+static void measure_columns(Instance *s) {
     const CbModel *m = &s->model;
     const int n = m->states.count;
-    move_to(s, t);
-    copy(states(s), s->x, n);
+    int *columns = s->full_pattern + n;
     memset(s->d, 0, (size_t)m->outputs.first * sizeof *s->d);
     for (int j = 0; j < n; j++) {
         s->d[m->states.first + j] = 1;
         const int known = m->tangent(s, s->v, s->d);
         s->d[m->states.first + j] = 0;
         for (int i = 0; i < n; i++) {
-            const double slope = s->d[m->derivatives.first + i];
-            s->jacobian[i * n + j] = known && isfinite(slope) ? slope : 0;
+            s->jacobian_new[i * n + j] = known ? s->d[m->derivatives.first + i] : 0;
+            columns[i * n + j] = j;
         }
     }
 }
 
+/* The Jacobian at (t, x). A slope that is not finite, as a root's at zero, counts as none. */
+static void measure_jacobian(Instance *s, double t) {
+    const CbModel *m = &s->model;
+    const size_t size = (size_t)m->pattern.count * sizeof *s->jacobian;
+    move_to(s, t);
+    copy(states(s), s->x, m->states.count);
+    if (!m->jacobian) measure_columns(s);
+    else if (!m->jacobian(s, s->v, s->jacobian_new)) memset(s->jacobian_new, 0, size);
+    if (!memcmp(s->jacobian, s->jacobian_new, size)) return;
+    for (int e = 0; e < m->pattern.count; e++)
+        s->jacobian[e] = isfinite(s->jacobian_new[e]) ? s->jacobian_new[e] : 0;
+    s->factored_step = 0;
+    s->radius = -1;
+}
+
 /* The size of the Jacobian's largest eigenvalue, roughly, by power iteration. */
-static double spectral_radius(const Instance *s) {
+static double measure_radius(const Instance *s) {
+    const CbPattern pattern = s->model.pattern;
     const int n = s->model.states.count;
     double *a = s->collocation, *b = a + n, growth = 1;
     if (n == 1) return fabs(s->jacobian[0]);
@@ -27,9 +42,10 @@ static double spectral_radius(const Instance *s) {
     for (int round = 0; round < 6; round++) {
         double size = 0;
         for (int i = 0; i < n; i++) {
-            b[i] = 0;
-            for (int j = 0; j < n; j++) b[i] += s->jacobian[i * n + j] * a[j];
-            size = larger(size, fabs(b[i]));
+            double sum = 0;
+            for (int e = pattern.rows[i].first; e < pattern.rows[i].end; e++)
+                sum += s->jacobian[e] * a[pattern.columns[e]];
+            size = larger(size, fabs(b[i] = sum));
         }
         if (size == 0) return 0;
         for (int i = 0; i < n; i++) a[i] = b[i] / size;
@@ -37,4 +53,9 @@ static double spectral_radius(const Instance *s) {
         if (round >= 2) growth *= size;
     }
     return sqrt(sqrt(growth));
+}
+
+static double spectral_radius(Instance *s) {
+    if (s->radius < 0) s->radius = measure_radius(s);
+    return s->radius;
 }

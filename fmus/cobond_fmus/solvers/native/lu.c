@@ -1,4 +1,4 @@
-/* Dense linear systems, by LU factorisation with partial pivoting. */
+/* The dense linear systems of implicit blocks, by LU factorisation with partial pivoting. */
 
 /* LU factors in place, by rows, with the pivots inverted. Returns 0 if `a` is singular. */
 static int factor(double *a, int *pivots, int n) {

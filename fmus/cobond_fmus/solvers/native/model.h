@@ -1,7 +1,7 @@
 /* What a generated model and the shared runtime know of each other.
  *
  * A model's values lie in one array `v`, indexed by value reference. Behind the FMU's variables
- * come its switches, and then the unknowns and operands of its implicit blocks. */
+ * come its switches, the unknowns and operands of its implicit blocks, and scratch space. */
 #ifndef COBOND_MODEL_H
 #define COBOND_MODEL_H
 
@@ -10,6 +10,12 @@
 /* Built as one file, an FMU exports nothing but the FMI functions. */
 #ifndef CB_SHARED
 #define CB_SHARED extern
+#endif
+
+#if defined __GNUC__
+#define NOINLINE __attribute__((noinline))
+#else
+#define NOINLINE
 #endif
 
 typedef struct {
@@ -56,6 +62,18 @@ typedef struct {
     const char *jump;     /* The text of a sign(), and otherwise empty. */
 } CbKink;
 
+typedef struct {
+    int first, diagonal, end;
+} CbRow;
+
+/* Where the Jacobian, and the LU factors made from it, may differ from zero. */
+typedef struct {
+    int count;
+    const int *order;   /* The states, in the order of their elimination. */
+    const CbRow *rows;  /* For each state, the numbers of the entries in its row. */
+    const int *columns; /* For each entry, a state. Within a row they follow `order`. */
+} CbPattern;
+
 typedef struct CbInstance CbInstance;
 
 /* Each of these returns 0 if an implicit block has no solution, else 1. */
@@ -64,6 +82,7 @@ typedef int CbEvaluate(CbInstance *s, double *v, double *out);
 typedef struct {
     const char *token;
     int variable_count, value_count;
+    int scratch_count; /* The last values, which mean nothing between calls. */
     CbRange parameters, inputs, states, discretes, outputs, derivatives, indicators;
     CbRange switches, roots;
     /* Their indicators for model exchange. The next timed kink's time follows, if there is any. */
@@ -85,6 +104,11 @@ typedef struct {
     /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
      * the outputs, derivatives, stored energies and indicators, by slot. */
     CbEvaluate *tangent;
+    /* The derivatives' slopes by the states, at their entries of `pattern`. A model may leave out
+     * both. Its Jacobian then counts as full, and comes from `tangent`, a column at a time. */
+    CbEvaluate *jacobian;
+    CbPattern pattern;
+    int is_linear; /* In the states, with a Jacobian that is constant between events. */
     /* The states and discretes, by slot, after the switches and then clocks marked in `fired`. */
     int (*update)(CbInstance *s, double *v, const double *fired, double *out);
 } CbModel;

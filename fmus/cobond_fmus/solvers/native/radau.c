@@ -18,26 +18,15 @@ static inline double dot3(const double *row, const double *column, int stride) {
     return row[0] * column[0] + row[1] * column[stride] + row[2] * column[2 * stride];
 }
 
-static int factor_radau(Instance *s, double per_h) {
-    const int n = s->model.states.count;
-    for (int i = 0; i < n; i++) {
-        /* Real and imaginary parts alternate, which keeps a banded matrix banded. */
-        double *real = s->real_matrix + i * n, *upper = s->complex_matrix + 4 * i * n;
-        double *lower = upper + 2 * n;
-        for (int j = 0; j < n; j++) {
-            real[j] = upper[2 * j] = lower[2 * j + 1] = -s->jacobian[i * n + j];
-            upper[2 * j + 1] = lower[2 * j] = 0;
-        }
-        real[i] += GAMMA * per_h;
-        lower[2 * i + 1] = upper[2 * i] += ALPHA * per_h;
-        upper[2 * i + 1] = -(lower[2 * i] = BETA * per_h);
-    }
-    return factor(s->real_matrix, s->pivots, n) && factor(s->complex_matrix, s->pivots + n, 2 * n);
+static int factor_radau(Instance *s, double h) {
+    const Triple shift = {GAMMA / h, ALPHA / h, BETA / h};
+    if (h != s->factored_step) s->factored_step = factor_shifted(s, shift, s->correction) ? h : 0;
+    return s->factored_step != 0;
 }
 
 /* Rounding errors of a stiff state's rate add up only over its time constant, not over h. */
 static inline double stiff_tolerance(const Instance *s, int i, double x_new, double h) {
-    const double damping = fabs(s->jacobian[i * (s->model.states.count + 1)]);
+    const double damping = fabs(s->jacobian[s->model.pattern.rows[i].diagonal]);
     return local_tolerance(s, i, x_new, s->noise[i] == 0 ? 0 : 4 * h / (1 + h * damping));
 }
 
@@ -45,10 +34,11 @@ static inline double stiff_tolerance(const Instance *s, int i, double x_new, dou
 static int collocate(Instance *s, const double *times, double h) {
     const CbModel *m = &s->model;
     const int n = m->states.count, width = n + m->integral_count, inputs = m->inputs.count;
-    double *z = s->collocation, *w = z + 3 * n, *real = w + 3 * n, *pairs = real + n;
+    double *z = s->collocation, *w = z + 3 * n;
+    Triple *correction = s->correction;
     double *y = states(s), *u = s->v + m->inputs.first, previous = INFINITY;
     const double per_h = 1 / h;
-    if (!factor_radau(s, per_h)) return 0;
+    if (!factor_radau(s, h)) return 0;
     memset(z, 0, 6 * (size_t)n * sizeof *z);
     for (int iteration = 0; iteration < 10; iteration++) {
         double change = 0;
@@ -63,23 +53,27 @@ static int collocate(Instance *s, const double *times, double h) {
             for (int i = 0; i < n; i++) y[i] = s->x[i] + z[stage * n + i];
             if (!m->rates(s, s->v, s->stages + stage * width)) return 0;
         }
+        if (m->is_linear && iteration) return 1;
         for (int i = 0; i < n; i++) {
             const double *f = s->stages + i, a = w[n + i] * per_h, b = w[2 * n + i] * per_h;
-            real[i] = dot3(INVERSE[0], f, width) - GAMMA * per_h * w[i];
-            pairs[2 * i] = dot3(INVERSE[1], f, width) - (ALPHA * a - BETA * b);
-            pairs[2 * i + 1] = dot3(INVERSE[2], f, width) - (BETA * a + ALPHA * b);
+            correction[i].real = dot3(INVERSE[0], f, width) - GAMMA * per_h * w[i];
+            correction[i].re = dot3(INVERSE[1], f, width) - (ALPHA * a - BETA * b);
+            correction[i].im = dot3(INVERSE[2], f, width) - (BETA * a + ALPHA * b);
         }
-        substitute(s->real_matrix, s->pivots, n, real);
-        substitute(s->complex_matrix, s->pivots + n, 2 * n, pairs);
+        solve_both(s, correction);
         for (int i = 0; i < n; i++) {
-            const double size = fabs(real[i]) + fabs(pairs[2 * i]) + fabs(pairs[2 * i + 1]);
+            const Triple move = correction[i];
+            const double size = fabs(move.real) + fabs(move.re) + fabs(move.im);
             if (!isfinite(size)) return 0;
-            w[i] += real[i];
-            w[n + i] += pairs[2 * i];
-            w[2 * n + i] += pairs[2 * i + 1];
+            w[i] += move.real;
+            w[n + i] += move.re;
+            w[2 * n + i] += move.im;
             for (int stage = 0; stage < 3; stage++) z[stage * n + i] = dot3(BASIS[stage], w + i, n);
+            if (m->is_linear) continue;
             change = larger(change, size / stiff_tolerance(s, i, s->x[i] + z[2 * n + i], h));
         }
+        /* One correction solves a linear model. Only meters need the rates at that solution. */
+        if (m->is_linear && m->integral_count) continue;
         if (change < 0.1) return 1;
         /* The first correction is the whole step, so it says little about the contraction. */
         if (iteration >= 2) {
@@ -113,7 +107,7 @@ static double attempt_implicit(Instance *s, double t, double t1) {
         estimate[i] = s->k[i] + dot3(ESTIMATE, z + i, n) / h;
     }
     for (int i = n; i < width; i++) s->gain[i - n] = h * dot3(WEIGHTS, s->stages + i, width);
-    substitute(s->real_matrix, s->pivots, n, estimate);
+    solve_real(s, estimate);
     return radau_error(s, estimate, h);
 }
 
@@ -122,6 +116,6 @@ static double filtered_error(Instance *s, double h) {
     const int n = s->model.states.count;
     double *estimate = s->collocation + 3 * n;
     for (int i = 0; i < n; i++) estimate[i] *= GAMMA / h;
-    substitute(s->real_matrix, s->pivots, n, estimate);
+    solve_real(s, estimate);
     return radau_error(s, estimate, h);
 }

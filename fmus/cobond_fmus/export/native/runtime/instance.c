@@ -72,14 +72,35 @@ COLD static int reset(Instance *s) {
 COLD static void destroy(Instance *s) {
     if (!s) return;
     free(s->memory);
-    free(s->pivots);
+    free(s->newton_pivots);
+    free(s->factors);
+    free(s->full_pattern);
     free(s->name);
     free(s);
 }
 
-/* All arrays are cut from one block, the saved ones first. */
+/* The columns are left to `measure_jacobian`, so that their memory is touched only if needed. */
+COLD static int make_full_pattern(Instance *s) {
+    const int n = s->model.states.count;
+    if (n && n > INT_MAX / n) return 0;
+    int *order = s->full_pattern = calloc((size_t)n * (size_t)(n + 4) + 1, sizeof(int));
+    if (!order) return 0;
+    CbRow *rows = (CbRow *)(order + n * n + n);
+    for (int i = 0; i < n; i++) {
+        const CbRow row = {i * n, i * n + i, i * n + n};
+        order[i] = i;
+        rows[i] = row;
+    }
+    const CbPattern pattern = {n * n, order, rows, order + n};
+    s->model.pattern = pattern;
+    return 1;
+}
+
+/* The arrays of doubles are cut from one block, the saved ones first. */
 COLD static int allocate(Instance *s) {
     const CbModel *m = &s->model;
+    if (!m->jacobian && !make_full_pattern(s)) return 0;
+    const size_t entries = (size_t)m->pattern.count;
     const size_t n = (size_t)m->states.count, inputs = (size_t)m->inputs.count;
     const size_t rates = n + (size_t)m->integral_count, switches = (size_t)m->switches.count;
     const size_t clocks = (size_t)m->clock_count, watched = switches + 2 * clocks;
@@ -90,7 +111,6 @@ COLD static int allocate(Instance *s) {
         double **array;
         size_t count;
     } parts[] = {
-        {&s->v, (size_t)m->value_count},
         {&s->mean_size, n},
         {&s->noise, n},
         {&s->slopes, HIGHEST_INPUT_DERIVATIVE * inputs},
@@ -104,16 +124,16 @@ COLD static int allocate(Instance *s) {
         {&s->x, n},
         {&s->k, rates},
         {&s->u, inputs},
+        {&s->v, (size_t)m->value_count},
         {&s->x_new, n},
         {&s->gain, (size_t)m->integral_count},
         {&s->stages, 6 * rates},
         {&s->stage_inputs, 3 * inputs},
         {&s->roots, (size_t)m->roots.count},
         {&s->sizes, n + switches + kinks},
-        {&s->jacobian, n * n},
-        {&s->real_matrix, n * n},
-        {&s->complex_matrix, 4 * n * n},
-        {&s->collocation, 9 * n},
+        {&s->jacobian, entries},
+        {&s->jacobian_new, entries},
+        {&s->collocation, 6 * n},
         {&s->z_new, watched},
         {&s->z_probe, watched},
         {&s->z_inner, 2 * watched},
@@ -133,12 +153,13 @@ COLD static int allocate(Instance *s) {
     size_t total = 0;
     for (size_t i = 0; i < part_count; i++) total += parts[i].count;
     s->memory = calloc(1, sizeof(Memory) + total * sizeof(double));
-    s->pivots = calloc(3 * n + implicit + 1, sizeof(int));
-    if (!s->memory || !s->pivots) return 0;
-    s->newton_pivots = s->pivots + 3 * n;
+    s->newton_pivots = calloc(implicit + 1, sizeof(int));
+    s->factors = calloc(entries + n + 1, sizeof(Triple));
+    if (!s->memory || !s->newton_pivots || !s->factors) return 0;
+    s->correction = s->factors + entries;
     double *next = (double *)(s->memory + 1);
     for (size_t i = 0; i < part_count; next += parts[i++].count) *parts[i].array = next;
-    s->memory_size = (size_t)((char *)s->x_new - (char *)s->memory);
+    s->memory_size = (size_t)((char *)(s->x_new - m->scratch_count) - (char *)s->memory);
     return 1;
 }
 

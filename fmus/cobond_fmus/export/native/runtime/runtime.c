@@ -9,6 +9,7 @@
 #include "quadrature.c"
 #include "rk45.c"
 #include "jacobian.c"
+#include "sparse.c"
 #include "radau.c"
 #include "methods.c"
 #include "events.c"
