@@ -147,7 +147,8 @@ class Integrator:
         if self._burst_events > _BURST_EVENTS:
             raise Failure(
                 f"Events chatter at t = {self.time:.9g} s: {model.last_flipped} flips back and "
-                "forth without end. Give the switch some hysteresis, or smooth it."
+                "forth without end, or its impacts accumulate. Give the switch some hysteresis, "
+                "smooth it, or model the resting contact."
             )
 
     def _integrate_meters(self, model: Hybrid, stop: float, observe: Observer | None) -> None:

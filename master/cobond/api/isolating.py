@@ -125,7 +125,7 @@ def _pass_to_capture(job: Job, progress: Callable[[float], None] | None) -> Syst
     """That at the tolerance, whose failure `run` reports. If passes are asked for by name, they
     are made first, and it is the one that failed, or else the best."""
     system = job.system
-    if mode_of(system, None) == "off":
+    if system.settings.step or mode_of(system, None) == "off":
         return system
     if system.global_error is None:
         return refined(system, 1.0)

@@ -62,7 +62,7 @@ def progress(label: str) -> Iterator[Callable[[float], None] | None]:
 
             # Drawn only on update: a thread that draws would not mix with the worker's fork.
             bar = Bar(console=Console(stderr=True), transient=True, auto_refresh=False)
-            bar.add_task("", total=1.0)
+            bar.add_task(escape(printable(label)), total=1.0)
             stack.enter_context(bar)
         text, done = label, share
         if isinstance(share, Progress) and share.pass_number:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from cobond.errors import InputError
 from cobond.importer.description import Variable
 from cobond.messages import at, listed
 from cobond.results.error import deviation, first_excess
-from cobond.results.jumps import UNKNOWN, EventTimes, events_of
+from cobond.results.jumps import UNKNOWN, EventTimes, events_of, row_blocks
 from cobond.results.result import Result, Signals
 from cobond.results.rows import Array
 from cobond.scenario import schema
@@ -141,12 +143,21 @@ def resolve_checks(scenario: Scenario, system: System) -> tuple[Check, ...]:
     return tuple(found)
 
 
+def _first_time(result: Result, name: str, is_bad: Callable[[Array], Any]) -> float | None:
+    values = result[name]
+    for rows in row_blocks(len(values), values):
+        if (bad := is_bad(values[rows])).any():
+            return float(result.time[rows][bad.argmax()])
+    return None
+
+
 def _value_at(times: Array, values: Array, time: float, is_held: bool) -> tuple[float, str]:
     """The value, and how it was found if no row holds it."""
-    nearest = int(np.abs(times - time).argmin())
+    later = bisect.bisect_left(times, time)  # NumPy's search would copy the column.
+    beside = (max(later - 1, 0), min(later, len(times) - 1))
+    nearest = min(beside, key=lambda row: abs(times[row] - time))
     if abs(times[nearest] - time) <= 1e-12 * max(abs(time), times[-1] - times[0]):
         return float(values[nearest]), ""
-    later = int(times.searchsorted(time))
     if is_held:
         return float(values[later - 1]), ", as in the row before"
     first = max(0, min(later - 2, len(times) - 4))
@@ -166,16 +177,16 @@ def _bounds(check: Check, result: Result) -> _Finding:
         finding = f"it is {words.value(value)} at {time:g} s{between}"
         return passed, finding, None if passed else time
     least, most = result.outcome.extremes.get(check.signal, (np.inf, -np.inf))
+    parts = (values[rows] for rows in row_blocks(len(values), values))
     if check.high < np.inf:
-        worst = max(float(values.max()), most)
+        worst = max(most, *(float(part.max()) for part in parts))
         margin = check.high - worst
     else:
-        worst = min(float(values.min()), least)
+        worst = min(least, *(float(part.min()) for part in parts))
         margin = worst - check.low
-    bad = np.flatnonzero((values < check.low) | (values > check.high))
+    first = _first_time(result, check.signal, lambda x: (x < check.low) | (x > check.high))
     reach = f"it reaches {words.value(worst, 7)}"
-    if len(bad):
-        first = float(times[bad[0]])
+    if first is not None:
         return False, f"{reach}, and first fails at {first:g} s", first
     if margin < 0:
         return False, f"{reach} between rows", None
@@ -201,8 +212,7 @@ def _evaluate(
 ) -> _Finding:
     if result.status != "done":
         return False, "the run did not finish", result.outcome.time
-    if not (finite := np.isfinite(result[check.signal])).all():
-        time = float(result.time[finite.argmin()])
+    if (time := _first_time(result, check.signal, lambda x: ~np.isfinite(x))) is not None:
         return False, f"it is not finite at {time:g} s", time
     if check.max_error is None:
         return _bounds(check, result)

@@ -97,9 +97,12 @@ def test_an_fmu_that_takes_only_first_derivatives_gets_only_those(tmp_path, engi
 
 @pytest.mark.parametrize("euler", [0, 1])
 def test_an_fmu_whose_own_error_breaks_the_tolerance_is_named(tmp_path, euler):
-    result = cobond.run(driven(lag(tmp_path, 2), euler=euler), tolerance=1e-5)
+    system = driven(lag(tmp_path, 2), euler=euler)
+    result = cobond.run(system, tolerance=1e-5, global_error="off")
     is_named = any("m is inexact in itself" in warning for warning in result.warnings)
     assert is_named == (error_of(result) > 1e-5) == euler
+    # Passes shorten the steps, and with them the FMU's own error.
+    assert error_of(cobond.run(system, tolerance=1e-4)) <= 1e-4
 
 
 def test_signals_that_are_wrongly_called_discrete_hold_the_tolerance(tmp_path):

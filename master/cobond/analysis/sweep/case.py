@@ -112,6 +112,7 @@ def _signal_cells(result: Result, comparison: Comparison | None, record: Record)
 
 def _record(job: Job, result: Result, comparison: Comparison | None, fault: str) -> Record:
     failures = "; ".join(str(verdict) for verdict in result.checks if verdict.passed is False)
+    warnings = [*result.outcome.warnings, *result.outcome.doubts]
     cells: Cells = {
         "status": "failed" if fault else "done",
         "passed": result.passed and not fault,
@@ -121,9 +122,7 @@ def _record(job: Job, result: Result, comparison: Comparison | None, fault: str)
         "steps": result.steps,
         "passes": result.passes,
         "message": fault or failures or result.outcome.message,
-        "warnings": " ".join(
-            [*result.outcome.warnings, *(comparison.warnings if comparison else ())]
-        ),
+        "warnings": " ".join([*warnings, *(comparison.warnings if comparison else ())]),
     }
     record = Record(cells, {"time": "s"})
     if comparison:

@@ -36,7 +36,7 @@ def build(
         printing.say(str(path))
 
 
-@options.with_run_flags("stop_time", "output_interval", "tolerance", "step")
+@options.with_run_flags("stop_time", "output_interval", "tolerance", "step", "global_error")
 def export(
     *,
     scenario: options.Scenario,

@@ -72,7 +72,7 @@ def test_rows_at_a_balls_impacts_hold_the_speed_after_them(ball):
 
 
 def test_a_reference_that_cannot_go_on_says_why(ball):
-    with pytest.raises(cobond.SimulationError, match="Impacts accumulate"):
+    with pytest.raises(cobond.SimulationError, match=r"(?i)(?=.*t = 2\.5586).*impacts accumulate"):
         solve_reference(ball, [0, 4])
 
 
