@@ -4,6 +4,13 @@ The master and every Python FMU run on these modules. An FMU carries a copy unde
 so they import each other relatively, and nothing else but the standard library, NumPy and SciPy.
 """
 
+import math
+
+
+def rounding(time: float) -> float:
+    """Times that differ by no more than this are one instant, computed in two ways."""
+    return 8 * math.ulp(time)
+
 
 def usable_tolerance(tolerance: float) -> float:
     """Below this range rounding decides, and above it the error estimates mean nothing."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.integrate import DOP853, RK45, Radau
 
 from . import Failure
+from . import rounding as rounding
 from .crossings import Scan, first_crossing
 from .kinks import Kinks
 from .rk45 import dense_output, rk45_step
@@ -33,11 +34,6 @@ _OVERSHOOT = 1e-3
 _GAUSS = [
     ((x + 1) / 2, w / 2) for x, w in np.transpose(np.polynomial.legendre.leggauss(4)).tolist()
 ]
-
-
-def rounding(time: float) -> float:
-    """Times that differ by no more than this are one instant, computed in two ways."""
-    return 8 * math.ulp(time)
 
 
 class Hybrid(Protocol):

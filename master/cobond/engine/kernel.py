@@ -113,6 +113,26 @@ def library() -> ctypes.CDLL:
     return ctypes.CDLL(str(cached_library("kernel", [SOURCE], flags)))
 
 
+def source_data(source: Formula | Table) -> _SourceData:
+    """What the kernel evaluates. The arrays that it points to live as long as it does."""
+    arrays: dict[str, Any]
+    if isinstance(source, Table):
+        data = _SourceData(count=len(source.times), held=source.held, repeats=source.repeats)
+        arrays = {"times": source.times, "values": source.values}
+    else:
+        names, arguments = zip(*source.code, strict=True)
+        depths = np.cumsum([1 - OPERATIONS[name][0] if name in OPERATIONS else 1 for name in names])
+        if depths.min() < 1 or depths.max() > MAX_STACK:
+            raise ValueError(f"The code of {source.text!r} does not fit the kernel's stack.")
+        data = _SourceData(count=len(names))
+        arrays = {"code": [INSTRUCTIONS.index(name) for name in names], "arguments": arguments}
+    data.arrays = []
+    for field, values in arrays.items():
+        data.arrays.append(np.ascontiguousarray(values, np.int32 if field == "code" else float))
+        setattr(data, field, data.arrays[-1].ctypes.data)
+    return data
+
+
 class Kernel(Interpreter):
     """Members that only Python can call, such as those of FMI 1, fall to the interpreter."""
 
@@ -129,9 +149,10 @@ class Kernel(Interpreter):
         encoded = (_Operation * len(plan.operations))()
         for op, target in zip(plan.operations, encoded, strict=True):
             self._encode(op, target)
-        sources = (_SourceData * len(plan.sources))(*map(self._source_data, plan.sources))
+        data = list(map(source_data, plan.sources))
+        sources = (_SourceData * len(data))(*data)
         shortcuts = (_Shortcut * len(encoded))()
-        self._kept += [encoded, shortcuts, sources]
+        self._kept += [encoded, shortcuts, data, sources]
         self._kernel = _Kernel(
             memory.cells.ctypes.data,
             tuple(buffer.ctypes.data for buffer in memory.buffers),
@@ -165,19 +186,6 @@ class Kernel(Interpreter):
         if "member" in fields:
             member = fields["member"]
             self._scratch_sizes[member] = max(self._scratch_sizes[member], sum(map(len, lists)))
-
-    def _source_data(self, source: Formula | Table) -> _SourceData:
-        if isinstance(source, Table):
-            times, values = (self._array(a, np.float64) for a in (source.times, source.values))
-            return _SourceData(
-                None, None, times, values, len(source.times), source.held, source.repeats
-            )
-        names, arguments = zip(*source.code, strict=True)
-        depths = np.cumsum([1 - OPERATIONS[name][0] if name in OPERATIONS else 1 for name in names])
-        if depths.min() < 1 or depths.max() > MAX_STACK:
-            raise ValueError(f"The code of {source.text!r} does not fit the kernel's stack.")
-        code = self._array([INSTRUCTIONS.index(name) for name in names], np.int32)
-        return _SourceData(code, self._array(arguments, np.float64), None, None, len(names))
 
     def callback(self, member: int, references: ops.Indices, slots: ops.Indices) -> Any:
         target = self._members[member]

@@ -140,7 +140,7 @@ def solve_rows(model: FlatSystem | MixedSystem, system: System, times: Vector) -
     pending = times.tolist()[::-1]
 
     def observe(first: float, last: float, states: Callable[[float], Vector]) -> None:
-        while pending and pending[-1] < last - slack:
+        while pending and (pending[-1] < last - slack or pending[-1] == start):
             time = max(pending.pop(), first)
             rows[-1 - len(pending)] = model.row(time, states(time))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -46,7 +47,13 @@ def solve_with_events(
     times, start = np.asarray(times, float), system.settings.start_time
     if not np.isfinite(times).all() or (np.diff(times, prepend=start) < 0).any():
         raise InputError(f"{system.name}: the reference's times must rise from the start time.")
-    # SymPy and SciPy load only now: asking for the kind must stay cheap.
+    if reference_kind(system) == "equations" and system.settings.engine == "kernel":
+        from cobond.analysis.reference.compiled import Unsolved, solve_compiled
+
+        # What CVODE cannot solve, SciPy either solves or explains.
+        with suppress(Unsolved):
+            return solve_compiled(system, times)
+    # SymPy and SciPy load only now: they take longer to import than most systems take to solve.
     from cobond.analysis.reference.equations import FlatSystem
     from cobond.analysis.reference.integrator import solve_rows
 

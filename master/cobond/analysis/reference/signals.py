@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import root
 
-from cobond.analysis.reference.equations import FlatSystem, SourcePieces
+from cobond.analysis.reference.equations import FlatSystem
+from cobond.analysis.reference.pieces import SourcePieces
 from cobond.importer.description import Variable
 from cobond.importer.instances.base import InstanceOptions, as_signal
 from cobond.importer.instances.exchange import BY_FMI_VERSION

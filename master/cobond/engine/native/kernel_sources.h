@@ -84,6 +84,12 @@ static double table(const SourceData *data, double time)
     return values[row] + share * (values[after] - values[row]);
 }
 
+/* For the compiled reference, which has the same inputs as the run. */
+EXPORT double cobond_source_value(const SourceData *data, double time)
+{
+    return data->code ? formula(data, time, NULL, NULL) : table(data, time);
+}
+
 static double source_at(const Kernel *k, const Operation *op, double time)
 {
     const SourceData *data = k->sources + op->number[0];

@@ -7,8 +7,10 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import cobond
-from cobond.analysis.reference.equations import FlatSystem, SourcePieces
+from cobond.analysis.reference.compiled import solve_compiled
+from cobond.analysis.reference.equations import FlatSystem
 from cobond.analysis.reference.monolithic import reference_kind, solve_reference
+from cobond.analysis.reference.pieces import SourcePieces
 from cobond.scenario.build import build_system
 from cobond.system import Column, Drive, Settings, Signal
 from cobond.system.sources import Table
@@ -17,8 +19,21 @@ from support import hybrid
 from support.optional import need
 
 
-def reference(system, times):
-    rows = solve_reference(system, times)
+def by_scipy(system, times):
+    return solve_reference(replace(system, settings=replace(system.settings, engine="fmpy")), times)
+
+
+def by_cvode(system, times):
+    """Unlike `solve_reference`, this does not fall back to SciPy."""
+    need(find_compiler(), "the compiled reference needs a C compiler")
+    return solve_compiled(system, np.array(times, float))[0]
+
+
+either_solver = pytest.mark.parametrize("solve", [by_cvode, by_scipy])
+
+
+def reference(system, times, solve=solve_reference):
+    rows = solve(system, times)
     return dict(zip((column.name for column in system.columns), rows.T, strict=True))
 
 
@@ -36,10 +51,11 @@ def motor_cart_rates(t, state):
     return [di, (R * i**2 - (T - 293.15) / 2) / 10, v, a, omega, alpha]
 
 
-def test_motor_cart_gives_the_known_values_and_those_of_a_separate_ode():
+@either_solver
+def test_motor_cart_gives_the_known_values_and_those_of_a_separate_ode(solve):
     system = build_system("motor_cart")
     times = np.linspace(0, 20, 2001)
-    found = reference(system, times)
+    found = reference(system, times, solve)
     names = ("winding.i", "copper.T", "cart.x", "cart.v", "cart.theta", "cart.omega")
     known = (-0.837823147, 332.852887, -0.0768043582, 0.738884662, -0.0305249552, 0.346584060)
     assert reference_kind(system) == "equations"
@@ -50,11 +66,12 @@ def test_motor_cart_gives_the_known_values_and_those_of_a_separate_ode():
         assert abs(found[name] - expected).max() < 1e-9 * np.ptp(expected), name
 
 
-def test_a_stiff_system_is_as_exact_at_every_row():
+@either_solver
+def test_a_stiff_system_is_as_exact_at_every_row(solve):
     stiff = scenario(5.0).add("mass", "Mass", start={"v": 1})
     stiff.add("link", "SpringDamper", parameters={"k": 1e6, "d": 1e6}, start={"s": 1})
     times = np.append(np.geomspace(1e-8, 1, 30), np.linspace(1.1, 5, 70))
-    found = reference(build_system(stiff.bond("mass.flange", "link.b")), times)
+    found = reference(build_system(stiff.bond("mass.flange", "link.b")), times, solve)
     rates, shapes = np.linalg.eig([[0, 1], [-1e6, -1e6]])
     expected = shapes @ (np.exp(np.outer(rates, times)) * np.linalg.solve(shapes, [[1], [1]]))
     assert abs([found["link.s"], found["mass.v"]] - expected).max() < 1e-9
@@ -65,8 +82,9 @@ def ball():
     return build_system(scenario(2.2).add("ball", f"{hybrid.FILE}:Ball"))
 
 
-def test_rows_at_a_balls_impacts_hold_the_speed_after_them(ball):
-    found = reference(ball, [*hybrid.impact_times(5), 2.1])
+@either_solver
+def test_rows_at_a_balls_impacts_hold_the_speed_after_them(ball, solve):
+    found = reference(ball, [*hybrid.impact_times(5), 2.1], solve)
     assert found["ball.x"][:5] == pytest.approx(0, abs=1e-11)
     assert found["ball.v"][:5] == pytest.approx(19.62**0.5 * 0.7 ** np.arange(1, 6), abs=1e-10)
 
@@ -81,31 +99,38 @@ def test_times_must_rise(ball):
         solve_reference(ball, [1, 0.5])
 
 
-def test_rows_that_miss_a_tick_by_rounding_hold_its_sample():
+@either_solver
+def test_rows_that_miss_a_tick_by_rounding_hold_its_sample(solve):
     sampled = scenario(3.0).add("hold", "SampleHold", parameters={"period": 0.1})
     times = np.arange(301) * 0.01
-    found = reference(build_system(sampled.drive("hold.u", formula="t + 10 * (t >= 1)")), times)
+    found = reference(
+        build_system(sampled.drive("hold.u", formula="t + 10 * (t >= 1)")), times, solve
+    )
     ticks = np.arange(301) // 10 / 10
     assert found["hold.y"] == pytest.approx(ticks + 10 * (ticks > 1), abs=1e-12)
 
 
-def test_a_narrow_pulse_counts_and_every_kind_of_column_works():
+@either_solver
+def test_a_narrow_pulse_counts_and_every_kind_of_column_works(solve):
     pushed = scenario(100.0).add("mass", "Mass", parameters={"m": 2.0})
     pushed.drive("mass.flange.F", formula="1e6 * (t > 70 and t < 70.000001) + (t > 0)")
     system = build_system(pushed)
     names = ("v", "flange.F", "m", "der(v)", "flange.v", "time")
     system = replace(system, columns=tuple(Column(name, Signal("mass", name)) for name in names))
-    rows = solve_reference(system, [0, 70, 100])
+    rows = solve(system, [0, 70, 100])
     assert rows[0] == pytest.approx([0, 1, 2, 0.5, 0, 0])
     assert rows[1] == pytest.approx([35, 1e6 + 1, 2, 500000.5, 35, 70])
     assert rows[2] == pytest.approx([50.5, 1, 2, 0.5, 50.5, 100], rel=1e-9)
 
 
-def test_a_repeating_table_is_followed_from_a_late_start(tmp_path):
+@either_solver
+def test_a_repeating_table_is_followed_from_a_late_start(tmp_path, solve):
     (tmp_path / "saw.csv").write_text("time,F\n0,0\n0.1,1\n0.1,0\n0.3,0\n")
     pushed = scenario(3003.0, start_time=3000.0).add("mass", "Mass")
     pushed.drive("mass.flange.F", table=str(tmp_path / "saw.csv"), column="F", repeat=True)
-    assert reference(build_system(pushed), [3003.0])["mass.v"] == pytest.approx(0.5, rel=1e-9)
+    assert reference(build_system(pushed), [3003.0], solve)["mass.v"] == pytest.approx(
+        0.5, rel=1e-9
+    )
 
 
 @pytest.fixture
@@ -115,7 +140,8 @@ def evaluations(monkeypatch):
     return calls
 
 
-def test_a_stiff_system_crosses_many_knots_exactly_and_cheaply(tmp_path, evaluations):
+@either_solver
+def test_a_stiff_system_crosses_many_knots_exactly_and_cheaply(tmp_path, evaluations, solve):
     knots = np.arange(31.0)
     forces = np.random.default_rng(0).normal(size=31)
     np.savetxt(tmp_path / "log.csv", np.c_[knots, forces], delimiter=",", header="t,F", comments="")
@@ -123,7 +149,7 @@ def test_a_stiff_system_crosses_many_knots_exactly_and_cheaply(tmp_path, evaluat
     tied.add("link", "SpringDamper", parameters={"k": 1e4, "d": 1e3})
     tied.bond("mass.flange", "link.b", "push.flange")
     tied.drive("push.F", table=str(tmp_path / "log.csv"))
-    found = reference(build_system(tied), np.arange(121) / 4)
+    found = reference(build_system(tied), np.arange(121) / 4, solve)
     quarter = expm(np.array([[0, 1, 0, 0], [-1e4, -1e3, 1, 0], [0, 0, 0, 1], [0, 0, 0, 0]]) / 4)
     rows = [np.array([0, 0, forces[0], 0])]
     for slope in np.diff(forces).repeat(4):
@@ -153,12 +179,16 @@ def test_a_stiff_system_that_leaves_its_domain_before_a_knot_says_where(tmp_path
         solve_reference(system, [0, 3])
 
 
-def test_a_long_oscillation_beside_a_stiff_part_keeps_its_phase():
+@either_solver
+def test_a_long_oscillation_beside_a_stiff_part_keeps_its_phase(solve):
     swing = scenario(50.0).add("mass", "Mass", start={"v": 1}).add("link", "Spring")
     swing.add("node", "ThermalNode", parameters={"C_th": 1e-4}, start={"T": 300})
     swing.bond("mass.flange", "link.b").drive("node.heat.Phi", formula="t > 49")
     times = np.linspace(0, 50, 101)
-    assert abs(reference(build_system(swing), times)["mass.v"] - np.cos(10 * times)).max() < 2e-10
+    assert (
+        abs(reference(build_system(swing), times, solve)["mass.v"] - np.cos(10 * times)).max()
+        < 2e-10
+    )
 
 
 def test_a_bend_too_slight_for_a_breakpoint_is_still_followed():
