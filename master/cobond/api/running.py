@@ -116,6 +116,8 @@ def prepare(
     with at(scenario.place):
         mode_of(system, parts)
     checks = resolve_checks(scenario, system)
+    bounded = (c.signal for c in checks if c.at is None and not c.is_final and not c.max_error)
+    system = replace(system, checked=tuple(bounded))
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 
 

@@ -13,6 +13,8 @@ _CALLS = {
     ops.Restore: "SetFMUState",
     ops.EnterEventMode: "EnterEventMode",
     ops.LeaveEventMode: "UpdateDiscreteStates",
+    ops.UpdateStates: "UpdateDiscreteStates",
+    ops.EnterStepMode: "EnterStepMode",
     ops.CorrectOutputs: "GetDirectionalDerivative",
 }
 

@@ -269,9 +269,13 @@ class Master:
         memory, calls = context.memory, context.memory.reports[:, Report.DO_STEPS].tolist()
         outcome.time, outcome.message = self._members.termination or (self.time, "")
         outcome.steps = int(memory.registers[Register.STEPS])
-        outcome.rejected_steps, outcome.step_sizes = self._step.rejected, self._monitor.step_sizes
+        outcome.rejected_steps = int(memory.registers[Register.REJECTED])
+        outcome.step_sizes = memory.logged_steps()
         outcome.do_steps, outcome.threads = int(sum(calls)), self._threads.threads_used
-        outcome.events, outcome.event_times = self._events.count, self._events.times
+        outcome.events, outcome.event_times = (
+            int(memory.registers[Register.EVENTS]),
+            memory.logged_events(),
+        )
         outcome.member_seconds = {
             role.name: calls[m] * self._threads.seconds(m) for m, role in enumerate(wiring.roles)
         }

@@ -10,10 +10,8 @@ import numpy as np
 
 from cobond.coupling.acceleration import IqnIls
 from cobond.coupling.parts import Acceleration, Graph, Step
+from cobond.engine.plan import FINEST
 from cobond_fmus.graphs import cycles_in_order, post_order
-
-_FINEST = 1e-14
-"""A scaled residual below this is rounding."""
 
 
 class Jacobi:
@@ -77,7 +75,7 @@ class Implicit(GaussSeidel):
             result = step.coupled()
             residual = np.abs((result - guess) / scales).max(initial=0.0)
             # The first residual is the prediction error. Far below it, iterating gains nothing.
-            precision = precision or min(max(1e-3 * residual, _FINEST), step.tolerance)
+            precision = precision or min(max(1e-3 * residual, FINEST), step.tolerance)
             least, stalled = (residual, 0) if residual < least / 2 else (least, stalled + 1)
             # Rounding and the FMUs' own solvers can stall it short of the precision sought.
             if residual <= precision or (stalled > 2 and residual <= step.tolerance):

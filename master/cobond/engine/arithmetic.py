@@ -1,4 +1,4 @@
-"""The operations that call no FMU, in Python. The kernel's headers mirror them line by line."""
+"""The operations on signals, in Python. The kernel's headers mirror them line by line."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ import math
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from cobond.engine import plan as ops
 from cobond.engine.memory import (
     DEVIATIONS,
     LEAST_RANGE,
-    ROUGH_STEPS_TO_REVIEW,
     ROUNDING,
     TINY_SCALE,
     Buffer,
     Memory,
     Register,
 )
-from cobond.engine.step_control import growth, step_ratio
 from cobond.system.sources import Formula
 
 R, P = Register, Buffer
@@ -170,8 +170,8 @@ class Arithmetic:
         w0 = r[R.STEP]
         w1, w2 = w0 + r[R.AGE1], w0 + r[R.AGE2]
         r0, r1, r2 = 1 / w0, 1 / w1, 1 / w2
-        startup_interval, errors = self._startup_growth(), [0.0] * 4
-        used = int(min(r[R.DEGREE], r[R.POINTS] - 1))
+        startup_interval, errors, row_error = self._startup_growth(), [0.0] * 4, 0.0
+        used, highest = int(min(r[R.DEGREE], r[R.POINTS] - 1)), int(r[R.POINTS] - 1)
         for j in range(op.signals):
             change = p[P.VALUE][j] - p[P.HISTORY0][j]
             if not math.isfinite(change):
@@ -182,10 +182,14 @@ class Arithmetic:
             g3 = g2 * r2 - p[P.HISTORY3][j]
             gaps = (abs(change), abs(g1) * w0, abs(g2) * (w0 * w1), abs(g3) * (w0 * w1 * w2))
             misses = [(gap - allowance) * (1 / scale) for gap in gaps]
+            if op.weighs:
+                row_error = max(row_error, misses[highest])
+                misses = [miss * p[P.WEIGHT][j] for miss in misses]
             errors, p[P.SIGNAL_ERROR][j] = list(map(max, errors, misses)), misses[used]
             self._keep_miss(j, gaps[used], gaps[0], abs(p[P.HISTORY1][j]) * r[R.AGE1])
         for degree, error in enumerate(errors):
             r[R.ERROR0 + degree] = error
+        r[R.ROW_ERROR] = row_error
         return False
 
     def TrackChanges(self, op: ops.TrackChanges) -> bool:
@@ -233,6 +237,20 @@ class Arithmetic:
         r[R.STEPS] += 1
         r[R.STEP_SQUARES] += h * h * (op.keeps_history > 1)
 
+    def RestartHistory(self, op: ops.RestartHistory) -> bool:
+        r, buffers = self.r, self.memory.buffers[:, : op.signals]
+        if not np.isfinite(buffers[P.VALUE]).all():
+            return True
+        values = buffers[P.HISTORY0] = buffers[P.PREVIOUS] = buffers[P.VALUE]
+        np.minimum(buffers[P.LOW], values, out=buffers[P.LOW])
+        np.maximum(buffers[P.HIGH], values, out=buffers[P.HIGH])
+        if not r[R.STEPS]:
+            buffers[P.AVERAGE] = values
+        buffers[P.HISTORY1 : P.HISTORY3 + 1] = 0.0
+        r[R.POINTS], r[R.RESTART] = 1.0, r[R.TIME]
+        self.memory.retract_row(r[R.TIME] - 4 * r[R.SHORTEST])
+        return False
+
     def Power(self, op: ops.Power) -> None:
         p, h, age = self.p, self.r[R.AGE1], self.r[R.AGE2]
         c0, c1, c2, c3 = (buffer[op.input] for buffer in p[P.CURVE0 : P.CURVE3 + 1])
@@ -259,60 +277,11 @@ class Arithmetic:
             r[R.ROW] += 1
             r[R.PENDING] += 1
 
-    def NextGridStep(self, op: ops.NextGridStep) -> None:
-        r = self.r
-        r[R.GRID] += 1
-        r[R.END] = r[R.START] + r[R.GRID] * r[R.STEP]
-
-    def NextBatchStep(self, op: ops.NextBatchStep) -> bool:
-        r = self.r
-        if r[R.TIME] + 2 * r[R.BATCH_STEP] >= r[R.BATCH_UNTIL]:
-            return True
-        r[R.END] = r[R.TIME] + r[R.BATCH_STEP]
-        r[R.STEP] = r[R.END] - r[R.TIME]
-        return False
-
-    def CheckBand(self, op: ops.CheckBand) -> bool:
-        r = self.r
-        error = r[R.ERROR0 + int(r[R.DEGREE])]
-        if op.compares and min(r[R.ERROR0 : R.ERROR3 + 1]) < error:
-            return True
-        return not (
-            r[R.LEAST_ERROR] <= error <= r[R.MOST_ERROR]
-            and r[R.LEAST_SPREAD] <= r[R.SPREAD] <= r[R.MOST_SPREAD]
-        )
-
-    def ControlStep(self, op: ops.ControlStep) -> bool:
-        r, degree = self.r, int(self.r[R.DEGREE])
-        errors = r[R.ERROR0 : R.ERROR3 + 1].tolist()
-        ratio = step_ratio(errors[degree], r[R.TOLERANCE], degree + 1)
-        if r[R.SPREAD] > 0:
-            ratio = max(ratio, step_ratio(r[R.SPREAD] * r[R.SPREAD] / 3, r[R.TOLERANCE], 2))
-        rough_steps = r[R.ROUGH_STEPS] + (2 * errors[3] > errors[2])
-        if ratio > 1 or rough_steps >= ROUGH_STEPS_TO_REVIEW:
-            return True
-        step = r[R.STEP] * growth(ratio, r[R.LAST_RATIO])
-        r[R.BATCH_STEP] = min(max(step, r[R.MIN_STEP]), r[R.MAX_STEP])
-        r[R.LAST_RATIO], r[R.ROUGH_STEPS] = ratio, rough_steps
-        if op.chooses_degree:
-            r[R.DEGREE] = 3.0 if errors[3] == min(errors) else float(errors.index(min(errors)))
-        return False
-
-    def TrackErrors(self, op: ops.TrackErrors) -> bool:
-        r, used = self.r, int(self.r[R.DEGREE])
-        for degree in range(4):
-            r[R.WORST0 + degree] = max(r[R.WORST0 + degree], r[R.ERROR0 + degree])
-        lower = r[R.ERROR0 : R.ERROR0 + used]
-        return bool(op.compares) and any(2 * error < r[R.ERROR0 + used] for error in lower)
-
     def CheckEventTime(self, op: ops.CheckEventTime) -> bool:
         return bool(self.p[P.VALUE][op.slot] > ops.NO_EVENT)
 
     def Fork(self, op: ops.Fork) -> bool:
         return bool(self.r[R.FORK])
-
-    def Solve(self, op: ops.Solve) -> bool:
-        return True
 
     def PassStrings(self, op: ops.PassStrings) -> bool:
         return True

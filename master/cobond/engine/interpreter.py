@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cobond.engine import plan as ops
-from cobond.engine.arithmetic import Arithmetic
+from cobond.engine.decisions import JUMP, Decisions
 from cobond.engine.memory import Buffer, Memory, Register, Report
 from cobond.importer.instances.base import DISCARD, INTEGER_LIMIT, CallFailed, Instance
 
@@ -21,11 +21,11 @@ def _whole(kind: str, value: float) -> int | None:
     return round(value) if fits else None
 
 
-class Interpreter(Arithmetic):
+class Interpreter(Decisions):
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         super().__init__(plan, memory)
         self.instances: Sequence[Instance] = ()
-        self._steps: list[tuple[Callable[[Any], bool | None], ops.Operation]] = [
+        self._steps: list[tuple[Callable[[Any], int | None], Any]] = [
             (getattr(self, type(op).__name__), op) for op in plan.operations
         ]
 
@@ -37,15 +37,17 @@ class Interpreter(Arithmetic):
         self.instances = instances
 
     def run(self, first: int, last: int, repeats: int) -> int:
-        """The index of the operation that stopped, or -1 after all the repeats."""
         for _ in range(repeats):
-            for index in range(first, last):
-                if self.execute(index):
-                    return index
+            index = first
+            while index < last:
+                result = self.execute(index)
+                if result and result != JUMP:
+                    return int(self.r[Register.CALL])
+                index = self._steps[index][1].target if result else index + 1
         self.r[Register.CALL] = -1.0
         return -1
 
-    def execute(self, index: int) -> bool | None:
+    def execute(self, index: int) -> int | None:
         method, op = self._steps[index]
         self.r[Register.CALL] = float(index)
         try:
@@ -87,7 +89,9 @@ class Interpreter(Arithmetic):
         report = self.memory.reports[op.member]
         report[Report.DO_STEPS] += 1
         result = self.instances[op.member].do_step(time, step)
-        if result == (False, False, False, time + step):
+        is_due = report[Report.NEXT_EVENT] <= time + step + self.r[Register.EPSILON]
+        is_expected = bool(result.event and op.expects_events and is_due)
+        if result == (False, is_expected, False, time + step):
             return False
         report[Report.STATUS : Report.REACHED + 1] = (DISCARD * result.discarded, *result[1:])
         return True
@@ -112,6 +116,17 @@ class Interpreter(Arithmetic):
             return True
         self.instances[op.member].enter_step_mode()
         return False
+
+    def UpdateStates(self, op: ops.UpdateStates) -> bool:
+        report = self.memory.reports[op.member]
+        update = self.instances[op.member].update_discrete_states()
+        is_ahead = update.next_time > self.r[Register.TIME] + self.r[Register.EPSILON]
+        report[Report.NEXT_EVENT] = update.next_time if is_ahead else math.inf
+        report[Report.EVENT], report[Report.TERMINATE] = update.again, update.terminate
+        return update.terminate
+
+    def EnterStepMode(self, op: ops.EnterStepMode) -> None:
+        self.instances[op.member].enter_step_mode()
 
     def CorrectOutputs(self, op: ops.CorrectOutputs) -> None:
         value = self.p[Buffer.VALUE]

@@ -13,7 +13,7 @@ import numpy as np
 
 from cobond.engine import plan as ops
 from cobond.engine.interpreter import Interpreter
-from cobond.engine.memory import Buffer, Memory
+from cobond.engine.memory import Buffer, Memory, Register
 from cobond.importer.instances.base import Instance
 from cobond.system.sources import MAX_STACK, OPERATIONS, Formula, Table
 from cobond_fmus.export.compiler import cached_library
@@ -93,11 +93,14 @@ class _Kernel(Structure):
         ("buffer", c_void_p * len(Buffer)),
         ("rows", c_void_p),
         ("row_capacity", c_size_t),
+        ("row_width", c_size_t),
         ("operation_count", c_size_t),
         ("operations", c_void_p),
         ("shortcuts", c_void_p),
         ("sources", c_void_p),
         ("members", c_void_p),
+        ("workspace", c_void_p),
+        ("has_python_members", c_int32),
     )
 
 
@@ -157,12 +160,13 @@ class Kernel(Interpreter):
             memory.cells.ctypes.data,
             tuple(buffer.ctypes.data for buffer in memory.buffers),
             memory.rows.ctypes.data,
-            len(memory.rows),
+            *memory.rows.shape,
             len(encoded),
             ctypes.addressof(encoded),
             ctypes.addressof(shortcuts),
             ctypes.addressof(sources),
             ctypes.addressof(self._members),
+            memory.workspace.ctypes.data,
         )
         # Without argtypes, ctypes passes a reference and three ints at half the cost.
         self._run = functools.partial(library().cobond_run, ctypes.byref(self._kernel))
@@ -200,10 +204,11 @@ class Kernel(Interpreter):
         for index, (instance, target) in enumerate(zip(instances, self._members, strict=True)):
             if instance.in_kernel:
                 self._bind(instance, target)
-                target.report, target.scratch = self.memory.reports[index].ctypes.data, scratch
+            target.report, target.scratch = self.memory.reports[index].ctypes.data, scratch
             scratch += 8 * self._scratch_sizes[index]
         library().cobond_link(ctypes.byref(self._kernel))
-        if all(instance.in_kernel for instance in instances):
+        self._kernel.has_python_members = not all(instance.in_kernel for instance in instances)
+        if not self._kernel.has_python_members:
             self.run = self._run  # type: ignore[method-assign]
 
     def _bind(self, instance: Instance, target: _Member) -> None:
@@ -221,8 +226,12 @@ class Kernel(Interpreter):
         for _ in range(repeats):
             index: int = self._run(first, last, 1)
             while index >= 0:
-                member = ops.member_of(self._operations[index])
-                if member is None or self.instances[member].in_kernel or self.execute(index):
+                op = self._operations[index]
+                member = ops.member_of(op)
+                is_python = member is not None and not self.instances[member].in_kernel
+                if not (is_python or isinstance(op, ops.Solve)):
                     return index
+                if self.execute(index):
+                    return int(self.r[Register.CALL])
                 index = self._run(index + 1, last, 1)
         return -1

@@ -1,6 +1,6 @@
 """The numbers that a plan works on: one array of doubles, shared by Python and the kernel.
 
-It holds the registers, then a report for each member, then the buffers. Each signal and each
+It holds the registers, a report for each member, the buffers, and a workspace. Each signal and each
 input has a slot, which is its index in every buffer. `native/kernel.h` repeats these names.
 """
 
@@ -40,10 +40,10 @@ class Register:
     WORST3 = 15
     SPREAD = 16
     """The largest scaled change of a signal that some FMU takes as its mean over the step."""
-    BATCH_STEP = 17
-    """Under a tolerance, the length of the steps in a batch."""
+    NEXT_STEP = 17
+    """Under a tolerance, the length of the next step, unless something cuts it short."""
     BATCH_UNTIL = 18
-    """A batch ends while there is room for one more step before this time."""
+    """No step of a batch goes beyond this time."""
     LEAST_ERROR = 19
     """A batch goes on while the error of DEGREE, and SPREAD, are within these bounds."""
     MOST_ERROR = 20
@@ -74,7 +74,7 @@ class Register:
     TOLERANCE = 36
     """The local tolerance, to which the built-in step control holds each step's error."""
     LAST_RATIO = 37
-    """The last accepted step, as a share of the longest that would have passed."""
+    """The ratio of the last accepted step, or 0 while the steps climb from a restart."""
     MIN_STEP = 38
     MAX_STEP = 39
     ROUGH_STEPS = 40
@@ -83,11 +83,38 @@ class Register:
     """The power of time with which a signal that is leaving zero is expected to grow."""
     STEP_SQUARES = 42
     """The sum of the squares of the accepted steps."""
-    CALL = 43
+    ROUGH_LIMIT = 43
+    """When ROUGH_STEPS reaches this, Python looks for noise and for instability."""
+    SHORTEST = 44
+    """The length of a step across an event."""
+    FIRST_STEP = 45
+    """What suited the first step after the last event, or 0."""
+    ROW_ERROR = 46
+    """The largest scaled gap of any signal, whatever its WEIGHT, at the highest degree known."""
+    ROW_STEP = 47
+    """The longest step within which rows can be interpolated."""
+    REJECTED = 48
+    LAST_REJECTED = 49
+    """What STEPS was at the last rejection. Python judges a second one of the same step."""
+    LEAST_RETRY = 50
+    """Python judges any rejection of a step no longer than this."""
+    ITERATION = 51
+    """OFF, ON, or FAILED: whether the engine iterates the step that is being tried."""
+    RESIDUAL = 52
+    REDUCTION = 53
+    """It iterates until the scaled residual is below RESIDUAL, and this share of the first."""
+    LOGGED = 54
+    LOG_STRIDE = 55
+    """How many steps the log holds, and of how many it keeps one."""
+    EVENTS = 56
+    ROUNDS = 57
+    """Of the event that the engine is iterating."""
+    CALL = 58
     """The index of the operation that last called an FMU or stopped, or -1 outside the plan."""
 
 
 REGISTERS = Register.CALL + 1
+OFF, ON, FAILED = range(3)
 
 
 class Report(IntEnum):
@@ -128,6 +155,8 @@ class Buffer(IntEnum):
     """The signal's mean over the time since START."""
     DEVIATION = auto()
     """The mean over that time of its distance from AVERAGE. Infinite at a fixed step."""
+    WEIGHT = auto()
+    """The share of its gap that counts as an error of the coupling."""
     NOISE = auto()
     """Gaps up to this size do not shrink with the step, and are ignored."""
     GROWN = auto()
@@ -143,7 +172,7 @@ class Buffer(IntEnum):
     LINE_SLOPE = auto()
     LINE_TIME = auto()
     LAST_CHANGE = auto()
-    """In a plan without a history, the size of the signal's change in the step before."""
+    """The size of the signal's change in the step before. A plan with a history has it as scratch."""
     MAX_MISS = auto()
     """The largest gap so far between the signal and its prediction, in the signal's unit."""
     MAX_SMOOTH_MISS = auto()
@@ -160,8 +189,6 @@ LEAST_RANGE = 1e-3
 DEVIATIONS = 3
 """A signal's scale is its range, but at most this many times its mean or present deviation, so that
 a past peak fades. A sine's range is three mean deviations."""
-ROUGH_STEPS_TO_REVIEW = 16
-"""After so many rough steps, Python looks for noise and for instability."""
 ROUNDING = 2e-14
 """The share of a signal's magnitude that prediction can make of its rounding errors."""
 
@@ -170,6 +197,10 @@ TINY_SCALE = 1e-300
 """The scale of a signal that has always been zero."""
 BLOCK = 4
 """The kernel works on up to this many slots at once."""
+KEPT_STEPS = 2000
+KEPT_EVENTS = 1000
+LOG_CELLS = 2 * KEPT_STEPS + KEPT_EVENTS
+"""The workspace begins with times and lengths of steps, and the first events' times, for reports."""
 
 
 def padded(count: int) -> int:
@@ -177,6 +208,7 @@ def padded(count: int) -> int:
 
 
 def cells_needed(members: int, slots: int) -> int:
+    """Without the workspace."""
     return padded(REGISTERS + members * len(Report)) + padded(slots) * len(Buffer)
 
 
@@ -186,7 +218,9 @@ class Memory:
     ) -> None:
         self.cells, self.rows = cells, rows
         self.reports = cells[REGISTERS:][: members * len(Report)].reshape(-1, len(Report))
-        self.buffers = cells[cells_needed(members, 0) :].reshape(len(Buffer), padded(slots))
+        first, last = cells_needed(members, 0), cells_needed(members, slots)
+        self.buffers = cells[first:last].reshape(len(Buffer), padded(slots))
+        self.slots, self.workspace = slots, cells[last:]
         # A memoryview reads one number four times faster than an array does.
         self.registers: Any = cells[:REGISTERS].data
 
@@ -230,16 +264,26 @@ class Memory:
         """The slot, among the first so many, that missed its prediction most."""
         return int(self.buffers[Buffer.SIGNAL_ERROR, :signals].argmax()) if signals else 0
 
-    def restart_history(self, signals: int) -> None:
-        """Make VALUE the only point in the history."""
-        buffers = self.buffers[:, :signals]
-        values = buffers[Buffer.HISTORY0] = buffers[Buffer.PREVIOUS] = buffers[Buffer.VALUE]
-        np.minimum(buffers[Buffer.LOW], values, out=buffers[Buffer.LOW])
-        np.maximum(buffers[Buffer.HIGH], values, out=buffers[Buffer.HIGH])
-        if not self.registers[Register.STEPS]:
-            buffers[Buffer.AVERAGE] = values
-        self.forget_history()
-        self.registers[Register.RESTART] = self.registers[Register.TIME]
+    def retract_row(self, since: float) -> None:
+        """Take back the newest row if it is no older than this, so that it is written again."""
+        count = int(self.registers[Register.PENDING])
+        if count and self.rows[count - 1, 0] >= since:
+            self.registers[Register.PENDING] -= 1
+            self.registers[Register.ROW] -= 1
+
+    def log_event(self) -> None:
+        r = self.registers
+        if r[Register.EVENTS] < KEPT_EVENTS:
+            self.workspace[2 * KEPT_STEPS + int(r[Register.EVENTS])] = r[Register.TIME]
+        r[Register.EVENTS] += 1
+
+    def logged_events(self) -> list[float]:
+        times = self.workspace[2 * KEPT_STEPS : LOG_CELLS]
+        return list(times[: int(self.registers[Register.EVENTS])].tolist())
+
+    def logged_steps(self) -> list[tuple[float, float]]:
+        numbers = self.workspace[: 2 * int(self.registers[Register.LOGGED])].tolist()
+        return list(zip(numbers[::2], numbers[1::2], strict=True))
 
     def save_state(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return self.cells.copy(), self.rows[: int(self.registers[Register.PENDING])].copy()

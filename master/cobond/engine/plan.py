@@ -1,8 +1,8 @@
 """A run as data: flat operations on a Memory, which the kernel or the interpreter executes.
 
-Operations do arithmetic and call FMUs. They decide nothing: where a decision is due, the
-operation stops, and the engine returns its index. `native/kernel.h` lists them in this order,
-and reads their fields by position.
+Operations do arithmetic and call FMUs. One with a `target` may jump to that index. Anything beyond
+routine stops the operation, and the engine returns its index to Python. `native/kernel.h` lists them
+in this order, and reads their fields by position.
 """
 
 from __future__ import annotations
@@ -24,6 +24,14 @@ WHOLE, FIRST_PART, LAST_PART = range(3)
 CONDITION_SAMPLES = 16
 TAIL = 0.0625
 """The share of a split step that its last part has. See `Delivery.SPLIT`."""
+FINEST = 1e-14
+"""A scaled residual below this is rounding."""
+PATIENCE = 5
+"""An iteration fails after so many sweeps, and one for each unknown, that do not halve its residual."""
+LOOP_PRECISION = 1e-13
+"""The scaled residual to which an algebraic loop is solved."""
+LOOP_REACH = 0.25
+"""A loop whose signals move further than this, for their size, is left to Python's damped method."""
 
 
 class Get(NamedTuple):
@@ -57,6 +65,8 @@ class DoStep(NamedTuple):
 
     member: int
     part: int = WHOLE
+    expects_events: int = False
+    """An event that the member has announced for the step's end is no reason to stop."""
 
     def span(self, time: float, step: float) -> tuple[float, float]:
         """The start and the length of this part of a step."""
@@ -81,6 +91,16 @@ class EnterEventMode(NamedTuple):
 class LeaveEventMode(NamedTuple):
     """Update the discrete states and enter Step Mode. Stops in Event Mode if there is more."""
 
+    member: int
+
+
+class UpdateStates(NamedTuple):
+    """One round of an event. Leaves in EVENT whether another is due. Stops if it ends the run."""
+
+    member: int
+
+
+class EnterStepMode(NamedTuple):
     member: int
 
 
@@ -179,6 +199,8 @@ class Estimate(NamedTuple):
     """Each degree's error, SIGNAL_ERROR and the largest misses. Stops if a signal is not finite."""
 
     signals: int
+    weighs: int
+    """The errors count by WEIGHT, and ROW_ERROR is kept."""
 
 
 class TrackChanges(NamedTuple):
@@ -200,6 +222,16 @@ class Commit(NamedTuple):
     continuous: int
     keeps_history: int
     """0 for nothing, 1 for the divided differences, 2 for AVERAGE and DEVIATION as well."""
+
+
+class RestartHistory(NamedTuple):
+    """Make VALUE the only point, and take back a row at this instant. Stops if it is not finite."""
+
+    signals: int
+
+
+class LogStep(NamedTuple):
+    """Keep the step's time and length, thinning those kept so that they cover the whole run."""
 
 
 class Power(NamedTuple):
@@ -237,7 +269,14 @@ class NextGridStep(NamedTuple):
 
 
 class NextBatchStep(NamedTuple):
-    """Put END one BATCH_STEP on. Stops instead if that comes too near BATCH_UNTIL."""
+    """Put END one NEXT_STEP on. Stops instead if that comes too near BATCH_UNTIL."""
+
+
+class NextControlledStep(NamedTuple):
+    """Put END where the built-in control wants it. Stops at BATCH_UNTIL, or at a time event."""
+
+    members: Indices
+    """Those that announce their time events."""
 
 
 class CheckBand(NamedTuple):
@@ -248,9 +287,49 @@ class CheckBand(NamedTuple):
 
 
 class ControlStep(NamedTuple):
-    """Choose BATCH_STEP by the built-in control. Stops if the step is to be rejected or reviewed."""
+    """Judge the step by the built-in control, and jump if it is rejected. Stops for a review."""
 
+    target: int
+    full_points: int
+    """How many points the highest degree needs."""
     chooses_degree: int
+
+
+class RestartStep(NamedTuple):
+    """Size the first step after an event."""
+
+
+class Converge(NamedTuple):
+    """While ITERATION is ON, jump with a better guess in VALUE until a sweep confirms the guess.
+
+    Stops, with ITERATION at FAILED, if it makes no progress.
+    """
+
+    target: int
+    workspace: int
+    is_first: int
+    """It follows the sweep on predicted inputs."""
+    guessed: Indices
+
+
+class Jump(NamedTuple):
+    target: int
+
+
+class BeginEvent(NamedTuple):
+    """Count a time event of these members, or jump if none is due that the engine can handle."""
+
+    target: int
+    members: Indices
+
+
+class RepeatEvent(NamedTuple):
+    """Jump for another round while a signal or a member is still changing. Stops after too many."""
+
+    target: int
+    signals: int
+    max_rounds: int
+    members: Indices
 
 
 class TrackErrors(NamedTuple):
@@ -274,9 +353,12 @@ class Fork(NamedTuple):
 
 
 class Solve(NamedTuple):
-    """Always stops, so that Python solves an algebraic loop."""
+    """Solve an algebraic loop for `guessed`. Stops if there are none, or if it does not come easily."""
 
     loop: int
+    workspace: int = 0
+    evaluate: Indices = ()
+    guessed: Indices = ()
 
 
 class PassStrings(NamedTuple):
@@ -292,6 +374,8 @@ Operation: TypeAlias = (
     | Restore
     | EnterEventMode
     | LeaveEventMode
+    | UpdateStates
+    | EnterStepMode
     | CorrectOutputs
     | Linear
     | Copy
@@ -308,13 +392,21 @@ Operation: TypeAlias = (
     | TrackChanges
     | Spread
     | Commit
+    | RestartHistory
+    | LogStep
     | Power
     | Rows
     | Condition
     | NextGridStep
     | NextBatchStep
+    | NextControlledStep
     | CheckBand
     | ControlStep
+    | RestartStep
+    | Converge
+    | Jump
+    | BeginEvent
+    | RepeatEvent
     | TrackErrors
     | CheckEventTime
     | Fork
@@ -355,6 +447,8 @@ class Plan:
     loops: tuple[Loop, ...]
     stages: tuple[tuple[tuple[int, Program], ...], ...]
     """For each Fork, the members that follow it, each with its own operations."""
+    workspace: int
+    """How many cells it needs beyond the buffers."""
     start: Program
     """Settle every signal in Initialization Mode."""
     read: Program
@@ -367,8 +461,14 @@ class Plan:
     saved_attempt: Program
     """The same, after saving every member's state."""
     iterate: Program
-    """Try a step with inputs that end on VALUE."""
+    """Try a step with inputs that end on VALUE. `estimate` has to follow."""
+    estimate: Program
     commit: Program
-    rows: Program
+    log: Program
+    restart: Program
+    """Begin the history again, and write the row at this instant anew."""
     batch: Program
-    """A whole step, from choosing its end to accepting it, which the engine can repeat."""
+    """A whole step, from choosing its end to any time event after it, which the engine can repeat.
+
+    It may jump back to operations before its first, which iterate or reject the step.
+    """

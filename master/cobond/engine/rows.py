@@ -40,16 +40,9 @@ class RowBuffer:
         if monotonic() - self._flushed_at > _FLUSH_SECONDS:
             self.flush()
 
-    def retract(self, since: float) -> None:
-        """Take back the newest row if it is no older than this, so that it is written again."""
-        count = int(self._r[Register.PENDING])
-        if count and self._memory.rows[count - 1, 0] >= since:
-            self._r[Register.PENDING] -= 1
-            self._r[Register.ROW] -= 1
-
     def close(self, time: float, values: list[float]) -> None:
         """Write the last row."""
-        self.retract(time - self._r[Register.EPSILON])
+        self._memory.retract_row(time - self._r[Register.EPSILON])
         self.flush(keep=0)
         self._memory.rows[0] = (time, *values)
         self._r[Register.PENDING] = 1.0

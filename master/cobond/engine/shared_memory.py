@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.engine.memory import Buffer, Memory, Register, cells_needed
+from cobond.engine.memory import Memory, Register, cells_needed
 from cobond.importer.instances.base import WARNING
 
 _BUFFERED_CELLS = 1 << 16
@@ -48,8 +48,8 @@ class SharedMemory:
             file.flush()
             return mmap.mmap(file.fileno(), size)
 
-    def memory(self, members: int, slots: int, columns: int) -> Memory:
-        count, width = cells_needed(members, slots), columns + 1
+    def memory(self, members: int, slots: int, workspace: int, columns: int) -> Memory:
+        count, width = cells_needed(members, slots) + workspace, columns + 1
         height = max(_BUFFERED_CELLS // width, 16)
         numbers = np.frombuffer(self._map("numbers", 8 * (count + height * width)))
         return Memory(numbers[:count], numbers[count:].reshape(height, width), members, slots)
@@ -59,13 +59,14 @@ class SharedMemory:
         if self._folder is None or not (self._folder / "layout").is_file():
             return None
         layout = json.loads((self._folder / "layout").read_text())
-        slots = (layout["cells"] - cells_needed(members, 0)) // len(Buffer)
-        return self.memory(members, slots, layout["width"] - 1)
+        workspace = layout["cells"] - cells_needed(members, layout["slots"])
+        return self.memory(members, layout["slots"], workspace, layout["width"] - 1)
 
     def publish(self, memory: Memory, calls: Sequence[tuple[str, str] | None]) -> None:
         """Say how to read the memory, and which member and call each operation stands for."""
         if self._folder is not None:
-            layout = {"cells": len(memory.cells), "width": memory.rows.shape[1], "calls": calls}
+            sizes = {"cells": len(memory.cells), "slots": memory.slots}
+            layout = {**sizes, "width": memory.rows.shape[1], "calls": calls}
             (self._folder / "layout.part").write_text(json.dumps(layout))
             (self._folder / "layout.part").rename(self._folder / "layout")
 

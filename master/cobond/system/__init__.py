@@ -145,3 +145,5 @@ class System:
     global_error: Literal["control", "estimate", "off"] | None = None
     """None is `control` wherever that is possible, and else `off`."""
     refinement: Refinement = Refinement()
+    checked: tuple[str, ...] = ()
+    """The columns whose extremes are checked, so that the steps have to follow them between rows."""

@@ -25,8 +25,6 @@ from cobond.importer.instances.base import MAX_EVENT_ITERATIONS
 
 R = Register
 
-_KEPT_TIMES = 1000
-"""The most event times that are kept for the report."""
 _CHATTER_EVENTS = 200
 """More events than this, each immediately after the last, are chatter."""
 
@@ -46,7 +44,7 @@ def _is_same(values: Vector, before: Vector) -> bool:
 
 
 class Events(Stateful):
-    state_fields = ("count", "times", "_lag_steps", "_burst")
+    state_fields = ("_lag_steps", "_burst")
 
     def __init__(
         self, context: Context, executor: Executor, members: Members, locator: EventLocator
@@ -61,6 +59,8 @@ class Events(Stateful):
         self.sources = SourceEvents(wiring.sources, memory, self._timing, is_fixed)
         self.multirate = [MultirateMember(m, context, members) for m in planner.multirate]
         self._with_event_mode = [m for m in planner.stepping if wiring.roles[m].event_mode]
+        self._stopped_for = [m for m in self._with_event_mode if m not in planner.timed]
+        """The driver looks after the time events of the others."""
         self._last_time_of = _references(context, lambda extensions: extensions.event_time)
         self._next_time_of = _references(context, lambda extensions: extensions.next_event_time)
         self._values = memory.buffers[Buffer.VALUE, : wiring.signals]
@@ -69,8 +69,6 @@ class Events(Stateful):
         self._lag_depth = min(len(lagging), 3) if may_split else 0
         self._lag_steps = 0
         """Shortest steps still due, for a jump to pass through members that lag by a step."""
-        self.count = 0
-        self.times: list[float] = []
         self._burst = (0, -math.inf, 0.0)
         """How many events came in immediate succession, and the last one's time and step."""
 
@@ -81,7 +79,7 @@ class Events(Stateful):
             self._lag_steps -= 1
             return time + shortest, True
         known, hidden = self.sources.next_time, math.inf
-        for member in self._with_event_mode:
+        for member in self._stopped_for:
             known = min(known, self._next_events[member])
         for slow in self.multirate:
             known = min(known, slow.next_time)
@@ -89,7 +87,7 @@ class Events(Stateful):
         for member in self._next_time_of:
             hidden = min(hidden, self._next_events[member])
         if hidden - time <= 2 * shortest:
-            return min(known, hidden), True
+            return min(known, hidden, *(self._next_events[m] for m in self._with_event_mode)), True
         return min(known, hidden - shortest), False
 
     def begin(self) -> None:
@@ -152,9 +150,7 @@ class Events(Stateful):
             self._instances[member].enter_event_mode()
 
     def _count(self, source: str | None, time: float) -> None:
-        self.count += 1
-        if len(self.times) < _KEPT_TIMES:
-            self.times.append(time)
+        self._context.memory.log_event()
         steps, (length, last_time, last_steps) = self._r[R.STEPS], self._burst
         # A relay in a sliding mode flips as soon as a step has shown it its own effect.
         is_sliding = self._locator.close_event() and steps - last_steps <= 3

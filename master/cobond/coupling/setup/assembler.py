@@ -32,6 +32,12 @@ class Assembler:
             ]
         return self.since(first)
 
+    def aim(self, index: int, target: int) -> None:
+        """Give a forward jump its target, now that this is known."""
+        op = self.operations[index]
+        assert isinstance(op, ops.Jump | ops.BeginEvent)
+        self.operations[index] = op._replace(target=target)
+
     def since(self, first: int) -> ops.Program:
         return ops.Program(first, len(self.operations))
 

@@ -11,7 +11,9 @@ from cobond.coupling.setup.capabilities import Delivery, FeedThrough, is_multipl
 from cobond.coupling.setup.feedthrough import FeedthroughOrder
 from cobond.coupling.setup.wiring import WiredInput, WiredOutput, Wiring, slots_of
 from cobond.engine import plan as ops
-from cobond.engine.memory import Buffer
+from cobond.engine import quasi_newton
+from cobond.engine.memory import LOG_CELLS, Buffer
+from cobond.importer.instances.base import MAX_EVENT_ITERATIONS
 from cobond.system import Settings
 
 MAX_DEGREE = 3
@@ -41,6 +43,7 @@ class Planner:
         iterates: bool,
         saved: Sequence[int],
         parts: Parts,
+        may_reject: bool,
     ) -> None:
         """The members in `saved` have their state saved at each step, and can repeat it."""
         self.wiring, self.settings, self.stages = wiring, settings, stages
@@ -48,7 +51,8 @@ class Planner:
         self._needs_all_curves = parts != Parts() or settings.control == "ecco"
         """Even the inputs that are delivered as means get curves."""
         is_built_in = parts.control is None or type(parts.control) is PredictionControl
-        self.controls_step = is_built_in and settings.control != "ecco"
+        is_built_in = is_built_in and parts.predictor is None and settings.control != "ecco"
+        self.controls_step = is_built_in and settings.step is None
         """The engine sizes the steps of a batch itself, rather than keeping to a control's band."""
         self.degree = highest_degree(settings)
         self.deliveries = deliveries(wiring, self.degree)
@@ -70,6 +74,26 @@ class Planner:
             if roles[m].member.fmu.extensions.event_time and not roles[m].event_mode
         }
         self.coupled = [r for r in self._outputs_of(self.stepping) if r.users]
+        self.repeats_all = len(saved) == len(self.stepping)
+        # Undoing a visit to Event Mode is left to Python.
+        can_undo = self.repeats_all and not self.pausing
+        self.retries = may_reject and can_undo and self.controls_step
+        """The engine rejects and retries steps itself."""
+        self.guessed = self._guessed()
+        """The continuous outputs whose course some member needs before they are known."""
+        is_default = parts.scheme is None and parts.acceleration is None
+        is_small = len(slots_of(self.guessed)) <= quasi_newton.MAX_UNKNOWNS
+        self.converges = iterates and can_undo and is_default and is_small
+        """The engine iterates steps itself."""
+        self.timed = tuple(m for m in self.stepping if roles[m].event_mode and self.controls_step)
+        """The members on whose time events the built-in control ends its steps."""
+        is_prompt = not (self.multirate or self.pausing or self.event_time_slots)
+        is_prompt = is_prompt and all(
+            map(wiring.can_settle, filter(wiring.needs, self._outputs_of(self.stepping)))
+        )
+        self._handles_events = bool(self.timed) and is_prompt
+        """The engine handles those events itself, since every member can follow one at once."""
+        self._workspace = LOG_CELLS
         self.means = self._inputs_of(self.stepping, Delivery.MEAN, Delivery.SPLIT)
         self.meters = dict(self._meters())
         """For the ports of FMUs that keep no ledger of their own."""
@@ -88,41 +112,95 @@ class Planner:
         self.order = FeedthroughOrder(self.assembler, needs, self.loops)
         start, settle = self._start(), self._settle_event()
         read = add(self._read(list(wiring.all_outputs())))
+        self._settling = [self._solved_in_engine(op) for op in self.order.operations]
+        log, assembler = add([ops.LogStep()]), self.assembler
+        restart = add([ops.RestartHistory(wiring.signals)], self._rows())
+
+        # What a step may jump back to: another sweep of its iteration, or another attempt.
+        restores = [ops.Restore(member) for member in self.saved]
+        again = add(restores if self.converges else ()).first
+        iterate = self._sweep(is_iteration=True) if self.iterates else add()
+        guessed = slots_of(self.guessed)
+        converge = (
+            [ops.Converge(again, self._reserve(guessed), False, guessed)] if self.converges else []
+        )
+        converged = add(converge, [ops.Jump(0)] * self.converges).last - 1
+        restore = add(restores)
 
         is_fixed, compares = self.settings.step is not None, self.settings.degree is None
-        first = add([ops.NextGridStep() if is_fixed else ops.NextBatchStep()]).first
+        first = add([self._next_step()]).first
         saves = add(ops.Save(member) for member in self.saved)
         attempt = self._sweep(is_iteration=False)
-        check = ops.ControlStep(compares) if self.controls_step else ops.CheckBand(compares)
-        add([] if is_fixed else [check])
-        commit = add(self._commit())
-        if stop_when:
-            slots = tuple(map(wiring.slot, stop_when.signals))
-            add([ops.Condition(len(wiring.sources), wiring.continuous, slots)])
-        columns = tuple(wiring.slot(column.signal) for column in wiring.system.columns)
-        add([ops.Rows(wiring.continuous, columns)])
-        commit = self.assembler.since(commit.first)
+        add(op._replace(is_first=True) for op in converge)
+        estimate = add(self._estimate())
+        if self.converges:
+            assembler.aim(converged, estimate.first)
+        if self.controls_step:
+            add([ops.ControlStep(restore.first, self.degree + 1, compares)])
+        elif not is_fixed:
+            add([ops.CheckBand(compares)])
+        commit = add(self._commit(), self._rows())
         add([ops.TrackErrors(compares)] if is_fixed and self.keeps_history else [])
-        batch = self.assembler.since(first)
-
-        iterate = self._sweep(is_iteration=True) if self.iterates else add()
-        restore = add(ops.Restore(member) for member in self.saved)
+        if self._handles_events:
+            self._time_event(settle)
         return ops.Plan(
-            operations=tuple(self.assembler.operations),
+            operations=tuple(assembler.operations),
             sources=(*wiring.sources.values(), *([stop_when.formula] if stop_when else ())),
             loops=tuple(self.loops),
             stages=tuple(self.forks),
+            workspace=self._workspace,
             start=start,
             read=read,
             settle=settle,
             restore=restore,
-            attempt=attempt,
-            saved_attempt=ops.Program(saves.first, attempt.last),
+            attempt=ops.Program(attempt.first, estimate.last),
+            saved_attempt=ops.Program(saves.first, estimate.last),
             iterate=iterate,
+            estimate=estimate,
             commit=commit,
-            rows=ops.Program(commit.last - 1 - bool(stop_when), commit.last),
-            batch=batch,
+            log=log,
+            restart=restart,
+            batch=assembler.since(first),
         )
+
+    def _reserve(self, unknowns: ops.Indices) -> int:
+        """Where in the workspace the quasi-Newton method for these slots keeps its state."""
+        offset = self._workspace
+        self._workspace += quasi_newton.cells_for(len(unknowns))
+        return offset
+
+    def _solved_in_engine(self, op: ops.Operation) -> ops.Operation:
+        if not isinstance(op, ops.Solve):
+            return op
+        loop = self.loops[op.loop]
+        if max(loop.slots) >= self.wiring.continuous or len(loop.slots) > quasi_newton.MAX_UNKNOWNS:
+            return op
+        return ops.Solve(op.loop, self._reserve(loop.slots), tuple(loop.evaluate), loop.slots)
+
+    def _next_step(self) -> ops.Operation:
+        if self.settings.step is not None:
+            return ops.NextGridStep()
+        return ops.NextControlledStep(self.timed) if self.controls_step else ops.NextBatchStep()
+
+    def _rows(self) -> Operations:
+        wiring = self.wiring
+        if stop_when := wiring.system.stop_when:
+            slots = tuple(map(wiring.slot, stop_when.signals))
+            yield ops.Condition(len(wiring.sources), wiring.continuous, slots)
+        yield ops.Rows(
+            wiring.continuous, tuple(wiring.slot(c.signal) for c in wiring.system.columns)
+        )
+
+    def _time_event(self, settle: ops.Program) -> None:
+        assembler, timed, signals = self.assembler, self.timed, self.wiring.signals
+        begin = assembler.add([ops.BeginEvent(0, timed)], map(ops.EnterEventMode, timed))
+        assembler.add(
+            assembler.operations[settle.first : settle.last], map(ops.UpdateStates, timed)
+        )
+        assembler.add([ops.RepeatEvent(begin.last, signals, MAX_EVENT_ITERATIONS, timed)])
+        restart = [ops.RestartHistory(signals), ops.RestartStep()]
+        end = assembler.add(map(ops.EnterStepMode, timed), restart, self._rows())
+        assembler.aim(begin.first, end.last)
 
     def _settles(self, output: WiredOutput) -> bool:
         """After a step. ECCO is run classically: held inputs, and outputs as they come."""
@@ -218,10 +296,8 @@ class Planner:
                 self._inputs_of(self.multirate), origin, Buffer.CURVE0, self.degree + 1
             )
         )
-        add(self._sources(), map(ops.EnterEventMode, pausing), self.order.operations)
-        add(
-            self._finish(self.order, self.pausing), self.assembler.record_inputs(), self._estimate()
-        )
+        add(self._sources(), map(ops.EnterEventMode, pausing), self._settling)
+        add(self._finish(self.order, self.pausing), self.assembler.record_inputs())
         return self.assembler.since(first)
 
     def _held_and_known(self) -> Operations:
@@ -238,6 +314,18 @@ class Planner:
             self.deliveries[input] is Delivery.MEAN for input in self.wiring.needs(output)
         )
         return is_wanted and not is_off
+
+    def _guessed(self) -> list[WiredOutput]:
+        stepped: set[int] = set()
+        guessed = []
+        for stage in self.stages:
+            stepped.update(stage)
+            for output in self._outputs_of(stage):
+                is_early = any(user.member in stepped for user in output.users)
+                is_late = output.users and not self._is_passed_on(output, stepped)
+                if output.variable.is_continuous and (is_early or is_late):
+                    guessed.append(output)
+        return guessed
 
     def _inputs(self, stage: Sequence[int], origin: Buffer) -> Operations:
         means = self._inputs_of(stage, Delivery.MEAN)
@@ -286,7 +374,7 @@ class Planner:
             yield from assembler.set(split, Buffer.RAW)
             yield ops.DoStep(member, ops.FIRST_PART)
             yield from assembler.set(split, Buffer.TAKEN)
-        yield ops.DoStep(member, ops.LAST_PART if split else ops.WHOLE)
+        yield ops.DoStep(member, ops.LAST_PART if split else ops.WHOLE, self._handles_events)
         if member in self.event_time_slots and fmu.extensions.event_time:
             reference = fmu.variables[fmu.extensions.event_time].reference
             yield ops.Get(member, 0, Buffer.VALUE, (reference,), (self.event_time_slots[member],))
@@ -301,7 +389,12 @@ class Planner:
             )
 
     def _estimate(self) -> Operations:
-        yield (ops.Estimate if self.keeps_history else ops.TrackChanges)(self.wiring.signals)
+        signals = self.wiring.signals
+        yield (
+            ops.Estimate(signals, self.controls_step)
+            if self.keeps_history
+            else ops.TrackChanges(signals)
+        )
         if self.settings.step is None:
             sums = (each for input in self.means for each in input.sums)
             slots = {slot for _, terms in sums for slot, _ in terms}
@@ -329,5 +422,6 @@ class Planner:
         kept = self.keeps_history + (self.settings.step is None)
         yield ops.Accumulate(slots_of(self._inputs_of(self.multirate)))
         yield ops.Commit(self.wiring.signals, self.wiring.continuous, kept)
+        yield from [ops.LogStep()] if self.settings.step is None else []
         yield from self.meters.values()
         yield from map(ops.LeaveEventMode, self.pausing)

@@ -55,6 +55,7 @@ class Context:
     def publish_timing(self) -> None:
         r, timing, step = self.memory.registers, self.timing, self.planner.settings.step
         r[R.EPSILON], r[R.UNJUDGED] = timing.epsilon, timing.unjudged_interval
+        r[R.SHORTEST] = timing.shortest_step
         r[R.STARTUP] = max(timing.startup_interval, 3 * (step or 0.0))
 
     def read(self, signal: Signal) -> list[Any]:
@@ -119,7 +120,9 @@ class Startup:
         iterates, may_reject = self.strategy.may_iterate, may_reject and not self.no_rollback
         able = [wiring.index[r.name] for r in self._stepping if r.name not in self.no_rollback]
         saved = able if may_reject or iterates else []
-        planner = Planner(wiring, settings, self.strategy.stages, iterates, saved, self._parts)
+        may_reject = bool(saved) and not self.no_rollback and not is_constant
+        stages = self.strategy.stages
+        planner = Planner(wiring, settings, stages, iterates, saved, self._parts, may_reject)
         plan = planner.plan()
         memory = self._memory(plan)
         if settings.engine == "fmpy":
@@ -138,7 +141,7 @@ class Startup:
         context = Context(
             *(wiring, self.timing, planner, plan, memory, engine, engine.instances),
             rows=RowBuffer(memory, sink),
-            may_reject=bool(saved) and not self.no_rollback and not is_constant,
+            may_reject=may_reject,
             is_step_constant=is_constant,
             order=1 if is_crude else 2 if planner.means else planner.degree + 1,
             refinement=self._refinement,
@@ -157,15 +160,16 @@ class Startup:
                 self.settings = replace(self.settings, degree=self.settings.degree or 0)
                 self.notes.append(
                     f"The algebraic loop through {strategy.through(self.wiring, loop)} is not "
-                    f"solved, because {blocker} cannot roll back. Its signals go round once a step, "
-                    "which is accurate only for a loop gain well below 1. If that FMU's outputs "
-                    f"follow its inputs at once, set components.{blocker}.get_after_set = true."
+                    f"solved, because {blocker} cannot roll back. Its signals go round once a "
+                    "step, which is accurate only for a loop gain well below 1. If that FMU's "
+                    "outputs follow its inputs at once, set "
+                    f"components.{blocker}.get_after_set = true."
                 )
 
     def _memory(self, plan: Plan) -> Memory:
         wiring, timing, settings = self.wiring, self.timing, self.settings
         memory = self._shared.memory(
-            len(wiring.roles), len(wiring.labels), len(wiring.system.columns)
+            len(wiring.roles), len(wiring.labels), plan.workspace, len(wiring.system.columns)
         )
         for register, value in {
             R.TIME: timing.start,
@@ -173,6 +177,7 @@ class Startup:
             R.START: timing.start,
             R.INTERVAL: settings.output_interval,
             R.ROWS_UNTIL: timing.stop + timing.epsilon_at(timing.stop),
+            R.LOG_STRIDE: 1,
             R.CALL: -1,
         }.items():
             memory.cells[register] = value

@@ -17,7 +17,7 @@ from cobond.coupling.stepping.step_outcome import INTERRUPTED, SMOOTH, StepOutco
 from cobond.coupling.stepping.strings import pass_strings
 from cobond.coupling.stepping.threads import ThreadPool
 from cobond.engine import plan as ops
-from cobond.engine.memory import Buffer, Register, Report
+from cobond.engine.memory import OFF, ON, Buffer, Register, Report
 from cobond.errors import SimulationError
 from cobond.importer.instances.base import DISCARD, OK, CallFailed, as_signal
 from cobond.system.sources import Formula
@@ -51,16 +51,15 @@ class Executor:
         while index >= 0:
             self._r[R.CALL] = -1.0
             outcome = outcome.then(self._handle(index, may_reject))
+            if outcome.interrupts and self._r[R.ITERATION] == ON:
+                # The engine would repeat the sweep without undoing what Python has noted of it.
+                self._r[R.ITERATION] = float(OFF)
             index = self._engine_run(self._after(index), last, 1)
         return outcome
 
     def restart_history(self) -> StepOutcome:
         """Begin the history again from the present values, and rewrite a row at this instant."""
-        if not np.isfinite(self._memory.buffers[Buffer.VALUE, : self._wiring.signals]).all():
-            raise self._not_finite()
-        self._memory.restart_history(self._wiring.signals)
-        self._context.rows.retract(self._r[R.TIME] - 4 * self._context.timing.shortest_step)
-        return self.run(self._plan.rows)
+        return self.run(self._plan.restart)
 
     def _after(self, index: int) -> int:
         """Where to go on, once the operation at `index` has been handled."""
@@ -70,6 +69,8 @@ class Executor:
                 return self._plan.stages[stage][-1][1].last
             case ops.Rows():
                 return index
+            case ops.UpdateStates():
+                return self._plan.batch.last
             case ops.DoStep(_, ops.FIRST_PART):
                 # The member has been brought to the end of the whole step.
                 index += 1
@@ -96,6 +97,13 @@ class Executor:
                 return INTERRUPTED if self._members.termination else SMOOTH
             case ops.TrackErrors():
                 return INTERRUPTED
+            case ops.Converge():
+                pass
+            case ops.RepeatEvent(members=members):
+                names = ", ".join(self._wiring.roles[member].name for member in members)
+                raise faults.chatter(names, self._r[R.TIME])
+            case ops.RestartHistory():
+                raise self._not_finite()
             case ops.Estimate() | ops.TrackChanges():
                 raise self._rejection_or(self._not_finite(), may_reject)
             case ops.Source(source, slot) | ops.SourceCurve(source, slot):
@@ -119,6 +127,9 @@ class Executor:
                 return self._locator.after_step(member, status == DISCARD, may_reject)
             case ops.CheckEventTime(_, slot):
                 return self._locator.land_on(member, float(buffers[Buffer.VALUE, slot]), may_reject)
+            case ops.UpdateStates():
+                self._members.note_termination(member)
+                return INTERRUPTED.then(self.restart_history())
             case ops.LeaveEventMode() if report[Report.TERMINATE]:
                 self._members.note_termination(member)
                 return INTERRUPTED
@@ -183,5 +194,5 @@ class Executor:
         while after - before > self._context.timing.epsilon:
             middle = (before + after) / 2
             before, after = (before, middle) if is_met(middle) else (middle, after)
-        r[R.ROWS_UNTIL] = min(r[R.ROWS_UNTIL], after)
+        r[R.ROWS_UNTIL] = r[R.BATCH_UNTIL] = min(r[R.ROWS_UNTIL], after)
         self._members.terminate(after, f"{formula.text} became true at t = {after:.9g} s.")

@@ -69,7 +69,7 @@ class FixedDriver(Driver):
                 continue
             count = self._grid_before(limit - 2 * epsilon) - grid
             is_regular = time - self._grid_time(grid) <= epsilon and not is_cold
-            if is_regular and count > 0 and not self._step.choice.scheme.iterates:
+            if is_regular and count > 0 and self._step.can_batch:
                 r[R.GRID], r[R.STEP] = float(grid), size
                 to_check = self._next_check - int(steps)
                 count = min(count, self._left, to_check, self._monitor.steps_to_checkpoint)
@@ -84,9 +84,7 @@ class FixedDriver(Driver):
                 end = limit if end >= limit - epsilon else end
                 outcome = self._attempt(end, size if is_whole else end - time)
                 outcome = self._accept(outcome, is_cold)
-                self._monitor.note_step()
-                if self._step.choice.is_implicit:
-                    self._step.choice.after_implicit_step()
+                self._executor.run(self._context.plan.log)
             self._left -= int(r[R.STEPS] - steps)
             if self._left <= 0 or outcome.interrupts or r[R.TIME] >= limit - epsilon:
                 self._review(outcome)
@@ -117,7 +115,7 @@ class FixedDriver(Driver):
     def _review(self, outcome: StepOutcome) -> None:
         """Choose the degree and the length of the next batch, from the errors of the last."""
         r = self._r
-        self._monitor.note_step()
+        self._executor.run(self._context.plan.log)
         if self._degrees == 1 and self._signals:
             r[R.WORST0] = (
                 self._memory.buffers[Buffer.LAST_CHANGE, : self._signals] / self._scales()

@@ -13,31 +13,20 @@ from cobond.engine.memory import Register
 
 R = Register
 
-_KEPT_STEPS = 4000
-"""The most step sizes that are kept for the report."""
 _CHECKPOINT_SECONDS = 0.05
 """The engine returns to Python about this often, so that Ctrl-C is answered."""
 
 
 class Monitor(Stateful):
-    state_fields = ("step_sizes", "_stride", "_next_checkpoint", "_last_checkpoint", "_next_timing")
+    state_fields = ("_next_checkpoint", "_last_checkpoint", "_next_timing")
 
     def __init__(
         self, context: Context, threads: ThreadPool, observers: Sequence[Observer], view: Run
     ) -> None:
         self._r, self._rows, self._threads = context.memory.registers, context.rows, threads
         self._observers, self._view = observers, view
-        self.step_sizes: list[tuple[float, float]] = []
-        self._stride, self._next_checkpoint, self._next_timing = 1, 1.0, 1.0
+        self._next_checkpoint, self._next_timing = 1.0, 1.0
         self._last_checkpoint = (0.0, perf_counter())
-
-    def note_step(self) -> None:
-        """Keep its size for the report, thinning those kept so that they cover the whole run."""
-        r = self._r
-        if r[R.STEPS] >= len(self.step_sizes) * self._stride:
-            self.step_sizes.append((r[R.TIME], r[R.STEP]))
-            if len(self.step_sizes) >= _KEPT_STEPS:
-                self.step_sizes, self._stride = self.step_sizes[::2], 2 * self._stride
 
     @property
     def steps_to_checkpoint(self) -> int:

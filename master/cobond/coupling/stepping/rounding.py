@@ -53,17 +53,17 @@ class RoundingNoise(Stateful):
         coarseness = np.maximum(-low, high)[ranges > 0] / ranges[ranges > 0]
         return float(_MARGIN * ROUNDING * coarseness.max(initial=0.0) * ranges[-1])
 
-    def explains(self, slot: int, degree: int) -> bool:
+    def explains(self, slot: int) -> bool:
         """Whether rounding explains this signal's error in the pending step. If so, allow it."""
         # Looking costs as much as ten steps, so it grows rarer while it finds nothing.
         self._skips += 1
         if self._skips <= self._pause:
             return False
-        is_noise = self._examine(slot, degree)
+        is_noise = self._examine(slot)
         self._pause, self._skips = 0 if is_noise else min(self._pause + 1, 15), 0
         return is_noise
 
-    def _examine(self, slot: int, degree: int) -> bool:
+    def _examine(self, slot: int) -> bool:
         r, buffers = self._memory.registers, self._memory.buffers
         if slot in self._wiring.sources or not self._wiring.signals:
             return False
@@ -74,7 +74,11 @@ class RoundingNoise(Stateful):
         if points > 1 and gaps[-1] < 0.3 * gaps[-2]:
             return False
         allowance = min(self._most_noise(slot), 10 * _MARGIN * gaps.max())
-        if not buffers[Buffer.NOISE, slot] < gaps[min(degree, points - 1)] <= allowance:
+        if (
+            not buffers[Buffer.NOISE, slot]
+            < gaps[min(int(r[Register.DEGREE]), points - 1)]
+            <= allowance
+        ):
             return False
         buffers[Buffer.NOISE, slot] = allowance
         self.noisy += [slot] * (slot not in self.noisy)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from cobond.coupling.control import LOCAL_SHARE
 from cobond.coupling.parts import Vector
 from cobond.coupling.setup.startup import Context
 from cobond.coupling.setup.wiring import slots_of
@@ -12,13 +13,18 @@ from cobond.coupling.stepping.executor import Executor
 from cobond.coupling.stepping.members import Members
 from cobond.coupling.stepping.scheme_choice import SchemeChoice
 from cobond.coupling.stepping.step_outcome import INTERRUPTED, SMOOTH, StepOutcome, StepRejected
-from cobond.engine.memory import Buffer, Register
+from cobond.engine.memory import FAILED, OFF, ON, Buffer, Register
 from cobond.errors import SimulationError
 
 R = Register
 
 _LOOSEST_RESIDUAL, _TIGHTEST_RESIDUAL = 1e-6, 1e-12
 """Between these, an iteration has to reach a thousandth of the tolerance."""
+_REDUCTION = 1e-3
+"""The first residual is the prediction error. Far below it, iterating gains nothing."""
+_RESIDUAL_SHARE, _CONTROLLED_REDUCTION = 0.1 * LOCAL_SHARE, 0.01
+"""Under the built-in control the engine stops sooner: at a tenth of the local tolerance, and where
+the residual no longer disturbs a cubic's prediction, which amplifies it fifteenfold."""
 _MAX_STEP_RATIO = 30
 """How many times longer than the last step the next may be, and still extrapolate the history."""
 
@@ -26,7 +32,7 @@ _MAX_STEP_RATIO = 30
 class CommunicationStep(Stateful):
     """Drivers call `attempt` and `accept`. A scheme sees it as the `Step` of `parts`."""
 
-    state_fields = ("rejected", "unconverged", "_last_retried")
+    state_fields = ("unconverged", "_last_retried")
 
     def __init__(
         self, context: Context, executor: Executor, members: Members, choice: SchemeChoice
@@ -42,31 +48,54 @@ class CommunicationStep(Stateful):
         self.choice = choice
         tolerance = (context.planner.settings.tolerance or 1.0) * context.refinement.tolerance
         self.tolerance = max(min(_LOOSEST_RESIDUAL, 1e-3 * tolerance), _TIGHTEST_RESIDUAL)
-        self._repeats_all = len(saved) == len(context.planner.stepping)
+        self._r[R.RESIDUAL], self._r[R.REDUCTION] = self.tolerance, _REDUCTION
+        if context.planner.controls_step:
+            self._r[R.RESIDUAL] = max(_RESIDUAL_SHARE * tolerance, _TIGHTEST_RESIDUAL)
+            self._r[R.REDUCTION] = _CONTROLLED_REDUCTION
+        self._repeats_all, self._converges = context.planner.repeats_all, context.planner.converges
         self._pausing = [m for m in context.planner.pausing if m in saved]
         self.unconverged = 0
         """How many steps had to stand although their iteration did not converge."""
-        self.rejected = 0
         self._last_retried = -1.0
         """The number of the last step that had to be shortened."""
         self.is_pending = False
         """The members have left the last accepted point."""
         self._all_stepped, self._swept = True, SMOOTH
 
+    @property
+    def can_batch(self) -> bool:
+        return not self.is_pending and (self._converges or not self.choice.scheme.iterates)
+
+    def _arm_iteration(self) -> bool:
+        """Whether the engine is to iterate the next attempt."""
+        is_armed = self._converges and self.choice.scheme.iterates
+        self._r[R.ITERATION] = float(ON if is_armed else OFF)
+        return is_armed
+
     def attempt(self, end: float, step: float) -> StepOutcome:
         """Try a step, which may come to end sooner than asked."""
         self._r[R.END], self._r[R.STEP], self._swept = end, step, SMOOTH
         try:
-            if self.choice.scheme.attempt(self) or self._fall_back():
-                return self._swept
-            rejection = self._unconverged()
-        except StepRejected as raised:
-            rejection = raised
-        return self._retry(rejection)
+            if self._arm_iteration():
+                self.sweep()
+            if self._r[R.ITERATION] != ON:
+                self._attempt_by_scheme()
+        except StepRejected as rejection:
+            return self._retry(rejection)
+        return self._swept
+
+    def _attempt_by_scheme(self) -> None:
+        """For a step that the engine does not iterate, or has not finished iterating."""
+        # Where a shorter step can be tried, that is cheaper than another method.
+        is_hopeless = self._r[R.ITERATION] == FAILED and self._may_reject
+        self._r[R.ITERATION] = float(OFF)
+        if (is_hopeless or not self.choice.scheme.attempt(self)) and not self._fall_back():
+            raise self._unconverged()
 
     def attempt_crossing(self, end: float) -> StepOutcome:
         """The shortest step across an event, in which members handle their events by themselves."""
-        self._r[R.END], self._r[R.STEP] = end, end - self._r[R.TIME]
+        r = self._r
+        r[R.END], r[R.STEP], r[R.ITERATION] = end, end - r[R.TIME], float(OFF)
         return self._sweep(may_reject=False)._replace(interrupts=True, has_jumped=True)
 
     def accept(self) -> StepOutcome:
@@ -75,23 +104,23 @@ class CommunicationStep(Stateful):
 
     def run_batch(self, count: int) -> StepOutcome:
         """Take up to so many steps inside the engine. The last may be left pending."""
-        first, last = self._plan.batch
-        index = self._engine_run(first, last, count)
-        if index <= first:
-            return SMOOTH
-        outcome, attempted = SMOOTH, self._plan.attempt.last
-        if index < attempted:
+        (first, last), attempted = self._plan.batch, self._plan.attempt.last
+        is_armed, index = self._arm_iteration(), self._engine_run(first, last, count)
+        while 0 <= index < attempted and index != first:
             self.is_pending = True
             try:
-                outcome = self._executor.resume(index, attempted, self._may_reject)
+                self._swept = self._executor.resume(index, attempted, self._may_reject)
+                if is_armed and self._r[R.ITERATION] != ON:
+                    self._attempt_by_scheme()
+                    return self._swept
             except StepRejected as rejection:
                 return self._retry(rejection)
-            if outcome.interrupts:
-                return outcome
+            if self._swept.interrupts:
+                return self._swept
             index = self._engine_run(attempted, last, 1)
-        # Between the attempt and the commit lies the check of the error against its band.
-        self.is_pending = 0 <= index < self._plan.commit.first
-        return outcome if self.is_pending else self._executor.resume(index, last)
+        # Between the attempt and the commit lies the check of the error.
+        self.is_pending = attempted <= index < self._plan.commit.first
+        return SMOOTH if self.is_pending or index == first else self._executor.resume(index, last)
 
     def outreaches_history(self, step: float) -> bool:
         """A polynomial through points that all but coincide is made of their rounding errors."""
@@ -114,13 +143,13 @@ class CommunicationStep(Stateful):
         time, step = self._r[R.TIME], self._r[R.STEP]
         if step < self._context.timing.resolution or not self._may_reject:
             raise SimulationError(
-                f"The {self.choice.scheme.name} scheme does not converge at t = {time:.9g} s, even with a "
-                f"step of {step:.3g} s. Check that the algebraic loops have a solution."
+                f"The {self.choice.scheme.name} scheme does not converge at t = {time:.9g} s, even "
+                f"with a step of {step:.3g} s. Check that the algebraic loops have a solution."
             )
         return StepRejected(time + step / 4, all_stepped=True)
 
     def _retry(self, rejection: StepRejected) -> StepOutcome:
-        self.rejected += 1
+        self._r[R.REJECTED] += 1
         self._last_retried, self._all_stepped = self._r[R.STEPS] + 1, rejection.all_stepped
         if rejection.crosses_event:
             return self.attempt_crossing(rejection.end)
@@ -157,7 +186,8 @@ class CommunicationStep(Stateful):
     def repeat(self, guess: Vector) -> None:
         self._roll_back()
         self._memory.buffers[Buffer.VALUE, self._coupled] = guess
-        self._keep(self._executor.run(self._plan.iterate, self._may_reject))
+        outcome = self._executor.run(self._plan.iterate, self._may_reject)
+        self._keep(outcome.then(self._executor.run(self._plan.estimate, self._may_reject)))
 
     def coupled(self) -> Vector:
         return np.asarray(self._memory.buffers[Buffer.VALUE, self._coupled])

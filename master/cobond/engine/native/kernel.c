@@ -4,8 +4,8 @@
 
 #include "kernel.h"
 
-/* Each operation returns this, to go on, or the other, to hand over to Python. */
-enum { GO, STOP };
+/* What an operation returns: go on, hand over to Python, or go on at its target. */
+enum { GO, STOP, JUMP };
 
 /* The loop at the end stays in registers only if the rarer operations are kept out of it. */
 #define OUT_OF_LINE __attribute__((noinline))
@@ -17,6 +17,9 @@ enum { GO, STOP };
 #include "kernel_history.h"
 #include "kernel_sources.h"
 
+#include "kernel_control.h"
+#include "kernel_iteration.h"
+
 /* To be called once the members have their instances. */
 EXPORT void cobond_link(const Kernel *k)
 {
@@ -25,12 +28,17 @@ EXPORT void cobond_link(const Kernel *k)
 
 /* CALL moves on to whatever stops, so that no earlier FMI call is blamed for what Python does next. */
 #define DO(operation) if (operation) return (int)(r[CALL] = c->index); continue
+#define BRANCH(operation) \
+    if ((result = (operation)) == STOP) return (int)(r[CALL] = c->index); \
+    if (result == JUMP) c = k->shortcuts + op->number[0] - 1; \
+    continue
 
 /* Returns the index of the operation that stopped, or -1 after all the repeats. */
 EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
 {
     double *const r = k->registers;
     const Shortcut *const end = k->shortcuts + last;
+    int result;
     for (; repeats > 0; repeats--) {
         for (const Shortcut *c = k->shortcuts + first; c < end; c++) {
             if (c->way >= ACCESS2) {
@@ -51,20 +59,30 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             case Source: DO(source(k, op));
             case SourceCurve: DO(source_curve(k, op));
             case Line: DO(line(k, op));
-            case Estimate: DO(estimate(k, op));
+            case Estimate: DO(op->number[1] ? weighed_estimate(k, op) : estimate(k, op, 0));
             case TrackChanges: DO(track_changes(k, op));
             case Spread: DO(spread(k, op));
             case Commit: DO(commit(k, op));
+            case RestartHistory: DO(restart_history(k, op));
+            case LogStep: DO(log_step(k));
             case Power: DO(power(k, op));
             case Rows: DO(rows(k, op));
             case Condition: DO(condition(k, op));
             case NextGridStep: DO(next_grid_step(r));
             case NextBatchStep: DO(next_batch_step(r));
+            case NextControlledStep: DO(next_controlled_step(k, op));
             case CheckBand: DO(check_band(r, op));
-            case ControlStep: DO(control_step(r, op));
+            case ControlStep: BRANCH(control_step(r, op));
+            case RestartStep: DO(restart_step(r));
+            case Converge: BRANCH(r[ITERATION] == ON ? converge(k, op) : GO);
+            case Jump: BRANCH(JUMP);
+            case BeginEvent: BRANCH(begin_event(k, op));
+            case RepeatEvent: BRANCH(repeat_event(k, op));
             case TrackErrors: DO(track_errors(r, op));
             case CheckEventTime: DO(k->buffer[VALUE][op->number[1]] > NO_EVENT);
             case Solve:
+                if ((result = solve(k, op, (int)c->index)) >= 0) return (int)(r[CALL] = result);
+                continue;
             case PassStrings: DO(STOP);
             default: *(volatile double *)(r + CALL) = c->index; DO(call(k, op));
             }

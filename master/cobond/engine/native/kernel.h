@@ -1,5 +1,5 @@
-/* What Python and the kernel share. The enumerations repeat engine/memory.py, engine/plan.py
- * and system/sources.py, which explain them; a test holds the two sides equal. */
+/* What Python and the kernel share. The enumerations and constants repeat those of
+ * engine/ and system/sources.py, which explain them; a test holds the two sides equal. */
 #ifndef COBOND_KERNEL_H
 #define COBOND_KERNEL_H
 
@@ -14,18 +14,21 @@
 
 enum Register {
     TIME, END, STEP, DEGREE, POINTS, AGE1, AGE2, STEPS, ERROR0, ERROR1, ERROR2, ERROR3, WORST0,
-    WORST1, WORST2, WORST3, SPREAD, BATCH_STEP, BATCH_UNTIL, LEAST_ERROR, MOST_ERROR, LEAST_SPREAD,
+    WORST1, WORST2, WORST3, SPREAD, NEXT_STEP, BATCH_UNTIL, LEAST_ERROR, MOST_ERROR, LEAST_SPREAD,
     MOST_SPREAD, START, GRID, RESTART, UNJUDGED, STARTUP, SOURCE_FROM, SOURCE_TO, INTERVAL, ROW,
     ROWS_UNTIL, EPSILON, PENDING, FORK, TOLERANCE, LAST_RATIO, MIN_STEP, MAX_STEP, ROUGH_STEPS,
-    STARTUP_POWER, STEP_SQUARES, CALL
+    STARTUP_POWER, STEP_SQUARES, ROUGH_LIMIT, SHORTEST, FIRST_STEP, ROW_ERROR, ROW_STEP, REJECTED,
+    LAST_REJECTED, LEAST_RETRY, ITERATION, RESIDUAL, REDUCTION, LOGGED, LOG_STRIDE, EVENTS, ROUNDS,
+    CALL
 };
 
 enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
 
 enum Buffer {
     VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
-    HIGH, KNOWN_RANGE, LAST_RANGE, AVERAGE, DEVIATION, NOISE, GROWN, TAKEN, RAW, PINNED, LINE_VALUE,
-    LINE_SLOPE, LINE_TIME, LAST_CHANGE, MAX_MISS, MAX_SMOOTH_MISS, MEAN, SIGNAL_ERROR, INTEGRAL
+    HIGH, KNOWN_RANGE, LAST_RANGE, AVERAGE, DEVIATION, WEIGHT, NOISE, GROWN, TAKEN, RAW, PINNED,
+    LINE_VALUE, LINE_SLOPE, LINE_TIME, LAST_CHANGE, MAX_MISS, MAX_SMOOTH_MISS, MEAN, SIGNAL_ERROR,
+    INTEGRAL
 };
 
 enum Type {
@@ -34,11 +37,15 @@ enum Type {
 
 enum Part { WHOLE, FIRST_PART, LAST_PART };
 
+enum Iteration { OFF, ON, FAILED };
+
 enum Kind {
-    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, CorrectOutputs,
-    Linear, Copy, Predict, Hold, Interpolate, EndValue, FirstPartValue, Accumulate, Source,
-    SourceCurve, Line, Estimate, TrackChanges, Spread, Commit, Power, Rows, Condition, NextGridStep,
-    NextBatchStep, CheckBand, ControlStep, TrackErrors, CheckEventTime, Fork, Solve, PassStrings
+    Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, UpdateStates,
+    EnterStepMode, CorrectOutputs, Linear, Copy, Predict, Hold, Interpolate, EndValue,
+    FirstPartValue, Accumulate, Source, SourceCurve, Line, Estimate, TrackChanges, Spread, Commit,
+    RestartHistory, LogStep, Power, Rows, Condition, NextGridStep, NextBatchStep, NextControlledStep,
+    CheckBand, ControlStep, RestartStep, Converge, Jump, BeginEvent, RepeatEvent, TrackErrors,
+    CheckEventTime, Fork, Solve, PassStrings
 };
 
 enum Instruction {
@@ -50,12 +57,20 @@ enum Instruction {
 
 #define LEAST_RANGE 1e-3
 #define DEVIATIONS 3
-#define ROUGH_STEPS_TO_REVIEW 16
+#define KEPT_STEPS 2000
+#define KEPT_EVENTS 1000
 #define SAFETY 0.8
-#define INTEGRAL_GAIN 0.3
-#define PROPORTIONAL_GAIN 0.4
 #define MIN_FACTOR 0.2
 #define MAX_FACTOR 2.5
+#define MAX_START_FACTOR 10
+#define LEAST_RATIO 0.04
+#define ROUGH_RATIO 0.25
+#define MAX_UNKNOWNS 64
+#define INDEPENDENCE 0.1
+#define FINEST 1e-14
+#define PATIENCE 5
+#define LOOP_PRECISION 1e-13
+#define LOOP_REACH 0.25
 #define ROUNDING 2e-14
 #define TINY_SCALE 1e-300
 #define NO_EVENT -1e307
@@ -114,12 +129,14 @@ typedef struct {
 
 typedef struct Kernel {
     double *registers, *buffer[INTEGRAL + 1], *rows;
-    size_t row_capacity;
+    size_t row_capacity, row_width;
     size_t operation_count;
     const Operation *operations;
     Shortcut *shortcuts;
     const SourceData *sources;
     Member *members;
+    double *workspace;
+    int32_t has_python_members;
 } Kernel;
 
 #endif

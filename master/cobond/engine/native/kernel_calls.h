@@ -155,7 +155,8 @@ static inline int step2(const Shortcut *call, const double *time, const double *
     return status > WARNING && report_step(call->values, status, *time, *step, &nothing);
 }
 
-static inline int step3(const Shortcut *call, const double *time, const double *step)
+static inline int step3(const Shortcut *call, const double *time, const double *step,
+                        const double *r)
 {
     StepResult a = {false, false, false, *time};
     const int status = (int)((fmi3DoStepTYPE *)call->function)(
@@ -164,17 +165,21 @@ static inline int step3(const Shortcut *call, const double *time, const double *
     report[DO_STEPS] += 1;
     /* The callback leaves its own failure in STATUS. */
     if (status <= WARNING && !(a.event | a.terminate | a.early) && report[STATUS] == 0) return GO;
+    if (status <= WARNING && !(a.terminate | a.early) && report[STATUS] == 0
+        && call->operation->number[2] && report[NEXT_EVENT] <= *time + *step + r[EPSILON])
+        return GO;
     return report_step(report, status, *time, *step, &a);
 }
 
-static int step_in_part(const Kernel *k, const Member *member, int part)
+static int step_in_part(const Kernel *k, const Member *member, const Operation *op)
 {
-    const Shortcut call = {
-        .instance = member->instance, .function = member->do_step, .values = member->report};
+    const Shortcut call = {.operation = op, .instance = member->instance,
+                           .function = member->do_step, .values = member->report};
+    const int part = op->number[1];
     const double whole = k->registers[STEP], head = whole - TAIL * whole;
     const double time = k->registers[TIME] + (part == LAST_PART ? head : 0);
     const double step = part == LAST_PART ? whole - head : head;
-    return member->fmi == 3 ? step3(&call, &time, &step) : step2(&call, &time, &step);
+    return member->fmi == 3 ? step3(&call, &time, &step, k->registers) : step2(&call, &time, &step);
 }
 
 static int save(Member *member)
@@ -201,6 +206,19 @@ static int leave_event_mode(Member *member)
     member->report[TERMINATE] = terminate;
     if (again || terminate || changed || is_new) return STOP;
     return checked(member, ((Plain *)member->enter_step_mode)(member->instance));
+}
+
+static int update_states(const Kernel *k, Member *member)
+{
+    bool again = false, terminate = false, nominals = false, changed = false, is_timed = false;
+    double next = 0;
+    if (checked(member, ((fmi3UpdateDiscreteStatesTYPE *)member->update_discrete_states)(
+            member->instance, &again, &terminate, &nominals, &changed, &is_timed, &next)))
+        return STOP;
+    const bool is_ahead = is_timed && next > k->registers[TIME] + k->registers[EPSILON];
+    member->report[NEXT_EVENT] = is_ahead ? next : INFINITY;
+    member->report[EVENT] = again, member->report[TERMINATE] = terminate;
+    return terminate;
 }
 
 static int correct(const Kernel *k, Member *member, const Operation *op)
@@ -231,13 +249,15 @@ static OUT_OF_LINE int call(const Kernel *k, const Operation *op)
     case Get: return get(k, member, op);
     case Set: return set(k, member, op);
     case SetSlopes: return set_slopes(k, member, op);
-    case DoStep: return step_in_part(k, member, op->number[1]);
+    case DoStep: return step_in_part(k, member, op);
     case Save: return save(member);
     case Restore:
         return checked(member, ((WithState *)member->set_state)(member->instance, *member->saved));
     case EnterEventMode:
         return checked(member, ((Plain *)member->enter_event_mode)(member->instance));
     case LeaveEventMode: return leave_event_mode(member);
+    case UpdateStates: return update_states(k, member);
+    case EnterStepMode: return checked(member, ((Plain *)member->enter_step_mode)(member->instance));
     default: return correct(k, member, op);
     }
 }
@@ -289,7 +309,7 @@ static OUT_OF_LINE const Shortcut *take_shortcuts(const Kernel *k, const Shortcu
             status = ((Access3 *)c->function)(c->instance, c->references, c->count, c->values,
                                               c->count);
         else if (c->way == STEP2   ? step2(c, r + TIME, r + STEP)
-                 : c->way == STEP3 ? step3(c, r + TIME, r + STEP)
+                 : c->way == STEP3 ? step3(c, r + TIME, r + STEP, r)
                                    : r[FORK] != 0)
             break;
         if (status > WARNING) {

@@ -47,15 +47,17 @@ static inline void keep_miss(Buffers p, ptrdiff_t j, Lanes miss, Lanes change, L
     AT(p, MAX_SMOOTH_MISS, j) = most(AT(p, MAX_SMOOTH_MISS, j), least(miss, least(change, last_change)));
 }
 
-static inline int estimate(const Kernel *k, const Operation *op)
+/* `weighs` is a constant where this is inlined, so that a fixed step pays nothing for it. */
+static inline __attribute__((always_inline)) int estimate(const Kernel *k, const Operation *op,
+                                                          int weighs)
 {
     double *r = k->registers;
     const Buffers p = buffers(k);
     const double w0 = r[STEP], w1 = w0 + r[AGE1], w2 = w0 + r[AGE2];
     const double r0 = 1 / w0, r1 = 1 / w1, r2 = 1 / w2;
-    const int used = (int)lesser(r[DEGREE], r[POINTS] - 1);
+    const int used = (int)lesser(r[DEGREE], r[POINTS] - 1), highest = (int)r[POINTS] - 1;
     const Startup startup = startup_growth(r);
-    Lanes error0 = all(0), error1 = all(0), error2 = all(0), error3 = all(0);
+    Lanes error0 = all(0), error1 = all(0), error2 = all(0), error3 = all(0), row_error = all(0);
     Mask faults = {0};
     EACH_BLOCK(j, op->number[0]) {
         const Measure m = measure(p, j, startup);
@@ -63,19 +65,31 @@ static inline int estimate(const Kernel *k, const Operation *op)
         const Lanes g2 = g1 * r1 - AT(p, HISTORY2, j), g3 = g2 * r2 - AT(p, HISTORY3, j);
         const Lanes gap0 = size_of(g0), gap1 = size_of(g1) * w0;
         const Lanes gap2 = size_of(g2) * (w0 * w1), gap3 = size_of(g3) * (w0 * w1 * w2);
-        const Lanes miss0 = (gap0 - m.allowance) * m.weight, miss1 = (gap1 - m.allowance) * m.weight;
-        const Lanes miss2 = (gap2 - m.allowance) * m.weight, miss3 = (gap3 - m.allowance) * m.weight;
+        Lanes miss0 = (gap0 - m.allowance) * m.weight, miss1 = (gap1 - m.allowance) * m.weight;
+        Lanes miss2 = (gap2 - m.allowance) * m.weight, miss3 = (gap3 - m.allowance) * m.weight;
+        if (weighs) {
+            const Lanes weight = AT(p, WEIGHT, j);
+            row_error = most(
+                row_error, highest == 3 ? miss3 : highest == 2 ? miss2 : highest == 1 ? miss1 : miss0);
+            miss0 *= weight, miss1 *= weight, miss2 *= weight, miss3 *= weight;
+        }
         error0 = most(error0, miss0), error1 = most(error1, miss1);
         error2 = most(error2, miss2), error3 = most(error3, miss3);
         const Lanes gap = used == 3 ? gap3 : used == 2 ? gap2 : used == 1 ? gap1 : gap0;
-        AT(p, SIGNAL_ERROR, j) = (gap - m.allowance) * m.weight;
+        AT(p, SIGNAL_ERROR, j) = used == 3 ? miss3 : used == 2 ? miss2 : used == 1 ? miss1 : miss0;
         keep_miss(p, j, gap, gap0, size_of(AT(p, HISTORY1, j)) * r[AGE1]);
         faults |= not_finite(g0);
     }
     if (any(faults)) return STOP;
     r[ERROR0] = greatest_lane(error0), r[ERROR1] = greatest_lane(error1);
     r[ERROR2] = greatest_lane(error2), r[ERROR3] = greatest_lane(error3);
+    if (weighs) r[ROW_ERROR] = greatest_lane(row_error);
     return GO;
+}
+
+static OUT_OF_LINE int weighed_estimate(const Kernel *k, const Operation *op)
+{
+    return estimate(k, op, 1);
 }
 
 static inline int track_changes(const Kernel *k, const Operation *op)
@@ -156,6 +170,24 @@ static inline int commit(const Kernel *k, const Operation *op)
     return GO;
 }
 
+static OUT_OF_LINE int restart_history(const Kernel *k, const Operation *op)
+{
+    double *r = k->registers, *const *p = k->buffer;
+    for (int j = 0; j < op->number[0]; j++)
+        if (!isfinite(p[VALUE][j])) return STOP;
+    for (int j = 0; j < op->number[0]; j++) {
+        const double y = p[HISTORY0][j] = p[PREVIOUS][j] = p[VALUE][j];
+        p[LOW][j] = lesser(p[LOW][j], y), p[HIGH][j] = greater(p[HIGH][j], y);
+        if (r[STEPS] == 0) p[AVERAGE][j] = y;
+        p[HISTORY1][j] = p[HISTORY2][j] = p[HISTORY3][j] = 0;
+    }
+    r[POINTS] = 1, r[RESTART] = r[TIME];
+    const size_t count = (size_t)r[PENDING];
+    if (count && k->rows[(count - 1) * k->row_width] >= r[TIME] - 4 * r[SHORTEST])
+        r[PENDING] -= 1, r[ROW] -= 1;
+    return GO;
+}
+
 static OUT_OF_LINE int power(const Kernel *k, const Operation *op)
 {
     const double *r = k->registers, h = r[AGE1];
@@ -202,65 +234,4 @@ static inline int rows(const Kernel *k, const Operation *op)
         r[ROW] += 1;
         r[PENDING] += 1;
     }
-}
-
-static inline int next_grid_step(double *r)
-{
-    r[GRID] += 1;
-    r[END] = r[START] + r[GRID] * r[STEP];
-    return GO;
-}
-
-static inline int next_batch_step(double *r)
-{
-    if (r[TIME] + 2 * r[BATCH_STEP] >= r[BATCH_UNTIL]) return STOP;
-    r[END] = r[TIME] + r[BATCH_STEP];
-    r[STEP] = r[END] - r[TIME];
-    return GO;
-}
-
-static inline int check_band(const double *r, const Operation *op)
-{
-    const double error = r[ERROR0 + (int)r[DEGREE]];
-    for (int d = 0; d < 4 && op->number[0]; d++)
-        if (r[ERROR0 + d] < error) return STOP;
-    return !(r[LEAST_ERROR] <= error && error <= r[MOST_ERROR] && r[LEAST_SPREAD] <= r[SPREAD]
-             && r[SPREAD] <= r[MOST_SPREAD]);
-}
-
-static inline double step_ratio(double error, double tolerance, double order)
-{
-    return greater(pow(error / tolerance, 1 / order), SAFETY / pow(MAX_FACTOR, 1 / INTEGRAL_GAIN));
-}
-
-/* The PI controller of engine/step_control.py. */
-static OUT_OF_LINE int control_step(double *r, const Operation *op)
-{
-    double ratio = step_ratio(r[ERROR0 + (int)r[DEGREE]], r[TOLERANCE], r[DEGREE] + 1);
-    if (r[SPREAD] > 0) ratio = greater(ratio, step_ratio(r[SPREAD] * r[SPREAD] / 3, r[TOLERANCE], 2));
-    const double rough_steps = r[ROUGH_STEPS] + (2 * r[ERROR3] > r[ERROR2]);
-    if (ratio > 1 || rough_steps >= ROUGH_STEPS_TO_REVIEW) return STOP;
-    const double factor =
-        pow(SAFETY / ratio, INTEGRAL_GAIN) * pow(r[LAST_RATIO] / ratio, PROPORTIONAL_GAIN);
-    const double step = r[STEP] * lesser(greater(factor, MIN_FACTOR), MAX_FACTOR);
-    r[BATCH_STEP] = lesser(greater(step, r[MIN_STEP]), r[MAX_STEP]);
-    r[LAST_RATIO] = ratio, r[ROUGH_STEPS] = rough_steps;
-    if (op->number[0]) {
-        int best = 0;
-        for (int d = 1; d < 3; d++) best = r[ERROR0 + d] < r[ERROR0 + best] ? d : best;
-        r[DEGREE] = r[ERROR3] <= r[ERROR0 + best] ? 3 : best;
-    }
-    return GO;
-}
-
-static inline int track_errors(double *r, const Operation *op)
-{
-    const int used = (int)r[DEGREE];
-    const double error = r[ERROR0 + used];
-#pragma GCC unroll 4
-    for (int d = 0; d < 4; d++) r[WORST0 + d] = greater(r[WORST0 + d], r[ERROR0 + d]);
-    if (!op->number[0] || 2 * lesser(lesser(r[ERROR0], r[ERROR1]), r[ERROR2]) >= error) return GO;
-    for (int d = 0; d < used; d++)
-        if (2 * r[ERROR0 + d] < error) return STOP;
-    return GO;
 }
