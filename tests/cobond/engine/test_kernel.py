@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import cobond
-from cobond.engine import kernel, memory, plan
+from cobond.engine import kernel, memory, plan, quasi_newton, step_control
 from cobond.system import sources
 from cobond_fmus.export.compiler import find_compiler
 from support import stickler, systems
@@ -52,8 +52,9 @@ def test_the_header_repeats_what_python_defines():
     assert listed("Kind") == [kind.__name__ for kind in plan.KINDS]
     assert listed("Type") == list(plan.TYPES)
     assert listed("Instruction") == [f"F_{name}" for name in kernel.INSTRUCTIONS]
+    modules = (memory, plan, quasi_newton, step_control, sources)
     for name, value in re.findall(r"#define (\w+) (-?\d\S*)", HEADER):
-        assert float(value) == {**vars(memory), **vars(plan), **vars(sources)}[name]
+        assert float(value) == next(vars(m)[name] for m in modules if name in vars(m))
 
 
 @pytest.mark.parametrize("master", MASTERS)
