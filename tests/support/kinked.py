@@ -118,6 +118,19 @@ PULSES = (
 )
 
 
+class PulseSource(Component):
+    """Its table acts on no state of its own."""
+
+    xs, ys = ListParameter((0, 811, 811.01, 811.02, STOP)), ListParameter((0, 0, 100, 0, 0))
+    w, y = Parameter(1.0, None), Output()
+    equations = (y == interpolate(w * time, xs, ys),)
+
+
+class Area(Component):
+    u, q = Input(0.0), State(0.0)
+    equations = (der(q) == u,)
+
+
 class _Resting(Component, partial=True):
     u = Input(0.0)
     q = State(0.0)

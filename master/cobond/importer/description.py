@@ -133,6 +133,7 @@ class Extensions:
     """The parameter that takes the start time, for the same reason."""
     event_time: str | None = None
     next_event_time: str | None = None
+    next_kink_time: str | None = None
     meters: tuple[Meter, ...] = ()
     requirements: tuple[Requirement, ...] = ()
 

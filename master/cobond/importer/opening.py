@@ -199,6 +199,7 @@ def _extensions(element: Any) -> Extensions:
         start_time=element.get("startTime"),
         event_time=element.get("eventTime"),
         next_event_time=element.get("nextEventTime"),
+        next_kink_time=element.get("nextKinkTime"),
         meters=tuple(
             Meter(e.attrib["variable"], e.attrib["kind"], e.get("owner", ""))
             for e in element.iterfind("Meter")

@@ -6,6 +6,7 @@ import fmpy
 import pytest
 from fmpy.fmi1 import FMICallException
 
+import cobond
 from cobond.analysis.reference.integrator import ReferenceIntegrator
 from cobond_fmus.export.python.source import python_source
 from cobond_fmus.language import model_of
@@ -80,6 +81,17 @@ def test_a_python_fmu_announces_its_next_kink():
     rows = fmpy.simulate_fmu(fmu, stop_time=202, output_interval=101, output=names)
     assert rows["q"] == pytest.approx([0, 47.5, 100])
     assert rows["cobond.next_kink_time"] == pytest.approx([100, 102, 3600])
+
+
+@pytest.mark.parametrize(("fmi", "backend"), [(3, "native"), (2, "native"), (3, "python")])
+def test_the_master_passes_a_pulse_in_time_on_to_another_fmu(fmi, backend):
+    parts = {"source": built(kinked.PulseSource, fmi, backend), "area": built(kinked.Area)}
+    scenario = {
+        "experiment": {"stop_time": STOP},
+        "components": {name: {"fmu": str(fmu)} for name, fmu in parts.items()},
+        "connections": {"signals": [["source.y", "area.u"]]},
+    }
+    assert cobond.run(scenario, tolerance=1e-6)["area.q"][-1] == pytest.approx(1, abs=1e-6)
 
 
 @every_solver

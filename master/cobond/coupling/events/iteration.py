@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cobond.coupling import faults
+from cobond.coupling.events.kink_times import KinkTimes
 from cobond.coupling.events.multirate import MultirateMember
 from cobond.coupling.events.source_events import SourceEvents
 from cobond.coupling.parts import Vector
@@ -63,6 +64,7 @@ class Events(Stateful):
         """The driver looks after the time events of the others."""
         self._last_time_of = _references(context, lambda extensions: extensions.event_time)
         self._next_time_of = _references(context, lambda extensions: extensions.next_event_time)
+        self._kinks = KinkTimes(context)
         self._values = memory.buffers[Buffer.VALUE, : wiring.signals]
         lagging = {output.member for output in unsettled(wiring)}
         may_split = planner.degree and not context.is_step_constant
@@ -83,6 +85,7 @@ class Events(Stateful):
             known = min(known, self._next_events[member])
         for slow in self.multirate:
             known = min(known, slow.next_time)
+        known = min(known, self._kinks.next_after(time))
         # A member without Event Mode handles its event as it arrives, and hides what came before.
         for member in self._next_time_of:
             hidden = min(hidden, self._next_events[member])
@@ -127,7 +130,7 @@ class Events(Stateful):
         if source or any(point.jumps for _, point in passed):
             self._count(source, time)
         elif not due and not late:
-            if passed or outcome.has_jumped:
+            if passed or outcome.has_jumped or self._kinks.is_reached(time):
                 self._executor.restart_history()
             return
         if not source:
