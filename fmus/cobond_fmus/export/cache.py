@@ -54,7 +54,8 @@ def files_read(recipe: Recipe, backend: str, fmi: int = 3) -> list[Path]:
 def code_digest() -> str:
     """Changes with this package's source, and with the libraries that shape an FMU."""
     package = Path(__file__).parent.parent
-    sources = sorted(p for p in package.rglob("*") if p.suffix in (".py", ".c", ".h", ".jinja"))
+    suffixes = (".py", ".c", ".h", ".jinja", ".txt")
+    sources = sorted(p for p in package.rglob("*") if p.suffix in suffixes)
     libraries = map(package_folder, ("sympy", "pint", "fmpy", "pythonfmu", "pythonfmu3"))
     return digest(
         sys.platform,

@@ -119,7 +119,8 @@ class _Description:
             common["canNotUseMemoryManagementFunctions"] = True
         stepping = {"canHandleVariableCommunicationStepSize": True}
         if not self.native:
-            _add(root, "CoSimulation", **common, **stepping, needsExecutionTool=True)
+            # Python is a library to it, not a tool. PyFMI refuses any FMU with needsExecutionTool.
+            _add(root, "CoSimulation", **common, **stepping)
         elif self.fmi == 3:
             common["providesDirectionalDerivatives"] = True
             _add(root, "ModelExchange", **common, needsCompletedIntegratorStep=True)

@@ -1,8 +1,10 @@
 """What is inside a native FMU, and where it runs."""
 
+import ctypes
 import dataclasses
 import math
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -66,6 +68,26 @@ def test_its_sources_build_alone_and_leak_nothing(tmp_path, asan):
     cc(source, *STRICT, *SANITIZE, "-shared", "-fPIC", "-o", tmp_path / "ball.so", "-lm")
     speeds = in_host(tmp_path, fmu, tmp_path / "ball.so", "v", SANITIZE)
     assert speeds[-1] == pytest.approx(1.7 * math.sqrt(2 * 9.81) - 9.81)
+
+
+def test_the_sources_of_two_fmi_2_fmus_link_together(tmp_path):
+    need(sys.platform == "linux", "the library is loaded as on Linux")
+    # The standard's header applies the prefix, and FMPy's copy of it does not.
+    (tmp_path / "fmi2Functions.h").write_text(
+        f'#include "{fmi_headers()}/fmi2FunctionTypes.h"\n'
+        "#define JOIN(a, b) a##b\n#define PREFIXED(a, b) JOIN(a, b)\n"
+        '#define fmi2Version "2.0"\n'
+        + "".join(
+            f"#define {name} PREFIXED(FMI2_FUNCTION_PREFIX, {name})\n"
+            for name in re.findall(
+                r"#define (fmi2\w+) +fmi2FullName", (fmi_headers() / "fmi2Functions.h").read_text()
+            )
+        )
+    )
+    sources = [built(m, 2).with_suffix("") / "sources/all.c" for m in (models.Diode, models.Lag)]
+    cc("-iquote", tmp_path, *sources, "-shared", "-fPIC", "-o", tmp_path / "both.so", "-lm")
+    both = ctypes.CDLL(str(tmp_path / "both.so"))
+    assert (both.Diode_fmi2Reset(None), both.Lag_fmi2Reset(None)) == (3, 3)
 
 
 def test_all_generated_c_is_free_of_warnings(tmp_path):

@@ -224,3 +224,14 @@ def test_model_exchange_keeps_its_time_events(fmi):
 def test_model_exchange_integrates_its_meters(fmi):
     end = exchange(library.Winding, fmi, 1, "cobond.inflow.supply", L=2, **{"supply.u": 2})
     assert end["cobond.inflow.supply"] == pytest.approx(2 / math.e, rel=1e-7)
+
+
+def test_evaluating_discrete_states_succeeds_and_leaves_the_event_to_the_update():
+    fmu = Instance(models.Ball, event_mode=True).start()
+    fmu.handle_event(enter=False)
+    assert fmu.step(1)
+    fmu.fmu.enterEventMode()
+    fmu.fmu.fmi3EvaluateDiscreteStates(fmu.fmu.component)
+    assert fmu["v"] < 0
+    fmu.handle_event(enter=False)
+    assert fmu["v"] > 0

@@ -1,3 +1,4 @@
+import ctypes
 import functools
 import gc
 import math
@@ -100,6 +101,45 @@ def test_a_restored_state_repeats_exactly_also_after_serialisation(unpacked):
         with pytest.raises(FMICallException):
             fmu.step(0.1)
         assert "damaged" in fmu.log[-1]
+
+
+def test_a_state_pointer_can_be_used_again_without_a_leak(unpacked, fmi):
+    need(sys.platform == "linux" and find_compiler(), "the loader needs Linux and a C compiler")
+    with Driver(unpacked(hybrid.Tracker)) as fmu:
+        get = getattr(fmu.fmu, "fmi3GetFMUState" if fmi == 3 else "fmi2GetFMUstate")
+        state = fmu.call("getFMUState")
+        gc.collect()
+        before = len(gc.get_objects())
+        for _ in range(1000):
+            get(fmu.fmu.component, ctypes.byref(state))
+        gc.collect()
+        assert len(gc.get_objects()) < before + 100
+        fmu.step(1.0)
+        fmu.call("setFMUState", state)
+        assert fmu["x"] == 0
+        for _ in range(2):
+            fmu.call("freeFMUState", state)
+            assert state.value is None
+
+
+def test_a_call_that_is_not_offered_does_not_end_the_process(unpacked, fmi):
+    need(sys.platform == "linux" and find_compiler(), "the loader needs Linux and a C compiler")
+    with Driver(unpacked(hybrid.Tracker)) as fmu:
+        if fmi == 3:
+            fmu.fmu.fmi3EvaluateDiscreteStates(fmu.fmu.component)
+        with pytest.raises(FMICallException):
+            fmu.fmu.getFloat32([0]) if fmi == 3 else fmu.fmu.cancelStep()
+
+
+def test_it_documents_what_it_needs_and_whose_code_it_holds(unpacked):
+    folder = unpacked(hybrid.Tracker)
+    assert not fmpy.read_model_description(folder).coSimulation.needsExecutionTool
+    assert "SciPy" in (folder / "documentation/externalDependencies.txt").read_text()
+    notices = {path.name: path.read_text() for path in folder.glob("documentation/licenses/*")}
+    entry = notices.pop("license.txt")
+    assert all(name in entry for name in notices)
+    for words in ("MIT License", "Mozilla Public License", "Redistributions in binary form"):
+        assert any(words in text for text in notices.values())
 
 
 def test_a_clock_ticks_at_the_start_and_on_a_steps_very_end(unpacked):

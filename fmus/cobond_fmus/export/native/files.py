@@ -6,8 +6,10 @@ from pathlib import Path
 
 import jinja2
 
+from cobond_fmus.export.layout import identifier
 from cobond_fmus.export.native.binary import runtime_sources
 from cobond_fmus.export.native.c_model import model_source
+from cobond_fmus.export.notices import notice_files
 from cobond_fmus.language.model import Model, Variable
 
 _TEMPLATES = jinja2.Environment(
@@ -16,7 +18,7 @@ _TEMPLATES = jinja2.Environment(
 _ALL_C = """\
 /* The whole FMU. Compile this file alone, with the FMI {fmi} headers, and link it with libm. */
 #define COBOND_FMI {fmi}
-#if defined __GNUC__
+{prefix}#if defined __GNUC__
 #define CB_SHARED static __attribute__((unused))
 #else
 #define CB_SHARED static
@@ -25,16 +27,19 @@ _ALL_C = """\
 
 #include "model.c"
 """
+# FMI 2 has the source define it. FMI 3 also lets the importer, which knows if it needs one.
+_PREFIX = "#ifndef FMI2_FUNCTION_PREFIX\n#define FMI2_FUNCTION_PREFIX {}_\n#endif\n"
 
 
 def native_files(model: Model, fmi: int) -> dict[str, bytes]:
     """All archive members but the XML and the binaries."""
+    prefix = _PREFIX.format(identifier(model)) if fmi == 2 else ""
     sources = runtime_sources(fmi) | {
         "model.c": model_source(model).encode(),
-        "all.c": _ALL_C.format(fmi=fmi).encode(),
+        "all.c": _ALL_C.format(fmi=fmi, prefix=prefix).encode(),
     }
     members = {f"sources/{name}": content for name, content in sources.items()}
-    return members | {"documentation/index.html": _documentation(model)}
+    return members | notice_files(fmi) | {"documentation/index.html": _documentation(model)}
 
 
 def _documentation(model: Model) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import math
 import platform
 import pprint
@@ -21,15 +20,27 @@ from cobond_fmus.export.layout import (
     identifier,
     layout,
 )
+from cobond_fmus.export.notices import notice_files
 from cobond_fmus.export.python.source import python_source
 from cobond_fmus.export.store import digest
 from cobond_fmus.language.model import Model
 
 _HERE = Path(__file__).parent
+_DEPENDENCIES = _HERE / "externalDependencies.txt"
 _WRAPPERS = {3: "pythonfmu3", 2: "pythonfmu"}
 _LINUX = {3: "x86_64-linux", 2: "linux64"}
 _BUILD_MODULES = ("__init__", "__main__", "builder", "csvbuilder", "deploy")
 """The wrappers' modules that only build FMUs."""
+_IN_LOADER = re.compile(
+    "GetVersion|GetTypesPlatform|Instantiate(CoSimulation)?|(Get|Free)FMU[Ss]tate"
+    "|EvaluateDiscreteStates"
+)
+"""The FMI functions that loader.c defines itself, beside FMI 3's DoStep."""
+_ABORTING = re.compile(
+    "[GS]et(Float32|U?Int(8|16)|UInt32|Clock|Binary|Interval.*|Shift.*)"
+    "|.*VariableDependencies|GetAdjointDerivative|ActivateModelPartition"
+)
+"""The functions in which pythonfmu3 ends the process. The loader returns Error from them."""
 
 # The binaries find the class by its bases, pythonfmu3's with a regular expression on one line.
 _ENTRY = '''\
@@ -120,7 +131,8 @@ def python_files(model: Model, fmi: int) -> dict[str, bytes]:
         **{f"resources/{package}/{path}": data for path, data in files.items()},
         **{f"resources/step_code/{path}": data for path, data in code},
         **_binaries(wrapper, identifier(model), fmi),
-        **_licences(name),
+        **notice_files(fmi, name),
+        "documentation/externalDependencies.txt": _DEPENDENCIES.read_bytes(),
     }
 
 
@@ -173,14 +185,11 @@ def _binaries(wrapper: Path, name: str, fmi: int) -> dict[str, bytes]:
 
 def _loader(fmi: int) -> Path:
     header = (fmi_headers() / f"fmi{fmi}Functions.h").read_text()
-    own = ("GetVersion", "GetTypesPlatform", "Instantiate", "InstantiateCoSimulation")
     names = set(re.findall(rf"FMI{fmi}_Export\s+fmi{fmi}(\w+)TYPE", header))
-    names -= {*own, "DoStep"} if fmi == 3 else {*own}
-    forwarded = "".join(f"X(fmi{fmi}{name})" for name in sorted(names))
-    flags = [f"-DFMI={fmi}", f"-DFORWARDED={forwarded}", "-s", "-pthread", "-ldl"]
+    names -= {*filter(_IN_LOADER.fullmatch, names), *["DoStep"] * (fmi == 3)}
+    listed = "".join(
+        f"{'REFUSE' if _ABORTING.fullmatch(name) else 'FORWARD'}(fmi{fmi}{name})"
+        for name in sorted(names)
+    )
+    flags = [f"-DFMI={fmi}", f"-DFUNCTIONS={listed}", "-s", "-pthread", "-ldl"]
     return cached_library("loader", [_HERE / "loader.c"], flags)
-
-
-def _licences(name: str) -> dict[str, bytes]:
-    found = [file for file in importlib.metadata.files(name) or () if file.name == "LICENSE"]
-    return {f"documentation/licenses/{name}.txt": file.read_binary() for file in found[:1]}

@@ -1,8 +1,9 @@
 /* Stands in front of pythonfmu's library, which loads only where Python is in the process already.
  *
  * It finds a Python, starts it, and then passes every call on. The build defines FMI, as 2 or 3,
- * and FORWARDED, as X(name) for each function that needs nothing more. For x86-64 Linux, like the
- * library behind it. Its state is global because a process has one interpreter. */
+ * and FUNCTIONS, as FORWARD(name) for each function that needs nothing more and REFUSE(name) for
+ * each that must not reach the library. For x86-64 Linux, like the library behind it. Its state is
+ * global because a process has one interpreter. */
 #define _GNU_SOURCE
 #include <ctype.h>
 #include <dlfcn.h>
@@ -14,8 +15,16 @@
 
 #if FMI == 3
 #include "fmi3Functions.h"
+#define GET_STATE fmi3GetFMUState
+#define FREE_STATE fmi3FreeFMUState
+#define STATE_FUNCTION(verb) "fmi3" verb "FMUState"
+typedef fmi3Status Status;
 #else
 #include "fmi2Functions.h"
+#define GET_STATE fmi2GetFMUstate
+#define FREE_STATE fmi2FreeFMUstate
+#define STATE_FUNCTION(verb) "fmi2" verb "FMUstate"
+typedef fmi2Status Status;
 #endif
 
 enum { LENGTH = 4096, STATUS_ERROR = 3 };
@@ -23,13 +32,16 @@ enum { LENGTH = 4096, STATUS_ERROR = 3 };
 static int unavailable(void) { return STATUS_ERROR; }
 
 /* A jump leaves the arguments where they are, so one definition serves every signature. */
-#define X(name)                                                                                 \
+#define FORWARD(name)                                                                           \
     __attribute__((used, visibility("hidden"))) void *to_##name = (void *)unavailable;          \
     __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name          \
             ": jmp *to_" #name "(%rip)\n.popsection");
-FORWARDED
-#undef X
+#define REFUSE FORWARD
+FUNCTIONS
+#undef FORWARD
+#undef REFUSE
 
+static Status (*get_state)(void *, void **), (*free_state)(void *, void **);
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static void *library;
 static char fault[2 * LENGTH];
@@ -107,9 +119,28 @@ static void load(void) {
     /* Left to itself at exit, the library destroys this state and then uses it. */
     void (*release)(void) = dlsym(library, "finalizePythonInterpreter");
     if (release) atexit(release);
-#define X(name) if (dlsym(library, #name)) to_##name = dlsym(library, #name);
-    FORWARDED
-#undef X
+    get_state = dlsym(library, STATE_FUNCTION("Get"));
+    free_state = dlsym(library, STATE_FUNCTION("Free"));
+#define FORWARD(name) if (dlsym(library, #name)) to_##name = dlsym(library, #name);
+#define REFUSE(name)
+    FUNCTIONS
+}
+
+/* The library leaves the pointer as it was, and the standard has it null. */
+Status FREE_STATE(void *instance, void **state) {
+    if (!free_state) return (Status)STATUS_ERROR;
+    if (!state || !*state) return (Status)0;
+    const Status status = free_state(instance, state);
+    *state = NULL;
+    return status;
+}
+
+/* The library would overwrite the pointer to an earlier state, and never free that. */
+Status GET_STATE(void *instance, void **state) {
+    if (!get_state) return (Status)STATUS_ERROR;
+    if (*state) free_state(instance, state);
+    *state = NULL;
+    return get_state(instance, state);
 }
 
 /* Importers also give a URI where FMI 3 asks for a path. The library decodes only spaces. */
@@ -143,6 +174,10 @@ static void ignore(fmi3InstanceEnvironment environment, fmi3Status status, fmi3S
 }
 
 const char *fmi3GetVersion(void) { return fmi3Version; }
+
+fmi3Status fmi3EvaluateDiscreteStates(fmi3Instance instance) {
+    return instance ? fmi3OK : fmi3Error;
+}
 
 fmi3Instance fmi3InstantiateCoSimulation(
     fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible,

@@ -60,6 +60,9 @@ fmi3Status fmi3EnterEventMode(fmi3Instance instance) {
     return STATUS(enter_event_mode(s));
 }
 
+/* Some importers call it unasked. Its work is left to fmi3UpdateDiscreteStates. */
+fmi3Status fmi3EvaluateDiscreteStates(fmi3Instance s) { return STATUS(IN(RUNNING)); }
+
 fmi3Status fmi3UpdateDiscreteStates(fmi3Instance instance, fmi3Boolean *again,
                                     fmi3Boolean *terminate, fmi3Boolean *nominals_changed,
                                     fmi3Boolean *states_changed, fmi3Boolean *has_next,
@@ -204,7 +207,6 @@ fmi3Status fmi3SetIntervalFraction(REFERENCES, const fmi3UInt64 counters[],
 fmi3Status fmi3SetShiftDecimal(REFERENCES, const fmi3Float64 shifts[]) UNSUPPORTED
 fmi3Status fmi3SetShiftFraction(REFERENCES, const fmi3UInt64 counters[],
                                 const fmi3UInt64 resolutions[]) UNSUPPORTED
-fmi3Status fmi3EvaluateDiscreteStates(fmi3Instance s) UNSUPPORTED
 fmi3Status fmi3GetOutputDerivatives(REFERENCES, const fmi3Int32 orders[], fmi3Float64 values[],
                                     size_t n) UNSUPPORTED
 fmi3Status fmi3ActivateModelPartition(fmi3Instance s, fmi3ValueReference clock, fmi3Float64 time)
