@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
 
 RATIO = 10.0
-"""Each pass has at least this much less tolerance. At order 4, the coarser costs 56% of the finer."""
+"""Each pass has at least this much less tolerance. At order 4, the coarser costs 56% as much."""
 _AGREEMENT = 0.75
 """Passes agree if they differ by at most this share of the tolerance. The finer then meets it even
 if it has gained only a factor of 2, where it should gain RATIO."""
@@ -317,13 +317,15 @@ class Passes:
         estimate, tolerance = self._estimate, self._tolerance
         if not estimate.errors and self._why_not:
             looser = f", at a tolerance of {best.factor * tolerance:g}" * (best.factor > 1)
-            return [
-                f"There is no estimate of the error, and the rows are from one pass{looser}. {self._why_not}"
-            ]
+            finding = f"There is no estimate of the error, and the rows are from one pass{looser}."
+            return [f"{finding} {self._why_not}"]
         if estimate.is_met is not False:
             return []
         worst = max(estimate.errors, key=estimate.errors.__getitem__)
-        remedy = "Under chaos, shorten the run. Otherwise ask for less, or put the most tightly coupled components into one FMU."
+        remedy = (
+            "Under chaos, shorten the run. Otherwise ask for less, or put the most tightly "
+            "coupled components into one FMU."
+        )
         if self._mode == "estimate":
             remedy = 'Use global_error = "control".'
         elif best.outcome.longest_lag:

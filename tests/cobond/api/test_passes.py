@@ -285,9 +285,30 @@ def test_a_study_makes_one_pass_a_point_unless_asked_for_more():
     assert steps(global_error="control") == cobond.run("two_masses", **options).steps
 
 
-def test_a_replay_is_one_pass():
-    replay = cobond.isolate("two_masses", "left", "replay", tolerance=1e-3, global_error="control")
-    assert (replay.failure, replay.failure_alone) == ("", "")
+LEAKY = """
+import os
+from cobond_fmus import Discrete, Parameter, Stepper
+
+class Leaky(Stepper):
+    most = Parameter(1e9, "1", "Steps until it aborts")
+    calls = Discrete(0.0, "1", "Steps so far")
+
+    def step(self, time, step_size):
+        self.calls += 1
+        if self.calls > self.most:
+            os.abort()
+"""
+
+
+def test_isolate_finds_a_crash_that_comes_only_in_a_later_pass():
+    Path("leaky.py").write_text(LEAKY)
+    scenario = cobond.Scenario({"extends": "two_masses", "experiment": {"record": ["left.x"]}})
+    scenario.add("leak", "leaky.py:Leaky")
+    scenario = scenario.changed({"leak.most": cobond.run(scenario).steps - 1})
+    result = cobond.run(scenario, protected=True)
+    assert "leak: the process crashed (SIGABRT)" in result.warnings[0]
+    replay = cobond.isolate(scenario, "leak", "replay", global_error="control")
+    assert "SIGABRT" in replay.failure
     assert tomllib.loads(replay.path.read_text())["master"]["global_error"] == "off"
 
 
