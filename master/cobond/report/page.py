@@ -24,6 +24,7 @@ from cobond.results.wording import (
     estimate_detail,
     estimate_headline,
     estimate_summary,
+    is_in_doubt,
 )
 from cobond.scenario.files import examples
 
@@ -46,8 +47,9 @@ def _banner(result: Result, comparison: Comparison | None) -> tuple[str, str, st
     passed = sum(check.passed is True for check in result.checks)
     checks = {0: "", 1: "Its check passed. "}.get(passed, f"All {passed} checks passed. ")
     if comparison is None:
-        tone = "good" if passed or result.tolerance_met else "plain"
-        tone = "warn" if result.tolerance_met is False else tone
+        is_whole = not result.summary["error_not_covered"]
+        tone = "good" if (passed and is_whole) or result.tolerance_met else "plain"
+        tone = "warn" if is_in_doubt(result) else tone
         return tone, estimate_headline(result), f"{estimate_detail(result)} {checks}".rstrip()
     detail = (
         f"{checks}The worst signal is {comparison.worst}. The reference is "

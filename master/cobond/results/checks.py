@@ -246,14 +246,15 @@ def check_max_error(max_error: float | None) -> None:
 
 
 def judge_estimate(max_error: float, result: Result) -> None:
-    """Add a check on the estimate of the worst error. It fails where there is no estimate."""
+    """Add a check on the estimate of the worst error. It fails on none, or on a partial one."""
     errors, claim = result.error_estimates, f"estimated error <= {max_error:g}"
     if errors:
         worst = max(errors, key=errors.__getitem__)
         finding = f"it is {errors[worst]:.2g}, in {worst}"
         if uncovered := result.outcome.uncovered:
-            finding += f", not counting {listed(uncovered)}"
-        verdict = CheckResult(worst, claim, bool(errors[worst] <= max_error), finding)
+            finding += f", but does not cover {listed(uncovered)}; use compare"
+        passed = bool(errors[worst] <= max_error) and not uncovered
+        verdict = CheckResult(worst, claim, passed, finding)
     else:
         reason = result.summary["no_estimate_reason"]
         verdict = CheckResult("", claim, False, f"there is no estimate. {reason}".rstrip("."))

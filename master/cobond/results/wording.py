@@ -14,7 +14,11 @@ def duration(seconds: float) -> str:
 
 def cost_summary(result: Result) -> str:
     outcome, settings = result.outcome, result.system.settings
-    aim = f"of {settings.step:g} s" if settings.step else f"at tolerance {settings.tolerance:g}"
+    if step := settings.step or outcome.step:
+        aim = f"of {step:g} s"
+    else:  # Looser than was asked for if only the first pass has finished.
+        looseness = max(result.system.refinement.tolerance, 1.0)
+        aim = f"at tolerance {looseness * (settings.tolerance or 0.0):g}"
     rejected = f" ({outcome.rejected_steps:,} rejected)" if outcome.rejected_steps else ""
     took = f". The {result.passes} passes took" if result.passes > 1 else ", which took"
     return (
@@ -23,25 +27,30 @@ def cost_summary(result: Result) -> str:
     )
 
 
+def is_in_doubt(result: Result) -> bool:
+    """It has missed its tolerance, or the pass that would have told did not finish."""
+    return result.tolerance_met is False or (result.passes > 1 and result.error_estimate is None)
+
+
 def estimate_headline(result: Result) -> str:
     if result.error_estimate is None:
         return "No estimate of the error"
     headline = f"Estimated error {result.error_estimate:.1e}"
     if result.tolerance_met is None:
-        return headline
+        uncovered = result.summary["error_not_covered"]
+        return f"{headline}, not counting {listed(uncovered)}" if uncovered else headline
     side = "within" if result.tolerance_met else "above"
     return f"{headline}, {side} the tolerance of {result.system.settings.tolerance:g}"
 
 
 def estimate_detail(result: Result) -> str:
-    """The worst signal and the limits of the estimate, or why there is none."""
+    """The worst signal and how long the tolerance holds, or why there is no estimate."""
     if not (errors := result.error_estimates):
-        return str(result.summary["no_estimate_reason"])
+        # A failure's message goes on with the FMU's log, which the warning shows.
+        return str(result.summary["no_estimate_reason"]).partition("\n")[0]
     detail = f"The worst signal is {max(errors, key=errors.__getitem__)}."
     if (until := result.summary["tolerance_holds_until"]) is not None:
         detail += f" The tolerance holds up to t = {until:.4g} s."
-    if uncovered := result.summary["error_not_covered"]:
-        detail += f" The estimate does not cover {listed(uncovered)}."
     return detail
 
 

@@ -132,12 +132,16 @@ def test_max_error_checks_the_estimate_and_makes_one_at_a_fixed_step():
     assert main(["run", "two_masses", "--max-error", "1e-15"]) == 1
 
 
-def test_max_error_never_passes_without_an_estimate(capfd):
+def test_max_error_never_passes_without_a_whole_estimate(capfd):
     assert main(["run", "two_masses", "--max-error", "1", "--global-error", "off"]) == 2
     assert "there would be none" in capfd.readouterr().err
     assert not Path("results").exists()
     (check,) = cobond.run(stickler.two_masses(2, ""), step=0.01, max_error=1e9).checks
     assert (check.passed, "works only at this step" in check.finding) == (False, True)
+    # All passes take the same steps, and so agree on the same error.
+    result = cobond.run("two_masses", min_step=0.02, max_error=1e-3)
+    assert error_of(result) > 1e-3
+    assert result.checks[-1].passed is False
 
 
 @pytest.mark.parametrize("protected", [False, True])
@@ -302,11 +306,13 @@ class Leaky(Stepper):
 
 def test_isolate_finds_a_crash_that_comes_only_in_a_later_pass():
     Path("leaky.py").write_text(LEAKY)
-    scenario = cobond.Scenario({"extends": "two_masses", "experiment": {"record": ["left.x"]}})
+    scenario = cobond.Scenario({"extends": "two_masses", "checks": []})
+    scenario = scenario.changed({"experiment.record": ["left.x"], "master.tolerance": 1e-3})
     scenario.add("leak", "leaky.py:Leaky")
     scenario = scenario.changed({"leak.most": cobond.run(scenario).steps - 1})
     result = cobond.run(scenario, protected=True)
-    assert "leak: the process crashed (SIGABRT)" in result.warnings[0]
+    assert "leak: the process crashed (SIGABRT)" in result.summary["no_estimate_reason"]
+    assert verdict(result.report("report.html"))[0] == "warn"
     replay = cobond.isolate(scenario, "leak", "replay", global_error="control")
     assert "SIGABRT" in replay.failure
     assert tomllib.loads(replay.path.read_text())["master"]["global_error"] == "off"
@@ -325,6 +331,16 @@ def test_a_sweep_runs_a_case_again_under_another_global_error():
         True,
         result.passes,
     ]
+
+
+def test_a_regression_test_warns_of_a_missed_tolerance():
+    # Undamped, with held inputs: two passes leave far more than the tolerance.
+    Path("drift.toml").write_text(
+        'extends = "two_masses"\nchecks = []\nexperiment.stop_time = 20\n'
+        'master = { tolerance = 1e-2, degree = 0, global_error = "estimate" }'
+    )
+    (warning,) = cobond.verify("drift.toml").warnings
+    assert "above the tolerance" in warning
 
 
 def test_an_exported_system_is_still_run_only_once():

@@ -20,7 +20,7 @@ from cobond.results.checks import CheckResult
 from cobond.results.jumps import events_of
 from cobond.results.result import Result
 from cobond.results.rows import write_csv
-from cobond.results.wording import estimate_summary
+from cobond.results.wording import estimate_summary, is_in_doubt
 from cobond.scenario.definition import Scenario
 from cobond.scenario.files import find, load
 from cobond.scenario.units import magnitude, seconds
@@ -107,7 +107,7 @@ def verify(
             result, warnings = comparison.result, comparison.warnings
         else:
             result = run(scenario, protected=protected, timeout=timeout, **options)
-        if result.tolerance_met is False or (result.passes > 1 and result.error_estimate is None):
+        if is_in_doubt(result):
             warnings += (f"{path.name}: {estimate_summary(result)}",)
         verdicts = result.checks
         if accept and result.passed:
