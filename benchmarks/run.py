@@ -11,11 +11,11 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import accuracy, page, processes, step_cost
+from bench import accuracy, exchange, page, processes, step_cost
 from bench.contenders import Effort, Failed
 from bench.figures import Section, verdicts
 
-MEASURES = ("ring", "csv", "accuracy", "process", "threads", "backends")
+MEASURES = ("ring", "csv", "accuracy", "process", "threads", "backends", "exchange")
 
 
 def main() -> int:
@@ -50,6 +50,7 @@ def main() -> int:
         "accuracy": lambda folder: accuracy.time_to_error(folder, effort, picture),
         "process": lambda folder: processes.start_to_end(folder, effort),
         "backends": lambda folder: accuracy.back_ends(effort),
+        "exchange": lambda folder: exchange.model_exchange(folder, effort),
         "threads": lambda folder: step_cost.threads(folder, effort),
     }
     sections = []

@@ -64,8 +64,11 @@ _UNITS = """<UnitDefinitions>
 </UnitDefinitions>"""
 
 
-def oscillator(folder, fmi, rollback=True):
-    """Its speed is in mm/s, and its input in units of 10 N."""
+def oscillator(folder, fmi, rollback=True, nominal=None):
+    """Its speed is in mm/s, and its input in units of 10 N.
+
+    With a `nominal` for its states, it also has directional derivatives, and counts its calls.
+    """
     rows = [
         Row("x", 0, "output", start=0),
         Row("v", 1, "output", start=0, more='unit="mm/s"'),
@@ -85,12 +88,17 @@ def oscillator(folder, fmi, rollback=True):
         ),
     ]
     claim = f'canGetAndSetFMU{"S" if fmi == 3 else "s"}tate="{str(rollback).lower()}"'
+    if nominal:
+        rows += [Row("rate_calls", 17, "local", "Int32"), Row("slope_calls", 18, "local", "Int32")]
+        claim += f' providesDirectionalDerivative{"s" * (fmi == 3)}="true"'
     interface = f'<ModelExchange modelIdentifier="oscillator" {claim}/>' * (fmi > 1)
     top = 'numberOfEventIndicators="1"' * (fmi < 3) + ' numberOfContinuousStates="2"' * (fmi == 1)
     structure = '<Derivatives><Unknown index="3"/><Unknown index="4"/></Derivatives>' * (fmi == 2)
-    return _pack(
-        folder, fmi, "oscillator", rows, interface, top=top, before=_UNITS, structure=structure
-    )
+    if fmi == 3:
+        structure = "".join(f'<ContinuousStateDerivative valueReference="{n}"/>' for n in (2, 3))
+    more = {"top": top, "before": _UNITS, "structure": structure}
+    flags = [f"-DNOMINAL={nominal}"] if nominal else []
+    return _pack(folder, fmi, "oscillator", rows, interface, flags=flags, **more)
 
 
 def passer(folder, more_rows=(), attributes="", flags=()):

@@ -4,7 +4,8 @@
  *
  * With `floor` it bounces at x = 0. It ticks every `period`, asks for a step event once x has
  * passed `mark`, and ends the run at its `last` tick. Beyond `wall` it refuses its derivatives,
- * or aborts if that is negative.
+ * or aborts if that is negative. With NOMINAL defined it gives that as its states' nominal value,
+ * and has directional derivatives. It counts the calls for these, and for its derivatives.
  */
 #include <math.h>
 #include <stdbool.h>
@@ -14,7 +15,7 @@
 
 enum { OK, DISCARD = 2, ERROR };
 enum { X, V, DX, DV, U, K, D, G, PERIOD, MARK, WALL, REALS };
-enum { GEAR = REALS, FLOOR, LAST, TICKS, BOUNCES, MARKED, END };
+enum { GEAR = REALS, FLOOR, LAST, TICKS, BOUNCES, MARKED, RATE_CALLS, SLOPE_CALLS, END };
 enum { FRESH, INITIALISING, EVENT, FLOWING };
 
 typedef struct {
@@ -100,6 +101,7 @@ static int rates(Model *m, double *values, size_t count)
     if (m->r[X] > m->r[WALL] && m->r[WALL] < 0) abort();
     if (m->r[X] > m->r[WALL]) return DISCARD;
     derive(m);
+    m->n[RATE_CALLS]++;
     memcpy(values, m->r + DX, count * sizeof *values);
     return OK;
 }
@@ -132,6 +134,29 @@ int F(GetEventIndicators)(Model *m, double *z, size_t count)
 }
 
 int F(Terminate)(Model *m) { return m->mode > INITIALISING ? OK : ERROR; }
+
+#ifdef NOMINAL
+int F(GetNominalsOfContinuousStates)(Model *m, double *nominals, size_t count)
+{
+    nominals[0] = nominals[1] = NOMINAL;
+    return m && count == 2 ? OK : ERROR;
+}
+
+int F(GetDirectionalDerivative)(Model *m, const unsigned *of, size_t rows, const unsigned *by,
+                                size_t columns, const double *seed,
+#if FMI == 3
+                                size_t seeds,
+#endif
+                                double *slopes)
+{
+    if (rows != 2 || columns != 2 || of[0] != DX || of[1] != DV || by[0] != X || by[1] != V)
+        return ERROR;
+    slopes[0] = seed[1];
+    slopes[1] = -m->r[K] * seed[0] - m->r[D] * seed[1];
+    m->n[SLOPE_CALLS]++;
+    return OK;
+}
+#endif
 
 #if FMI < 3
 int F(GetReal)(Model *m, const unsigned *a, size_t n, double *v) { return get_reals(m, a, n, v); }

@@ -64,12 +64,16 @@ class Job:
         return result
 
 
-def _load_kernel() -> None:
+def _load_kernel(with_adapter: bool = False) -> None:
     from cobond.engine import kernel
 
     # The run loads it again, and reports any error then.
     with contextlib.suppress(BuildError, OSError):
         kernel.library()
+        if with_adapter:
+            from cobond.importer.adapter import structures
+
+            structures.library()
 
 
 @contextlib.contextmanager
@@ -112,7 +116,8 @@ def prepare(
     with _compiling_kernel() if engine != "fmpy" else contextlib.nullcontext():
         system = build_system(scenario, backend=backend, engine=engine)
     if timeout is not None and system.settings.engine == "kernel":
-        _load_kernel()  # Compiling it must not count against the timeout.
+        # Compiling it must not count against the timeout.
+        _load_kernel(any(member.interface == "model-exchange" for member in system.members))
     with at(scenario.place):
         mode_of(system, parts)
     checks = resolve_checks(scenario, system)

@@ -172,6 +172,9 @@ class Description:
     """For model exchange in FMI 1 and 2. An FMI 3 instance is asked for these two instead."""
     derivatives: tuple[tuple[str, str], ...] = ()
     """The names of each state and its derivative, in the order of model exchange, if it says."""
+    dependencies: Mapping[int | None, tuple[int, ...]] = field(default_factory=dict)
+    """For model exchange, by the value references of floats: what each output and derivative
+    depends on, where the FMU says."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The variables that cobond can neither read nor set, each with what it is."""
     error_categories: tuple[str, ...] = ()

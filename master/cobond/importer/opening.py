@@ -25,6 +25,7 @@ from cobond.importer.ports import read_ports
 from cobond.importer.variables import (
     NEGATED_ALIAS,
     derivatives,
+    float_dependencies,
     is_true,
     left_out,
     number,
@@ -133,6 +134,7 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         or len(root.findall("ModelStructure/Derivatives/Unknown")),
         indicator_count=int(root.get("numberOfEventIndicators", 0)),
         derivatives=derivatives(root, fmi, variables),
+        dependencies=float_dependencies(root, fmi) if model_exchange else {},
         left_out=omitted,
         error_categories=tuple(
             name

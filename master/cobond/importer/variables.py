@@ -168,6 +168,24 @@ def derivatives(
         return ()
 
 
+def float_dependencies(root: Any, fmi: int) -> dict[int | None, tuple[int, ...]]:
+    references = {
+        _key(element, index, fmi): int(element.get("valueReference"))
+        for index, element in enumerate(root.iterfind("ModelVariables/*"), 1)
+        if element.tag.startswith("Float") or element.find("Real") is not None
+    }
+    paths, key = ("Outputs/Unknown", "Derivatives/Unknown"), "index"
+    if fmi == 3:
+        paths, key = ("Output", "ContinuousStateDerivative"), "valueReference"
+    return {
+        references[own]: tuple(references[k] for k in map(int, text.split()) if k in references)
+        for path in paths
+        for unknown in root.iterfind(f"ModelStructure/{path}")
+        if (own := int(unknown.get(key))) in references
+        and (text := unknown.get("dependencies")) is not None
+    }
+
+
 def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str, Variable]:
     elements = list(root.iterfind("ModelVariables/*"))
     units, types = _units(root), _declared_types(root)

@@ -15,18 +15,16 @@ from cobond.coupling.parts import Parts
 from cobond.coupling.schemes import Jacobi
 from cobond.coupling.setup.assembler import references_of
 from cobond.coupling.setup.strategy import Strategy
-from cobond.coupling.setup.wiring import WiredInput, WiredOutput, Wiring, size_of, slots_of
+from cobond.coupling.setup.wiring import WiredInput, WiredOutput, Wiring, slots_of
+from cobond.messages import listed
 from cobond.system import Settings
 from cobond_fmus.graphs import cycles_in_order
 
 if TYPE_CHECKING:
     from cobond.importer.adapter.solver import CompiledSolver
 
-MAX_STATES = 100
-"""The solver's Jacobian is dense, so a stiff system's cost grows with the cube of this."""
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Joint:
     members: tuple[int, ...]
     levels: dict[WiredInput, int]
@@ -49,9 +47,9 @@ class Joint:
                         for item in own
                         for offset, terms in (item.sums if isinstance(item, WiredInput) else ())
                     )
-                    slots, name = slots_of(own), wiring.roles[member].name
-                    element_of.update(zip(slots, numbers, strict=False))
-                    transfers.append(Transfer(name, references_of(own), len(slots), sums))
+                    element_of.update(zip(slots_of(own), numbers, strict=False))
+                    sizes, name = tuple(len(item.slots) for item in own), wiring.roles[member].name
+                    transfers.append(Transfer(name, references_of(own), sizes, sums))
         return CompiledSolver(transfers)
 
 
@@ -67,7 +65,8 @@ def _levels(wiring: Wiring) -> dict[WiredInput, int]:
         input: None
         for input in wiring.all_inputs()
         if input.origins
-        and all(_is_smooth(wiring, item) for item in (input, *input.origins))
+        and _is_smooth(wiring, input)
+        and all(_is_smooth(wiring, origin) for origin in input.origins)
         and not any(slot in wiring.sources for _, terms in input.sums for slot, _ in terms)
     }
     needs = {
@@ -79,14 +78,6 @@ def _levels(wiring: Wiring) -> dict[WiredInput, int]:
         if not others and input not in needs[input]:
             levels[input] = 1 + max((levels.get(each, -1) for each in needs[input]), default=-1)
     return levels
-
-
-def _state_count(wiring: Wiring, members: Sequence[int]) -> int:
-    return sum(
-        size_of(member, member.fmu.variables[state])
-        for member in (wiring.roles[number].member for number in members)
-        for state, _ in member.fmu.derivatives
-    )
 
 
 def find_joints(wiring: Wiring, settings: Settings, parts: Parts) -> Iterator[Joint]:
@@ -101,9 +92,10 @@ def find_joints(wiring: Wiring, settings: Settings, parts: Parts) -> Iterator[Jo
             neighbours.setdefault(input.member, []).append(origin.member)
             neighbours.setdefault(origin.member, []).append(input.member)
     for members in cycles_in_order(neighbours):
-        if _state_count(wiring, members) <= MAX_STATES:
-            own = {input: level for input, level in levels.items() if input.member in members}
-            yield Joint(tuple(sorted(members)), own)
+        inputs = (input for member in sorted(members) for input in wiring.inputs[member].values())
+        yield Joint(
+            tuple(sorted(members)), {each: levels[each] for each in inputs if each in levels}
+        )
 
 
 def with_joints(strategy: Strategy, wiring: Wiring, joints: Sequence[Joint]) -> Strategy:
@@ -118,10 +110,10 @@ def with_joints(strategy: Strategy, wiring: Wiring, joints: Sequence[Joint]) -> 
         for number in sorted(set(stage_of.values()))
     )
     together = "; ".join(
-        f"{', '.join(wiring.roles[member].name for member in joint.members)} share one solver"
+        f"one solver integrates {listed(wiring.roles[m].name for m in joint.members)} together"
         for joint in joints
     )
     linked = (i for i in wiring.all_inputs() if i.origins and i.variable.is_continuous)
-    if all(any(input in joint.levels for joint in joints) for input in linked):
+    if wiring.joined.issuperset(linked):
         return Strategy(Jacobi(), together, (tuple(sorted(stage_of)),), strategy.lags)
     return replace(strategy, stages=stages, reason=f"{together}; {strategy.reason}")

@@ -27,12 +27,11 @@ def solver_tolerance(role: Role, settings: Settings, refinement: Refinement) -> 
     is_known = role.is_ours or role.is_exchange
     if settings.tolerance is None:
         return 1e-10 if is_known else role.member.fmu.experiment.tolerance
-    # Ours keep a solution of a higher order than the one that they estimate the error of.
-    share = 1e-3 if role.is_ours and role.period is None and not role.is_exchange else 1e-4
+    # The native solver keeps a solution of a higher order than the one whose error it estimates.
+    is_native = role.is_compiled or (role.is_ours and not role.is_exchange)
+    share = 1e-3 if is_native and role.period is None else 1e-4
     wanted = min(share * settings.tolerance * refinement.tolerance, 1e-6 * refinement.limits)
-    return max(
-        wanted, 1e-14 if role.is_ours and not role.is_exchange else 1e-12 if is_known else 1e-10
-    )
+    return max(wanted, 1e-14 if is_native else 1e-12 if is_known else 1e-10)
 
 
 class CapabilityProbes:

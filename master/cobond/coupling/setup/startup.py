@@ -88,6 +88,7 @@ class Startup:
         self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
         """The members that cannot roll back."""
         self._joints = list(find_joints(self.wiring, self.settings, parts))
+        self.wiring.joined.update(input for joint in self._joints for input in joint.levels)
         self._choose_strategy()
         self.notes = [*notes, *self.capabilities.notes]
         self.uncovered: list[str] = []
@@ -132,7 +133,8 @@ class Startup:
 
             engine = Kernel(plan, memory)
         members = range(len(wiring.roles))
-        self._solvers = {j: j.solver(wiring) for j in self._joints}
+        solvers = ((joint.members, joint.solver(wiring)) for joint in self._joints)
+        self._solvers = {member: solver for joined, solver in solvers for member in joined}
         engine.attach([self._instance(m, planner, engine, cleanup) for m in members])
         is_crude = probes.inexact or Delivery.FINAL in planner.deliveries.values()
         self.uncovered = [
@@ -199,14 +201,13 @@ class Startup:
     ) -> Instance:
         role, inputs = self.wiring.roles[member], self.wiring.inputs[member].values()
         curved = [input for input in inputs if planner.deliveries.get(input) is Delivery.CALLBACK]
-        joint = next((each for each in self._joints if member in each.members), None)
-        curved = [input for input in curved if not joint or input not in joint.levels]
+        curved = [input for input in curved if input not in self.wiring.joined]
         references, slots = tuple(input.variable.reference for input in curved), slots_of(curved)
         callback = engine.callback(member, references, slots) if curved else None
         options = InstanceOptions(
             *(role.event_mode, references, partial(engine.memory.curves, slots), callback),
             is_compiled=role.is_compiled,
-            solver=joint and self._solvers[joint],
+            solver=self._solvers.get(member),
             note=self._shared.note_address(),
         )
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._shared)

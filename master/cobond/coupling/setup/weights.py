@@ -21,15 +21,18 @@ def error_weights(planner: Planner, iterates: bool) -> list[float]:
     for slot in wiring.recorded_inputs:
         weights[slot] = 0.0
     guessed = set() if iterates and planner.repeats_all else set(planner.guessed)
+    bonded = {name for bond in system.bonds for name, _ in bond.ports}
     for member in planner.stepping:
         role = wiring.roles[member]
         # Nothing says that another tool's solver keeps its accuracy over a step of any length.
         unread = 0.0 if role.is_ours or role.is_exchange else interpolated
         for output in wiring.outputs[member].values():
+            weight = 1.0 if output in guessed else interpolated if output.users else unread
+            if output.users and wiring.joined.issuperset(output.users):
+                # No prediction of it is used. The energy through a bond is still interpolated.
+                weight = interpolated if role.name in bonded else 0.0
             for slot in output.slots:
-                weights[slot] = (
-                    1.0 if output in guessed else interpolated if output.users else unread
-                )
+                weights[slot] = weight
     watched = [column.signal for column in system.columns if column.name in system.checked]
     watched += system.stop_when.signals if system.stop_when else ()
     for slot in (*map(wiring.slot, watched), *range(wiring.continuous, wiring.signals)):

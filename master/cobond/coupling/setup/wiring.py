@@ -84,6 +84,8 @@ class Wiring:
         self.sources: dict[int, Formula | Table] = {}
         self.recorded_inputs: dict[int, int] = {}
         """A signal for each linked input that is recorded, with that input's slot."""
+        self.joined: set[WiredInput] = set()
+        """The inputs that a solver shared by several members sets within a step (joints.py)."""
         self._signals: dict[Signal, int] = {}
         self._place_signals(links)
         self.signals = len(self.labels)

@@ -44,7 +44,7 @@ class EventLocator(Stateful):
             elif not (result.terminate and instance.fmu.fmi == 2):
                 outcome = self.land_on(member, result.reached, may_reject)
         if self._members.complete(member, result, r[R.END]):
-            return outcome._replace(event_source=instance.name)
+            return outcome._replace(event_source=instance.event_owner)
         return outcome
 
     def land_on(self, member: int, event: float, may_reject: bool) -> StepOutcome:
@@ -57,8 +57,9 @@ class EventLocator(Stateful):
             raise StepRejected(event - shortest)
         if may_reject:
             raise StepRejected(min(max(event, time) + shortest, end), crosses_event=True)
-        self.note_lag(self._instances[member].name, end - event)
-        return self.jump(self._instances[member].name)
+        source = self._instances[member].event_owner
+        self.note_lag(source, end - event)
+        return self.jump(source)
 
     def jump(self, source: str | None) -> StepOutcome:
         """Let the step stand with a discontinuity inside it, which no polynomial may span."""

@@ -129,6 +129,7 @@ class Executor:
                 return self._locator.land_on(member, float(buffers[Buffer.VALUE, slot]), may_reject)
             case ops.UpdateStates():
                 self._members.note_termination(member)
+                self.run(self._plan.settle)  # The last row shows what the update has changed.
                 return INTERRUPTED.then(self.restart_history())
             case ops.LeaveEventMode() if report[Report.TERMINATE]:
                 self._members.note_termination(member)

@@ -65,7 +65,7 @@ class Members(Stateful):
                 self.finish_event(member)
             self._reports[member, Report.DO_STEPS] += 1
             result = instance.do_step(time, end - time if end - time < 1.01 * step else step)
-        raise faults.chatter(instance.name, result.reached)
+        raise faults.chatter(instance.event_owner, result.reached)
 
     def _check_discard(self, member: int, time: float, step: float) -> None:
         # An FMI 2 FMU that discards has moved on, and may only be rolled back.

@@ -28,6 +28,7 @@ class AdapterInstance(SolvedInstance):
         self._solver: CompiledSolver = self.options.solver or CompiledSolver()
         self.structure = c.Fmu(fmi=self.fmu.fmi, may_roll_back=self.interface.rollback)
         self.structure.events.next_time = math.inf
+        self.derivatives: list[tuple[Variable, Variable]] = []
         self._solver.add(self)
 
     @property
@@ -38,6 +39,11 @@ class AdapterInstance(SolvedInstance):
     @property
     def solver_size(self) -> int:
         return len(self._solver.parts)
+
+    @property
+    def event_owner(self) -> str:
+        due = (part.name for part in self._solver.parts if part.structure.events.wants_event)
+        return next(due, self.name)
 
     @property
     def in_continuous_time(self) -> bool:
@@ -86,15 +92,18 @@ class AdapterInstance(SolvedInstance):
             for (kind, reference), v in self.settables.items()
             if kind in c.TYPES
         )
-        target.settables = (c.Settable * len(settables))(*settables)
+        target.settables = (c.Settable * len(settables))(*(c.Settable(*s) for s in settables))
         target.settable_count = len(settables)
         target.scratch = (c_double * max((size for _, size, _ in settables), default=0))()
         target.curved, target.indicator_count = self._variables(self._curved()), inner.indicators
-        pairs = [[self.fmu.variables[name] for name in pair] for pair in self.fmu.derivatives]
-        if sum(inner.size(state) for state, _ in pairs) != inner.states:
+        variables = self.fmu.variables
+        pairs = [(variables[x], variables[dx]) for x, dx in self.fmu.derivatives]
+        sizes = [(inner.size(x), inner.size(dx)) for x, dx in pairs]
+        if sum(n for n, _ in sizes) != inner.states or any(n != m for n, m in sizes):
             pairs = []
-        self._states, self._derivatives = [x for x, _ in pairs], [dx for _, dx in pairs]
-        target.states, target.derivatives = map(self._variables, (self._states, self._derivatives))
+        self.derivatives = pairs
+        target.states = self._variables(x for x, _ in pairs)
+        target.derivatives = self._variables(dx for _, dx in pairs)
         target.states.size = inner.states
         if not (pairs and self.interface.directional_derivatives):
             target.function[c.CALLS.index("GetDirectionalDerivative")] = None
@@ -109,8 +118,8 @@ class AdapterInstance(SolvedInstance):
             ]
 
         numbered = [f"state {n + 1} of {self.name}" for n in range(self.inner.states)]
-        rates = names(self._derivatives) or [f"the derivative of {each}" for each in numbered]
-        return names(self._curved()), names(self._states) or numbered, rates
+        states = names([x for x, _ in self.derivatives]) or numbered
+        return names(self._curved()), states, [f"the derivative of {each}" for each in states]
 
     def close(self) -> None:
         try:
@@ -124,8 +133,9 @@ class AdapterInstance(SolvedInstance):
             raise CallFailed(self, function, status)
 
     def do_step(self, time: float, step: float) -> StepResult:
-        results = event, terminate, _, reached = c_bool(), c_bool(), c_bool(), c_double()
-        self._call("DoStep", c_double(time), c_double(step), True, *map(byref, results))
+        event, terminate, reached = c_bool(), c_bool(), c_double()
+        results = (byref(event), byref(terminate), byref(c_bool()), byref(reached))
+        self._call("DoStep", c_double(time), c_double(step), True, *results)
         return StepResult(False, event.value, terminate.value, reached.value)
 
     def enter_event_mode(self) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Sequence
 from ctypes import Structure, addressof, byref, c_char_p, c_double, c_void_p
+from itertools import count, islice
 from typing import Any, NamedTuple, Protocol
 
 from cobond.errors import SimulationError
 from cobond.importer.adapter import structures as c
+from cobond.importer.adapter.sparsity import Rows, sparsity_of
+from cobond.importer.description import Variable
 from cobond.importer.instances.base import ERROR, OK
 from cobond.importer.instances.exchange import ModelExchangeInstance
 
@@ -22,8 +24,8 @@ class Transfer(NamedTuple):
 
     member: str
     references: tuple[int, ...]
-    size: int
-    """How many elements the variables have."""
+    sizes: tuple[int, ...]
+    """How many elements each variable has."""
     sums: tuple[tuple[float, tuple[tuple[int, float], ...]], ...] = ()
     """To set inputs: each element's offset, and its terms as (element, gain). Else it reads."""
 
@@ -34,6 +36,8 @@ class Part(Protocol):
     name: str
     inner: ModelExchangeInstance
     structure: c.Fmu
+    derivatives: list[tuple[Variable, Variable]]
+    """Each state with its derivative. Empty if the description does not list them all."""
 
     def value_names(self) -> tuple[list[str], list[str], list[str]]:
         """Of the elements of its curved inputs, its states and its derivatives."""
@@ -66,6 +70,10 @@ class CompiledSolver:
         solver.time_resolution = 8 * math.ulp(max(abs(start), abs(stop)))
         solver.log = c.Log(lambda message: first.log(ERROR, message))
         self._connect()
+        self._sparsity = sparsity_of(self._dependencies())
+        for name, array in self._sparsity._asdict().items():
+            setattr(solver, name, array.ctypes.data)
+        solver.colour_count = int(self._sparsity.colours.max(initial=-1)) + 1
         kinds = zip(*(part.value_names() for part in self.parts), strict=True)
         names = [name.encode() for kind in kinds for own in kind for name in own]
         self._names = (c_char_p * (1 + len(names)))(b"time", *names)
@@ -82,9 +90,9 @@ class CompiledSolver:
         sums: list[c.Sum] = []
         terms: list[c.Term] = []
         for each in self._transfers:
-            variables = c.Variables.of(each.references, each.size)
+            variables = c.Variables.of(each.references, sum(each.sizes))
             transfers.append(c.Transfer(fmus[each.member], variables, len(sums), bool(each.sums)))
-            for offset, own in each.sums or [(0.0, ())] * each.size:
+            for offset, own in each.sums or [(0.0, ())] * variables.size:
                 sums.append(c.Sum(offset, len(terms), len(own)))
                 terms += [c.Term(gain, signal) for signal, gain in own]
         solver = self.structure
@@ -92,10 +100,52 @@ class CompiledSolver:
         solver.sums, solver.terms = _array(c.Sum, sums), _array(c.Term, terms)
         solver.signals = (c_double * len(sums))()
 
+    def _dependencies(self) -> Rows:
+        """As the FMUs declare them, and on through the connections."""
+        numbers, parts = count(), {part.name: part for part in self.parts}
+        reach: dict[str, dict[int | None, frozenset[int]]] = {}
+        """For each FMU's states and connected inputs, by reference: the states behind them."""
+        for part in self.parts:
+            sizes = {x.reference: part.inner.size(x) for x, _ in part.derivatives}
+            reach[part.name] = {
+                key: frozenset(islice(numbers, size))
+                for key, size in (sizes.items() if sizes else [(None, part.inner.states)])
+            }
+        everything: dict[str, frozenset[int]] = {}
+
+        def behind(part: Part, reference: int | None) -> frozenset[int]:
+            own = reach[part.name]
+            knowns = part.inner.fmu.dependencies.get(reference) if part.derivatives else None
+            if knowns is not None:
+                return frozenset().union(*(own.get(key, ()) for key in (reference, *knowns)))
+            if part.name not in everything:
+                everything[part.name] = frozenset().union(*own.values())
+            return everything[part.name]
+
+        signals: list[frozenset[int]] = []
+        for each in self._transfers:
+            sums = iter(each.sums)
+            for reference, size in zip(each.references, each.sizes, strict=True):
+                found: frozenset[int] = frozenset()
+                if each.sums:
+                    read = (signals[j] for _, terms in islice(sums, size) for j, _ in terms)
+                    reach[each.member][reference] = found.union(*read)
+                    everything.pop(each.member, None)
+                else:
+                    found = behind(parts[each.member], reference)
+                signals += [found] * size
+        rows: list[frozenset[int]] = []
+        for part in self.parts:
+            for _, rate in part.derivatives:
+                rows += [behind(part, rate.reference)] * part.inner.size(rate)
+            if not part.derivatives:
+                rows += [behind(part, None)] * part.inner.states
+        return tuple(rows)
+
     def note_closed(self) -> None:
         self._closed += 1
         if self._closed == len(self.parts):
-            c.library().adapter_free(ctypes.byref(self.structure))
+            c.library().adapter_free(byref(self.structure))
 
     def take_failure(self) -> tuple[ModelExchangeInstance, str, int] | None:
         """The FMU, function and status of the call that failed, unless the solver itself did."""

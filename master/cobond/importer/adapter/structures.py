@@ -128,6 +128,8 @@ class Solver(Structure):
         ("signals", POINTER(c_double)),
         ("sums", POINTER(Sum)),
         ("terms", POINTER(Term)),
+        *((name, c_void_p) for name in ("order", "rows", "columns", "is_fill", "colours")),
+        ("colour_count", c_int32),
         ("time_resolution", c_double),
         ("log", Log),
         ("failed_fmu", c_void_p),

@@ -120,6 +120,11 @@ class Instance(ABC):
         """How many instances advance whenever this one steps."""
         return 1
 
+    @property
+    def event_owner(self) -> str:
+        """The name of the instance whose event has ended this one's step early."""
+        return self.name
+
     def culprit(self, function: str, status: int) -> tuple[Instance, str, int]:
         """The instance, function and status behind the failure of a call on this one."""
         return self, function, status

@@ -27,6 +27,7 @@ def two_masses_exact(times):
         (1, {}),
         (2, {"engine": "fmpy"}),
         (2, {"scheme": "implicit"}),
+        (3, {"scheme": "jacobi"}),
         (3, {"scheme": "gauss-seidel"}),
     ],
 )

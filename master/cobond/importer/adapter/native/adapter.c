@@ -15,6 +15,8 @@ static int complete_step(struct CbInstance *s);
 
 #include "calls.h"
 #include "system.h"
+#include "slopes.h"
+#include "start.h"
 #include "event_mode.h"
 
 static inline int status_of(const Fmu *f, int done) {
@@ -24,7 +26,8 @@ static inline int status_of(const Fmu *f, int done) {
 #define ACCESSORS(type)                                                                            \
     EXPORT int adapter_Get##type(Fmu *f, const uint32_t *at, size_t count, void *values,           \
                                  size_t size) {                                                    \
-        return status_of(f, access_values(f, GETTERS + type, (Variables){at, count, size}, values)); \
+        const Variables variables = {at, count, size};                                             \
+        return status_of(f, access_values(f, GETTERS + type, variables, values));                  \
     }                                                                                              \
     EXPORT int adapter_Set##type(Fmu *f, const uint32_t *at, size_t count, void *values,           \
                                  size_t size) {                                                    \
@@ -45,7 +48,7 @@ static int advance(Solver *solver, double start, double size) {
     const double end = start + size;
     long attempts = 0;
     s->step_start = start, s->step_size = size, s->inputs_time = NAN;
-    solver->work->is_loaded = solver->work->has_base = 0;
+    solver->work->is_loaded = 0;
     note_step_size(s);
     for (;;) {
         double next = INFINITY;
@@ -85,8 +88,9 @@ EXPORT void adapter_get_time(const Fmu *f, double *time) { *time = integrator_of
 
 EXPORT int adapter_EnterEventMode(Fmu *f) { return status_of(f, enter_event_mode(f)); }
 
-EXPORT int adapter_UpdateDiscreteStates(Fmu *f, bool *again, bool *terminate, bool *nominals_changed,
-                                        bool *states_changed, bool *is_timed, double *next_time) {
+EXPORT int adapter_UpdateDiscreteStates(Fmu *f, bool *again, bool *terminate,
+                                        bool *nominals_changed, bool *states_changed,
+                                        bool *is_timed, double *next_time) {
     Update u;
     const int done = update_discrete_states(f, &u);
     *again = u.again, *terminate = u.terminate, *nominals_changed = u.nominals_changed;
@@ -104,31 +108,44 @@ EXPORT int adapter_EnterStepMode(Fmu *f) {
     return status_of(f, done);
 }
 
-/* A saved state. That of a solver's first FMU is followed by the integrator's memory. */
+/* A saved state. That of a solver's first FMU is followed by the integrator's memory, and by the
+ * Jacobian while the implicit method uses it, so that a step can be repeated to the last digit. */
 typedef struct {
     void *own;
     EventState events;
+    JacobianUse use;
 } Saved;
 
-static inline size_t memory_saved_with(const Fmu *f) {
-    return f == *f->solver->fmus ? integrator_of(f)->memory_size : 0;
+static inline size_t jacobian_size(const Instance *s) {
+    return s->memory->stiff ? (size_t)s->model.pattern.count * sizeof(double) : 0;
 }
 
 EXPORT int adapter_GetFMUState(Fmu *f, Saved **state) {
-    const size_t size = memory_saved_with(f);
-    if (!*state) {
-        if (!(*state = malloc(sizeof **state + size))) return Status_Error;
-        (*state)->own = NULL;
+    const Workspace *w = f->solver->work;
+    const Instance *s = w->integrator;
+    const int is_first = f == *f->solver->fmus;
+    void *own = *state ? (*state)->own : NULL;
+    Saved *saved = realloc(*state, sizeof *saved + is_first * (s->memory_size + jacobian_size(s)));
+    if (!saved) return Status_Error;
+    *saved = (Saved){own, f->events, w->use};
+    *state = saved;
+    if (is_first) {
+        memcpy(saved + 1, s->memory, s->memory_size);
+        memcpy((char *)(saved + 1) + s->memory_size, w->jacobian, jacobian_size(s));
     }
-    (*state)->events = f->events;
-    memcpy(*state + 1, integrator_of(f)->memory, size);
-    return status_of(f, CALL(f, GetFMUState, WithState, &(*state)->own));
+    return status_of(f, CALL(f, GetFMUState, WithState, &saved->own));
 }
 
-EXPORT int adapter_SetFMUState(Fmu *f, const Saved *state) {
-    f->events = state->events;
-    memcpy(integrator_of(f)->memory, state + 1, memory_saved_with(f));
-    return status_of(f, CALL(f, SetFMUState, WithState, state->own));
+EXPORT int adapter_SetFMUState(Fmu *f, const Saved *saved) {
+    Workspace *w = f->solver->work;
+    const Instance *s = w->integrator;
+    f->events = saved->events;
+    if (f == *f->solver->fmus) {
+        w->use = saved->use;
+        memcpy(s->memory, saved + 1, s->memory_size);
+        memcpy(w->jacobian, (const char *)(saved + 1) + s->memory_size, jacobian_size(s));
+    }
+    return status_of(f, CALL(f, SetFMUState, WithState, saved->own));
 }
 
 EXPORT int adapter_FreeFMUState(Fmu *f, Saved **state) {

@@ -102,6 +102,11 @@ typedef struct Solver {
     double *signals;
     const Sum *sums; /* For each signal. */
     const Term *terms;
+
+    /* The arrays of a `Sparsity` (../sparsity.py). */
+    const int32_t *order, *rows, *columns, *is_fill, *colours;
+    int32_t colour_count;
+
     double time_resolution;
     void (*log)(const char *message);
 

@@ -58,6 +58,7 @@ static int leave_event_mode(Fmu *f) {
     apply_nominals(s, f->solver->work->nominals);
     for (size_t i = 0; i < f->indicator_count; i++) switches(s)[f->first_indicator + i] = z[i] > 0;
     s->memory->last_event = s->v[0];
+    f->solver->work->use.debt = INFINITY;
     f->events.in_continuous_time = 1;
     return 1;
 }
@@ -70,7 +71,7 @@ static int finish_event(Fmu *f) {
         if (!u.again) return leave_event_mode(f);
     }
     Instance *s = integrator_of(f);
-    return fail(s, "At t = %.17g, an event iteration never ends. Give the switching some hysteresis.",
+    return fail(s, "At t = %.17g, an event iteration never ends. Give its switch some hysteresis.",
                 s->v[0]);
 }
 

@@ -1,20 +1,27 @@
 /* A solver's FMUs and their connections, as one model for the native runtime's integrator.
  *
  * Its values `v` are the time, the inputs that the master varies, the states and the derivatives.
- * Each event indicator is a switch, which is on if the indicator was positive after the last event. */
+ * Each event indicator is a switch, on if the indicator was positive after the last event. */
 
-#define DIFFERENCE_SHARE 1.5e-8           /* The square root of the rounding error. */
-#define NOISE_SHARE (16 * DBL_EPSILON)    /* A change of a value that rounding alone could make. */
-#define NOMINAL_SHARE 1e-3 /* A state counts as at least this share of its declared nominal. */
+#define NOISE_SHARE (16 * DBL_EPSILON) /* A change of a value that rounding alone could make. */
+#define NOMINAL_SHARE 1e-3             /* Of its nominal: the least size that a state counts as. */
+
+typedef struct {
+    double evaluations; /* Of the rates, since the Jacobian was last asked for. */
+    double debt;        /* The evaluations that its age may have cost. Infinite if it is void. */
+} JacobianUse;
 
 typedef struct Workspace {
     Instance *integrator;
     int point_size; /* The time, inputs and states, with which `v` begins. */
-    int is_loaded, has_base, is_taking_inputs;
-    double *loaded;             /* The point that the FMUs were given last. */
-    double *base, *base_rates;  /* The point of a Jacobian by differences, and the rates there. */
+    int is_loaded, is_taking_inputs;
+    double *loaded; /* The point that the FMUs were given last. */
     double *nominals;
     double *kept, *probes; /* A point while it is perturbed, and three evaluations near it. */
+    double *differences;   /* For each state, the change by which its slopes are measured. */
+    double *changes;       /* For each colour, how the rates changed. */
+    double *jacobian;
+    JacobianUse use;
     CbVariable *variables;
     CbSwitch *switch_table;
 } Workspace;
@@ -80,8 +87,8 @@ static int load(Instance *s) {
         if (!has_time && !CALL(f, SetTime, WithTime, time)) return 0;
         if (!call_with_vector(f, SetContinuousStates, states(s) + f->first_state, f->states.size))
             return 0;
-        if (f->curved.count && !access_values(f, SETTERS + Float64, f->curved, v + 1 + f->first_input))
-            return 0;
+        double *inputs = v + s->model.inputs.first + f->first_input;
+        if (f->curved.count && !access_values(f, SETTERS + Float64, f->curved, inputs)) return 0;
     }
     if (!pass_signals(solver)) return 0;
     copy(w->loaded, v, w->point_size);
@@ -98,6 +105,7 @@ COLD static int refused(Instance *s) {
 static int evaluate_rates(Instance *s, double *v, double *rates) {
     const Solver *solver = s->environment;
     (void)v;
+    solver->work->use.evaluations++;
     if (!load(s)) return refused(s);
     EACH_FMU(f, solver)
         if (!call_with_vector(f, GetContinuousStateDerivatives, rates + f->first_state,
@@ -146,46 +154,11 @@ COLD static int evaluate_rounding(Instance *s, double *v, double *sizes) {
     return known;
 }
 
-/* By a forward difference, in proportion to the size of each state that the seed moves. */
-static int difference(Instance *s, const double *seed, double *slopes) {
-    Workspace *w = ((const Solver *)s->environment)->work;
-    const int n = s->model.states.count;
-    double *x = states(s), step = INFINITY;
-    if (!w->has_base || !is_same(s->v, w->base, w->point_size)) {
-        copy(w->base, s->v, w->point_size);
-        if (!(w->has_base = evaluate_rates(s, s->v, w->base_rates))) return 0;
-    }
-    const double span = smaller(s->memory->next_step, s->step_size);
-    for (int j = 0; j < n; j++) {
-        if (seed[j] == 0) continue;
-        const double size = larger(larger(fabs(x[j]), s->mean_size[j]),
-                                   smaller(span * fabs(w->base_rates[j]), w->nominals[j]));
-        const double move = DIFFERENCE_SHARE * (size > 0 ? size : w->nominals[j]);
-        step = smaller(step, move / fabs(seed[j]));
-    }
-    for (int j = 0; j < n; j++) x[j] += step * seed[j];
-    const int known = evaluate_rates(s, s->v, slopes);
-    copy(s->v, w->base, w->point_size);
-    for (int i = 0; i < n; i++) slopes[i] = (slopes[i] - w->base_rates[i]) / step;
-    return known;
-}
-
-/* The integrator seeds only the states. */
-static int evaluate_tangent(Instance *s, double *v, double *d) {
-    const Solver *solver = s->environment;
-    const Fmu *f = *solver->fmus;
-    const double *seed = d + s->model.states.first;
-    double *slopes = d + s->model.derivatives.first;
-    (void)v;
-    if (solver->fmu_count > 1 || !f->function[GetDirectionalDerivative])
-        return difference(s, seed, slopes);
-    return load(s) && differentiate(f, seed, slopes);
-}
-
 /* A nominal of 1 is the default, and says nothing of the state. */
 static inline void apply_nominals(Instance *s, const double *nominals) {
     for (int i = 0; i < s->model.states.count; i++)
-        if (nominals[i] != 1) s->mean_size[i] = larger(s->mean_size[i], NOMINAL_SHARE * nominals[i]);
+        if (nominals[i] != 1)
+            s->mean_size[i] = larger(s->mean_size[i], NOMINAL_SHARE * nominals[i]);
 }
 
 /* Tell the FMUs of an accepted step. Returns whether the integration has to stop there. */
@@ -202,65 +175,4 @@ static int complete_step(Instance *s) {
         stops |= f->events.wants_event | f->events.wants_end;
     }
     return stops;
-}
-
-EXPORT void adapter_free(Solver *solver) {
-    Workspace *w = solver->work;
-    if (!w) return;
-    destroy(w->integrator);
-    free(w->loaded);
-    free(w->variables);
-    free(w->switch_table);
-    free(w);
-    solver->work = NULL;
-}
-
-static CbModel lay_out(const Solver *solver) {
-    size_t inputs = 0, n = 0, indicators = 0;
-    EACH_FMU(f, solver) {
-        f->first_input = inputs, f->first_state = n, f->first_indicator = indicators;
-        inputs += f->curved.size, n += f->states.size, indicators += f->indicator_count;
-    }
-    const int point = (int)(1 + inputs + n), variables = point + (int)n;
-    return (CbModel){
-        .token = "",
-        .variable_count = variables,
-        .value_count = variables + (int)indicators,
-        .inputs = {1, (int)inputs},
-        .states = {1 + (int)inputs, (int)n},
-        .discretes = {point, 0},
-        .outputs = {point, 0},
-        .derivatives = {point, (int)n},
-        .indicators = {variables, (int)indicators},
-        .switches = {variables, (int)indicators},
-        .event_time = -1,
-        .rates = evaluate_rates,
-        .monitor = evaluate_indicators,
-        .rounding = evaluate_rounding,
-        .tangent = evaluate_tangent,
-    };
-}
-
-/* To be called once all the FMUs have left Initialization Mode. `names` are those of the values
- * in `v`, for messages. Returns 0 if there is not enough memory. */
-EXPORT int adapter_start(Solver *solver, double start, double tolerance, const char **names) {
-    CbModel model = lay_out(solver);
-    const size_t n = (size_t)model.states.count, point = (size_t)model.derivatives.first;
-    const size_t indicators = (size_t)model.switches.count;
-    Workspace *w = solver->work = calloc(1, sizeof *w);
-    if (!w) return 0;
-    w->point_size = (int)point;
-    w->loaded = calloc(3 * point + 2 * n + 3 * (n + indicators), sizeof(double));
-    model.variables = w->variables = calloc(point + n, sizeof(CbVariable));
-    model.switch_table = w->switch_table = calloc(indicators + 1, sizeof(CbSwitch));
-    if (!w->loaded || !w->variables || !w->switch_table) return 0;
-    w->base = w->loaded + point, w->kept = w->base + point, w->base_rates = w->kept + point;
-    w->nominals = w->base_rates + n, w->probes = w->nominals + n;
-    for (size_t i = 0; i < point + n; i++) w->variables[i].name = names[i];
-    for (size_t i = 0; i < indicators; i++)
-        w->switch_table[i] = (CbSwitch){"an event indicator", CB_CONDITION, 0};
-    w->integrator = create(&model, "", "", 0, solver, (Function)solver->log);
-    if (!w->integrator) return 0;
-    w->integrator->memory->completed_time = start;
-    return set_experiment(w->integrator, 1, tolerance, start, 0, 0);
 }
