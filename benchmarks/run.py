@@ -11,11 +11,11 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import accuracy, exchange, page, processes, step_cost
+from bench import accuracy, exchange, page, processes, step_cost, warm
 from bench.contenders import Effort, Failed
 from bench.figures import Section, verdicts
 
-MEASURES = ("ring", "csv", "accuracy", "process", "threads", "backends", "exchange")
+MEASURES = ("ring", "csv", "accuracy", "process", "threads", "backends", "exchange", "warm")
 
 
 def main() -> int:
@@ -52,6 +52,7 @@ def main() -> int:
         "backends": lambda folder: accuracy.back_ends(effort),
         "exchange": lambda folder: exchange.model_exchange(folder, effort),
         "threads": lambda folder: step_cost.threads(folder, effort),
+        "warm": lambda folder: warm.second_calls(effort),
     }
     sections = []
     for name in options.measures or MEASURES:

@@ -94,7 +94,9 @@ def _look_up(recipe: Recipe | Assembly, key: str) -> Path | None:
         except (OSError, ValueError, TypeError):
             return None
     entry = entry_path("fmu", _content_key(key, read))
-    return next(entry.glob("*.fmu"), None) if is_intact(entry) else None
+    return (
+        next((p for p in entry.iterdir() if p.suffix == ".fmu"), None) if is_intact(entry) else None
+    )
 
 
 def _keep(recipe: Recipe | Assembly, key: str, fmu: Path, read: Mapping[str, str]) -> Path:

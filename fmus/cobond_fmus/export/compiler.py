@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 import shlex
@@ -70,6 +71,7 @@ def package_folder(name: str) -> Path | None:
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
+@functools.cache
 def fmi_headers() -> Path:
     folder = package_folder("fmpy")
     if folder is None:

@@ -10,6 +10,7 @@ import re
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,9 @@ from cobond_fmus.errors import BuildError
 _MANIFEST = ".cobond-manifest.json"
 _ALWAYS_HASHED = 4 << 20
 """Larger files are hashed only once their modification time has changed."""
+_SETTLED_NANOSECONDS = 2 * 10**9
+"""The coarsest file system counts time in steps of this length."""
+_MOST_REMEMBERED = 4096
 _NO_ROOM = re.compile(
     "No space left on device|NoSpaceLeft|Dis[ck] quota exceeded"
     "|File too large|File size limit exceeded"
@@ -45,6 +49,20 @@ def file_digest(path: str | Path) -> str:
     return total.hexdigest()
 
 
+def stamp(status: os.stat_result) -> tuple[int, ...] | None:
+    """What changes whenever a file does. None if another change might yet leave it the same.
+
+    Unlike the modification time, no program can set `st_ctime`. Windows does not keep that.
+    """
+    if sys.platform == "win32" or time.time_ns() - status.st_ctime_ns < _SETTLED_NANOSECONDS:
+        return None
+    return _identity(status)
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_dev
+
+
 def check_room(output: str) -> None:
     """Raise OSError if a program that has failed says that the disk is full."""
     if found := _NO_ROOM.search(output):
@@ -60,7 +78,8 @@ def cache_root() -> Path:
         chosen = platformdirs.user_cache_dir("cobond", appauthor=False)
     root = Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111  (Path's raises)
     with suppress(OSError):
-        root.mkdir(parents=True, exist_ok=True)
+        if not root.is_dir():
+            root.mkdir(parents=True, exist_ok=True)
         if os.access(root, os.W_OK | os.X_OK):
             return root
     return _temporary_root()
@@ -82,7 +101,7 @@ def _temporary_root() -> Path:
 
 
 def entry_path(kind: str, key: str) -> Path:
-    return cache_root() / kind / digest(key)[:32]
+    return cache_root().joinpath(kind, digest(key)[:32])
 
 
 def cached(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
@@ -110,19 +129,31 @@ def cached(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
     return entry
 
 
+_checked: dict[Path, dict[str, tuple[int, ...] | None]] = {}
+"""For each entry that has been found intact, the stamps of its files."""
+
+
 def is_intact(entry: Path) -> bool:
+    # A run checks a hundred small files, and a Path costs as much as the hash of one.
     try:
-        for name, size, modified, content in json.loads((entry / _MANIFEST).read_bytes())["files"]:
-            # A run checks a hundred small files, and a Path costs as much as the hash of one.
-            path = f"{entry}/{name}"
-            if size > _ALWAYS_HASHED:
-                status = Path(path).stat()
-                if (status.st_size, status.st_mtime_ns) == (size, modified):
-                    continue
-            if file_digest(path) != content:
+        if (known := _checked.get(entry)) and all(
+            _identity(os.stat(path)) == last  # noqa: PTH116
+            for path, last in known.items()
+        ):
+            return True
+        manifest = entry / _MANIFEST
+        stamps = {str(manifest): stamp(manifest.stat())}
+        for name, size, modified, content in json.loads(manifest.read_bytes())["files"]:
+            status = os.stat(path := f"{entry}/{name}")  # noqa: PTH116
+            stamps[path] = stamp(status)
+            is_untouched = (status.st_size, status.st_mtime_ns) == (size, modified)
+            if not (size > _ALWAYS_HASHED and is_untouched) and file_digest(path) != content:
                 return False
     except (OSError, ValueError, TypeError, KeyError):
         return False
+    if len(_checked) >= _MOST_REMEMBERED:
+        _checked.clear()
+    _checked[entry] = stamps
     return True
 
 

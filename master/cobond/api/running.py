@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -79,6 +80,9 @@ def _load_kernel(with_adapter: bool = False) -> None:
 @contextlib.contextmanager
 def _compiling_kernel() -> Iterator[None]:
     """If the FMUs are not cached, the kernel may not be either, so compile it meanwhile."""
+    if "cobond.engine.kernel" in sys.modules:  # An earlier run has seen to it.
+        yield
+        return
     timer = threading.Timer(_CACHED_BUILD_SECONDS, _load_kernel)
     timer.start()
     try:

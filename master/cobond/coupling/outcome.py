@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -26,8 +27,8 @@ class Outcome:
     events: int = 0
     event_times: list[float] = field(default_factory=list)
     """The first thousand."""
-    step_sizes: list[tuple[float, float]] = field(default_factory=list)
-    """(time, step), thinned to a few thousand."""
+    step_sizes: Sequence[float] = ()
+    """The time and then the length of each step, thinned to a few thousand."""
     member_seconds: dict[str, float] = field(default_factory=dict)
     """Time inside each member's steps, estimated from a sample of them."""
     extremes: dict[str, tuple[float, float]] = field(default_factory=dict)

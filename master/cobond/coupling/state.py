@@ -5,10 +5,9 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, TypeGuard
 
 
-@runtime_checkable
 class Restorable(Protocol):
     def save_state(self) -> Any: ...
 
@@ -64,10 +63,15 @@ class WholeObject:
             object.__setattr__(self._part, name, value)
 
 
+def _is_restorable(part: object) -> TypeGuard[Restorable]:
+    # Before Python 3.12, `isinstance` with a protocol takes a hundred times as long.
+    return all(callable(getattr(part, name, None)) for name in ("save_state", "restore_state"))
+
+
 def restorable(parts: Sequence[object], shared: Sequence[object]) -> list[Restorable]:
     """Those of these exchangeable parts that are not None. They may refer to each other."""
     return [
-        part if isinstance(part, Restorable) else WholeObject(part, [*parts, *shared])
+        part if _is_restorable(part) else WholeObject(part, [*parts, *shared])
         for part in parts
         if part is not None
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -29,7 +30,10 @@ class Arithmetic:
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         self.sources, self.memory = plan.sources, memory
         self.r = memory.registers
-        self.p: list[Any] = [buffer.data for buffer in memory.buffers]
+
+    @cached_property
+    def p(self) -> list[Any]:
+        return [buffer.data for buffer in self.memory.buffers]
 
     def _set_curve(self, j: int, *coefficients: float) -> None:
         for degree, coefficient in enumerate(coefficients):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from cobond.engine import plan as ops
@@ -25,9 +26,11 @@ class Interpreter(Decisions):
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         super().__init__(plan, memory)
         self.instances: Sequence[Instance] = ()
-        self._steps: list[tuple[Callable[[Any], int | None], Any]] = [
-            (getattr(self, type(op).__name__), op) for op in plan.operations
-        ]
+        self._operations = plan.operations
+
+    @cached_property
+    def _steps(self) -> list[tuple[Callable[[Any], int | None], Any]]:
+        return [(getattr(self, type(op).__name__), op) for op in self._operations]
 
     def callback(self, member: int, references: ops.Indices, slots: ops.Indices) -> Any:
         """The C function that sets a member's inputs during a step, where there is one."""

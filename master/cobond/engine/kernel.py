@@ -136,29 +136,62 @@ def source_data(source: Formula | Table) -> _SourceData:
     return data
 
 
+class _Code:
+    """Operations as the kernel reads them. It changes none, so that runs can share them."""
+
+    def __init__(self, operations: Sequence[ops.Operation]) -> None:
+        self.operations = (_Operation * len(operations))()
+        self.scratch_sizes: dict[int, int] = {}
+        # One block for all the lists keeps those of neighbouring operations close in memory.
+        listed = (field for op in operations for field in op if isinstance(field, tuple))
+        self._indices = np.zeros(sum(map(len, listed)), np.uint32)
+        self._used = 0
+        self._weights: list[Any] = []
+        for op, target in zip(operations, self.operations, strict=True):
+            self._encode(op, target)
+
+    def _encode(self, op: ops.Operation, target: _Operation) -> None:
+        target.kind = ops.KINDS.index(type(op))
+        fields: dict[str, Any] = op._asdict()
+        if "weights" in fields:
+            self._weights.append(np.array(fields.pop("weights"), np.float64))
+            target.weights = self._weights[-1].ctypes.data
+        lists = [field for field in fields.values() if isinstance(field, tuple)]
+        target.number = tuple(field for field in fields.values() if isinstance(field, int))
+        for entry, items in zip(target.list, lists, strict=False):
+            block = self._indices[self._used : self._used + len(items)]
+            block[:] = items
+            entry.items, entry.count = block.ctypes.data, len(items)
+            self._used += len(items)
+        if "member" in fields:
+            sizes, member = self.scratch_sizes, fields["member"]
+            sizes[member] = max(sizes.get(member, 1), sum(map(len, lists)))
+
+
+@functools.lru_cache(maxsize=4)
+def _encoded(operations: tuple[ops.Operation, ...], kinds: tuple[type, ...]) -> _Code:
+    """`kinds` is part of the key, as operations of different kinds can be equal tuples."""
+    return _Code(operations)
+
+
 class Kernel(Interpreter):
     """Members that only Python can call, such as those of FMI 1, fall to the interpreter."""
 
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         super().__init__(plan, memory)
         self._kept: list[Any] = []
-        self._operations = plan.operations
         self._members = (_Member * len(memory.reports))()
-        self._scratch_sizes = [1] * len(memory.reports)
-        # One block for all the lists keeps those of neighbouring operations close in memory.
-        listed = (field for op in plan.operations for field in op if isinstance(field, tuple))
-        self._indices = np.zeros(sum(map(len, listed)), np.uint32)
-        self._used = 0
-        encoded = (_Operation * len(plan.operations))()
-        for op, target in zip(plan.operations, encoded, strict=True):
-            self._encode(op, target)
+        code = _encoded(plan.operations, tuple(map(type, plan.operations)))
+        encoded = code.operations
+        self._scratch_sizes = [code.scratch_sizes.get(m, 1) for m in range(len(memory.reports))]
         data = list(map(source_data, plan.sources))
         sources = (_SourceData * len(data))(*data)
         shortcuts = (_Shortcut * len(encoded))()
-        self._kept += [encoded, shortcuts, data, sources]
+        self._kept += [code, shortcuts, data, sources]
+        first, stride = memory.buffers.ctypes.data, memory.buffers.strides[0]
         self._kernel = _Kernel(
             memory.cells.ctypes.data,
-            tuple(buffer.ctypes.data for buffer in memory.buffers),
+            tuple(first + n * stride for n in range(len(memory.buffers))),
             memory.rows.ctypes.data,
             *memory.rows.shape,
             len(encoded),
@@ -174,22 +207,6 @@ class Kernel(Interpreter):
     def _array(self, values: Any, kind: type) -> int:
         self._kept.append(np.ascontiguousarray(values, dtype=kind))
         return int(self._kept[-1].ctypes.data)
-
-    def _encode(self, op: ops.Operation, target: _Operation) -> None:
-        target.kind = ops.KINDS.index(type(op))
-        fields: dict[str, Any] = op._asdict()
-        if "weights" in fields:
-            target.weights = self._array(fields.pop("weights"), np.float64)
-        lists = [field for field in fields.values() if isinstance(field, tuple)]
-        target.number = tuple(field for field in fields.values() if isinstance(field, int))
-        for entry, items in zip(target.list, lists, strict=False):
-            block = self._indices[self._used : self._used + len(items)]
-            block[:] = items
-            entry.items, entry.count = block.ctypes.data, len(items)
-            self._used += len(items)
-        if "member" in fields:
-            member = fields["member"]
-            self._scratch_sizes[member] = max(self._scratch_sizes[member], sum(map(len, lists)))
 
     def callback(self, member: int, references: ops.Indices, slots: ops.Indices) -> Any:
         target = self._members[member]

@@ -6,6 +6,7 @@ input has a slot, which is its index in every buffer. `native/kernel.h` repeats 
 
 from __future__ import annotations
 
+from array import array
 from enum import IntEnum, auto
 from typing import Any
 
@@ -281,9 +282,9 @@ class Memory:
         times = self.workspace[2 * KEPT_STEPS : LOG_CELLS]
         return list(times[: int(self.registers[Register.EVENTS])].tolist())
 
-    def logged_steps(self) -> list[tuple[float, float]]:
-        numbers = self.workspace[: 2 * int(self.registers[Register.LOGGED])].tolist()
-        return list(zip(numbers[::2], numbers[1::2], strict=True))
+    def logged_steps(self) -> array[float]:
+        """The time and then the length of each."""
+        return array("d", self.workspace[: 2 * int(self.registers[Register.LOGGED])].tobytes())
 
     def save_state(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return self.cells.copy(), self.rows[: int(self.registers[Register.PENDING])].copy()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +51,9 @@ class SharedMemory:
     def memory(self, members: int, slots: int, workspace: int, columns: int) -> Memory:
         count, width = cells_needed(members, slots) + workspace, columns + 1
         height = max(_BUFFERED_CELLS // width, 16)
-        numbers = np.frombuffer(self._map("numbers", 8 * (count + height * width)))
+        size = count + height * width
+        # A new mapping costs a page fault for every page that a short run touches.
+        numbers = np.frombuffer(self._map("numbers", 8 * size)) if self._folder else np.zeros(size)
         return Memory(numbers[:count], numbers[count:].reshape(height, width), members, slots)
 
     def reopened(self, members: int) -> Memory | None:
@@ -62,11 +64,11 @@ class SharedMemory:
         workspace = layout["cells"] - cells_needed(members, layout["slots"])
         return self.memory(members, layout["slots"], workspace, layout["width"] - 1)
 
-    def publish(self, memory: Memory, calls: Sequence[tuple[str, str] | None]) -> None:
+    def publish(self, memory: Memory, calls: Iterable[tuple[str, str] | None]) -> None:
         """Say how to read the memory, and which member and call each operation stands for."""
         if self._folder is not None:
             sizes = {"cells": len(memory.cells), "slots": memory.slots}
-            layout = {**sizes, "width": memory.rows.shape[1], "calls": calls}
+            layout = {**sizes, "width": memory.rows.shape[1], "calls": list(calls)}
             (self._folder / "layout.part").write_text(json.dumps(layout))
             (self._folder / "layout.part").rename(self._folder / "layout")
 

@@ -24,7 +24,7 @@ from cobond.importer.binary import library
 from cobond.importer.description import Description, Extensions, Interface
 from cobond.importer.instances.base import ERROR
 
-_kept_open: dict[tuple[Path, bool], Any] = {}
+_kept_open: dict[tuple[Path, str, bool], Any] = {}
 """Libraries in the cache never change, so each is loaded once for the whole process."""
 
 
@@ -97,11 +97,13 @@ def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     handle.guid, handle.modelIdentifier = fmu.token, interface.identifier
     handle.unzipDirectory, handle.dll, handle.functions = str(fmu.folder), dll, {}
     handle.component = handle.callbacks = None
+    handle.addresses = {}
     for name, declared in _declared(kind).items():
         symbol = name.replace("fmi1", f"{interface.identifier}_fmi")
         function = _function(dll, symbol, f"{interface.identifier}_{symbol}")
         function.argtypes, function.restype = declared.argtypes, declared.restype
         handle.functions[name] = function
+        handle.addresses[name] = ctypes.cast(function, ctypes.c_void_p).value
     return handle
 
 
@@ -126,19 +128,20 @@ def check_supported(fmu: Description) -> None:
 def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
     """FMPy's object for one instance, not yet instantiated. `functions` holds the C functions."""
     check_supported(fmu)
-    path = library(fmu, interface)
-    if interface.once_per_process and not fmu.is_python:
-        # A library loaded from another path has global variables of its own.
-        private = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-")))
-        path = shutil.copytree(path.parent, private / "binaries") / path.name
-    elif fmu.is_python or fmu.folder != fmu.origin:
-        key = (path, interface is fmu.model_exchange)
+    is_private = interface.once_per_process and not fmu.is_python
+    if not is_private and (fmu.is_python or fmu.folder != fmu.origin):
+        key = (fmu.folder, interface.identifier, interface is fmu.model_exchange)
         if key not in _kept_open:
-            _kept_open[key] = handle = _open(fmu, interface, path)
+            _kept_open[key] = handle = _open(fmu, interface, library(fmu, interface))
             # Left to its own destructor, pythonfmu's library uses freed memory as the process ends.
             if is_foreign_python(fmu) and hasattr(handle.dll, "finalizePythonInterpreter"):
                 atexit.register(handle.dll.finalizePythonInterpreter)
         return copy.copy(_kept_open[key])
+    path = library(fmu, interface)
+    if is_private:
+        # A library loaded from another path has global variables of its own.
+        private = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-")))
+        path = shutil.copytree(path.parent, private / "binaries") / path.name
     handle = _open(fmu, interface, path)
     cleanup.callback(handle.freeLibrary)
     return handle

@@ -32,7 +32,7 @@ from cobond.importer.variables import (
     read_variables,
     timed_clocks,
 )
-from cobond_fmus.export.store import cached
+from cobond_fmus.export.store import cached, stamp
 
 _MAX_VALIDATED_VARIABLES = 2000
 """FMPy's validation takes a time that grows with the square of the number of variables."""
@@ -72,15 +72,29 @@ _read_once = functools.lru_cache(maxsize=64)(_read)
 
 
 def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
     try:
-        for name, file in (files_of(path) if path.is_dir() else {"": path}).items():
-            digest.update(os.fsencode(name))
-            with file.open("rb") as stream:
-                hashlib.file_digest(stream, lambda: digest)
+        if path.is_dir():
+            return _hash(files_of(path))
+        # On a network file system, only opening a file brings its status up to date.
+        with path.open("rb", buffering=0) as stream:
+            unchanged = stamp(os.fstat(stream.fileno()))
+        return _hash_once(path, unchanged) if unchanged else _hash({"": path})
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error}). Check its permissions.") from None
+
+
+def _hash(files: Mapping[str, Path]) -> str:
+    digest = hashlib.sha256()
+    for name, file in files.items():
+        digest.update(os.fsencode(name))
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
     return digest.hexdigest()
+
+
+@functools.lru_cache(maxsize=256)
+def _hash_once(archive: Path, unchanged: tuple[int, ...]) -> str:
+    return _hash({"": archive})
 
 
 def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import os
@@ -21,14 +22,21 @@ MAX_EXTENDS = 32
 _STARTER = Path(__file__).with_name("starter")
 
 
-def examples() -> dict[str, Path]:
-    """The shipped scenarios, by name."""
+_parsed = functools.lru_cache(maxsize=8)(tomllib.loads)
+"""Its result is shared, and so has to be copied."""
+
+
+@functools.cache
+def _example_folder() -> Path:
     package = Path(__file__).resolve().parents[1]
     # A wheel carries them inside the package; a checkout has them at its top.
     folder = package / "scenarios"
-    if not folder.is_dir():
-        folder = package.parents[1] / "scenarios"
-    return {path.stem: path for path in sorted(folder.rglob("*.toml"))}
+    return folder if folder.is_dir() else package.parents[1] / "scenarios"
+
+
+def examples() -> dict[str, Path]:
+    """The shipped scenarios, by name."""
+    return {path.stem: path for path in sorted(_example_folder().glob("*.toml"))}
 
 
 def is_fmu(path: Path) -> bool:
@@ -38,12 +46,12 @@ def is_fmu(path: Path) -> bool:
 def find(source: str, folder: Path) -> Path:
     """The scenario that a path, or the name of an example, stands for."""
     if re.fullmatch(r"[\w-]{1,100}", source) and not is_fmu(folder / source):
-        shipped = examples()
-        for path in (folder / source, folder / f"{source}.toml", shipped.get(source)):
-            if path is not None and path.is_file():
+        name = f"{source}.toml"
+        for path in (folder / source, folder / name, _example_folder() / name):
+            if path.is_file():
                 return path.resolve()
         if not (folder / source).is_dir():
-            raise InputError(f"{source} is no file and no example. {suggest(source, shipped)}")
+            raise InputError(f"{source} is no file and no example. {suggest(source, examples())}")
     path = locate(source, folder)
     if path.is_dir() and not is_fmu(path):
         inside = sorted(path.glob("*.toml"))
@@ -91,7 +99,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
             return normalised(read_ssp(path))
         text, _ = decode(read_bytes(path, MAX_BYTES))
         try:
-            data = normalised(tomllib.loads(text))
+            data = normalised(_parsed(text))
         except (ValueError, RecursionError) as error:
             raise InputError(_syntax_message(error, text)) from None
         if comment := _opening_comment(text):

@@ -72,9 +72,12 @@ def variable_of(member: Member, name: str) -> tuple[Variable, int | None]:
 
 def elements(member: Member, variable: Variable) -> Iterator[Named]:
     label = member.label(variable.name)
+    if not variable.shape:
+        yield Named(label, Signal(member.name, variable.name), variable)
+        return
     shape = shape_of(variable, member.fmu, member.values)
     for element, index in enumerate(itertools.product(*(range(1, size + 1) for size in shape))):
-        name = f"{label}[{','.join(map(str, index))}]" if shape else label
+        name = f"{label}[{','.join(map(str, index))}]"
         yield Named(name, Signal(member.name, variable.name, element), variable)
 
 

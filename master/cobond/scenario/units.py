@@ -119,6 +119,7 @@ def split_quantity(value: float | str) -> tuple[float, Unit | None]:
     return _finite(number, value), parse_unit(unit) if unit else None
 
 
+@functools.lru_cache(maxsize=1024)
 def _scaled(number: float, gain: float, offset: float) -> float:
     # In decimal, so that "9 ms" is the same float as 0.009.
     exact = Fraction(repr(number)) * Fraction(repr(gain)) + Fraction(repr(offset))

@@ -2,11 +2,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 
 import fmpy
 import pytest
 
 from cobond_fmus import BuildError, ModelError
+from cobond_fmus.export import store
 from cobond_fmus.export.cache import cached_fmus
 from cobond_fmus.export.compiler import find_compiler
 from cobond_fmus.export.store import cache_root, cached
@@ -113,6 +115,7 @@ def test_a_change_to_a_model_its_imports_or_its_data_is_built_and_a_hit_is_cheap
 import sys
 started = []
 sys.addaudithook(lambda event, _: event == "subprocess.Popen" and started.append(event))
+from cobond_fmus.export import store
 from cobond_fmus.export.cache import cached_fmus
 from cobond_fmus.recipe import Recipe
 cached_fmus([{recipe!r}], "native")
@@ -144,3 +147,20 @@ def test_each_recipe_gets_its_own_fmu():
     assert plain == again
     outputs = [fmpy.read_model_description(fmu).outputs for fmu in (plain, other)]
     assert ["belt.v" in [o.variable.name for o in some] for some in outputs] == [False, True]
+
+
+def test_damage_shows_in_an_entry_that_has_long_been_intact(root, monkeypatch):
+    def entry():
+        return cached("test", "key", lambda folder: (folder / "file").write_text("right"))
+
+    monkeypatch.setattr(store, "_SETTLED_NANOSECONDS", 20_000_000)
+    file = entry() / "file"
+    time.sleep(0.03)
+    entry()
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "file_digest", pytest.fail)
+        entry()
+    status = file.stat()
+    file.write_text("rigHt")
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert (entry() / "file").read_text() == "right"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,20 @@ from cobond.system.sources import Breakpoint, Formula, Table
 
 _SAMPLES = 500
 """At how many times a formula is evaluated, to find its range and its onsets."""
+
+
+@lru_cache(maxsize=256)
+def _range_and_onsets(
+    source: Formula, start: float, stop: float
+) -> tuple[float, tuple[float, ...]]:
+    # Uneven spacing keeps a periodic formula from looking constant.
+    shares = (np.arange(_SAMPLES) + np.arange(_SAMPLES) * 0.618034 % 0.5) / _SAMPLES
+    times = start + shares * (stop - start)
+    values = np.nan_to_num([source(time) for time in times.tolist()])
+    changes = np.abs(np.diff(values))
+    before = np.maximum.reduce([changes[k : k - 8] for k in range(4)])
+    is_onset = (changes[8:] > 100 * before) & (changes[8:] > 1e-9 * np.ptp(values))
+    return float(np.ptp(values)), tuple(times[9:][is_onset].tolist())
 
 
 class SourceEvents(Stateful):
@@ -42,17 +57,12 @@ class SourceEvents(Stateful):
         if isinstance(source, Table):
             first, last = source.times.searchsorted([start, stop])
             values = source.values if source.repeats else source.values[first:last]
+            extent = float(np.ptp(values)) if len(values) else 0.0
         else:
-            # Uneven spacing keeps a periodic formula from looking constant.
-            shares = (np.arange(_SAMPLES) + np.arange(_SAMPLES) * 0.618034 % 0.5) / _SAMPLES
-            times = start + shares * (stop - start)
-            values = np.nan_to_num([source(time) for time in times.tolist()])
-            changes = np.abs(np.diff(values))
-            before = np.maximum.reduce([changes[k : k - 8] for k in range(4)])
-            is_onset = (changes[8:] > 100 * before) & (changes[8:] > 1e-9 * np.ptp(values))
-            self.onsets += [] if self._skips_kinks else times[9:][is_onset].tolist()
+            extent, onsets = _range_and_onsets(source, start, stop)
+            self.onsets += () if self._skips_kinks else onsets
         known = self._memory.buffers[Buffer.KNOWN_RANGE]
-        known[slot] = max(known[slot], np.ptp(values) if len(values) else 0.0)
+        known[slot] = max(known[slot], extent)
 
     def _next(self, slot: int, after: float | Breakpoint) -> Breakpoint | None:
         until = self._timing.stop + self._timing.epsilon_at(self._timing.stop)

@@ -17,12 +17,13 @@ from cobond.coupling.setup.capabilities import Delivery, capabilities_of
 from cobond.coupling.setup.joints import find_joints, with_joints
 from cobond.coupling.setup.mislabelled import relabelled
 from cobond.coupling.setup.planner import Planner
+from cobond.coupling.setup.plans import planned
 from cobond.coupling.setup.probing import CapabilityProbes, solver_tolerance
 from cobond.coupling.setup.wiring import Wiring, size_of, slots_of
 from cobond.coupling.timing import SHORTEST_SHARE, Timing
 from cobond.engine.interpreter import Interpreter
 from cobond.engine.memory import Buffer, Memory, Register
-from cobond.engine.plan import Plan, member_of
+from cobond.engine.plan import Operation, Plan, member_of
 from cobond.engine.rows import RowBuffer, Sink
 from cobond.engine.shared_memory import SharedMemory
 from cobond.importer.instances.base import Instance, InstanceOptions
@@ -104,6 +105,7 @@ class Startup:
         self.strategy = with_joints(chosen, self.wiring, self._joints)
 
     def start(self, sink: Sink, cleanup: ExitStack) -> Context:
+        assumed = self.wiring.roles, self.settings, [*self.no_rollback]
         probes = CapabilityProbes(self.wiring, self.settings, self.timing, self._shared)
         probes.limit_degree()
         probes.find_inexact()
@@ -117,14 +119,21 @@ class Startup:
         self.notes += probes.notes
         self._hold_inputs_of_unsolved_loops(probes)
         settings = self.settings
-        self._choose_strategy()
+        if (wiring.roles, settings, self.no_rollback) != assumed:
+            self._choose_strategy()
         iterates, may_reject = self.strategy.may_iterate, may_reject and not self.no_rollback
         able = [wiring.index[r.name] for r in self._stepping if r.name not in self.no_rollback]
         saved = able if may_reject or iterates else []
         may_reject = bool(saved) and not self.no_rollback and not is_constant
-        stages = self.strategy.stages
-        planner = Planner(wiring, settings, stages, iterates, saved, self._parts, may_reject)
-        plan = planner.plan()
+        planner, plan = planned(
+            wiring,
+            self._parts,
+            settings=settings,
+            stages=self.strategy.stages,
+            iterates=iterates,
+            saved=saved,
+            may_reject=may_reject,
+        )
         memory = self._memory(plan)
         if settings.engine == "fmpy":
             engine = Interpreter(plan, memory)
@@ -189,12 +198,14 @@ class Startup:
         memory.buffers[Buffer.LAST_RANGE] = math.inf
         if len(self._refinement.ranges) == wiring.signals:
             memory.buffers[Buffer.LAST_RANGE, : wiring.signals] = self._refinement.ranges
-        calls: list[tuple[str, str] | None] = []
-        for op in plan.operations:
-            role = None if (member := member_of(op)) is None else wiring.roles[member]
-            calls.append((role.name, faults.call_name(op, role.member.fmu.fmi)) if role else None)
-        self._shared.publish(memory, calls)
+        self._shared.publish(memory, map(self._call_of, plan.operations))
         return memory
+
+    def _call_of(self, op: Operation) -> tuple[str, str] | None:
+        if (member := member_of(op)) is None:
+            return None
+        role = self.wiring.roles[member]
+        return role.name, faults.call_name(op, role.member.fmu.fmi)
 
     def _instance(
         self, member: int, planner: Planner, engine: Interpreter, cleanup: ExitStack

@@ -135,8 +135,8 @@ class Instance(ABC):
 
     def address(self, function: str) -> int | None:
         """The address of an FMI function, for the kernel to call."""
-        found = self.handle.functions.get(function)
-        return found and ctypes.cast(found, ctypes.c_void_p).value
+        addresses: dict[str, int] = self.handle.addresses
+        return addresses.get(function)
 
     def write(self, variable: Variable, value: Value) -> None:
         values = value if isinstance(value, tuple) else (value,)
