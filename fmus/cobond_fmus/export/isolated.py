@@ -7,11 +7,13 @@ would be cached under the new version's content, and be wrong from then on.
 from __future__ import annotations
 
 import importlib.machinery
+import importlib.util
 import os
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -74,6 +76,10 @@ class _Reading:
         self.listening = False
         try:
             path = Path(os.fsdecode(arguments[0])).absolute()
+            # Bytecode stands for its source, and PYTHONPYCACHEPREFIX may put it anywhere.
+            if path.suffix == ".pyc":
+                with suppress(ValueError):
+                    path = Path(importlib.util.source_from_cache(path))
             if str(path) not in self.files and self.is_users(path) and path.is_file():
                 self.files[str(path)] = file_digest(path)
         finally:

@@ -1,16 +1,20 @@
+import importlib.util
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import fmpy
 import pytest
+import sympy
 
 from cobond_fmus import BuildError, ModelError
 from cobond_fmus.export import store
 from cobond_fmus.export.cache import cached_fmus
 from cobond_fmus.export.compiler import find_compiler
+from cobond_fmus.export.isolated import _Reading
 from cobond_fmus.export.store import cache_root, cached
 from cobond_fmus.recipe import Recipe
 from support.optional import need
@@ -164,3 +168,16 @@ def test_damage_shows_in_an_entry_that_has_long_been_intact(root, monkeypatch):
     file.write_text("rigHt")
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert (entry() / "file").read_text() == "right"
+
+
+def test_the_libraries_bytecode_is_no_file_of_the_user_wherever_it_lies(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "pycache_prefix", str(tmp_path / "bytecode"))
+    reading, source = _Reading(), tmp_path / "own.py"
+    source.write_text("")
+    reading.listening = True
+    for file in (fmpy.__file__, sympy.__file__, os.__file__, source):
+        bytecode = Path(importlib.util.cache_from_source(file))
+        bytecode.parent.mkdir(parents=True, exist_ok=True)
+        bytecode.touch()
+        reading.hear("open", (bytecode, "r", os.O_RDONLY))
+    assert list(reading.files) == [fmpy.__file__, str(source)]
