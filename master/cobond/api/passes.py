@@ -37,6 +37,8 @@ _EXPECTED_GAIN = 6.0
 _AIM = 0.25
 """A jump in the tolerance aims at an error of this share of it, which the next pass can confirm."""
 _MAX_JUMP = 1e4
+_MAX_FIRST_JUMP = 100
+"""A first pass that is far off may be so for a reason that the second no longer has."""
 _MIN_TOLERANCE = 1e-12
 """Below this, the steps' errors are lost in rounding."""
 _MAX_COST = 100
@@ -84,7 +86,8 @@ def refined(
         max_step = outcome.typical_step * share ** (1 / outcome.order)
         # A jump that is seen late errs in proportion to the step, whatever the order.
         max_step = min(max_step or math.inf, outcome.longest_lag * share or math.inf)
-        refinement = replace(refinement, ranges=last.outcome.ranges, max_step=max_step)
+        iterates = outcome.scheme == "implicit"
+        refinement = replace(refinement, ranges=outcome.ranges, iterates=iterates, max_step=max_step)
     return replace(system, refinement=refinement)
 
 
@@ -256,7 +259,7 @@ class Passes:
             if not is_better and new.factor * RATIO >= last.factor and before:
                 self._why_not = "Tighter passes come no closer to each other."
                 break
-            factor = self._next_factor(difference, budget - self._attempts)
+            factor = self._next_factor(difference, before is None, budget - self._attempts)
             last, before = new, difference
         return best
 
@@ -279,11 +282,12 @@ class Passes:
         # Under chaos every pass ends up wholly wrong, but a tighter one does so later.
         return (new.holds_until or math.inf) > (old.holds_until or math.inf)
 
-    def _next_factor(self, difference: Difference, attempts_left: float) -> float | None:
+    def _next_factor(self, difference: Difference, is_first: bool, attempts_left: float) -> float | None:
         coarse, fine = difference.coarse, difference.fine
         decades = math.log(coarse.factor / fine.factor, RATIO)
         error = difference.size / (RATIO**decades - 1)
         jump = min(error / (_AIM * self._tolerance), _MAX_JUMP)
+        jump = RATIO if is_first and jump > _MAX_FIRST_JUMP else jump
         room = fine.factor * self._tolerance / _MIN_TOLERANCE
         growth = (fine.attempts / coarse.attempts) ** (1 / decades)
         growth = min(max(growth, RATIO ** (1 / 4)), RATIO)

@@ -122,6 +122,8 @@ class Refinement:
     """The factor on the errors that step control does not see: of the FMUs' solvers, and of events."""
     ranges: tuple[float, ...] = ()
     """Of every signal, as the pass before found them."""
+    iterates: bool = False
+    """The pass before found that iterating the steps pays."""
     max_step: float = math.inf
     max_attempts: float = math.inf
     """The pass is given up after so many attempts at a step."""

@@ -198,6 +198,10 @@ class Startup:
         memory.buffers[Buffer.LAST_RANGE] = math.inf
         if len(self._refinement.ranges) == wiring.signals:
             memory.buffers[Buffer.LAST_RANGE, : wiring.signals] = self._refinement.ranges
+        in_loops = {slot for loop in plan.loops for slot in loop.slots}
+        for slot, value in wiring.first_guesses() if in_loops else ():
+            if slot in in_loops:
+                memory.buffers[Buffer.VALUE, slot] = value
         self._shared.publish(memory, map(self._call_of, plan.operations))
         return memory
 

@@ -187,6 +187,14 @@ class Wiring:
                 input.origins.append(origin)
                 origin.users.append(input)
 
+    def first_guesses(self) -> Iterator[tuple[int, float]]:
+        """The values of signals at which the inputs that they alone feed keep their start values."""
+        for input in self.all_inputs():
+            starts = _kept_values(self.roles[input.member].member, input.variable)
+            for start, (offset, terms) in zip(starts, input.sums, strict=True):
+                if start and len(terms) == 1 and terms[0][1]:
+                    yield terms[0][0], (start - offset) / terms[0][1]
+
     def sides(self, member: int, port: Port) -> tuple[str, str]:
         """The names of a port's variables: the one that the master feeds, if any, comes first."""
         is_fed = port.shared in self.inputs[member]

@@ -19,7 +19,9 @@ a parabola does. Where accuracy limits it, each degree gains a large factor."""
 _FEW_STEPS = 300
 """If the rest of the run takes fewer steps than this, no other scheme is worth a trial."""
 _TRIAL_STEPS = 16
-"""A scheme on trial has so many steps to find its pace, and is judged by as many more."""
+"""A scheme on trial has at least so many steps to find its pace, and is judged by as many more."""
+_RETURN_GAIN = 2.0
+"""Explicit steps must be this much faster to take over again, since an instability takes time to show."""
 _MAX_FAILURES = 8
 """Iteration is given up when it fails so often within the length of a trial."""
 
@@ -39,7 +41,8 @@ class SchemeChoice(Stateful):
         self._memory, self._r = context.memory, context.memory.registers
         self._planner, self._timing, self._strategy = context.planner, context.timing, strategy
         self._explicit, self._implicit = strategy.explicit, strategy.implicit
-        self.is_implicit = strategy.scheme is self._implicit
+        is_known_stiff = context.refinement.iterates and self._implicit is not None
+        self.is_implicit = is_known_stiff or strategy.scheme is self._implicit
         self.next_review = math.inf
         """The number of the step after which `review_trial` is due."""
         self._implicit_time = 0.0
@@ -106,15 +109,19 @@ class SchemeChoice(Stateful):
         is_long = self._timing.horizon - r[R.TIME] > _FEW_STEPS * span / steps
         if rough >= _ROUGH_SHARE * steps and is_long and r[R.STEPS] >= self._next_trial:
             self._switch()
-            self._rival_pace, self._is_measuring = span / calls, False
-            self.next_review = r[R.STEPS] + _TRIAL_STEPS
+            self._rival_pace = span / calls * (1.0 if self.is_implicit else _RETURN_GAIN)
+            self._is_measuring, self.next_review = False, r[R.STEPS] + self._trial_steps()
+
+    def _trial_steps(self) -> float:
+        """What an instability has stirred up may take long to settle, so later trials are longer."""
+        return max(self._pause / 4, _TRIAL_STEPS)
 
     def review_trial(self) -> None:
         span, _, _, calls = self._measure()
         if self._is_measuring:
             self._end_trial(goes_back=span / calls < self._rival_pace)
         else:
-            self._is_measuring, self.next_review = True, self._r[R.STEPS] + _TRIAL_STEPS
+            self._is_measuring, self.next_review = True, self._r[R.STEPS] + self._trial_steps()
 
     def summary(self) -> tuple[str, str]:
         """The scheme that covered most of the run, and why."""
