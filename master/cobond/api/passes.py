@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cobond.api import tightening
+from cobond.api.tightening import RATIO
 from cobond.coupling.outcome import Outcome
 from cobond.errors import Error, InputError
 from cobond.process.run import Runner
@@ -27,20 +29,8 @@ from cobond.system import Refinement, System
 if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
 
-RATIO = 10.0
-"""Each pass has at least this much less tolerance. At order 4, the coarser costs 56% as much."""
-_AGREEMENT = 0.75
-"""Passes agree if they differ by at most this share of the tolerance. The finer then meets it even
-if it has gained only a factor of 2, where it should gain RATIO."""
-_EXPECTED_GAIN = 6.0
-"""The factor by which the error is taken to fall over RATIO, until three passes have shown it."""
-_AIM = 0.25
-"""A jump in the tolerance aims at an error of this share of it, which the next pass can confirm."""
-_MAX_JUMP = 1e4
-_MAX_FIRST_JUMP = 100
-"""A first pass that is far off may be so for a reason that the second no longer has."""
-_MIN_TOLERANCE = 1e-12
-"""Below this, the steps' errors are lost in rounding."""
+FIRST_FACTOR = 30.0
+"""On the first pass's tolerance. Most systems err far less than their steps' predictions do."""
 _MAX_COST = 100
 """All passes together may attempt this many times the steps of the one at the user's tolerance."""
 
@@ -87,7 +77,9 @@ def refined(
         # A jump that is seen late errs in proportion to the step, whatever the order.
         max_step = min(max_step or math.inf, outcome.longest_lag * share or math.inf)
         iterates = outcome.scheme == "implicit"
-        refinement = replace(refinement, ranges=outcome.ranges, iterates=iterates, max_step=max_step)
+        refinement = replace(
+            refinement, ranges=outcome.ranges, iterates=iterates, max_step=max_step
+        )
     return replace(system, refinement=refinement)
 
 
@@ -111,7 +103,7 @@ class Passes:
         self._latest = system
         self._kept: tuple[Pass, System, int] | None = None
         """The pass whose rows the recorder holds, with its system and its number."""
-        self._fault = ""
+        self._fault, self._remedy, self._has_timed_out = "", "", False
         self.failed_system: System | None = None
         """That of a pass which failed after an earlier one had finished."""
         self._estimate, self._why_not = Estimate(), ""
@@ -210,12 +202,14 @@ class Passes:
         else:
             self._fault = f"Pass {self._count}{self._at_tolerance(failed)}"
             self._fault += f"{',' * bool(self._tolerance)} failed: {outcome.message}"
-            if left is not None and left <= 0:
+            self._has_timed_out = left is not None and left <= 0
+            if self._has_timed_out:
                 self._fault = f"The timeout of {self._timeout:g} s ran out in pass {self._count}."
             self._why_not, self.failed_system = self._fault, self._latest
 
     def _tighten(self) -> None:
-        best = self._keep(self._run(refined(self._system, RATIO)))
+        first = FIRST_FACTOR if self._mode == "control" else RATIO
+        best = self._keep(self._run(refined(self._system, first)))
         if best.outcome.status == "failed" and best.attempts and (self._time_left() or 1) > 0:
             # The loose tolerance of the first pass may be to blame.
             best = self._keep(self._run(refined(self._system, 1.0)))
@@ -241,65 +235,33 @@ class Passes:
 
     def _converge(self, best: Pass) -> Pass:
         """Run ever tighter passes, and return the best."""
-        last, before, budget = best, None, math.inf
-        factor: float | None = best.factor / RATIO
-        while factor is not None:
+        last, before, budget, tolerance = best, None, math.inf, self._tolerance
+        factor = best.factor / RATIO
+        while True:
             new = self._run(refined(self._system, factor, last, budget - self._attempts))
             if new.outcome.status != "done":
                 self._give_up(new)
-                break
+                return best
             budget = min(budget, _MAX_COST * new.attempts)
-            difference = Difference.of(last, new)
-            estimate = self._estimate_from(difference, before)
-            is_better = self._is_better(estimate)
+            difference = Difference.of(self._system, last, new)
+            estimate = tightening.estimate_from(difference, before, tolerance)
+            is_settled = tightening.is_settled(difference, before, tolerance)
+            is_better = is_settled or tightening.is_better(estimate, self._estimate)
             if is_better:
                 best, self._estimate = self._keep(new), estimate
-            if difference.size <= _AGREEMENT * self._tolerance or self._mode == "estimate":
-                break
-            if not is_better and new.factor * RATIO >= last.factor and before:
-                self._why_not = "Tighter passes come no closer to each other."
-                break
-            factor = self._next_factor(difference, before is None, budget - self._attempts)
+                self._remedy = tightening.remedy(difference)
+            if is_settled or self._mode == "estimate":
+                return best
+            try:
+                # After a jump, the difference shows only the error of the pass before it.
+                if not is_better and before and new.factor * RATIO >= 0.999 * last.factor:
+                    raise tightening.NoFurther("Tighter passes come no closer to each other.")
+                left = budget - self._attempts
+                factor = tightening.next_factor(difference, before is None, tolerance, left)
+            except tightening.NoFurther as reason:
+                self._why_not = str(reason)
+                return best
             last, before = new, difference
-        return best
-
-    def _estimate_from(self, difference: Difference, before: Difference | None) -> Estimate:
-        """The finer pass's error is difference / (gain - 1). That is doubled, to be safe."""
-        gain = _EXPECTED_GAIN
-        if before and difference.size:
-            decades = math.log(before.coarse.factor / before.fine.factor, RATIO)
-            gain = min((before.size / difference.size) ** (1 / decades), RATIO)
-        divisor = max((gain - 1) / 2, 1.0)
-        errors = {name: size / divisor for name, size in difference.by_signal.items()}
-        if difference.size / divisor <= self._tolerance:
-            return Estimate(errors, None, True)
-        return Estimate(errors, difference.first_excess(divisor * self._tolerance), False)
-
-    def _is_better(self, new: Estimate) -> bool:
-        old = self._estimate
-        if not old.errors or max(new.errors.values()) < max(old.errors.values()):
-            return True
-        # Under chaos every pass ends up wholly wrong, but a tighter one does so later.
-        return (new.holds_until or math.inf) > (old.holds_until or math.inf)
-
-    def _next_factor(self, difference: Difference, is_first: bool, attempts_left: float) -> float | None:
-        coarse, fine = difference.coarse, difference.fine
-        decades = math.log(coarse.factor / fine.factor, RATIO)
-        error = difference.size / (RATIO**decades - 1)
-        jump = min(error / (_AIM * self._tolerance), _MAX_JUMP)
-        jump = RATIO if is_first and jump > _MAX_FIRST_JUMP else jump
-        room = fine.factor * self._tolerance / _MIN_TOLERANCE
-        growth = (fine.attempts / coarse.attempts) ** (1 / decades)
-        growth = min(max(growth, RATIO ** (1 / 4)), RATIO)
-        if room < RATIO * 0.999:
-            self._why_not = "A tighter pass would be lost in rounding."
-            return None
-        if fine.attempts * growth > attempts_left:
-            self._why_not = "A tighter pass would exceed the bound on the cost."
-            return None
-        # A jump has to leave room for the pass that checks it.
-        affordable = RATIO ** math.log(attempts_left / fine.attempts / (1 + growth), growth) / 2
-        return float(fine.factor / max(min(jump, room / RATIO, affordable), RATIO))
 
     def _estimate_by_halving(self, best: Pass) -> None:
         """At a fixed step, by Richardson's extrapolation from a pass at half of it."""
@@ -314,28 +276,20 @@ class Passes:
             self._give_up(finer)
             return
         gain = 2.0**best.outcome.order
-        sizes = Difference.of(best, finer).by_signal
+        sizes = Difference.of(self._system, best, finer).by_signal
         self._estimate = Estimate({name: size * gain / (gain - 1) for name, size in sizes.items()})
 
     def _warnings(self, best: Pass) -> list[str]:
         estimate, tolerance = self._estimate, self._tolerance
         if not estimate.errors and self._why_not:
             looser = f", at a tolerance of {best.factor * tolerance:g}" * (best.factor > 1)
-            finding = f"There is no estimate of the error, and the rows are from one pass{looser}."
-            return [f"{finding} {self._why_not}"]
+            start = "There is no estimate of the error, and the rows are from one pass"
+            return [f"{start}{looser}. {self._why_not}"]
         if estimate.is_met is not False:
             return []
         worst = max(estimate.errors, key=estimate.errors.__getitem__)
-        remedy = (
-            "Under chaos, shorten the run. Otherwise ask for less, or put the most tightly "
-            "coupled components into one FMU."
-        )
-        if self._mode == "estimate":
-            remedy = 'Use global_error = "control".'
-        elif best.outcome.longest_lag:
-            remedy = (
-                "An FMU that cannot roll back makes events late: give a smaller master.max_step."
-            )
+        remedy = 'Use global_error = "control".' if self._mode == "estimate" else self._remedy
+        remedy = "Give a longer timeout, or ask for less." if self._has_timed_out else remedy
         return [
             f"The tolerance of {tolerance:g} is not met: the error is about "
             f"{estimate.errors[worst]:.1e}, in {worst}. It holds up to "

@@ -51,7 +51,8 @@ class WholeObject:
                 self._shared[id(value)] = value
                 warnings.warn(
                     f"{type(self._part).__name__}.{name} cannot be copied ({error}), so a snapshot "
-                    "or a new pass leaves it as it is. Give the class save_state and restore_state.",
+                    "or a new pass leaves it as it is. Give the class save_state and "
+                    "restore_state.",
                     stacklevel=2,
                 )
         return self._copy(attributes)

@@ -173,7 +173,7 @@ class Buffer(IntEnum):
     LINE_SLOPE = auto()
     LINE_TIME = auto()
     LAST_CHANGE = auto()
-    """The size of the signal's change in the step before. A plan with a history has it as scratch."""
+    """The size of the signal's change in the step before. Scratch in a plan with a history."""
     MAX_MISS = auto()
     """The largest gap so far between the signal and its prediction, in the signal's unit."""
     MAX_SMOOTH_MISS = auto()
@@ -201,7 +201,7 @@ BLOCK = 4
 KEPT_STEPS = 2000
 KEPT_EVENTS = 1000
 LOG_CELLS = 2 * KEPT_STEPS + KEPT_EVENTS
-"""The workspace begins with times and lengths of steps, and the first events' times, for reports."""
+"""The workspace begins with the steps' times and lengths, and the first events' times."""
 
 
 def padded(count: int) -> int:

@@ -1,8 +1,8 @@
 """A run as data: flat operations on a Memory, which the kernel or the interpreter executes.
 
 Operations do arithmetic and call FMUs. One with a `target` may jump to that index. Anything beyond
-routine stops the operation, and the engine returns its index to Python. `native/kernel.h` lists them
-in this order, and reads their fields by position.
+routine stops the operation, and the engine returns its index to Python. `native/kernel.h` lists
+them in this order, and reads their fields by position.
 """
 
 from __future__ import annotations
@@ -27,11 +27,11 @@ TAIL = 0.0625
 FINEST = 1e-14
 """A scaled residual below this is rounding."""
 PATIENCE = 5
-"""An iteration fails after so many sweeps, and one for each unknown, that do not halve its residual."""
+"""An iteration fails if so many sweeps, and one for each unknown, do not halve its residual."""
 LOOP_PRECISION = 1e-13
 """The scaled residual to which an algebraic loop is solved."""
 LOOP_REACH = 0.25
-"""A loop whose signals move further than this, for their size, is left to Python's damped method."""
+"""A loop whose signals move further than this, for their size, is left to Python."""
 
 
 class Get(NamedTuple):
@@ -353,7 +353,7 @@ class Fork(NamedTuple):
 
 
 class Solve(NamedTuple):
-    """Solve an algebraic loop for `guessed`. Stops if there are none, or if it does not come easily."""
+    """Solve an algebraic loop for `guessed`. Stops if there are none, or if it is hard."""
 
     loop: int
     workspace: int = 0

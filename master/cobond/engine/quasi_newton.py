@@ -1,8 +1,8 @@
 """Broyden's method for `guess = result`, on a part of the workspace.
 
-`native/kernel_iteration.h` does the same arithmetic. The inverse Jacobian outlives each solution, so
-the next begins with what the last has learnt. Its updates are projected (Gay and Schnabel), which
-solves a linear problem of n unknowns in at most n + 1 improvements.
+`native/kernel_iteration.h` does the same arithmetic. The inverse Jacobian outlives each solution,
+so the next begins with what the last has learnt. Its updates are projected (Gay and Schnabel),
+which solves a linear problem of n unknowns in at most n + 1 improvements.
 """
 
 from __future__ import annotations

@@ -129,7 +129,7 @@ def end_before(time: float, size: float, limit: float) -> float:
 
 
 def next_end(r: Any, limit: float) -> float:
-    """Where rows cannot be interpolated over the steps that the coupling allows, steps end on them."""
+    """Steps end on the rows where the coupling allows longer ones than interpolation does."""
     time, size = r[R.TIME], r[R.NEXT_STEP]
     if r[R.POINTS] > 1:
         size = min(size, max(MAX_START_FACTOR * r[R.AGE1], r[R.MIN_STEP]))

@@ -8,7 +8,9 @@ from typing import Any
 
 from cobond.coupling.outcome import Outcome
 from cobond.results.error import deviation, first_excess
+from cobond.results.jumps import EventTimes, events_of
 from cobond.results.result import Signals
+from cobond.system import System
 
 
 @dataclass(frozen=True)
@@ -32,18 +34,20 @@ class Difference:
     coarse: Pass
     fine: Pass
     by_signal: Mapping[str, float]
+    events: tuple[EventTimes, EventTimes]
 
     @classmethod
-    def of(cls, coarse: Pass, fine: Pass) -> Difference:
+    def of(cls, system: System, coarse: Pass, fine: Pass) -> Difference:
         ends = coarse.outcome.time, fine.outcome.time
         # Where `stop_when` or an FMU ends the run, that time has an error too.
         shift = abs(ends[0] - ends[1]) / ((max(ends) - fine.signals.time[0]) or 1.0)
+        events = events_of(system, coarse.outcome), events_of(system, fine.outcome)
         by_signal = {}
         for name in fine.signals:
-            found = deviation(*_common_rows(coarse, fine, name))
+            found = deviation(*_common_rows(coarse, fine, name), events=events[0], reference_events=events[1])
             is_rounding = found.absolute <= fine.outcome.rounding.get(name, 0.0)
             by_signal[name] = max(0.0 if is_rounding else found.error, float(shift))
-        return cls(coarse, fine, by_signal)
+        return cls(coarse, fine, by_signal, events)
 
     @property
     def worst(self) -> str:
@@ -56,7 +60,8 @@ class Difference:
     def first_excess(self, limit: float) -> float:
         """The time up to which no signal differs by more than this."""
         names = [name for name, size in self.by_signal.items() if size > limit]
-        times = (first_excess(*_common_rows(self.coarse, self.fine, n), limit) for n in names)
+        rows, (coarse, fine) = (_common_rows(self.coarse, self.fine, n) for n in names), self.events
+        times = (first_excess(*each, limit, events=coarse, reference_events=fine) for each in rows)
         end = min(self.coarse.outcome.time, self.fine.outcome.time)
         return min((time for time in times if time is not None), default=end)
 

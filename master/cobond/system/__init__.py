@@ -119,7 +119,7 @@ class Refinement:
     tolerance: float = 1.0
     """The factor on the tolerance."""
     limits: float = 1.0
-    """The factor on the errors that step control does not see: of the FMUs' solvers, and of events."""
+    """The factor on the errors that step control does not see, of FMUs' solvers and of events."""
     ranges: tuple[float, ...] = ()
     """Of every signal, as the pass before found them."""
     iterates: bool = False
@@ -148,4 +148,4 @@ class System:
     """None is `control` wherever that is possible, and else `off`."""
     refinement: Refinement = Refinement()
     checked: tuple[str, ...] = ()
-    """The columns whose extremes are checked, so that the steps have to follow them between rows."""
+    """The columns whose extremes are checked, so that steps have to follow them between rows."""

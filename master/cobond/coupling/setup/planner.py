@@ -121,17 +121,15 @@ class Planner:
         again = add(restores if self.converges else ()).first
         iterate = self._sweep(is_iteration=True) if self.iterates else add()
         guessed = slots_of(self.guessed)
-        converge = (
-            [ops.Converge(again, self._reserve(guessed), False, guessed)] if self.converges else []
-        )
-        converged = add(converge, [ops.Jump(0)] * self.converges).last - 1
+        converge = ops.Converge(again, self._reserve(guessed) if self.converges else 0, False, guessed)
+        converged = add([converge, ops.Jump(0)] if self.converges else []).last - 1
         restore = add(restores)
 
         is_fixed, compares = self.settings.step is not None, self.settings.degree is None
         first = add([self._next_step()]).first
         saves = add(ops.Save(member) for member in self.saved)
         attempt = self._sweep(is_iteration=False)
-        add(op._replace(is_first=True) for op in converge)
+        add([converge._replace(is_first=True)] if self.converges else [])
         estimate = add(self._estimate())
         if self.converges:
             assembler.aim(converged, estimate.first)

@@ -83,7 +83,7 @@ class Probes:
         return self._first_finding(test, math.inf)
 
     def feeds_through(self, inputs: Sequence[Variable], output: Variable) -> bool:
-        """Whether a change of these inputs moves the output as much in a short step as in a long."""
+        """Whether changing these inputs moves the output as much in a short step as in a long."""
 
         def effect(step: float) -> float:
             values = []

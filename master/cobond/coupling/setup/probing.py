@@ -103,7 +103,7 @@ class CapabilityProbes:
         return any(discards for _, discards in self._probe(old, Probes.discards))
 
     def has_loop(self, loop: Sequence[WiredOutput]) -> bool:
-        """Whether those of its outputs that declare no dependencies do follow its inputs at once."""
+        """Whether its outputs that declare no dependencies do follow its inputs at once."""
         wiring = self._wiring
         for output in (each for each in loop if each.variable.feeds_from is None):
             inputs = [i.variable for i in wiring.needs(output) if set(i.origins) & set(loop)]

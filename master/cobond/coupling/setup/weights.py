@@ -6,7 +6,7 @@ from cobond.coupling.setup.planner import Planner
 
 _INTERPOLATED = 0.1
 """An input that is interpolated errs this much less than one that is extrapolated: the ratio of the
-error constants of Adams's implicit and explicit methods, from 1/5 at degree 1 to 1/13 at degree 3."""
+error constants of Adams's implicit and explicit methods, 1/5 at degree 1 and 1/13 at degree 3."""
 
 
 def error_weights(planner: Planner, iterates: bool) -> list[float]:

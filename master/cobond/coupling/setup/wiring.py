@@ -188,7 +188,7 @@ class Wiring:
                 origin.users.append(input)
 
     def first_guesses(self) -> Iterator[tuple[int, float]]:
-        """The values of signals at which the inputs that they alone feed keep their start values."""
+        """The signals' values at which the inputs that they alone feed keep their start values."""
         for input in self.all_inputs():
             starts = _kept_values(self.roles[input.member].member, input.variable)
             for start, (offset, terms) in zip(starts, input.sums, strict=True):

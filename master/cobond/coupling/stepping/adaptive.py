@@ -1,4 +1,4 @@
-"""Stepping under a tolerance. The engine takes the routine steps, and leaves the rest pending here."""
+"""Stepping under a tolerance. The engine takes routine steps, and leaves the rest to Python."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ R = Register
 _FEWEST_STEPS = 100
 """By default no step is longer than the run divided by this."""
 _REVIEW_STEPS = 1024
-"""A review costs as much as a hundred steps, so rough steps ask for one about this often at most."""
+"""A review costs as much as a hundred steps, so rough steps get one at most this often."""
 
 
 class BuiltInControl:

@@ -87,7 +87,7 @@ class CustomControl(Stateful):
         return verdict if r[R.POINTS] == 4 else verdict._replace(band=None)
 
     def after_step(self, degree: float) -> None:
-        """Set the engine up for the verdict's band: of the prediction's error, or of the spread's."""
+        """Set the engine up for the verdict's band, of the prediction's error or the spread's."""
         r, (accepted, wanted, band) = self._r, self._verdict
         if not (accepted and band and self._may_batch and r[R.DEGREE] == degree):
             return

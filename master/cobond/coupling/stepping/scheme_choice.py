@@ -21,7 +21,7 @@ _FEW_STEPS = 300
 _TRIAL_STEPS = 16
 """A scheme on trial has at least so many steps to find its pace, and is judged by as many more."""
 _RETURN_GAIN = 2.0
-"""Explicit steps must be this much faster to take over again, since an instability takes time to show."""
+"""Explicit steps must be this much faster to take over again: an instability takes time to show."""
 _MAX_FAILURES = 8
 """Iteration is given up when it fails so often within the length of a trial."""
 
@@ -113,7 +113,7 @@ class SchemeChoice(Stateful):
             self._is_measuring, self.next_review = False, r[R.STEPS] + self._trial_steps()
 
     def _trial_steps(self) -> float:
-        """What an instability has stirred up may take long to settle, so later trials are longer."""
+        """What an instability has stirred up may be slow to settle, so later trials are longer."""
         return max(self._pause / 4, _TRIAL_STEPS)
 
     def review_trial(self) -> None:

@@ -1,0 +1,87 @@
+"""Stepping time, with all passes counted, beside SciPy's time for the same achieved error."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import cobond
+from suite.problem import REFERENCE_ERROR, Problem, error
+
+_RTOLS = [10 ** (-n / 2) for n in range(4, 27)]
+_ATOL_SHARE = 1e-3
+"""SciPy's absolute tolerance for a state is its relative one times this share of its peak."""
+_LONG = 1.0
+"""A run of more seconds than this is timed only once."""
+
+
+@dataclass(frozen=True)
+class Race:
+    problem: str
+    tolerance: float
+    error: float
+    steps: int
+    passes: int
+    ours: float
+    theirs: float
+    """The least of the rounds' seconds."""
+    their_error: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+
+class _SciPy:
+    """odeint on the unsplit system, at the loosest tolerance that is as accurate as asked."""
+
+    def __init__(self, problem: Problem, expected: np.ndarray) -> None:
+        self._problem, self._expected = problem, expected
+        peaks = np.abs(problem.ode.solve(problem.times, 1e-4, 1e-9, "odeint")).max(axis=0)
+        self._atols = _ATOL_SHARE * peaks
+        self._errors: dict[float, float] = {}
+
+    def seconds(self, rtol: float) -> float:
+        began = time.perf_counter()
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                rows = self._problem.solve(self._problem.times, rtol, rtol * self._atols)
+            except (ArithmeticError, ValueError):
+                rows = np.full_like(self._expected, np.inf)
+        seconds = time.perf_counter() - began
+        self._errors[rtol] = error(rows, self._expected)
+        return seconds
+
+    def reach(self, goal: float) -> tuple[float, float]:
+        """The tolerance, and its error. If none reaches the goal, the one that comes nearest."""
+        for rtol in _RTOLS:
+            if rtol not in self._errors:
+                self.seconds(rtol)
+            if self._errors[rtol] <= goal:
+                return rtol, self._errors[rtol]
+        return min(self._errors.items(), key=lambda pair: np.nan_to_num(pair[1], nan=np.inf))
+
+
+def race(problem: Problem, tolerances: list[float], rounds: int) -> list[Race]:
+    expected, races = problem.reference(), []
+    scipy = _SciPy(problem, expected)
+    with tempfile.TemporaryDirectory(prefix="cobond-bench-") as folder:
+        scenario = problem.scenario(Path(folder))
+        for tolerance in tolerances:
+            result = cobond.run(scenario, tolerance=tolerance)
+            found = error(np.column_stack([result[name] for name in problem.record]), expected)
+            rtol, their_error = scipy.reach(max(found, REFERENCE_ERROR))
+            ours, theirs = [result.summary["seconds"]], [scipy.seconds(rtol)]
+            for _ in range(rounds - 1 if max(ours + theirs) < _LONG else 0):
+                ours.append(cobond.run(scenario, tolerance=tolerance).summary["seconds"])
+                theirs.append(scipy.seconds(rtol))
+            counts = result.steps, result.summary["passes"]
+            races.append(
+                Race(problem.name, tolerance, found, *counts, min(ours), min(theirs), their_error)
+            )
+    return races
