@@ -29,8 +29,6 @@ from cobond.system import Refinement, System
 if TYPE_CHECKING:
     from cobond.coupling.parts import Parts
 
-FIRST_FACTOR = 30.0
-"""On the first pass's tolerance. Most systems err far less than their steps' predictions do."""
 _MAX_COST = 100
 """All passes together may attempt this many times the steps of the one at the user's tolerance."""
 
@@ -208,8 +206,7 @@ class Passes:
             self._why_not, self.failed_system = self._fault, self._latest
 
     def _tighten(self) -> None:
-        first = FIRST_FACTOR if self._mode == "control" else RATIO
-        best = self._keep(self._run(refined(self._system, first)))
+        best = self._keep(self._run(refined(self._system, RATIO)))
         if best.outcome.status == "failed" and best.attempts and (self._time_left() or 1) > 0:
             # The loose tolerance of the first pass may be to blame.
             best = self._keep(self._run(refined(self._system, 1.0)))
@@ -246,15 +243,19 @@ class Passes:
             difference = Difference.of(self._system, last, new)
             estimate = tightening.estimate_from(difference, before, tolerance)
             is_settled = tightening.is_settled(difference, before, tolerance)
-            is_better = is_settled or tightening.is_better(estimate, self._estimate)
+            is_better = (
+                is_settled or not before or tightening.is_closer(difference, before, tolerance)
+            )
             if is_better:
                 best, self._estimate = self._keep(new), estimate
                 self._remedy = tightening.remedy(difference)
+            elif before:
+                # Either pass may be the one at fault, so the kept one gets no credit for its gain.
+                self._estimate = tightening.undiscounted(before, tolerance)
             if is_settled or self._mode == "estimate":
                 return best
             try:
-                # After a jump, the difference shows only the error of the pass before it.
-                if not is_better and before and new.factor * RATIO >= 0.999 * last.factor:
+                if not is_better:
                     raise tightening.NoFurther("Tighter passes come no closer to each other.")
                 left = budget - self._attempts
                 factor = tightening.next_factor(difference, before is None, tolerance, left)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from cobond.messages import listed
 from cobond.results.estimate import Difference, Estimate
@@ -34,6 +35,10 @@ def _decades(difference: Difference) -> float:
     return math.log(difference.coarse.factor / difference.fine.factor, RATIO)
 
 
+def _is_jump(difference: Difference) -> bool:
+    return _decades(difference) > 1.001
+
+
 def _divisor(difference: Difference, before: Difference | None) -> float:
     """The finer pass's error is difference / (gain - 1). That is doubled, to be safe."""
     gain = _EXPECTED_GAIN
@@ -52,22 +57,33 @@ def is_settled(difference: Difference, before: Difference | None, tolerance: flo
     return difference.size / divisor <= _MARGIN * tolerance
 
 
-def estimate_from(difference: Difference, before: Difference | None, tolerance: float) -> Estimate:
-    divisor = _divisor(difference, before)
-    if not is_settled(difference, before, tolerance) and difference.size < _WHOLLY_WRONG:
-        # The run may end here, just after a jump, over which the error has fallen further.
-        divisor *= max(2 * divisor, 1.0) ** (_decades(difference) - 1)
+def _estimate(difference: Difference, divisor: float, tolerance: float) -> Estimate:
     errors = {name: size / divisor for name, size in difference.by_signal.items()}
     if difference.size / divisor <= tolerance:
         return Estimate(errors, None, True)
     return Estimate(errors, difference.first_excess(divisor * tolerance), False)
 
 
-def is_better(new: Estimate, old: Estimate) -> bool:
-    if not old.errors or max(new.errors.values()) < max(old.errors.values()):
+def estimate_from(difference: Difference, before: Difference | None, tolerance: float) -> Estimate:
+    divisor = _divisor(difference, before)
+    if not _is_jump(difference) or is_settled(difference, before, tolerance):
+        return _estimate(difference, divisor, tolerance)
+    # Should the run end here, the error has presumably fallen all through the jump.
+    credit = (2 * divisor) ** (_decades(difference) - 1) if difference.size < _WHOLLY_WRONG else 1.0
+    estimate = _estimate(difference, divisor * credit, tolerance)
+    return replace(estimate, is_met=None) if estimate.is_met else estimate
+
+
+def undiscounted(difference: Difference, tolerance: float) -> Estimate:
+    return _estimate(difference, 1.0, tolerance)
+
+
+def is_closer(difference: Difference, before: Difference, tolerance: float) -> bool:
+    """Whether the passes still converge. A jump shows only the error of the pass before it."""
+    if difference.size < before.size or _is_jump(difference):
         return True
     # Under chaos every pass ends up wholly wrong, but a tighter one does so later.
-    return (new.holds_until or math.inf) > (old.holds_until or math.inf)
+    return difference.first_excess(tolerance) > before.first_excess(tolerance)
 
 
 def next_factor(

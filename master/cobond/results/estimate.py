@@ -44,7 +44,9 @@ class Difference:
         events = events_of(system, coarse.outcome), events_of(system, fine.outcome)
         by_signal = {}
         for name in fine.signals:
-            found = deviation(*_common_rows(coarse, fine, name), events=events[0], reference_events=events[1])
+            found = deviation(
+                *_common_rows(coarse, fine, name), events=events[0], reference_events=events[1]
+            )
             is_rounding = found.absolute <= fine.outcome.rounding.get(name, 0.0)
             by_signal[name] = max(0.0 if is_rounding else found.error, float(shift))
         return cls(coarse, fine, by_signal, events)

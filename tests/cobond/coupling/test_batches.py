@@ -1,4 +1,4 @@
-"""Steps that a verdict's band covers are those that asking after each would have given."""
+"""Steps that the engine takes by itself are those that the Python parts would have taken."""
 
 import copy
 import math
@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 import cobond
+from cobond.coupling.acceleration import IqnIls
 from cobond.coupling.control import PredictionControl
 from cobond.coupling.parts import Attempt, Band, Verdict
+from cobond.coupling.stepping.adaptive import AdaptiveDriver
+from cobond.coupling.stepping.executor import Executor
 from cobond.engine.arithmetic import Arithmetic
 from cobond.engine.memory import Register
 from support import stickler, systems
@@ -38,14 +41,6 @@ class Holding:
         mantissa, exponent = math.frexp(attempt.step * factor)
         step = math.ldexp(round(64 * mantissa) / 64, exponent)
         return Verdict(factor >= 1, step, Band(1e-7, 1e-6, math.inf) if self.tells else None)
-
-
-class Counting(PredictionControl):
-    asked = 0
-
-    def judge(self, attempt):
-        self.asked += 1
-        return super().judge(attempt)
 
 
 class Times:
@@ -77,10 +72,37 @@ def test_observers_and_threads_change_no_step(name):
     assert len(times.seen) == plain.steps + 1
 
 
-def test_an_error_that_swings_with_the_signals_is_not_chased():
-    control = Counting(1e-7)
-    result = cobond.run("two_masses", control=control, tolerance=1e-7, stop_time=50)
-    assert control.asked < result.steps / 100
+@pytest.mark.parametrize("scheme", ["jacobi", "implicit"])
+@pytest.mark.parametrize("name", ["motor_cart", "split_mass", "cart_balance", "hydraulic_lift"])
+def test_the_engine_leaves_few_steps_to_python(name, scheme, monkeypatch):
+    """These have rejections, an algebraic loop, a sampled controller and kinks."""
+    stops = []
+
+    def handle(executor, index, may_reject, handle=Executor._handle):
+        stops.append(index)
+        return handle(executor, index, may_reject)
+
+    def decide(driver, outcome, decide=AdaptiveDriver._decide):
+        stops.append(outcome)
+        return decide(driver, outcome)
+
+    monkeypatch.setattr(Executor, "_handle", handle)
+    monkeypatch.setattr(AdaptiveDriver, "_decide", decide)
+    result = cobond.run(name, tolerance=1e-8, scheme=scheme, threads=1, global_error="off")
+    assert len(stops) < result.steps / 10
+
+
+@pytest.mark.parametrize("name", ["motor_cart", "split_mass", "cart_balance"])
+def test_the_engines_iteration_and_control_agree_with_the_python_parts(name):
+    class Asked(PredictionControl):
+        pass
+
+    options = {"stop_time": 1.0, "scheme": "implicit", "acceleration": IqnIls()}
+    for master in ({"step": 5e-3, "degree": 1}, {"tolerance": 1e-6}):
+        own = {"control": Asked(1e-6)} if "tolerance" in master else {}
+        slow = cobond.run(name, **options, **master, **own)
+        fast = cobond.run(name, stop_time=1.0, scheme="implicit", **master)
+        assert max(systems.error(fast[each], slow[each]) for each in fast) < 1e-5
 
 
 def test_a_predictor_of_ones_own_is_asked_after_every_step():

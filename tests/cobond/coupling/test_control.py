@@ -49,8 +49,8 @@ def power_error(name, **options):
 @pytest.mark.parametrize(
     ("name", "ecco_tolerance", "expected", "tolerance", "gain"),
     [
-        ("a", 2.8e-6, 0.39, 1e-7, 1000),
-        ("b", 9.1e-7, 1.08, 1e-7, 1000),
+        ("a", 2.8e-6, 0.39, 1e-6, 1000),
+        ("b", 9.1e-7, 1.08, 1e-6, 1000),
         ("a_root", 7.5e-6, 0.58, 2.5e-3, 30),
         ("b_root", 2.4e-5, 4.43, 2.5e-3, 30),
     ],
@@ -60,7 +60,7 @@ def test_prediction_beats_ecco_in_no_more_steps(name, ecco_tolerance, expected, 
     ecco, ecco_steps = power_error(name, control=control, min_step=1e-4, max_step=1e-2)
     assert ecco_steps == pytest.approx(2000 if "root" in name else 4000, rel=0.1)
     assert ecco == pytest.approx(expected, rel=0.2)
-    ours, our_steps = power_error(name, tolerance=tolerance)
+    ours, our_steps = power_error(name, tolerance=tolerance, global_error="off")
     assert our_steps <= ecco_steps
     assert ours <= ecco / gain
 
@@ -76,6 +76,6 @@ def test_held_inputs_under_a_tolerance_take_no_more_steps_than_their_order_needs
     scenario.add("b", systems.model("Integrator"))
     scenario.connect("a.x", "b.u")
     scenario.connect("b.x", "a.u", gain=-1)
-    result = cobond.run(scenario, tolerance=1e-2, degree=0)
+    result = cobond.run(scenario, tolerance=1e-2, degree=0, global_error="off")
     assert systems.error(result["a.x"], np.cos(result.time)) < 0.1
     assert result.steps < 20_000

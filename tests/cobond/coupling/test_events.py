@@ -85,7 +85,7 @@ def test_without_rollback_the_lag_is_reported():
     scenario = cobond.load("bouncing_ball")
     scenario.add("box", fmu=stickler.fmu(2, "vi"), parameters={"b1": 1.0})
     scenario.connect("ball.v", "box.u1")
-    result = cobond.run(scenario, max_step=1e-3)
+    result = cobond.run(scenario, max_step=1e-3, global_error="off")
     assert result["ball.h"] == pytest.approx(height(result.time), abs=5e-3)
     assert any("ball had an event within a step" in warning for warning in result.warnings)
 
@@ -105,7 +105,7 @@ def test_chatter_between_two_fmus_ends_in_an_error(backend, master):
     scenario.add("relay", systems.model("Relay"))
     scenario.connect("plant.x", "relay.u")
     scenario.connect("relay.y", "plant.u")
-    with pytest.raises(cobond.RunFailed, match=r"relay: events chatter at t = \d") as run:
+    with pytest.raises(cobond.RunFailed, match=r"relay: [Ee]vents chatter at t = \d") as run:
         cobond.run(scenario, backend=backend, timeout=60, **master)
     assert run.value.result.outcome.failed_member == "relay"
 

@@ -1,4 +1,4 @@
-"""The promise: a whole run's error is at most ten times the tolerance."""
+"""The promise: a whole run's error is at most the tolerance."""
 
 import numpy as np
 import pytest
@@ -12,11 +12,11 @@ TOLERANCES = (1e-3, 1e-5, 1e-7)
 @pytest.mark.parametrize("name", list(cobond.examples()))
 def test_every_shipped_scenario_holds_its_tolerance(name):
     first = cobond.compare(name, tolerance=TOLERANCES[0])
-    assert first.error <= 10 * TOLERANCES[0]
+    assert first.error <= TOLERANCES[0]
     for tolerance in TOLERANCES[1:]:
         result = cobond.run(name, tolerance=tolerance)
         errors = {each: systems.error(result[each], first.expected[each]) for each in result}
-        assert max(errors.values()) <= 10 * tolerance, errors
+        assert max(errors.values()) <= tolerance, errors
 
 
 @pytest.mark.parametrize("tolerance", TOLERANCES)
@@ -25,13 +25,13 @@ def test_errors_do_not_pile_up_over_fifty_undamped_periods(cut, tolerance):
     result = cobond.run(cut, tolerance=tolerance, stop_time=50, output_interval=0.07)
     exact = stickler.two_masses_exact(result.time).T
     for name, values in zip(("left.x", "left.v", "right.x", "right.v"), exact, strict=True):
-        assert systems.error(result[name], values) <= 10 * tolerance
+        assert systems.error(result[name], values) <= tolerance
 
 
 @pytest.mark.parametrize("tolerance", TOLERANCES)
 def test_a_lightly_damped_chain_holds_it_for_a_hundred_seconds(tolerance):
     chain = systems.chain(np.ones(5), [100.0] * 5, [0.01] * 5, [0, 0, 0, 0, 1.0], 100.0)
-    assert chain.error(cobond.run(chain.scenario, tolerance=tolerance)) <= 10 * tolerance
+    assert chain.error(cobond.run(chain.scenario, tolerance=tolerance)) <= tolerance
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -40,7 +40,7 @@ def test_random_systems_hold_it(make, seed):
     system = make(np.random.default_rng(seed))
     for tolerance in TOLERANCES:
         result = cobond.run(system.scenario, tolerance=tolerance)
-        assert system.error(result) <= 10 * tolerance
+        assert system.error(result) <= tolerance
         assert not [warning for warning in result.warnings if "jumps" in warning]
 
 
@@ -48,14 +48,16 @@ def test_a_fast_signal_ten_orders_below_a_slow_one_is_followed_as_closely():
     large = systems.chain(np.ones(2), [1.0, 2.0], [0.01] * 2, [0, 1e5], 3.0)
     small = systems.chain(np.ones(2), [1e3, 2e3], [0.1] * 2, [0, 1e-5], 3.0, "s", large.scenario)
     result = cobond.run(large.scenario, tolerance=1e-6)
-    assert max(large.error(result), small.error(result)) <= 1e-5
+    assert max(large.error(result), small.error(result)) <= 1e-6
 
 
 def test_motor_cart_reaches_a_millionth_in_2500_steps():
-    comparison = cobond.compare("motor_cart", tolerance=1e-5)
+    comparison = cobond.compare("motor_cart", tolerance=1e-4)
     assert comparison.error <= 1e-6
     assert comparison.result.steps <= 2500
-    on_python = cobond.run("motor_cart", tolerance=1e-5, backend="python", engine="fmpy")
+    on_python = cobond.run(
+        "motor_cart", tolerance=1e-4, global_error="off", backend="python", engine="fmpy"
+    )
     assert max(systems.error(on_python[n], comparison.expected[n]) for n in on_python) <= 1e-6
 
 

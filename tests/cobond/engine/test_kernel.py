@@ -72,7 +72,7 @@ def test_engines_agree_to_the_bit_on_black_boxes(fmi, letters, master):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("make", [systems.random_chain, systems.random_tank, systems.random_heat])
 def test_engines_agree_to_the_bit_on_random_systems(make, seed):
-    assert_identical(make(np.random.default_rng(seed)).scenario, tolerance=1e-2)
+    assert_identical(make(np.random.default_rng(seed)).scenario, tolerance=1e-2, global_error="off")
 
 
 def test_engines_agree_on_own_steps_tables_and_conditions(tmp_path):

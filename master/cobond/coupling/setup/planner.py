@@ -121,7 +121,9 @@ class Planner:
         again = add(restores if self.converges else ()).first
         iterate = self._sweep(is_iteration=True) if self.iterates else add()
         guessed = slots_of(self.guessed)
-        converge = ops.Converge(again, self._reserve(guessed) if self.converges else 0, False, guessed)
+        converge = ops.Converge(
+            again, self._reserve(guessed) if self.converges else 0, False, guessed
+        )
         converged = add([converge, ops.Jump(0)] if self.converges else []).last - 1
         restore = add(restores)
 
