@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
+
+import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.export.store import digest
@@ -52,7 +54,22 @@ def identifier(model: Model) -> str:
 
 def token(model: Model) -> str:
     """The instantiation token, or GUID: the same for the same model."""
-    return "{" + str(uuid.UUID(digest(repr(model))[:32])) + "}"
+    return "{" + str(uuid.UUID(digest(_spelled_out(model))[:32])) + "}"
+
+
+def _spelled_out(item: object) -> str:
+    """Like `repr`, without SymPy's printer, which would take half the time of a large build."""
+    if isinstance(item, sympy.Symbol):
+        return repr(item.name)
+    if isinstance(item, sympy.Basic) and item.args:
+        parts = item.args
+    elif is_dataclass(item):
+        parts = tuple(getattr(item, field.name) for field in fields(item))
+    elif isinstance(item, tuple):
+        parts = item
+    else:
+        return repr(item)
+    return f"{type(item).__name__}({','.join(map(_spelled_out, parts))})"
 
 
 def layout(model: Model, backend: str, fmi: int) -> Layout:
