@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import gc
+import itertools
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -17,7 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 import cobond
-from bench import page
+from bench import page, rod
 from bench.figures import digits, table
 from bench.ring import STEP, Ring, build_node
 
@@ -122,6 +124,47 @@ def many_components(folder: Path, shrink: int) -> list[Finding]:
     ]
 
 
+def _rod_build(cells: int, folder: Path) -> tuple[float, float, Path]:
+    """Processor seconds, the compiler's included, and MB above a tiny build's peak."""
+    rod.build_rod(4, folder)
+    before, began = _megabytes("VmHWM"), sum(os.times()[:4])
+    fmu = rod.build_rod(cells, folder)
+    return sum(os.times()[:4]) - began, _megabytes("VmHWM") - before, fmu
+
+
+def _rod_run(cells: int, fmu: Path) -> tuple[float, float, float]:
+    """Processor seconds, MB above a tiny run's peak, and the error."""
+    cobond.run(rod.scenario(4, fmu.with_stem("Rod4")))
+    before, began = _megabytes("VmHWM"), time.process_time()
+    result = cobond.run(rod.scenario(cells, fmu))
+    return time.process_time() - began, _megabytes("VmHWM") - before, rod.error(cells, result)
+
+
+def many_states(folder: Path, shrink: int) -> list[Finding]:
+    sizes = (100, 1000, 10_000) if shrink == 1 else (10, 100)
+    builds = [_apart(_rod_build, cells, folder) for cells in sizes]
+    runs = [
+        min(_apart(_rod_run, cells, fmu) for _ in range(2))
+        for cells, (*_, fmu) in zip(sizes, builds, strict=True)
+    ]
+    error = max(error for *_, error in runs)
+
+    def finding(what: str, costs: list[Any], remark: str = "") -> Finding:
+        seconds = ", ".join(digits(cost[0]) for cost in costs)
+        memory = ", ".join(f"{cost[1]:.1f}" for cost in costs)
+        holds = error <= rod.TOLERANCE and all(
+            high[0] < LINEAR * low[0] and high[1] < LINEAR * max(low[1], FLAT)
+            for low, high in itertools.pairwise(costs)
+        )
+        claim = f"Linear from {sizes[0]:,} to {sizes[-1]:,} states of a stiff rod: {what}"
+        return Finding(claim, f"For each power of ten {seconds} s; {memory} MB{remark}", holds)
+
+    return [
+        finding("the build", builds),
+        finding("the run", runs, f"; at most {error:.1e} from the closed form"),
+    ]
+
+
 def long_tables(folder: Path, shrink: int) -> list[Finding]:
     ring = Ring(build_node(folder), 1)
 
@@ -156,6 +199,7 @@ MEASURES = {
     "steps": many_steps,
     "runs": many_runs,
     "components": many_components,
+    "states": many_states,
     "tables": long_tables,
     "clock": late_start,
 }

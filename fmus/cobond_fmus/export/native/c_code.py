@@ -37,6 +37,8 @@ _FUNCTIONS = {
     "sign": ("cb_sign", None),
     "floor": ("floor", None),
 }
+# Powers that are common in flow and contact, and several times faster than with pow().
+_ROOTS = {0.25: "sqrt(sqrt({x}))", 0.5: "sqrt({x})", 1.5: "{x} * sqrt({x})"}
 TEMPORARY = re.compile(r"\bt\d+\b")
 _PLAIN = re.compile(rb"[^\w .,:;<>=+\-()\[\]&|!^*/]")
 
@@ -172,8 +174,8 @@ class Body:
         x = self.value(base)
         if exponent.is_Number and float(exponent) in (0, 1, 2, 3, 4):
             return " * ".join([x] * int(exponent) or ["1.0"])
-        if exponent.is_Number and float(exponent) == 0.5:
-            return f"sqrt({x})"
+        if exponent.is_Number and float(exponent) in _ROOTS:
+            return _ROOTS[float(exponent)].format(x=x)
         return f"pow({x}, {self.value(exponent)})"
 
     def _slopes(self, e: Expr) -> list[tuple[Expr, str]]:

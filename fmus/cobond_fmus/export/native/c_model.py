@@ -76,19 +76,20 @@ class _Generator:
         rounded += [kink.argument for kink in self.kinks.watched]
         indicators = [s.indicator for s in model.switches if s.at is None]
         calculated = {
-            **{s.reference: s.variable.symbol for s in self.layout.of("output", "derivative")},
+            **{s.reference: s.variable.symbol for s in self.layout.of("output")},
             **{slot.reference: meter.value for slot, meter in self.stores},
             **{
                 s.reference: e for s, e in zip(self.layout.of("indicator"), indicators, strict=True)
             },
         }
+        derivatives = {s.reference: s.variable.symbol for s in self.layout.of("derivative")}
         functions = [
             self._values("rates", dict(enumerate(rates))),
             self._values("calculate", calculated),
             self._values("monitor", dict(enumerate(monitored))),
             self._values("kinks", dict(enumerate(self.kinks.values()))),
             self._changes("rounding", dict(enumerate(rounded)), bound=True),
-            self._changes("tangent", calculated, bound=False),
+            self._changes("tangent", calculated | derivatives, bound=False),
             self._update(),
         ]
         jacobian, jacobian_fields = self._jacobian()

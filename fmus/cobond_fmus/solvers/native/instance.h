@@ -36,6 +36,8 @@ typedef enum {
     FAILED = 128
 } Mode;
 
+enum { OUTPUTS = 1, DERIVATIVES = 2 };
+
 #define RUNNING (INITIALIZATION | EVENT | STEP | CONTINUOUS_TIME)
 #define READABLE (RUNNING | TERMINATED)
 #define OUTSIDE_A_STEP (INSTANTIATED | RUNNING | TERMINATED | FAILED)
@@ -52,7 +54,7 @@ typedef struct {
     double next_time_event, last_event, burst_start;
     double completed_time; /* Of the last step that a model-exchange solver completed. */
     int mode;
-    int calculated; /* The outputs in `v` belong to the other values there. */
+    int calculated; /* Which values in `v` are up to date: OUTPUTS, DERIVATIVES or both. */
     int has_slopes, stiff;
     int limited_steps, trial_delay;         /* Decide when the implicit method is next tried. */
     int efficient_steps, inefficient_steps; /* Implicit steps worth their cost, and not. */

@@ -97,7 +97,7 @@ typedef struct {
     const CbStore *stores;
 
     CbEvaluate *rates;     /* The states' derivatives, then the integrals' rates. */
-    CbEvaluate *calculate; /* Outputs, derivatives, stored energies and indicators, by slot. */
+    CbEvaluate *calculate; /* Outputs, stored energies and indicators, by slot. */
     CbEvaluate *monitor;   /* Each switch's indicator, then each clock's period and offset. */
     CbEvaluate *kinks;     /* Each kink's argument, then the rates of the timed ones. */
     CbEvaluate *rounding;  /* The size of each derivative's, switch's and watched kink's terms. */

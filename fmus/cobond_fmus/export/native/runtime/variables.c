@@ -37,12 +37,19 @@ static int evaluate_for_importer(Instance *s, CbEvaluate *evaluate, double *out)
     return done;
 }
 
-/* Outputs are evaluated only when asked for. */
-static inline int calculate(Instance *s) {
-    Memory *memory = s->memory;
-    if (!memory->calculated)
-        memory->calculated = evaluate_for_importer(s, s->model.calculate, s->v);
-    return memory->calculated;
+/* Outputs and derivatives are evaluated only when asked for, and each without the other. */
+static inline int calculate(Instance *s, unsigned slot) {
+    const CbModel *m = &s->model;
+    const int group = within(m->derivatives, slot) ? DERIVATIVES : OUTPUTS;
+    if (s->memory->calculated & group) return 1;
+    if (group == OUTPUTS) {
+        if (!evaluate_for_importer(s, m->calculate, s->v)) return 0;
+    } else {
+        if (!evaluate_for_importer(s, m->rates, s->stages)) return 0;
+        copy(s->v + m->derivatives.first, s->stages, m->states.count);
+    }
+    s->memory->calculated |= group;
+    return 1;
 }
 
 /* In model exchange, take each watched kink's present smooth piece as the one to stay in. A knot
@@ -81,7 +88,7 @@ static inline int get_values(Instance *s, const unsigned *references, size_t cou
         if (slot >= (unsigned)s->model.watched_kinks.first) {
             if (slot >= (unsigned)s->model.variable_count) return refuse_reference(s, slot);
             if (!calculate_kinks(s)) return 0;
-        } else if (slot >= (unsigned)s->model.outputs.first && !calculate(s)) {
+        } else if (slot >= (unsigned)s->model.outputs.first && !calculate(s, slot)) {
             return 0;
         }
         values[i] = s->v[slot];
