@@ -23,6 +23,7 @@ class Node:
     def __init__(self, operator: str, *operands: Node) -> None:
         self.operator = operator
         self.operands = operands
+        self.addends: int = sum(each.addends for each in operands) if operator == "+" else 1
 
     def walk(self) -> Iterator[Node]:
         """This node and all below it."""
@@ -52,6 +53,8 @@ class Node:
         )
 
 
+_LONGEST_CHAIN = 32
+"""A sum of up to this many terms keeps the grouping that it was written with."""
 _PRECEDENCE = {
     **dict.fromkeys(("==", "<", "<=", ">", ">="), 0),
     **{"|": 1, "&": 2, "+": 3, "-": 3, "*": 4, "/": 4, "negative": 5, "~": 5, "**": 6},
@@ -109,7 +112,13 @@ class Term(Node):
         return Condition(">=", self, as_term(other))
 
     def __add__(self, other: Term | float) -> Term:
-        return Operation("+", self, as_term(other))
+        left: Node = self
+        right: Node = as_term(other)
+        # Python's sum() would nest as deep as it is long, beyond the reach of any recursion. So a
+        # long sum pairs its last terms off, as a binary counter carries.
+        while left.addends > _LONGEST_CHAIN and left.operands[1].addends <= right.addends:
+            left, right = left.operands[0], Operation("+", left.operands[1], right)
+        return Operation("+", left, right)
 
     def __radd__(self, other: float) -> Term:
         return Operation("+", as_term(other), self)

@@ -95,6 +95,14 @@ def test_repeated_equations_add_no_statements():
     assert large.count(";") < 1.1 * small.count(";")
 
 
+def test_a_sum_may_have_more_terms_than_python_can_recurse():
+    weights = [Parameter(float(k), None) for k in range(1200)]
+    x = State(0.0)
+    body = {f"w{k}": weight for k, weight in enumerate(weights)}
+    total = type("Total", (Component,), {**body, "x": x, "equations": (der(x) == sum(weights),)})
+    assert Instance(total).start().trace([1], "x") == [[pytest.approx(1199 * 600)]]
+
+
 def test_a_parameter_that_changes_between_equal_steps_changes_the_factors():
     class Lags(Component):
         k = Parameter(1.0, None)

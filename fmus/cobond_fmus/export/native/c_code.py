@@ -39,6 +39,7 @@ _FUNCTIONS = {
 }
 # Powers that are common in flow and contact, and several times faster than with pow().
 _ROOTS = {0.25: "sqrt(sqrt({x}))", 0.5: "sqrt({x})", 1.5: "{x} * sqrt({x})"}
+_LONGEST_SUM = 16
 TEMPORARY = re.compile(r"\bt\d+\b")
 _PLAIN = re.compile(rb"[^\w .,:;<>=+\-()\[\]&|!^*/]")
 
@@ -112,7 +113,7 @@ class Body:
                 terms.append(inner if slope == "1" else f"cb_chain({factor}, {inner})")
         if terms and bound:
             terms += [f"fabs({self.value(part)})" for part in (e.args if e.is_Add else (e,))]
-        changes[e] = self.name(" + ".join(terms)) if terms else None
+        changes[e] = self.name(self._sum(terms)) if terms else None
         return changes[e]
 
     def gradient(self, e: Expr, gradients: MutableMapping[Expr, Gradient]) -> Gradient:
@@ -127,14 +128,14 @@ class Body:
                 if factor:
                     code = factor if code == "1.0" else f"cb_chain({factor}, {code})"
                 terms.setdefault(n, []).append(code)
-        sums = {n: " + ".join(codes) for n, codes in terms.items()}
+        sums = {n: self._sum(codes) for n, codes in terms.items()}
         gradients[e] = {n: self.name(code) if " " in code else code for n, code in sums.items()}
         return gradients[e]
 
     def _evaluate(self, e: Expr) -> str:
         kind = type(e).__name__
         if e.is_Add:
-            return " + ".join(map(self.value, e.args))
+            return self._sum(list(map(self.value, e.args)))
         if e.is_Mul or (e.is_Pow and is_divisor(e)):
             return self._product(e.args if e.is_Mul else (e,))
         if e.is_Pow:
@@ -153,6 +154,13 @@ class Body:
         if kind == "Piecewise":
             return "".join(f"{self._test(c)} ? {self.value(a)} : " for a, c in e.args) + "NAN"
         raise BuildError(f"{e} cannot be written in C. Use the functions of cobond_fmus only.")
+
+    def _sum(self, codes: list[str]) -> str:
+        """A long one is made of partial sums, since a long statement is slow to compile."""
+        while len(codes) > _LONGEST_SUM:
+            starts = range(0, len(codes), _LONGEST_SUM)
+            codes = [self.name(" + ".join(codes[n : n + _LONGEST_SUM])) for n in starts]
+        return " + ".join(codes)
 
     def _test(self, condition: Expr) -> str:
         if condition in (sympy.true, sympy.false):
