@@ -218,7 +218,8 @@ class _Generator:
         pattern = factor_pattern(slopes) if slopes else None
         if pattern is None:
             return "", {}
-        rows, columns = [""] * len(slopes), []
+        rows = [""] * len(slopes)
+        columns: list[int] = []
         for i in pattern.order:
             first = len(columns)
             columns += pattern.columns[i]
@@ -227,8 +228,9 @@ class _Generator:
                 if j in slopes[i]:
                     body.add(f"out[{entry}] = {slopes[i][j]};")
         read = {place for _, code in body.lines() for place in re.findall(r"v\[\d+\]", code)}
-        steady = [*self.model.parameters, *self.model.discretes, *self.model.switches]
-        is_constant = read <= {self.places[each.symbol] for each in steady}
+        steady = [v.symbol for v in (*self.model.parameters, *self.model.discretes)]
+        steady += [switch.symbol for switch in self.model.switches]
+        is_constant = read <= {self.places[symbol] for symbol in steady}
         code = (
             self._function("jacobian", body)
             + _array("int", "model_order", map(str, pattern.order))
