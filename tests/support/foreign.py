@@ -80,6 +80,7 @@ def oscillator(folder, fmi, rollback=True, nominal=None):
             for n, name in enumerate(("k", "d", "g", "period"), 5)
         ),
         *(Row(name, n, "parameter", start=1e300) for n, name in enumerate(("mark", "wall"), 9)),
+        Row("friction", 30, "parameter", start=0),
         Row("gear", 11, "input", "Int32", 1),
         *(Row(name, n, "parameter", "Int32", 0) for n, name in enumerate(("floor", "last"), 12)),
         *(

@@ -1,6 +1,6 @@
 /* A model-exchange FMU, for FMI 1, 2 or 3, that refuses calls which the standard forbids.
  *
- *   x' = v,  v' = gear * u - k x - d v - g
+ *   x' = v,  v' = gear * u - k x - d v - g - friction * sign(v)
  *
  * With `floor` it bounces at x = 0. It ticks every `period`, asks for a step event once x has
  * passed `mark`, and ends the run at its `last` tick. Beyond `wall` it refuses its derivatives,
@@ -15,11 +15,12 @@
 
 enum { OK, DISCARD = 2, ERROR };
 enum { X, V, DX, DV, U, K, D, G, PERIOD, MARK, WALL, REALS };
+enum { FRICTION = 30 };
 enum { GEAR = REALS, FLOOR, LAST, TICKS, BOUNCES, MARKED, RATE_CALLS, SLOPE_CALLS, END };
 enum { FRESH, INITIALISING, EVENT, FLOWING };
 
 typedef struct {
-    double r[REALS], time, start, completed;
+    double r[FRICTION + 1], time, start, completed;
     int n[END], mode;
 } Model;
 
@@ -50,6 +51,7 @@ static void derive(Model *m)
     double *r = m->r;
     r[DX] = r[V];
     r[DV] = m->n[GEAR] * r[U] - r[K] * r[X] - r[D] * r[V] - r[G];
+    r[DV] -= r[FRICTION] * ((r[V] > 0) - (r[V] < 0));
 }
 
 static bool is_passing(const Model *m) { return !m->n[MARKED] && m->r[X] > m->r[MARK]; }

@@ -154,3 +154,16 @@ def test_bonds_and_feed_through_give_what_co_simulation_does():
     assert not result.warnings
     for name in ("cart.x", "copper.T", "winding.i"):
         assert result[name] == pytest.approx(expected[name], abs=1e-5 * np.ptp(expected[name]))
+
+
+def test_an_input_can_be_set_and_a_snapshot_restored(tmp_path):
+    folder = oscillator(tmp_path, 3)
+    system = scenario({"a": part(folder), "b": part(folder)}, [("b.x", "a.u")], stop_time=3.0)
+    with cobond.Simulation(system) as simulation:
+        simulation.advance(1.0)
+        snapshot = simulation.snapshot()
+        for push in (24.0, -48.0):
+            simulation.set("b.u", push)
+            simulation.advance(1.0)
+            assert simulation.get("a.x") == pytest.approx(push / 24)
+            simulation.restore(snapshot)

@@ -120,6 +120,8 @@ class LibraryInstance(Instance):
 
     def size(self, variable: Variable) -> int:
         """How many elements it has."""
+        if not variable.shape:
+            return 1
         variables = self.fmu.variables
         sizes: list[Any] = [
             each if isinstance(each, int) else self._structure.get(each, variables[each].start)

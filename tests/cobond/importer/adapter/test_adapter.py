@@ -108,6 +108,14 @@ def test_a_state_that_grows_without_bound_is_named():
         cobond.run(own("Blowup", 2.0), step=0.1)
 
 
+@pytest.mark.parametrize("engine", ["kernel", "fmpy"])
+def test_friction_that_sticks_without_an_event_fails_at_once(tmp_path, engine):
+    block = part(oscillator(tmp_path, 2), {"v": 1.0}, g=-0.5, friction=1.0)
+    with pytest.raises(cobond.RunFailed, match=r"rate.* chatters") as failure:
+        cobond.run(scenario({"m": block}, stop_time=5.0), engine=engine)
+    assert failure.value.result.time[-1] == pytest.approx(2.0, abs=0.26)
+
+
 def test_a_stiff_run_repeats_to_the_bit_from_a_snapshot():
     with cobond.Simulation(own("Robertson", 1e3)) as simulation:
         simulation.advance(10.0)

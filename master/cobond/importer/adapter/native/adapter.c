@@ -15,7 +15,9 @@ static int complete_step(struct CbInstance *s);
 
 #include "calls.h"
 #include "system.h"
+#include "rounding.h"
 #include "slopes.h"
+#include "completion.h"
 #include "start.h"
 #include "event_mode.h"
 
@@ -48,7 +50,8 @@ static int advance(Solver *solver, double start, double size) {
     const double end = start + size;
     long attempts = 0;
     s->step_start = start, s->step_size = size, s->inputs_time = NAN;
-    solver->work->is_loaded = 0;
+    solver->work->is_loaded = solver->work->steps = solver->work->sliding_checks = 0;
+    solver->work->last_check = start;
     note_step_size(s);
     for (;;) {
         double next = INFINITY;
@@ -62,7 +65,7 @@ static int advance(Solver *solver, double start, double size) {
         }
         if (s->v[0] >= end) return 1;
         if (!integrate(s, next < end - time_rounding(end) ? next : end, &attempts)) return 0;
-        if (solver->failed_fmu) return 0;
+        if (solver->failed_fmu || s->memory->mode == FAILED) return 0;
     }
 }
 

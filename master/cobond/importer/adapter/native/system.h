@@ -3,9 +3,6 @@
  * Its values `v` are the time, the inputs that the master varies, the states and the derivatives.
  * Each event indicator is a switch, on if the indicator was positive after the last event. */
 
-#define NOISE_SHARE (16 * DBL_EPSILON) /* A change of a value that rounding alone could make. */
-#define NOMINAL_SHARE 1e-3             /* Of its nominal: the least size that a state counts as. */
-
 typedef struct {
     double evaluations; /* Of the rates, since the Jacobian was last asked for. */
     double debt;        /* The evaluations that its age may have cost. Infinite if it is void. */
@@ -15,6 +12,8 @@ typedef struct Workspace {
     Instance *integrator;
     int point_size; /* The time, inputs and states, with which `v` begins. */
     int is_loaded, is_taking_inputs;
+    int steps, sliding_checks; /* Since the last check, and how many in a row have found it. */
+    double last_check;         /* Its time. */
     double *loaded; /* The point that the FMUs were given last. */
     double *nominals;
     double *kept, *probes; /* A point while it is perturbed, and three evaluations near it. */
@@ -122,57 +121,4 @@ static int evaluate_indicators(Instance *s, double *v, double *z) {
         if (!call_with_vector(f, GetEventIndicators, z + f->first_indicator, f->indicator_count))
             return refused(s);
     return 1;
-}
-
-static int evaluate_both(Instance *s, double *out) {
-    return evaluate_rates(s, s->v, out) &&
-           evaluate_indicators(s, s->v, out + s->model.states.count);
-}
-
-/* An FMU does not tell the sizes of its terms, so they are inferred from how the rates and
- * indicators move with the last digits of the inputs and states. Of two opposite changes the
- * smaller counts, so that a jump is not taken for noise. */
-COLD static int evaluate_rounding(Instance *s, double *v, double *sizes) {
-    const Workspace *w = ((const Solver *)s->environment)->work;
-    const int count = s->model.states.count + s->model.switches.count;
-    double *here = w->probes, *above = here + count, *below = above + count;
-    int known = evaluate_both(s, here);
-    copy(w->kept, v, w->point_size);
-    memset(sizes, 0, (size_t)count * sizeof *sizes);
-    for (int pattern = 1; known && pattern <= 2; pattern++) {
-        for (int sign = 1; known && sign >= -1; sign -= 2) {
-            for (int i = 1; i < w->point_size; i++)
-                v[i] = w->kept[i] * (1 + sign * NOISE_SHARE * cos(pattern * (double)i * i));
-            known = evaluate_both(s, sign > 0 ? above : below);
-        }
-        for (int i = 0; known && i < count; i++) {
-            const double change = smaller(fabs(above[i] - here[i]), fabs(below[i] - here[i]));
-            sizes[i] = larger(4 * change / NOISE_SHARE, sizes[i]);
-        }
-    }
-    copy(v, w->kept, w->point_size);
-    return known;
-}
-
-/* A nominal of 1 is the default, and says nothing of the state. */
-static inline void apply_nominals(Instance *s, const double *nominals) {
-    for (int i = 0; i < s->model.states.count; i++)
-        if (nominals[i] != 1)
-            s->mean_size[i] = larger(s->mean_size[i], NOMINAL_SHARE * nominals[i]);
-}
-
-/* Tell the FMUs of an accepted step. Returns whether the integration has to stop there. */
-static int complete_step(Instance *s) {
-    Solver *solver = s->environment;
-    int stops = 0;
-    if (is_broken(solver)) return 1;
-    solver->failed_fmu = NULL, solver->failed_status = Status_OK;
-    if (!load(s)) return 1;
-    s->memory->completed_time = larger(s->v[0], s->memory->completed_time);
-    apply_nominals(s, solver->work->nominals);
-    EACH_FMU(f, solver) {
-        if (!call_completed_step(f)) return 1;
-        stops |= f->events.wants_event | f->events.wants_end;
-    }
-    return stops;
 }
