@@ -78,6 +78,18 @@ def _driver() -> ctypes.CDLL:
     return driver
 
 
+def load(flattening: Flattening) -> tuple[Description, list[ctypes.CDLL]]:
+    """The FMU of the equations, built if need be, and the libraries that the driver calls."""
+    try:
+        libraries = [*_cvode(), kernel.library()]
+        _driver()
+        fmu = open_fmu(*cached_fmus([flattening.assembly("reference")], "native"))
+        assert fmu.model_exchange is not None
+        return fmu, [*libraries, ctypes.CDLL(str(library(fmu, fmu.model_exchange)))]
+    except (OSError, BuildError, ModelError, InputError) as error:
+        raise Unsolved(str(error)) from error
+
+
 def _list(fmu: Description, names: Sequence[str]) -> _List:
     references = []
     for name in names:
@@ -91,14 +103,8 @@ def _list(fmu: Description, names: Sequence[str]) -> _List:
 class _Solution:
     def __init__(self, system: System, times: NDArray[np.float64]) -> None:
         flattening = Flattening(system)
-        try:
-            self._libraries = [*_cvode(), kernel.library()]
-            self._driver = _driver()
-            fmu = open_fmu(*cached_fmus([flattening.assembly("reference")], "native"))
-            assert fmu.model_exchange is not None
-            self._libraries.append(ctypes.CDLL(str(library(fmu, fmu.model_exchange))))
-        except (OSError, BuildError, ModelError, InputError) as error:
-            raise Unsolved(str(error)) from error
+        fmu, self._libraries = load(flattening)
+        self._driver = _driver()
         # A wired input has become an output, which takes no start value.
         given = {k: v for k, v in flattening.values().items() if fmu.variables[k].settable}
         states = [variable.name for variable in fmu.variables.values() if variable.is_state]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cobond.analysis.reference.flattening import Flattening
 from cobond.errors import InputError
 from cobond.system import System
 
@@ -23,6 +25,25 @@ def reference_kind(system: System) -> Literal["equations", "model-exchange"] | N
     if _closed_members(system):
         return None
     return "equations" if all(m.has_equations for m in system.members) else "model-exchange"
+
+
+def _may_compile(system: System) -> bool:
+    return reference_kind(system) == "equations" and system.settings.engine == "kernel"
+
+
+def preload(system: System) -> None:
+    """Build and import what its solution needs, so that forked processes need not."""
+    if _may_compile(system):
+        from cobond.analysis.reference.compiled import Unsolved, load
+
+        with suppress(Unsolved):
+            load(Flattening(system))
+            return
+    from cobond_fmus.language.units import registry
+
+    for module in ("equations", "integrator"):
+        import_module(f"cobond.analysis.reference.{module}")
+    registry()
 
 
 def solve_reference(
@@ -47,7 +68,7 @@ def solve_with_events(
     times, start = np.asarray(times, float), system.settings.start_time
     if not np.isfinite(times).all() or (np.diff(times, prepend=start) < 0).any():
         raise InputError(f"{system.name}: the reference's times must rise from the start time.")
-    if reference_kind(system) == "equations" and system.settings.engine == "kernel":
+    if _may_compile(system):
         from cobond.analysis.reference.compiled import Unsolved, solve_compiled
 
         # What CVODE cannot solve, SciPy either solves or explains.

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cobond.analysis.reference.kinds import Wanted, choose_reference
+from cobond.analysis.reference.monolithic import preload
 from cobond.analysis.sweep.cases import LABEL, Values
 from cobond.analysis.verification.comparison import Comparison
 from cobond.api.running import Job, prepare
@@ -171,12 +172,11 @@ def warm_up(job: Job, wanted: Wanted | None) -> None:
 
             with contextlib.suppress(Exception):  # The case's own run will say what is wrong.
                 library()
-        if wanted and any(member.recipe for member in job.system.members):
-            from cobond_fmus.language.units import registry
-
-            for module in ("equations", "integrator"):
-                import_module(f"cobond.analysis.reference.{module}")
-            registry()
+        is_solved = wanted and wanted.source in (None, "equations")
+        if is_solved and any(member.recipe for member in job.system.members):
+            preload(job.system)
+        elif wanted and wanted.source == "model-exchange":
+            import_module("cobond.analysis.reference.exchange")
 
     def open_library(fmu: Description) -> None:
         if fmu.co_simulation:
