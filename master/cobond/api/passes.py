@@ -239,6 +239,10 @@ class Passes:
             if new.outcome.status != "done":
                 self._give_up(new)
                 return best
+            if new.outcome.is_at_min_step:
+                # Passes that take the same steps agree, however wrong they are.
+                self._why_not = "master.min_step keeps the passes from getting finer."
+                return best if before else self._keep(new)
             budget = min(budget, _MAX_COST * new.attempts)
             difference = Difference.of(self._system, last, new)
             estimate = tightening.estimate_from(difference, before, tolerance)

@@ -54,6 +54,8 @@ class Outcome:
     step: float | None = None
     """The fixed step, if the settings or the FMUs imposed one."""
     is_step_constant: bool = False
+    is_at_min_step: bool = False
+    """A step that missed the tolerance had to stand, because of `master.min_step`."""
     order: int = 1
     """The power of the step with which the error grows."""
     is_too_costly: bool = False

@@ -204,13 +204,15 @@ class AdaptiveDriver(Driver):
         outcome.uncovered += [
             f"the noise in {labels[j]}" for j in self._jumps.noisy(self._tolerance)
         ]
+        is_limited = self._context.may_reject
+        outcome.is_at_min_step = is_limited and error > 0
         if error <= 10 * self._tolerance:
             return
-        is_limited = self._context.may_reject
-        cause = "master.min_step" if is_limited else "an FMU that cannot roll back"
-        outcome.uncovered += ["the steps of master.min_step"] * is_limited
+        cause, remedy = "an FMU that cannot roll back", "master.max_step"
+        if is_limited:
+            cause = remedy = "master.min_step"
         (outcome.warnings if is_limited else outcome.doubts).append(
             f"The tolerance may not hold: {labels[slot]} missed its prediction by {error:.1e} of "
             f"its range at t = {time:.6g} s, and {cause} kept that step from being repeated. "
-            "Compare the run, or give a smaller master.max_step."
+            f"Compare the run, or give a smaller {remedy}."
         )
