@@ -77,5 +77,6 @@ def test_held_inputs_under_a_tolerance_take_no_more_steps_than_their_order_needs
     scenario.connect("a.x", "b.u")
     scenario.connect("b.x", "a.u", gain=-1)
     result = cobond.run(scenario, tolerance=1e-2, degree=0, global_error="off")
-    assert systems.error(result["a.x"], np.cos(result.time)) < 0.1
-    assert result.steps < 20_000
+    assert systems.error(result["a.x"], np.cos(result.time)) < 1e-2
+    # Euler's method errs by step * time / 2 in the amplitude, and so needs 22,500 steps.
+    assert result.steps < 4 * 22_500
