@@ -13,6 +13,7 @@ from cobond.coupling.events.iteration import Events
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Parts
 from cobond.coupling.predictors import BestDegree, FixedDegree
+from cobond.coupling.setup.readback import dropped_values
 from cobond.coupling.setup.startup import Startup
 from cobond.coupling.snapshot import Snapshot, Snapshots
 from cobond.coupling.state import Restorable, restorable
@@ -124,6 +125,10 @@ class Master:
         self._executor.run(context.plan.start)
         for instance in context.instances:
             instance.exit_initialization()
+        for member, role in enumerate(self._wiring.roles):
+            if not role.is_ours:
+                fed = self._wiring.fed(member)
+                outcome.warnings += dropped_values(role.member, context.instances[member], fed)
         self._executor.run(context.plan.read)
         self._events.begin()
         self._first_meters = self._read_meters()

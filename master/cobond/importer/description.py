@@ -50,6 +50,17 @@ class Variable:
     """The inputs on which an output depends directly; None where the FMU does not say."""
     starts_from: tuple[str, ...] | None = ()
     """The inputs on which it depends during initialisation; None where the FMU does not say."""
+    alias_of: str | None = None
+    """The variable for which this is only another name, in FMI 3."""
+    items: tuple[tuple[str, int], ...] = ()
+    """The name and number of each item of an enumeration."""
+    is_guess: bool = False
+    """Its start value only begins an iteration."""
+
+    @property
+    def main_name(self) -> str:
+        """The one name by which values and signals refer to it, whichever alias was written."""
+        return self.alias_of or self.name
 
     @property
     def is_continuous(self) -> bool:

@@ -45,6 +45,17 @@ def _declared_types(root: Any) -> dict[str, Mapping[str, str]]:
     }
 
 
+def _enumerations(root: Any) -> dict[str, tuple[tuple[str, int], ...]]:
+    """The items of each declared type. FMI 1 numbers them by position."""
+    return {
+        element.get("name"): tuple(
+            (item.get("name"), int(item.get("value", position)))
+            for position, item in enumerate(element.iter("Item"), 1)
+        )
+        for element in root.iterfind("TypeDefinitions/*")
+    }
+
+
 def _scalar(kind: str, text: str) -> Scalar:
     if kind == "String":
         return text
@@ -188,7 +199,7 @@ def float_dependencies(root: Any, fmi: int) -> dict[int | None, tuple[int, ...]]
 
 def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str, Variable]:
     elements = list(root.iterfind("ModelVariables/*"))
-    units, types = _units(root), _declared_types(root)
+    units, types, enumerations = _units(root), _declared_types(root), _enumerations(root)
     feeds, starts = _dependencies(root, fmi, elements)
     names = {_key(e, index, fmi): e.get("name") for index, e in enumerate(elements, 1)}
     states = {int(key) for e in elements if (key := _typed(e, fmi).get("derivative")) is not None}
@@ -215,7 +226,8 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
         feeds_from = feeds.get(key, undeclared) if calculated else ()
         if feeds_from is None and (not has_inputs or key in states):
             feeds_from = ()
-        for name in (element.attrib["name"], *(a.get("name") for a in element.iterfind("Alias"))):
+        main_name = element.attrib["name"]
+        for name in (main_name, *(alias.get("name") for alias in element.iterfind("Alias"))):
             variables[name] = Variable(
                 name=name,
                 reference=int(element.get("valueReference")),
@@ -238,6 +250,9 @@ def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str,
                 intermediate_update=is_true(element.get("intermediateUpdate")),
                 feeds_from=feeds_from,
                 starts_from=() if exact or not calculated else starts.get(key, feeds_from),
+                alias_of=None if name == main_name else main_name,
+                items=enumerations.get(typed.get("declaredType"), ()),
+                is_guess=element.get("initial") == "approx",
             )
     for variable in variables.values():
         for each in variable.shape:

@@ -90,7 +90,8 @@ class Check:
 def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
     named = names.one(check.signal)
     variable = named.variable
-    name = next(column.name for column in system.columns if column.signal == named.signal)
+    recorded = [column.name for column in system.columns if column.signal == named.signal]
+    name = named.name if named.name in recorded else recorded[0]
     unit = f" {variable.unit.name}" if variable.unit and variable.unit.name != "1" else ""
 
     def number(value: float | str) -> float:

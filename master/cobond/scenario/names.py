@@ -73,12 +73,12 @@ def variable_of(member: Member, name: str) -> tuple[Variable, int | None]:
 def elements(member: Member, variable: Variable) -> Iterator[Named]:
     label = member.label(variable.name)
     if not variable.shape:
-        yield Named(label, Signal(member.name, variable.name), variable)
+        yield Named(label, Signal(member.name, variable.main_name), variable)
         return
     shape = shape_of(variable, member.fmu, member.values)
     for element, index in enumerate(itertools.product(*(range(1, size + 1) for size in shape))):
         name = f"{label}[{','.join(map(str, index))}]"
-        yield Named(name, Signal(member.name, variable.name, element), variable)
+        yield Named(name, Signal(member.name, variable.main_name, element), variable)
 
 
 class Names:
@@ -109,6 +109,13 @@ class Names:
         variable, element = variable_of(member, rest)
         found = elements(member, variable)
         return list(found if element is None else itertools.islice(found, element, element + 1))
+
+    def main_name(self, name: str) -> str:
+        """The same name, with an alias replaced by the variable that it stands for."""
+        head, _, rest = name.strip().partition(".")
+        owner = self._owners.get(head)
+        variable = owner.fmu.variables.get(rest) if owner else None
+        return f"{head}.{variable.main_name}" if variable else name
 
     def one(self, name: str) -> Named:
         found = self.find(name)

@@ -8,15 +8,22 @@ from typing import Any
 
 from cobond.errors import InputError
 from cobond.importer.description import Description, Scalar, Value, Variable
-from cobond.messages import listed, shown
+from cobond.messages import listed, shown, suggest
 from cobond.scenario.formulas import parse_formula
 from cobond.scenario.units import magnitude
 
 MAX_ELEMENTS = 10_000_000
+_INFINITIES: dict[object, float] = {"INF": math.inf, "-INF": -math.inf}
+"""As XML spells them. A number that is infinite is more likely an overflow, and is refused."""
 
 
 def is_numeric(variable: Variable) -> bool:
     return variable.type not in ("String", "Binary")
+
+
+def spelled(number: float) -> float | str:
+    """A number as a scenario gives it."""
+    return next((text for text, value in _INFINITIES.items() if value == number), number)
 
 
 def shape_of(variable: Variable, fmu: Description, values: Mapping[str, Value]) -> tuple[int, ...]:
@@ -53,6 +60,20 @@ def _whole(value: Any, variable: Variable) -> int:
     return int(number)
 
 
+def item_number(variable: Variable, value: Any) -> int:
+    """Of an enumeration's item, which is given by its name or by its number."""
+    numbers = dict(variable.items)
+    if isinstance(value, str) and value in numbers:
+        return numbers[value]
+    for number in numbers.values():
+        if value in (number, str(number)) and not isinstance(value, bool):
+            return number
+    known = f"Its items are {listed(f'{name} = {number}' for name, number in variable.items)}."
+    nearest = suggest(value, numbers) if isinstance(value, str) else ""
+    remedy = nearest if nearest.endswith("?") else known
+    raise InputError(f"{variable.name} has no item {shown(value)}. {remedy}")
+
+
 def scalar_for(variable: Variable, value: Any) -> Scalar:
     if variable.type == "Boolean":
         if value not in (0, 1):
@@ -72,7 +93,12 @@ def scalar_for(variable: Variable, value: Any) -> Scalar:
     if variable.type.startswith("Float"):
         if isinstance(value, bool):
             raise InputError(f"{variable.name} takes a number, not {str(value).lower()}.")
-        number = magnitude(value, variable.unit, difference=variable.difference)
+        if value in _INFINITIES:
+            number = _INFINITIES[value]
+        else:
+            number = magnitude(value, variable.unit, difference=variable.difference)
+    elif variable.items:
+        number = item_number(variable, value)
     else:
         number = _whole(value, variable)
     _check_limits(number, variable)

@@ -125,7 +125,7 @@ class Wiring:
                     shows_events and not self.system.settings.step
                 )
                 if is_result and is_telling and not variable.is_internal:
-                    yield Signal(member.name, variable.name)
+                    yield Signal(member.name, variable.main_name)
         yield from (signal for link in links for signal, _ in link.terms)
         yield from (column.signal for column in self.system.columns)
         yield from self.system.stop_when.signals if self.system.stop_when else ()
@@ -194,6 +194,11 @@ class Wiring:
             for start, (offset, terms) in zip(starts, input.sums, strict=True):
                 if start and len(terms) == 1 and terms[0][1]:
                     yield terms[0][0], (start - offset) / terms[0][1]
+
+    def fed(self, member: int) -> set[str]:
+        """The names of a member's variables that the master sets during the run."""
+        targets = (link.target for link in self.string_links)
+        return {*self.inputs[member], *(t.variable for t in targets if self.index[t.member] == member)}
 
     def sides(self, member: int, port: Port) -> tuple[str, str]:
         """The names of a port's variables: the one that the master feeds, if any, comes first."""

@@ -181,6 +181,10 @@ class Instance(ABC):
         """Set structural parameters."""
         raise NotImplementedError
 
+    def set_up_experiment(self, start: float, stop: float, tolerance: float | None) -> None:
+        """Only FMI 2 has this call. The other versions take its arguments as they initialise."""
+        return
+
     @abstractmethod
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None: ...
 

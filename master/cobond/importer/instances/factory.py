@@ -48,6 +48,8 @@ def prepare(
     instance.instantiate()
     if structural := [pair for pair in given if pair[0].causality == "structuralParameter"]:
         instance.configure(structural)
+    # 20-sim's FMUs put every value back to its default here.
+    instance.set_up_experiment(start, stop, tolerance)
     # FMI 2 takes inputs only once it is initialising, and FMI 1 has no such mode.
     late = "input" if fmu.fmi == 2 else None
     for variable, value in given:

@@ -96,8 +96,10 @@ class Fmi2Instance(Fmi1Or2Instance):
             self.fmu.is_python,  # pythonfmu logs not even its errors otherwise.
         )
 
-    def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
+    def set_up_experiment(self, start: float, stop: float, tolerance: float | None) -> None:
         self.handle.setupExperiment(tolerance, start, stop)
+
+    def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         self.handle.enterInitializationMode()
 
     def directional_derivative(

@@ -59,6 +59,9 @@ class SolvedInstance(Instance):
     def configure(self, values: Sequence[tuple[Variable, Value]]) -> None:
         self.inner.configure(values)
 
+    def set_up_experiment(self, start: float, stop: float, tolerance: float | None) -> None:
+        self.inner.set_up_experiment(start, stop, tolerance)
+
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         self.start, self.stop, self.tolerance = start, stop, tolerance or _DEFAULT_TOLERANCE
         self.inner.enter_initialization(start, stop, tolerance)

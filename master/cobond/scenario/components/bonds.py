@@ -50,7 +50,8 @@ def declared_port(name: str, port: schema.Port, fmu: Description) -> Port:
             )
     if {fmu.variables[v].causality for v in (port.effort, port.flow)} != {"input", "output"}:
         raise InputError(f"one of {port.effort} and {port.flow} must be an input, one an output.")
-    shared, summed = (port.effort, port.flow) if domain.shares_effort else (port.flow, port.effort)
+    names = [fmu.variables[written].main_name for written in (port.effort, port.flow)]
+    shared, summed = names if domain.shares_effort else reversed(names)
     return Port(name, port.domain, shared, summed, 1.0 if port.positive == "inward" else -1.0)
 
 

@@ -111,8 +111,9 @@ class InputSources:
         folder: Path,
         settings: Settings,
     ) -> None:
+        overridden = {self.names.main_name(name) for name in overrides}
         for name, entry in document.inputs.items():
-            if name in overrides:
+            if name in overrides or (overridden and self.names.main_name(name) in overridden):
                 continue
             with at(place := f'inputs."{name}"'):
                 targets = self._find(name, "input")
@@ -167,7 +168,8 @@ class InputSources:
         entries = []
         for named in self.names:
             variable = named.variable
-            if variable.causality == "input" and named.signal not in self._feeders:
+            is_input = variable.causality == "input" and not variable.alias_of
+            if is_input and named.signal not in self._feeders:
                 values = self.names.members[named.signal.member].values
                 value = values.get(variable.name, variable.start)
                 if isinstance(value, tuple) and value:

@@ -96,14 +96,25 @@ def assigned(member: Member, name: str, value: Any, key: str = "") -> Member:
     if element is None:
         converted = value_for(variable, shape, value)
     else:
-        old = member.values.get(variable.name, variable.start)
+        old = member.values.get(variable.main_name, variable.start)
         items = list(old) if isinstance(old, tuple) else [old or 0]
         items *= math.prod(shape) if len(items) == 1 else 1
         if len(items) != math.prod(shape):
             raise InputError(f"{variable.name} has changed its size. Give all its elements.")
         items[element] = scalar_for(variable, value)
         converted = tuple(items)
-    return dataclasses.replace(member, values={**member.values, variable.name: converted})
+    return dataclasses.replace(member, values={**member.values, variable.main_name: converted})
+
+
+def _check_named_once(place: str, values: Mapping[str, Any], fmu: Description) -> None:
+    written: dict[str, str] = {}
+    for name in (name for name in values if name in fmu.variables):
+        other = written.setdefault(fmu.variables[name].main_name, name)
+        if values[other] != values[name] and other != name:
+            raise InputError(
+                f"{place}: {other} and {name} are two names of one variable, and are given "
+                "different values. Remove one of the two."
+            )
 
 
 def _member(
@@ -126,6 +137,8 @@ def _member(
         )
     member = Member(name, fmu, {}, ports, step, interface, component.get_after_set, recipe)
     compiled_in = dict(recipe.tables) if recipe else {}
+    for at_once in (component.parameters, component.start, overrides):
+        _check_named_once(place, at_once, fmu)
     given = [
         (f"{place}.{key}.{variable}", variable, value, key)
         for key, values in (("parameters", component.parameters), ("start", component.start))

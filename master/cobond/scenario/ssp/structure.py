@@ -57,6 +57,7 @@ class Leaf:
     nodes: dict[str, Node] = field(default_factory=dict)
 
     def node(self, name: str) -> Node:
+        name = self.fmu.variables[name].main_name
         if name not in self.nodes:
             variable = self.fmu.variables[name]
             self.nodes[name] = Node(".".join((*self.path, name)), variable.unit, self, variable)

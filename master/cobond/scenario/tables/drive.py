@@ -73,6 +73,8 @@ def table_for(
         suspects = [values.argmin(), values.argmax()]
         if not variable.type.startswith("Float"):
             suspects += list(np.flatnonzero(values != np.round(values))[:1])
+        if variable.items:
+            suspects += list(np.flatnonzero(~np.isin(values, [n for _, n in variable.items]))[:1])
         for index in suspects:
             with at(f"row {sheet.row_numbers[index]}"):
                 scalar_for(variable, float(values[index]))

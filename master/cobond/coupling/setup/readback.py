@@ -1,0 +1,45 @@
+"""Reading back the values that an FMU was given, since some accept a value and then drop it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Iterator
+from typing import Any
+
+from cobond.importer.instances.base import Instance
+from cobond.messages import listed, shown
+from cobond.system import Member
+
+_SINGLE_PRECISION = 2.0**-23
+"""Some FMUs store a Float64 in single precision, or in another unit."""
+
+
+def _is_same(given: Any, read: Any) -> bool:
+    if isinstance(given, float):
+        return math.isclose(given, read, rel_tol=_SINGLE_PRECISION)
+    return bool(given == read)
+
+
+def _differences(member: Member, instance: Instance, fed: Container[str]) -> Iterator[str]:
+    for name, value in member.values.items():
+        variable, given = member.fmu.variables[name], value if isinstance(value, tuple) else (value,)
+        if name in fed or variable.is_guess or not given:
+            continue
+        read = instance.get(variable.type, [variable.reference], len(given))
+        for element, (wanted, found) in enumerate(zip(given, read, strict=True), 1):
+            if not _is_same(wanted, found):
+                label = member.label(name) + f"[{element}]" * bool(variable.shape)
+                yield f"{label} is {shown(found)}, not {shown(wanted)}"
+                break
+
+
+def dropped_values(member: Member, instance: Instance, fed: Container[str]) -> list[str]:
+    """A warning, if a value did not last through initialisation. `fed` variables may change."""
+    differences = list(_differences(member, instance, fed))
+    if not differences:
+        return []
+    return [
+        f"{member.name} did not keep what it was given: after initialisation, "
+        f"{listed(differences)}. The FMU ignores, limits or recalculates such a value. "
+        "Check whether it has any effect on the results."
+    ]
