@@ -23,12 +23,14 @@ class Row(NamedTuple):
     """Attributes of its type."""
     inside: str = ""
     discrete: bool = False
+    tunable: bool = False
 
 
 def _variable(row, fmi):
     causality, variability = row.causality, "continuous"
     if "arameter" in causality:
         causality, variability = ("internal", "parameter") if fmi == 1 else (causality, "fixed")
+        variability = "tunable" if row.tunable else variability
     elif row.discrete or row.type != "Float64":
         variability = "discrete"
     head = f'name="{row.name}" valueReference="{row.reference}" causality="{causality}"'
@@ -170,6 +172,49 @@ def twofold(folder, states=True):
     structure = '<Outputs><Unknown index="2"/></Outputs>'
     structure += '<Derivatives><Unknown index="3"/></Derivatives>' * states
     return _pack(folder, 2, "twofold", rows, interfaces, structure=structure)
+
+
+HABITS = ("", "discard", "error", "fatal", "crash", "end in a step", "end in an event", "print")
+
+
+def habits(folder, fmi, event_mode=False, unit=("m", 'm="1"'), gears=None):
+    """`unit` is the name and definition of that of u, y, z and p. `gears` are the input's items."""
+    kinds = {"Gear": gears or {"reverse": -1, "low": 10, "high": 20}}
+    kinds["Lever"] = {"high": 1, "reverse": 2, "low": 3}
+    types = ""
+    for name, items in kinds.items():
+        items = "".join(f'<Item name="{item}" value="{n}"/>' for item, n in items.items())
+        old = f'<SimpleType name="{name}"><Enumeration>{items}</Enumeration></SimpleType>'
+        types += old if fmi == 2 else f'<EnumerationType name="{name}">{items}</EnumerationType>'
+    before = (
+        f'<UnitDefinitions><Unit name="{unit[0]}"><BaseUnit {unit[1]}/></Unit></UnitDefinitions>'
+    )
+    before += f"<TypeDefinitions>{types}</TypeDefinitions>"
+    measured, gear = f'unit="{unit[0]}"', 'declaredType="Gear"'
+    rows = [
+        Row("x", 0, "output", start=0),
+        Row("y", 1, "output", more=measured, inside='<Alias name="y2"/>'),
+        Row("z", 2, "output", more=measured),
+        Row("u", 3, "input", start=0, more=measured, inside='<Alias name="u2"/>'),
+        Row("k", 4, "parameter", start=1, tunable=True),
+        Row("p", 5, "parameter", start=1, more=measured, inside='<Alias name="p2"/>'),
+        *(Row(name, n, "parameter", start=0) for n, name in enumerate(("fault", "fault_time"), 6)),
+        Row("gear", 8, "input", "Enumeration", 10, gear),
+        Row("seen", 9, "output", "Enumeration", more=gear),
+        Row("lever", 10, "output", "Enumeration", more='declaredType="Lever"'),
+        Row("mode", 11, "parameter", "Enumeration", 10, gear),
+        Row("phase", 12, "output", "String"),
+        Row("count", 10, "output", "Int32") if fmi == 2 else Row("time", 13, "independent"),
+    ]
+    needs = {0: "", 1: 3, 2: "", 9: 8, 10: "", 12: ""}
+    structure = "".join(
+        f'<Output valueReference="{n}" dependencies="{d}"/>' for n, d in needs.items()
+    )
+    flags = 'canHandleVariableCommunicationStepSize="true"' + ' hasEventMode="true"' * event_mode
+    interface = f'<CoSimulation modelIdentifier="habits" {flags}/>'
+    return _pack(
+        folder, fmi, "habits", rows, interface, before=before, structure=structure * (fmi == 3)
+    )
 
 
 def part(folder, start=None, **parameters):

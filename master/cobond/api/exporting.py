@@ -145,6 +145,11 @@ def export(
     if fmi not in (None, 2, 3):
         raise InputError(f"there is no export to FMI {fmi!r}. Choose 3 or 2.")
     job = prepare(scenario, options)
+    for member, variable, _ in job.system.driven_parameters:
+        raise InputError(
+            f"{member}.{variable} is a parameter, and only inputs can be exported with a formula "
+            "or a table. Give it a constant."
+        )
     system, description = job.system, job.scenario.document().description
     sources = [job.scenario.path, *(member.fmu.origin for member in system.members)]
     if any(source and source.resolve() == path.resolve() for source in sources):

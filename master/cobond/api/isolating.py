@@ -36,6 +36,7 @@ from cobond.scenario.build import Source
 from cobond.scenario.names import Names
 from cobond.scenario.units import conversion, parse_unit
 from cobond.scenario.values import is_numeric
+from cobond.scenario.values import spelled
 from cobond.system import Column, Member, Signal, System
 from cobond_fmus.recipe import Assembly
 
@@ -165,7 +166,9 @@ def _toml(value: Any) -> str:
         return f"{{ {', '.join(_pairs(value))} }}"
     if isinstance(value, tuple):
         return f"[{', '.join(map(_toml, value))}]"
-    text = json.dumps(value.hex() if isinstance(value, bytes) else value, ensure_ascii=False)
+    text = json.dumps(
+        value.hex() if isinstance(value, bytes) else spelled(value), ensure_ascii=False
+    )
     return text.replace("\x7f", r"\u007f")
 
 
@@ -187,7 +190,7 @@ def _readable_unit(variable: Variable) -> str | None:
 def _columns(member: Member, captured: _CapturedInputs) -> dict[str, Column]:
     """A column for each input. Headings drop brackets, which would be read as a unit."""
     alone = dataclasses.replace(member, recipe=None)
-    names = {named.signal: named.name for named in Names([alone])}
+    names = {named.signal: named.name for named in Names([alone]) if not named.variable.alias_of}
     columns, taken = {}, {"time"}
     for signal in captured.signals if len(captured.rows) else ():
         heading = re.sub(r"[^\w.]+", "_", names[signal].partition(".")[2]).strip("_")

@@ -20,6 +20,7 @@ from cobond.results.recorder import Format, Recorder
 from cobond.results.result import Result, RunFailed
 from cobond.scenario.build import Options, Source, build_system, configured
 from cobond.scenario.definition import Scenario
+from cobond.scenario.units import noting_doubts
 from cobond.system import System
 from cobond_fmus.errors import BuildError
 
@@ -124,9 +125,10 @@ def prepare(
         _load_kernel(any(member.interface == "model-exchange" for member in system.members))
     with at(scenario.place):
         mode_of(system, parts)
-    checks = resolve_checks(scenario, system)
+    with noting_doubts(warnings := list(system.warnings)):
+        checks = resolve_checks(scenario, system)
     bounded = (c.signal for c in checks if c.at is None and not c.is_final and not c.max_error)
-    system = replace(system, checked=tuple(bounded))
+    system = replace(system, checked=tuple(bounded), warnings=tuple(warnings))
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 
 

@@ -58,6 +58,10 @@ class Arithmetic:
         for j in op.slots:
             self.p[op.target_buffer][j] = self.p[op.source_buffer][j]
 
+    def Lookup(self, op: ops.Lookup) -> None:
+        values, table = self.p[op.buffer], dict(zip(op.weights[::2], op.weights[1::2], strict=True))
+        values[op.slot] = table.get(values[op.slot], values[op.slot])
+
     def Predict(self, op: ops.Predict) -> None:
         degree, a1, a2 = self.r[R.DEGREE], self.r[R.AGE1], self.r[R.AGE2]
         for j in range(op.continuous):

@@ -134,6 +134,15 @@ class Copy(NamedTuple):
     slots: Indices
 
 
+class Lookup(NamedTuple):
+    """Replace a slot's value, if it is the first of one of so many `pairs`, by the second."""
+
+    buffer: int
+    slot: int
+    pairs: int
+    weights: tuple[float, ...]
+
+
 class Predict(NamedTuple):
     """Curves that continue the history, for the first so many slots."""
 
@@ -379,6 +388,7 @@ Operation: TypeAlias = (
     | CorrectOutputs
     | Linear
     | Copy
+    | Lookup
     | Predict
     | Hold
     | Interpolate

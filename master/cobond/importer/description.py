@@ -19,6 +19,8 @@ class Unit(NamedTuple):
     """Of kg, m, s, A, K, mol, cd and rad; None where the FMU gives only the name."""
     factor: float = 1.0
     offset: float = 0.0
+    is_foreign: bool = False
+    """Another tool wrote the definition, which may not agree with the name."""
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         ours = root.find("VendorAnnotations/Tool[@name='org.cobond']/Cobond")
     limits = [] if ours is None else ours.findall("Limit")
     variables = read_variables(
-        root, fmi, {e.get("variable"): float(e.get("above")) for e in limits}
+        root, fmi, {e.get("variable"): float(e.get("above")) for e in limits}, ours is None
     )
     default = root.find("DefaultExperiment")
     keys = ("startTime", "stopTime", "tolerance", "stepSize")

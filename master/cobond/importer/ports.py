@@ -24,7 +24,7 @@ _DOMAINS = {exponents: domain for domain, exponents in EXPONENTS.items()}
 
 def _domain_by_units(shared: Variable, summed: Variable) -> str | None:
     # A frequency has the dimension of an angular speed, but counts whole turns.
-    if shared.unit and shared.unit.name == "Hz":
+    if shared.unit and "Hz" in shared.unit.name:
         return None
     if shared.unit and summed.unit and shared.unit.exponents and summed.unit.exponents:
         return _DOMAINS.get((shared.unit.exponents[:5], summed.unit.exponents[:5]))
@@ -58,5 +58,5 @@ def read_ports(folder: Path, place: str, variables: Mapping[str, Variable]) -> d
         domain = kind.removeprefix(_KIND) if ours else _domain_by_units(shared, summed)
         if domain and (ours or {shared.causality, summed.causality} == {"input", "output"}):
             inward = 1.0 if "inflow" in names else -1.0
-            ports[name] = Port(name, domain, shared.name, summed.name, inward)
+            ports[name] = Port(name, domain, shared.main_name, summed.main_name, inward)
     return ports

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,14 +26,16 @@ def number(text: str | None) -> float | None:
     return None if text is None else float(text)
 
 
-def _units(root: Any) -> dict[str, Unit]:
+def _units(root: Any, is_foreign: bool) -> dict[str, Unit]:
     units = {}
     for element in root.iterfind("UnitDefinitions/Unit"):
         name, base = element.get("name"), element.find("BaseUnit")
         if base is not None:
             exponents = tuple(int(base.get(key, 0)) for key in BASE_UNITS)
             factor, offset = float(base.get("factor", 1)), float(base.get("offset", 0))
-            units[name] = Unit(name, exponents, factor, offset)
+            if not (factor and math.isfinite(factor + offset)):
+                continue  # It is then known by its name alone.
+            units[name] = Unit(name, exponents, factor, offset, is_foreign)
     return units
 
 
@@ -197,9 +200,15 @@ def float_dependencies(root: Any, fmi: int) -> dict[int | None, tuple[int, ...]]
     }
 
 
-def read_variables(root: Any, fmi: int, above: Mapping[str, float]) -> dict[str, Variable]:
+def read_variables(
+    root: Any, fmi: int, above: Mapping[str, float], is_foreign: bool
+) -> dict[str, Variable]:
     elements = list(root.iterfind("ModelVariables/*"))
-    units, types, enumerations = _units(root), _declared_types(root), _enumerations(root)
+    units, types, enumerations = (
+        _units(root, is_foreign),
+        _declared_types(root),
+        _enumerations(root),
+    )
     feeds, starts = _dependencies(root, fmi, elements)
     names = {_key(e, index, fmi): e.get("name") for index, e in enumerate(elements, 1)}
     states = {int(key) for e in elements if (key := _typed(e, fmi).get("derivative")) is not None}

@@ -7,9 +7,17 @@ from typing import Any
 
 from cobond.coupling.outcome import Outcome
 from cobond.scenario.definition import Scenario
+from cobond.scenario.values import spelled
 from cobond.system import Member, System
 from cobond.version import __version__
 from cobond_fmus.recipe import Assembly
+
+
+def _written(value: Any) -> Any:
+    """JSON has neither bytes nor infinities."""
+    if isinstance(value, tuple):
+        return tuple(map(_written, value))
+    return value.hex() if isinstance(value, bytes) else spelled(value)
 
 
 def _fmu(member: Member) -> dict[str, Any]:
@@ -25,7 +33,7 @@ def _fmu(member: Member) -> dict[str, Any]:
         "backend": "python" if fmu.is_python else "native",
         "interface": member.interface,
         "step": member.step,
-        "values": {k: v.hex() if isinstance(v, bytes) else v for k, v in member.values.items()},
+        "values": {name: _written(value) for name, value in member.values.items()},
     }
 
 

@@ -17,6 +17,7 @@ from cobond.scenario.formulas import parse_formula
 from cobond.scenario.names import Named, Names, matches
 from cobond.scenario.schema import Document
 from cobond.scenario.settings import make_settings
+from cobond.scenario.units import noting_doubts
 from cobond.scenario.values import is_numeric
 from cobond.system import Column, Condition, Signal, System
 from cobond_fmus.export.compiler import find_compiler
@@ -161,7 +162,7 @@ def build_system(
     scenario = configured(scenario, {**options, "scheme": scheme, "control": control})
     document = scenario.document()
     backend, engine, warnings = _backend_and_engine(options)
-    with at(scenario.place):
+    with at(scenario.place), noting_doubts(warnings):
         members = make_members(document, scenario.overrides, scenario.folder, backend)
         settings = make_settings(document, members, engine)
         sources = InputSources(members)
@@ -188,6 +189,7 @@ def build_system(
             columns=_columns(document, sources.names),
             links=tuple(sources.links),
             drives=tuple(sources.drives),
+            maps=tuple(sources.maps),
             bonds=tuple(sources.bonds),
             stop_when=_condition(document, sources.names),
             warnings=tuple(warnings),

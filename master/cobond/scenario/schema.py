@@ -125,6 +125,7 @@ class Signal(_Keys):
     to: str = Field(description="An input.")
     gain: Quantity = _key("A factor, applied after the conversion of units.")
     offset: Quantity = _key("Added last, in the input's unit.")
+    map: dict[str, Value] = _key("Whole numbers or items of the output, and what each becomes.", {})
 
 
 class Connections(_Keys):
@@ -185,7 +186,7 @@ class Document(_Keys):
     connections: Connections = Field(default_factory=Connections.model_construct)
     inputs: dict[
         str, Annotated[Input, BeforeValidator(_constant, json_schema_input_type=Input | _Plain)]
-    ] = _key("Values, formulas and tables for inputs.", {})
+    ] = _key("Values, formulas and tables for inputs and tunable parameters.", {})
     checks: list[Check] = _key("What must hold of the result.", [])
     baseline: Baseline = Field(default_factory=Baseline.model_construct)
 

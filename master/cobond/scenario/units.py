@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from fractions import Fraction
 from pathlib import Path
 
@@ -19,6 +23,9 @@ from cobond_fmus.export.store import cached
 SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
 ONE = Unit("1", (0,) * 8)
 
+_ROUNDED = 1e-3
+"""Factors that agree to this share are one factor, written with fewer digits."""
+_DOUBTS: ContextVar[list[str] | None] = ContextVar("doubts", default=None)
 _TORQUE_CONSTANT = re.compile(r"[mck]?N[ *.·]?m ?/ ?m?A")
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*", re.DOTALL)
 
@@ -46,14 +53,68 @@ def parse_unit(text: str) -> Unit:
     return Unit(text, tuple(found[0]), found[1], found[2])
 
 
-def _defined(unit: Unit) -> Unit:
-    """An FMU may give only a unit's name, which is then read as a user's would be."""
-    if unit.exponents is not None:
-        return unit
+@contextmanager
+def noting_doubts(warnings: list[str]) -> Iterator[None]:
+    """Add a warning for each unit, used inside, whose definition does not agree with its name."""
+    token = _DOUBTS.set(warnings)
+    try:
+        yield
+    finally:
+        _DOUBTS.reset(token)
+
+
+def _doubt(warning: str) -> None:
+    warnings = _DOUBTS.get()
+    if warnings is not None and warning not in warnings:
+        warnings.append(warning)
+
+
+def _by_name(unit: Unit) -> Unit | None:
     try:
         return parse_unit(unit.name)
     except InputError:
+        return None
+
+
+def _scale(unit: Unit) -> str:
+    return f"the factor {unit.factor:.6g}" + f" and the offset {unit.offset:.6g}" * bool(
+        unit.offset
+    )
+
+
+def _reconciled(unit: Unit, named: Unit) -> Unit:
+    """A tool's definition of a unit, completed by what its well-known name says."""
+    assert unit.exponents is not None
+    assert named.exponents is not None
+    if not any(unit.exponents) and (unit.factor, unit.offset) == (1, 0):
+        return named  # An empty BaseUnit element.
+    if unit.exponents[:-1] != named.exponents[:-1]:
+        return unit  # The name means something else here, as C may mean Celsius.
+    # Tools differ on whether they count an angle, and if not, on whether 1 is a radian or a turn.
+    angles = unit.exponents[-1] - named.exponents[-1]
+    factors = (named.factor, named.factor * math.tau**angles)
+    if angles and "Hz" in unit.name:
+        factors = factors[1:]
+    has_factor = [math.isclose(unit.factor, each, rel_tol=_ROUNDED) for each in factors]
+    has_offset = math.isclose(unit.offset, named.offset, rel_tol=_ROUNDED)
+    if any(has_factor) and has_offset:
+        return named if angles else unit
+    is_lacking = (any(has_factor) or unit.factor == 1) and (has_offset or unit.offset == 0)
+    _doubt(
+        f"The unit {unit.name} is defined with {_scale(unit)}, but its name stands for "
+        f"{_scale(named._replace(factor=factors[0]))}. Conversions follow the {'name' if is_lacking else 'definition'}. "
+        "Check the values that are converted to or from it."
+    )
+    return named if is_lacking else unit
+
+
+def _defined(unit: Unit) -> Unit:
+    """An FMU may give only a unit's name, which is then read as a user's would be."""
+    if unit.exponents is not None and not unit.is_foreign:
         return unit
+    if (named := _by_name(unit)) is None:
+        return unit
+    return named if unit.exponents is None else _reconciled(unit, named)
 
 
 def to_si(unit: Unit | None) -> Unit | None:
@@ -62,27 +123,58 @@ def to_si(unit: Unit | None) -> Unit | None:
     return defined if defined and defined.exponents is not None else None
 
 
+def may_count_turns(unit: Unit) -> bool:
+    """As Hz and 1/min do, so that it cannot be taken for so many radians."""
+    meant = _defined(unit)
+    is_rate = meant.exponents == (0, 0, -1, 0, 0, 0, 0, 0)
+    return "Hz" in unit.name or (is_rate and meant.factor != 1)
+
+
+def _readings(unit: Unit, other: Unit) -> list[Unit]:
+    """Its meaning, then its own definition if that differs from this only in counting an angle.
+
+    FMI defines Hz as 2 pi rad/s, and OpenModelica defines rad/s as 1/s. The first makes Hz fit a
+    speed. The second must not, or 50 Hz would pass for 50 rad/s.
+    """
+    meant = _defined(unit)
+    if not (unit.exponents and meant.exponents) or unit.exponents == meant.exponents:
+        return [meant]
+    if "Hz" in unit.name and unit.exponents[-1]:
+        return [meant, meant._replace(exponents=unit.exponents, factor=math.tau * meant.factor)]
+    is_complete = unit.factor != 1 or (meant.factor, meant.offset) == (1, 0)
+    return [meant, unit] if is_complete and not may_count_turns(other) else [meant]
+
+
+def _matched(source: Unit, target: Unit) -> tuple[Unit, Unit] | None:
+    """The first readings of the two that have the same dimension."""
+    for one, other in itertools.product(_readings(source, target), _readings(target, source)):
+        if one.exponents is None or other.exponents is None:
+            if one.name == other.name:
+                return one, other
+        elif one.exponents == other.exponents:
+            return one, other
+    return None
+
+
 def are_compatible(source: Unit | None, target: Unit | None) -> bool:
-    if source is None or target is None or source == target:
+    if source is None or target is None or source[:4] == target[:4]:
         return True
-    source, target = _defined(source), _defined(target)
-    if source.exponents is None or target.exponents is None:
-        return source.name == target.name
-    return source.exponents == target.exponents
+    return _matched(source, target) is not None
 
 
 def conversion(
     source: Unit | None, target: Unit | None, *, difference: bool = False
 ) -> tuple[float, float]:
     """(gain, offset) from `source` to `target`. A missing unit is taken to be the other one."""
-    if source is None or target is None or source == target:
+    if source is None or target is None or source[:4] == target[:4]:
         return 1.0, 0.0
-    source, target = _defined(source), _defined(target)
-    if not are_compatible(source, target):
+    if (matched := _matched(source, target)) is None:
+        source, target = _defined(source), _defined(target)
         message = f"{source.name} does not convert to {target.name}."
         if source.exponents and target.exponents and source.exponents[:7] == target.exponents[:7]:
             message += " They differ by an angle: write it out, as in rad/s, rpm or N*m/rad."
         raise InputError(message)
+    source, target = matched
     if source.exponents is None or target.exponents is None:
         return 1.0, 0.0
     if target.offset == 0 and not difference and source.name.startswith(("delta_", "Δ")):
@@ -131,6 +223,9 @@ def _scaled(number: float, gain: float, offset: float) -> float:
 
 def magnitude(value: float | str, unit: Unit | None, *, difference: bool = False) -> float:
     """A number or quantity, in `unit`."""
+    found = _QUANTITY.fullmatch(value[:200]) if isinstance(value, str) and unit else None
+    if found and unit and unit.is_foreign and value == f"{found[1]} {unit.name}":
+        return _finite(found[1], value)  # Whatever the FMU means by that name.
     number, given = split_quantity(value)
     if given is None:
         return number

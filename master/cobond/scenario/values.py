@@ -21,9 +21,11 @@ def is_numeric(variable: Variable) -> bool:
     return variable.type not in ("String", "Binary")
 
 
-def spelled(number: float) -> float | str:
-    """A number as a scenario gives it."""
-    return next((text for text, value in _INFINITIES.items() if value == number), number)
+def spelled(value: Any) -> Any:
+    """A value as a scenario or an SSP gives it."""
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "INF" if value > 0 else "-INF"
 
 
 def shape_of(variable: Variable, fmu: Description, values: Mapping[str, Value]) -> tuple[int, ...]:

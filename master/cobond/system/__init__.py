@@ -63,8 +63,15 @@ class Link(NamedTuple):
     offset: float = 0.0
 
 
+class ValueMap(NamedTuple):
+    """Replaces whole numbers on their way to a linked input. Those not listed pass unchanged."""
+
+    target: Signal
+    pairs: tuple[tuple[int, int], ...]
+
+
 class Drive(NamedTuple):
-    """An input that follows a function of time, in the input's own unit."""
+    """An input or tunable parameter that follows a function of time, in its own unit."""
 
     target: Signal
     source: Formula | Table
@@ -146,6 +153,13 @@ class System:
     """The one among `warnings` that lists the inputs that nothing feeds."""
     global_error: Literal["control", "estimate", "off"] | None = None
     """None is `control` wherever that is possible, and else `off`."""
+    maps: tuple[ValueMap, ...] = ()
     refinement: Refinement = Refinement()
     checked: tuple[str, ...] = ()
     """The columns whose extremes are checked, so that steps have to follow them between rows."""
+
+    @property
+    def driven_parameters(self) -> list[Signal]:
+        variables = {member.name: member.fmu.variables for member in self.members}
+        targets = (drive.target for drive in self.drives)
+        return [t for t in targets if variables[t.member][t.variable].causality == "parameter"]

@@ -107,9 +107,12 @@ def _sum(link: Link, labels: dict[Signal, str]) -> str:
 
 def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
     names = Names(system.members)
-    everything = list(names)
+    everything = [named for named in names if not named.variable.alias_of]
     labels = {named.signal: named.name for named in everything}
     connections = {labels[link.target]: _sum(link, labels) for link in system.links}
+    for target, pairs in system.maps:
+        changes = ", ".join(f"{old} to {new}" for old, new in pairs)
+        connections[labels[target]] += f", mapping {changes}"
     for drive in system.drives:
         connections[labels[drive.target]] = getattr(drive.source, "text", "a table")
     open_inputs: dict[str, str] = {}

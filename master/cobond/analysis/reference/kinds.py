@@ -175,10 +175,10 @@ def choose_reference(job: Job, asked: Wanted) -> Solver:
         raise InputError("nothing is recorded, so nothing can be compared. Set experiment.record.")
     solvers, finer = _monolithic_solvers(job, wanted), _refined(job)
     if wanted in ("equations", "model-exchange") and not solvers:
-        raise InputError(
-            f"not every component offers {wanted}, as that reference needs. "
-            "Name no reference, or choose refined."
-        )
+        fault = f"not every component offers {wanted}, as that reference needs"
+        if system.driven_parameters:
+            fault = f"the reference {wanted} cannot follow a parameter that changes"
+        raise InputError(f"{fault}. Name no reference, or choose refined.")
     if wanted in (None, "refined"):
         if not solvers:
             _finer(system)  # Raises if the run cannot be refined.

@@ -22,7 +22,8 @@ def _closed_members(system: System) -> list[str]:
 
 def reference_kind(system: System) -> Literal["equations", "model-exchange"] | None:
     """The best kind of monolithic solution that the system allows, if any."""
-    if _closed_members(system):
+    # To a monolithic solver, a parameter is a constant.
+    if _closed_members(system) or system.driven_parameters:
         return None
     return "equations" if all(m.has_equations for m in system.members) else "model-exchange"
 

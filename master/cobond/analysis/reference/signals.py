@@ -63,6 +63,7 @@ class SignalPropagation:
         drives = [drive for drive in system.drives if not flat.holds(drive.target)]
         self._driven = [drive.target for drive in drives]
         self.drives = SourcePieces(drives, system.settings)
+        self._maps: dict[Signal, dict[float, float]] = {t: dict(pairs) for t, pairs in system.maps}
         self._groups = self._ordered(system.links)
         self._written: dict[Signal, float] = {}
         self._time, self._y = 0.0, np.empty(0)
@@ -118,7 +119,8 @@ class SignalPropagation:
         self._written[signal] = value
 
     def _value_of(self, link: Link) -> float:
-        return link.offset + sum(gain * self.get(source) for source, gain in link.terms)
+        value = link.offset + sum(gain * self.get(source) for source, gain in link.terms)
+        return self._maps[link.target].get(value, value) if link.target in self._maps else value
 
     def propagate(self, time: float, y: Vector, at_event: bool = False) -> bool:
         """`y` holds the equations' states. True if any input changed."""

@@ -80,7 +80,7 @@ class SweepSetup:
         ]
         parts = (system.settings, system.columns, system.links, system.stop_when, job.checks)
         # Left out where it is not given, so that sweeps stored without it keep their keys.
-        asked = (system.global_error,) if system.global_error else ()
+        asked = [each for each in (system.global_error, system.maps) if each]
         source = self.wanted and self.wanted.source
         measured = file_digest(source) if isinstance(source, Path) else ""
         return digest(__version__, repr((members, drives, parts, self.wanted, *asked)), measured)[

@@ -78,6 +78,9 @@ class Assembler:
                 tuple(slot for slot, _ in terms),
                 (*(gain for _, gain in terms), *(offset for offset, _ in sums)),
             )
+        for slot, table in (each for input in inputs for each in input.maps.items()):
+            pairs = tuple(float(number) for pair in table.items() for number in pair)
+            yield ops.Lookup(target, slot, len(table), pairs)
 
     def record_inputs(self) -> Operations:
         """Copy the recorded inputs to their signals."""

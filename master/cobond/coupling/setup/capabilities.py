@@ -33,6 +33,10 @@ class Delivery(Enum):
     HELD = "held"
 
 
+def is_real_parameter(variable: Variable) -> bool:
+    return variable.causality == "parameter" and variable.type.startswith("Float")
+
+
 @dataclass(frozen=True)
 class Role:
     """What one member can do, and so how the master treats it."""
@@ -67,6 +71,8 @@ class Role:
         return self.is_exchange or self.interface.early_return or bool(fmu.extensions.event_time)
 
     def delivery(self, variable: Variable, feeds_through: bool, degree: int) -> Delivery:
+        if degree and is_real_parameter(variable):
+            return Delivery.MEAN  # It may change only between steps.
         if degree == 0 or not variable.is_continuous:
             return Delivery.HELD
         if variable.type == "Float64":

@@ -354,6 +354,12 @@ class Planner:
             if self.deliveries[input] not in (Delivery.MEAN, Delivery.FINAL, Delivery.SPLIT)
             and (member not in self.pausing or input.variable.is_continuous)
         ]
+        tuned = [input for input in constant if not input.variable.is_continuous]
+        if tuned and member in self.pausing:
+            yield ops.EnterEventMode(member)
+            yield from assembler.set(tuned, Buffer.TAKEN)
+            yield ops.LeaveEventMode(member)
+            constant = [input for input in constant if input not in tuned]
         yield from assembler.set(starting, Buffer.CURVE0)
         yield from assembler.set(constant, Buffer.TAKEN)
         if inputs := self._inputs_of([member], Delivery.DERIVATIVES):

@@ -22,7 +22,10 @@ def _is_same(given: Any, read: Any) -> bool:
 
 def _differences(member: Member, instance: Instance, fed: Container[str]) -> Iterator[str]:
     for name, value in member.values.items():
-        variable, given = member.fmu.variables[name], value if isinstance(value, tuple) else (value,)
+        variable, given = (
+            member.fmu.variables[name],
+            value if isinstance(value, tuple) else (value,),
+        )
         if name in fed or variable.is_guess or not given:
             continue
         read = instance.get(variable.type, [variable.reference], len(given))

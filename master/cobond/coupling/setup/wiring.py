@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond.coupling.setup.capabilities import FeedThrough, Role
+from cobond.coupling.setup.capabilities import FeedThrough, Role, is_real_parameter
 from cobond.engine.memory import padded
 from cobond.importer.description import Port, Variable
 from cobond.system import Link, Member, Signal, System
@@ -40,13 +40,16 @@ class WiredInput:
     sums: list[tuple[float, tuple[tuple[int, float], ...]]] = field(default_factory=list)
     """Each element's offset, and its terms as (slot, gain)."""
     origins: list[WiredOutput] = field(default_factory=list)
+    maps: dict[int, dict[float, float]] = field(default_factory=dict)
+    """By slot, the values that replace certain results of its sum."""
 
     def due(self, values: NDArray[np.float64]) -> list[float]:
         """What its elements should be, given every slot's value."""
-        return [
+        sums = [
             float(offset + sum(gain * values[slot] for slot, gain in terms))
             for offset, terms in self.sums
         ]
+        return [self.maps.get(j, {}).get(x, x) for j, x in zip(self.slots, sums, strict=True)]
 
 
 def size_of(member: Member, variable: Variable) -> int:
@@ -92,6 +95,10 @@ class Wiring:
         self.labels += [""] * (padded(self.signals) - self.signals)
         self._owners = {slot: self.index[signal.member] for signal, slot in self._signals.items()}
         self._place_inputs(links)
+        self._parameters = [
+            [name for name, input in inputs.items() if input.variable.causality == "parameter"]
+            for inputs in self.inputs
+        ]
 
     def variable(self, signal: Signal) -> Variable:
         return self.system.members[self.index[signal.member]].fmu.variables[signal.variable]
@@ -139,7 +146,10 @@ class Wiring:
             self.continuous = len(self.labels)
             for signal in watched:
                 variable, number = self.variable(signal), self.index[signal.member]
-                if variable.is_continuous != is_continuous or signal in self._signals:
+                is_smooth = variable.is_continuous or (
+                    signal in driven and is_real_parameter(variable)
+                )
+                if is_smooth != is_continuous or signal in self._signals:
                     continue
                 if (signal.member, signal.variable) in fed:
                     slot = self._signals[signal] = self.new_slot(self.label(signal))
@@ -186,6 +196,9 @@ class Wiring:
                 origin = self.outputs[self.index[signal.member]][signal.variable]
                 input.origins.append(origin)
                 origin.users.append(input)
+        for target, pairs in self.system.maps:
+            input = self._input(target)
+            input.maps[input.slots[target.element]] = {old: float(new) for old, new in pairs}
 
     def first_guesses(self) -> Iterator[tuple[int, float]]:
         """The signals' values at which the inputs that they alone feed keep their start values."""
@@ -198,7 +211,10 @@ class Wiring:
     def fed(self, member: int) -> set[str]:
         """The names of a member's variables that the master sets during the run."""
         targets = (link.target for link in self.string_links)
-        return {*self.inputs[member], *(t.variable for t in targets if self.index[t.member] == member)}
+        return {
+            *self.inputs[member],
+            *(t.variable for t in targets if self.index[t.member] == member),
+        }
 
     def sides(self, member: int, port: Port) -> tuple[str, str]:
         """The names of a port's variables: the one that the master feeds, if any, comes first."""
@@ -215,7 +231,14 @@ class Wiring:
         """The inputs on which it depends directly, or may."""
         variable, inputs = output.variable, self.inputs[output.member]
         names = variable.starts_from if at_start else variable.feeds_from
-        return list(inputs.values()) if names is None else [inputs[n] for n in names if n in inputs]
+        if names is None:
+            return list(inputs.values())
+        # FMUs do not list the parameters on which an output depends.
+        is_calculated = not (
+            variable.is_state or variable.settable or variable.variability == "constant"
+        )
+        parameters = self._parameters[output.member] if is_calculated else ()
+        return [inputs[name] for name in (*names, *parameters) if name in inputs]
 
     def feeding_through(self, member: int) -> set[WiredInput]:
         """A member's inputs that act directly on an output, or may."""

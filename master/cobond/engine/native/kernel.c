@@ -50,6 +50,7 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             switch (c->way) {
             case Linear: DO(linear(k, op));
             case Copy: DO(copy(k, op));
+            case Lookup: DO(lookup(k, op));
             case Predict: DO(predict(k, op));
             case Hold: DO(hold(k, op));
             case Interpolate: DO(interpolate(k, op));

@@ -41,7 +41,7 @@ enum Iteration { OFF, ON, FAILED };
 
 enum Kind {
     Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, UpdateStates,
-    EnterStepMode, CorrectOutputs, Linear, Copy, Predict, Hold, Interpolate, EndValue,
+    EnterStepMode, CorrectOutputs, Linear, Copy, Lookup, Predict, Hold, Interpolate, EndValue,
     FirstPartValue, Accumulate, Source, SourceCurve, Line, Estimate, TrackChanges, Spread, Commit,
     RestartHistory, LogStep, Power, Rows, Condition, NextGridStep, NextBatchStep, NextControlledStep,
     CheckBand, ControlStep, RestartStep, Converge, Jump, BeginEvent, RepeatEvent, TrackErrors,

@@ -56,6 +56,18 @@ static OUT_OF_LINE int copy(const Kernel *k, const Operation *op)
     return GO;
 }
 
+static OUT_OF_LINE int lookup(const Kernel *k, const Operation *op)
+{
+    double *value = k->buffer[op->number[0]] + op->number[1];
+    for (int i = 0; i < 2 * op->number[2]; i += 2) {
+        if (*value == op->weights[i]) {
+            *value = op->weights[i + 1];
+            break;
+        }
+    }
+    return GO;
+}
+
 /* It runs on to the end of a block. Whatever needs those slots' curves sets them afterwards. */
 static inline int predict(const Kernel *k, const Operation *op)
 {

@@ -10,7 +10,7 @@ from cobond.importer.ports import EXPONENTS
 from cobond.messages import listed, suggest
 from cobond.scenario import schema
 from cobond.scenario.names import Names
-from cobond.scenario.units import to_si
+from cobond.scenario.units import may_count_turns, to_si
 from cobond.system import Bond, Link, Member, Signal
 
 
@@ -43,7 +43,7 @@ def declared_port(name: str, port: schema.Port, fmu: Description) -> Port:
         if variable.shape or not variable.type.startswith("Float"):
             raise InputError(f"{written} is not a real scalar, as a port's {role} must be.")
         unit = to_si(variable.unit)
-        if unit and unit.exponents and (unit.exponents[:5] != exponents or unit.name == "Hz"):
+        if unit and unit.exponents and (unit.exponents[:5] != exponents or may_count_turns(unit)):
             raise InputError(
                 f"{written} is in {unit.name}, which is no {port.domain.lower()} {role}. "
                 "Check the domain, and which variable is the effort and which the flow."

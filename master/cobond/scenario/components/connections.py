@@ -12,13 +12,14 @@ from cobond.importer.description import Variable
 from cobond.messages import at, listed, suggest
 from cobond.scenario import schema
 from cobond.scenario.components.bonds import make_bond
+from cobond.scenario.components.maps import value_pairs
 from cobond.scenario.components.members import assigned
 from cobond.scenario.formulas import parse_formula
 from cobond.scenario.names import Named, Names
 from cobond.scenario.reuse import once
 from cobond.scenario.units import are_compatible, conversion, magnitude, parse_unit
-from cobond.scenario.values import is_numeric
-from cobond.system import Bond, Drive, Link, Member, Settings, Signal
+from cobond.scenario.values import check_requirements, is_numeric
+from cobond.system import Bond, Drive, Link, Member, Settings, Signal, ValueMap
 from cobond.system.sources import Formula, Table
 
 
@@ -59,6 +60,7 @@ class InputSources:
     def __init__(self, members: Iterable[Member]) -> None:
         self.names = Names(members)
         self.links: list[Link] = []
+        self.maps: list[ValueMap] = []
         self.bonds: list[Bond] = []
         self.drives: list[Drive] = []
         self.notes: list[str] = []
@@ -83,6 +85,24 @@ class InputSources:
             )
         return found
 
+    def _drivable(self, name: str) -> list[Named]:
+        """The elements of an input, or of a tunable parameter."""
+        found = self.names.find(name)
+        if not found or found[0].variable.causality != "parameter":
+            return self._find(name, "input")
+        if found[0].variable.variability != "tunable":
+            raise InputError(
+                f"{name} is a fixed parameter, and only a tunable one can change during a run. "
+                "Give it a value in its component's parameters."
+            )
+        return found
+
+    def _assign(self, name: str, value: Any) -> None:
+        member, rest = self.names.split(name)
+        member = self.names.members[member.name]
+        self.names.members[member.name] = changed = assigned(member, rest, value)
+        check_requirements(changed.fmu, changed.values)
+
     def connect(self, connections: schema.Connections) -> None:
         for number, ports in enumerate(connections.bonds, 1):
             with at(place := f"connections.bonds[{number}]"):
@@ -103,6 +123,8 @@ class InputSources:
                 for source, target in zip(sources, targets, strict=True):
                     self._feed(target.signal, place)
                     self.links.append(_signal_link(source, target, signal))
+                    if pairs := value_pairs(source, target, signal):
+                        self.maps.append(ValueMap(target.signal, pairs))
 
     def drive(
         self,
@@ -116,18 +138,18 @@ class InputSources:
             if name in overrides or (overridden and self.names.main_name(name) in overridden):
                 continue
             with at(place := f'inputs."{name}"'):
-                targets = self._find(name, "input")
-                for target in targets:
+                for target in self._drivable(name):
                     self._feed(target.signal, place)
                 _check_keys(entry)
                 if entry.value is not None:
-                    member, rest = self.names.split(name)
-                    changed = assigned(self.names.members[member.name], rest, entry.value)
-                    self.names.members[member.name] = changed
+                    self._assign(name, entry.value)
                     continue
                 target = self.names.one(name)
                 source = self._source(entry, target, document, folder, settings)
                 self.drives.append(Drive(target.signal, source))
+                if target.variable.causality == "parameter":
+                    # Many FMUs work out what follows from a parameter as initialisation begins.
+                    self._assign(name, target.variable.converted(source(settings.start_time)))
         for name in overrides:
             member, rest = self.names.split(name)
             if not any(rest == table for table, _ in getattr(member.recipe, "tables", ())):

@@ -56,6 +56,11 @@ def real(text: str) -> float:
     return value
 
 
+def double(text: str) -> float:
+    """A parameter's value, which may also be infinite or NaN."""
+    return float(text) if text.strip() in ("INF", "+INF", "-INF", "NaN") else real(text)
+
+
 def integer(text: str) -> int:
     try:
         return int(text)
@@ -83,7 +88,7 @@ def units_of(root: Element) -> dict[str, Unit]:
             factor, offset = real(base.get("factor", "1")), real(base.get("offset", "0"))
             if factor == 0:
                 raise InputError(f"the unit {name} has the factor 0. Correct it.")
-            units[name] = Unit(name, exponents, factor, offset)
+            units[name] = Unit(name, exponents, factor, offset, is_foreign=True)
     return units
 
 

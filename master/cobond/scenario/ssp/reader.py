@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.importer.archive import parse_xml
-from cobond.importer.description import Description, Variable
+from cobond.importer.description import Unit, Variable
 from cobond.messages import at, listed, suggest
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp import vendors
 from cobond.scenario.ssp.structure import Leaf, Node, Structure, open_system
-from cobond.scenario.ssp.values import BoundValue, Transform, kind_of, linear_map
-from cobond.scenario.units import are_compatible, conversion
+from cobond.scenario.ssp.values import BoundValue, Transform, kind_of, linear_map, value_map
+from cobond.scenario.units import are_compatible, conversion, noting_doubts
+from cobond.scenario.values import spelled
 
 _INTERFACES = {"any": None, "CoSimulation": "co-simulation", "ModelExchange": "model-exchange"}
 
@@ -53,23 +53,13 @@ def _trace(node: Node) -> tuple[Node, tuple[Transform, ...], BoundValue | None]:
     return node, transforms, binding
 
 
-def item_numbers(fmu: Description, variable: Variable) -> dict[str, int]:
-    root = parse_xml(fmu.folder / "modelDescription.xml", fmu.origin.name)
-    declared = root.xpath(
-        "ModelVariables/*[@name=$name or Alias/@name=$name]/descendant-or-self::*/@declaredType",
-        name=variable.name,
-    )
-    items = root.xpath("TypeDefinitions/*[@name=$name]//Item", name="".join(declared[:1]))
-    return {item.get("name"): xml.integer(item.get("value", n)) for n, item in enumerate(items, 1)}
-
-
-def _value(binding: BoundValue, fmu: Description, variable: Variable) -> Any:
+def _value(binding: BoundValue, variable: Variable) -> Any:
     given, taken = binding.kind, kind_of(variable.type)
     if given != taken and not (given == "Integer" and taken in ("Real", "Enumeration")):
         raise InputError(f"takes a value of type {taken}, not {given}. Correct the binding.")
-    values = binding.values(variable.difference)
+    values = [spelled(value) for value in binding.values(variable.difference)]
     if given == "Enumeration":
-        numbers = item_numbers(fmu, variable)
+        numbers = dict(variable.items)
         for item in values:
             if isinstance(item, str) and item not in numbers:
                 raise InputError(f"has no item {item}. {suggest(item, numbers)}")
@@ -77,7 +67,7 @@ def _value(binding: BoundValue, fmu: Description, variable: Variable) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _signal(source: Node, transforms: tuple[Transform, ...], target: Variable) -> dict[str, float]:
+def _signal(source: Node, transforms: tuple[Transform, ...], target: Variable) -> dict[str, Any]:
     """A scenario converts between the two FMUs' units itself: its gain and offset do the rest."""
     given = source.variable
     assert given is not None
@@ -88,12 +78,33 @@ def _signal(source: Node, transforms: tuple[Transform, ...], target: Variable) -
         )
     difference = given.difference and target.difference
     gain, offset = linear_map(transforms, kind_of(given.type), source.unit, difference)
+    if kind_of(given.type) in ("Integer", "Enumeration") and (
+        table := value_map(transforms, given)
+    ):
+        return {"map": table}
     if not are_compatible(given.unit, target.unit):
         return {"gain": gain, "offset": offset}
     own_gain, own_offset = conversion(given.unit, target.unit, difference=difference)
     factor = gain / own_gain
     shift = offset - factor * own_offset
     return {} if (factor, shift) == (1, 0) else {"gain": factor, "offset": shift}
+
+
+def _constant(
+    given: Variable,
+    items: tuple[Any, ...],
+    unit: Unit | None,
+    transforms: tuple[Transform, ...],
+    target: Variable,
+) -> BoundValue:
+    """Between two enumerations, a constant goes by its item's name."""
+    names = {number: name for name, number in given.items}
+    if target.items and names.keys() >= set(items):
+        named = tuple(names[item] for item in items)
+        return BoundValue("Enumeration", named, None, transforms, dict(given.items))
+    return BoundValue(
+        kind_of(given.type).replace("Enumeration", "Integer"), items, unit, transforms
+    )
 
 
 class _Translation:
@@ -123,8 +134,7 @@ class _Translation:
         is_linked = False
         if given and given.variability == "constant" and given.start is not None:
             items = given.start if isinstance(given.start, tuple) else (given.start,)
-            kind = kind_of(given.type).replace("Enumeration", "Integer")
-            binding = BoundValue(kind, items, source.unit, transforms)
+            binding = _constant(given, items, source.unit, transforms, variable)
         elif given:
             is_linked = True
             ends = {"from": self._name(source), "to": self._name(node)}
@@ -134,7 +144,7 @@ class _Translation:
         if not variable.settable:
             self.calculated.append(node.label)
             return
-        value = _value(binding, leaf.fmu, variable)
+        value = _value(binding, variable)
         if variable.causality == "input" and not is_linked:
             self.inputs[self._name(node)] = {"value": value}
         else:
@@ -164,7 +174,8 @@ def read_ssp(path: Path) -> dict[str, Any]:
         raise InputError("there is no FMU in this system. Add a Component.")
     warnings: list[str] = []
     sections = vendors.settings(root, structure.systems, warnings)
-    found = _Translation(structure, sections["master"].get("step"))
+    with noting_doubts(warnings):
+        found = _Translation(structure, sections["master"].get("step"))
     if structure.unmatched:
         warnings.append(f"Bound values that match nothing: {listed(structure.unmatched)}.")
     if found.calculated:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.importer.description import Unit
+from cobond.importer.description import Unit, Variable
 from cobond.messages import at, shown
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Base, Element
@@ -91,14 +91,17 @@ def linear_map(
         if kind == "Boolean":
             low, high = (float(transform.table.get(value, value)) for value in (False, True))
             maps.append((high - low, low))
-        elif any(source != target for source, target in transform.table.items()):
-            raise InputError(
-                f"{transform.name} is supported for parameters, but not between running FMUs. "
-                "Put the mapping into an FMU of its own."
-            )
         for factor, shift in (*maps, (transform.factor, transform.offset)):
             gain, offset = factor * gain, factor * offset + shift
     return gain, offset
+
+
+def value_map(transforms: tuple[Transform, ...], source: Variable) -> dict[str, int | str]:
+    """What the transforms make of the whole numbers, or items, that they change."""
+    numbers = dict(source.items)
+    olds = tuple(numbers or dict.fromkeys(old for each in transforms for old in each.table))
+    news = BoundValue(kind_of(source.type), olds, None, transforms, numbers).values(False)
+    return {str(old): new for old, new in zip(olds, news, strict=True) if new != old}
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ def _bytes(text: str) -> bytes:
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    "Real": xml.real,
+    "Real": xml.double,
     "Integer": xml.integer,
     "Boolean": xml.boolean,
     "String": str,

@@ -13,8 +13,8 @@ from cobond.errors import InputError
 from cobond.importer.description import Value, Variable
 from cobond.scenario.ssp import generated, vendors
 from cobond.scenario.ssp.documents import DEFAULT_SSD, Element
-from cobond.scenario.ssp.reader import item_numbers
 from cobond.scenario.ssp.values import kind_of
+from cobond.scenario.values import spelled
 from cobond.system import Member, Signal, System
 from cobond.system.sources import Formula
 from cobond.version import __version__
@@ -66,6 +66,8 @@ class _Connection:
     gain: float = 1.0
     offset: float = 0.0
     changes_unit: bool = False
+    pairs: tuple[tuple[int, int], ...] = ()
+    """Each whole number that is mapped, and what it becomes."""
 
 
 def _check_scalar(name: str, variable: Variable) -> None:
@@ -80,12 +82,18 @@ class _FlatSystem:
         self.members = {member.name: member for member in system.members}
         self.components = {member.name: _Component(member) for member in system.members}
         self.connections: list[_Connection] = []
+        maps = dict(system.maps)
         for link in system.links:
             if len(link.terms) == 1:
                 source, gain = link.terms[0]
                 differs = self._variable(source).unit != self._variable(link.target).unit
                 ends = self._end(source), self._end(link.target)
-                self.connections.append(_Connection(*ends, gain, link.offset, differs))
+                pairs = maps.get(link.target, ())
+                if self._variable(source).items and self._variable(link.target).items and pairs:
+                    # An item that no entry names would go by its name.
+                    own = {number: number for _, number in self._variable(source).items}
+                    pairs = tuple({**own, **dict(pairs)}.items())
+                self.connections.append(_Connection(*ends, gain, link.offset, differs, pairs))
                 continue
             name = self._free_name("sum", link.target)
             model = generated.sum_model(name, [gain for _, gain in link.terms], link.offset)
@@ -127,9 +135,9 @@ def _parameter(parent: Element, member: Member, name: str, value: Value) -> None
     variable = member.fmu.variables[name]
     _check_scalar(f"{member.name}.{name}", variable)
     kind = kind_of(variable.type)
-    text: object = value.hex() if isinstance(value, bytes) else value
+    text: object = value.hex() if isinstance(value, bytes) else spelled(value)
     if kind == "Enumeration":
-        names = [item for item, n in item_numbers(member.fmu, variable).items() if n == value]
+        names = [item for item, n in variable.items if n == value]
         kind, text = (kind, names[0]) if names else ("Integer", value)
     is_wide = kind == "Integer" and isinstance(value, int) and not -(2**31) <= value < 2**31
     if is_wide or (isinstance(value, str) and _NOT_XML.search(value)):
@@ -182,6 +190,10 @@ def _connection(parent: Element, connection: _Connection, kind: str) -> None:
         # The factor holds the conversion, since not every tool would make it.
         suppressUnitConversion=connection.changes_unit or None,
     )
+    if connection.pairs:
+        mapping = _add(element, "ssc:IntegerMappingTransformation")
+        for old, new in connection.pairs:
+            _add(mapping, "ssc:MapEntry", source=old, target=new)
     if (gain, offset) == (1, 0):
         return
     if kind == "Real":

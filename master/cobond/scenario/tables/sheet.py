@@ -147,6 +147,9 @@ class Sheet:
     def values(self, heading: Heading, variable: Variable, stated: str | None = None) -> Array:
         """A column in the unit of `variable`. `stated` stands in for the key `unit`."""
         with self._reading(heading):
+            if items := dict(variable.items):
+                cells = self._cells[heading.index]
+                self._cells[heading.index] = [str(items.get(c.strip(), c)) for c in cells]
             numbers, written = self._numbers(heading)
             target, given = variable.unit, stated or self._keys.unit
             if target is None and written and given:

@@ -212,9 +212,35 @@ def test_values_of_other_types_and_their_mappings(folder):
     found = finals(write(folder, system("top", parts, links)))
     names = ("a.Int32_out", "a.Enumeration_out", "a.array_out[3]", "a.length", "b.Boolean_out")
     assert [found[name] for name in names] == [-8, 9, 3.5, 4, 1]
-    links = [link("a:Int32_out", "b:Int32_in", mapping("Integer", {1: 2}))]
-    with pytest.raises(cobond.InputError, match="IntegerMappingTransformation is supported for"):
-        cobond.load(write(folder, system("top", parts, links)))
+    links = [link("a:Int32_out", "b:Int32_in", mapping("Integer", {1: 2, -8: 5}))]
+    assert finals(write(folder, system("top", parts, links)))["b.Int32_out"] == 5
+
+
+def test_items_are_mapped_between_running_fmus_and_survive_an_export(folder):
+    foreign.habits(folder / "habits.fmu", 3, event_mode=True)
+    parts = [fmu(name, "habits") for name in "abc"]
+    links = [link("a:lever", "b:gear", mapping("Enumeration", {"high": "low"}))]
+    path = write(folder, system("top", parts, [*links, link("a:lever", "c:gear")]))
+    cobond.export(path, folder / "again.ssp", stop_time=2)
+    for source in (path, folder / "again.ssp"):
+        result = cobond.run(source, stop_time=2, step=0.5, output_interval=1)
+        assert result["b.seen"].tolist() == [10, -1, 10]
+        assert result["c.seen"].tolist() == [20, -1, 10]
+
+
+def test_the_outer_binding_wins_whichever_alias_it_names(folder):
+    foreign.habits(folder / "habits.fmu", 3)
+    inner = fmu("a", "habits", bound({"p2": 2, "p": 3}))
+    assert finals(write(folder, system("top", [inner], inside=bound({"a.p2": 7}))))["a.z"] == 7
+
+
+def test_a_value_may_be_infinite(folder):
+    foreign.habits(folder / "habits.fmu", 2)
+    values = {"p": element("Real", value="INF"), "unknown": element("Real", value="NaN")}
+    path = write(folder, system("top", [fmu("a", "habits", bound(values))]))
+    result = cobond.run(path, stop_time=1, step=1)
+    assert result["a.z"][-1] == 100
+    assert result.summary["fmus"]["a"]["values"] == {"p": "INF"}
 
 
 def test_a_component_may_be_another_ssd_an_ssp_or_a_system_of_the_same_file(folder):
