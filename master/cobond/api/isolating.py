@@ -35,8 +35,7 @@ from cobond.results.rows import Array, write_csv
 from cobond.scenario.build import Source
 from cobond.scenario.names import Names
 from cobond.scenario.units import conversion, parse_unit
-from cobond.scenario.values import is_numeric
-from cobond.scenario.values import spelled
+from cobond.scenario.values import is_numeric, spelled
 from cobond.system import Column, Member, Signal, System
 from cobond_fmus.recipe import Assembly
 

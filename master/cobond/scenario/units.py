@@ -102,7 +102,8 @@ def _reconciled(unit: Unit, named: Unit) -> Unit:
     is_lacking = (any(has_factor) or unit.factor == 1) and (has_offset or unit.offset == 0)
     _doubt(
         f"The unit {unit.name} is defined with {_scale(unit)}, but its name stands for "
-        f"{_scale(named._replace(factor=factors[0]))}. Conversions follow the {'name' if is_lacking else 'definition'}. "
+        f"{_scale(named._replace(factor=factors[0]))}. "
+        f"Conversions follow the {'name' if is_lacking else 'definition'}. "
         "Check the values that are converted to or from it."
     )
     return named if is_lacking else unit

@@ -35,7 +35,7 @@ def _written(source: Named, target: Named, signal: schema.Signal) -> dict[int, i
 
 
 def value_pairs(source: Named, target: Named, signal: schema.Signal) -> tuple[tuple[int, int], ...]:
-    """The numbers that change. An item that the map leaves out keeps its name, or else its number."""
+    """The numbers that change. An item outside the map keeps its name, or else its number."""
     with at("map"):
         table = _written(source, target, signal) if signal.map else {}
     own_names, numbers = dict(source.variable.items), dict(target.variable.items)

@@ -221,9 +221,9 @@ def test_items_are_mapped_between_running_fmus_and_survive_an_export(folder):
     parts = [fmu(name, "habits") for name in "abc"]
     links = [link("a:lever", "b:gear", mapping("Enumeration", {"high": "low"}))]
     path = write(folder, system("top", parts, [*links, link("a:lever", "c:gear")]))
-    cobond.export(path, folder / "again.ssp", stop_time=2)
+    cobond.export(path, folder / "again.ssp", stop_time=3, start_time=0)
     for source in (path, folder / "again.ssp"):
-        result = cobond.run(source, stop_time=2, step=0.5, output_interval=1)
+        result = cobond.run(source, start_time=0, stop_time=2, step=0.5, output_interval=1)
         assert result["b.seen"].tolist() == [10, -1, 10]
         assert result["c.seen"].tolist() == [20, -1, 10]
 
@@ -238,7 +238,7 @@ def test_a_value_may_be_infinite(folder):
     foreign.habits(folder / "habits.fmu", 2)
     values = {"p": element("Real", value="INF"), "unknown": element("Real", value="NaN")}
     path = write(folder, system("top", [fmu("a", "habits", bound(values))]))
-    result = cobond.run(path, stop_time=1, step=1)
+    result = cobond.run(path, start_time=0, stop_time=1, step=1)
     assert result["a.z"][-1] == 100
     assert result.summary["fmus"]["a"]["values"] == {"p": "INF"}
 
