@@ -2,6 +2,13 @@
 
 #define NOISE_SHARE (16 * DBL_EPSILON) /* A change of a value that rounding alone could make. */
 
+/* Between -1 and 1, with no order that would make neighbouring states' changes cancel. */
+static inline double scatter(int number) {
+    uint32_t bits = (uint32_t)number * 2654435761u;
+    bits = (bits ^ bits >> 15) * 2654435761u;
+    return bits * 0x1p-31 - 1;
+}
+
 /* Evaluate the rates and indicators at three neighbouring points, and raise `sizes` to what their
  * changes suggest. Of the two changes the smaller counts, so that a jump is not taken for noise.
  * Pattern 0 moves the time, which may not go back. The others move the inputs and states. */
@@ -13,7 +20,7 @@ COLD static int probe_rounding(Instance *s, int pattern, double *sizes) {
         double *out = w->probes + point * count;
         s->v[0] = w->kept[0] + (pattern ? 0 : point * NOISE_SHARE * fabs(w->kept[0]));
         for (int i = 1; pattern && i < w->point_size; i++)
-            s->v[i] = w->kept[i] * (1 + point * NOISE_SHARE * cos(pattern * (double)i * i));
+            s->v[i] = w->kept[i] * (1 + point * NOISE_SHARE * scatter(2 * i + pattern));
         if (!evaluate_rates(s, s->v, out) || !evaluate_indicators(s, s->v, out + n)) return 0;
     }
     for (int i = 0; i < count; i++) {

@@ -73,11 +73,11 @@ static inline int is_same(const double *a, const double *b, int count) {
 static int load(Instance *s) {
     const Solver *solver = s->environment;
     Workspace *w = solver->work;
-    double *v = s->v, sum = 0;
+    double *v = s->v;
     if (is_broken(solver)) return 0;
     if (w->is_loaded && is_same(v, w->loaded, w->point_size)) return 1;
-    for (int i = s->model.states.first; i < w->point_size; i++) sum += v[i];
-    if (!isfinite(sum)) return 0;
+    for (int i = s->model.states.first; i < w->point_size; i++)
+        if (!isfinite(v[i])) return 0;
     /* The standard forbids going back before the last completed step. */
     const double time = larger(v[0], s->memory->completed_time);
     const int has_time = w->is_loaded && v[0] == w->loaded[0];
