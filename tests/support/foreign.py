@@ -177,7 +177,7 @@ def twofold(folder, states=True):
 HABITS = ("", "discard", "error", "fatal", "crash", "end in a step", "end in an event", "print")
 
 
-def habits(folder, fmi, event_mode=False, unit=("m", 'm="1"'), gears=None):
+def habits(folder, fmi, event_mode=False, rollback=False, unit=("m", 'm="1"'), gears=None):
     """`unit` is the name and definition of that of u, y, z and p. `gears` are the input's items."""
     kinds = {"Gear": gears or {"reverse": -1, "low": 10, "high": 20}}
     kinds["Lever"] = {"high": 1, "reverse": 2, "low": 3}
@@ -211,6 +211,7 @@ def habits(folder, fmi, event_mode=False, unit=("m", 'm="1"'), gears=None):
         f'<Output valueReference="{n}" dependencies="{d}"/>' for n, d in needs.items()
     )
     flags = 'canHandleVariableCommunicationStepSize="true"' + ' hasEventMode="true"' * event_mode
+    flags += ' canGetAndSetFMUState="true"' * rollback
     interface = f'<CoSimulation modelIdentifier="habits" {flags}/>'
     return _pack(
         folder, fmi, "habits", rows, interface, before=before, structure=structure * (fmi == 3)

@@ -5,6 +5,7 @@
  * fmi2SetupExperiment puts every value back to its default, and initialisation caps p at 100.
  * `phase` is a text that changes at t = 0.5. From `fault_time` on, it does what `fault` says.
  * Any call that comes after Fatal, or after its request to terminate, is printed. */
+#define _POSIX_C_SOURCE 200112L
 #include <math.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -29,7 +30,6 @@ typedef struct {
     char name[64];
 } Model;
 
-static bool is_dead;
 static FILE *diary;
 static const State fresh = {{[K] = 1, [P] = 1, [GEAR] = 10, [MODE] = 10}};
 
@@ -46,7 +46,7 @@ static int say(Model *m, int status, const char *text)
 
 static int call(const Model *m, const char *name)
 {
-    if (is_dead || (m && m->now.has_ended)) printf("too late: %s\n", name), fflush(stdout);
+    if (getenv("HABITS_DEAD") || (m && m->now.has_ended)) printf("too late: %s\n", name), fflush(stdout);
     return OK;
 }
 
@@ -91,7 +91,8 @@ static int step(Model *m, double time, double size)
     if (m->is_logging) say(m, OK, "stepping");
     if (is_due(m, DISCARDS)) return say(m, DISCARD, FMI == 2 ? "#r3# is ##1" : "#3# is ##1");
     if (is_due(m, FAILS)) return ERROR;
-    if (is_due(m, DIES)) return is_dead = true, FATAL;
+    /* Unlike a static variable, the environment is shared with other copies of the library. */
+    if (is_due(m, DIES)) return setenv("HABITS_DEAD", "1", 1), FATAL;
     if (is_due(m, CRASHES)) printf("last words\n"), raise(SIGSEGV);
     if (is_due(m, PRINTS)) {
         diary = diary ? diary : fopen(getenv("HABITS_DIARY"), "w");
@@ -144,6 +145,9 @@ int fmi3DoStep(Model *m, double time, double size, bool is_final, bool *event, b
     return status;
 }
 
+int fmi3GetFMUState(Model *m, State **state) { return *(*state = malloc(sizeof(State))) = m->now, OK; }
+int fmi3SetFMUState(Model *m, const State *state) { return m->now = *state, OK; }
+int fmi3FreeFMUState(Model *m, State **state) { return free(*state), call(NULL, "FreeFMUState"); }
 int fmi3EnterEventMode(Model *m) { return m->now.in_step_mode = false, call(m, "EnterEventMode"); }
 int fmi3EnterStepMode(Model *m) { return m->now.in_step_mode = true, call(m, "EnterStepMode"); }
 

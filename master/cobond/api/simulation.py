@@ -132,6 +132,9 @@ class Simulation:
 
     def get(self, name: str) -> Any:
         """A variable's value now, in its own unit. An array comes as a NumPy array."""
+        if (found := self._names.find(name)) and not is_numeric(found[0].variable):
+            texts = [self._running().read(named.signal) for named in found]
+            return texts if found[0].variable.shape and not name.endswith("]") else texts[0]
         found = self._find(name)
         values = [self._running().get(named.signal) for named in found]
         if not found[0].variable.shape or name.endswith("]"):

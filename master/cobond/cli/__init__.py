@@ -10,9 +10,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from cobond.cli.printing import printable
 from cobond.errors import Error, InputError
 from cobond.full_disk import reporting_full_disk
+from cobond.messages import printable
 
 
 def _set_up_process() -> None:

@@ -68,6 +68,9 @@ _RUN_FLAGS = {
     "backend": Backend,
     "engine": Engine,
     "timeout": Timeout,
+    "fmu_log": Annotated[
+        bool | None, Option("--fmu-log", help="Turn on the FMUs' debug logging, and print it.")
+    ],
 }
 """A flag added here appears in run, compare, isolate and sweep, and reaches their API calls."""
 RunOptions = dict[str, Any]

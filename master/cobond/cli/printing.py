@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from cobond.messages import printable
 
 if TYPE_CHECKING:
     from cobond.results.result import Result
@@ -17,11 +18,6 @@ MOST_LINES = 40
 """The longest table that is printed."""
 _BAR_DELAY = 0.5
 """Seconds before a progress bar appears."""
-
-
-def printable(text: str) -> str:
-    """Without control characters, so that names from files cannot steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def say(text: str = "") -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from time import perf_counter
+from typing import Any
 
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco, PredictionControl
@@ -27,6 +28,7 @@ from cobond.coupling.stepping.monitor import Monitor
 from cobond.coupling.stepping.scheme_choice import SchemeChoice
 from cobond.coupling.stepping.step import CommunicationStep
 from cobond.coupling.stepping.threads import ThreadPool
+from cobond.coupling.texts import TextRecorder
 from cobond.coupling.view import RunView
 from cobond.engine.memory import Buffer, Register, Report
 from cobond.engine.rows import Sink
@@ -86,20 +88,18 @@ class Master:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        """End the run on a failure, and add the log of the FMU that failed to its message."""
+        """End the run on a failure, and add the failed FMU's inputs and log to its message."""
         try:
             yield
         except CallFailed as failure:
             name, call, self._is_over = failure.instance.name, failure.function, True
             self._outcome.failed_member, self._outcome.failed_call = name, call
-            log = self._shared.last_lines(name)
+            log = self._shared.circumstances(name)
             raise faults.bad_status(name, call, failure.status, self.time, log) from None
-        except faults.NotFinite as fault:
-            self._outcome.failed_member, self._is_over = fault.member, True
-            raise SimulationError(f"{fault}{self._shared.last_lines(fault.member)}") from None
         except (SimulationError, KeyboardInterrupt) as error:
             if isinstance(error, MemberError) and error.member in self._wiring.index:
                 self._outcome.failed_member = error.member
+                error.args = (f"{error}{self._shared.circumstances(error.member)}",)
             self._is_over, self._outcome.is_too_costly = True, isinstance(error, faults.TooCostly)
             raise
 
@@ -117,6 +117,7 @@ class Master:
         outcome.engine, threads = startup.settings.engine, startup.settings.threads
         self._threads = ThreadPool(context.engine.run, context.instances, self._shared, threads)
         self._cleanup.callback(self._threads.close)
+        self._texts = TextRecorder(context)
         self._locator = EventLocator(context, self._members)
         self._executor = Executor(context, self._members, self._locator, self._threads)
         self._events = Events(context, self._executor, self._members, self._locator)
@@ -131,6 +132,7 @@ class Master:
                 outcome.warnings += dropped_values(role.member, context.instances[member], fed)
         self._executor.run(context.plan.read)
         self._events.begin()
+        self._texts.sample()
         self._first_meters = self._read_meters()
 
     def _begin(self) -> None:
@@ -157,6 +159,7 @@ class Master:
         stateful: list[Restorable] = [context.memory, self._members, self._locator, self._step]
         stateful += [
             self._timing,
+            self._texts,
             choice,
             self._events,
             self._events.sources,
@@ -199,12 +202,15 @@ class Master:
                 while self.time < until - epsilon and not self._members.termination:
                     limit, crosses_event = self._events.next_stop()
                     limit = until if limit > until - epsilon else limit
+                    if not crosses_event and self._texts.next_time < limit - epsilon:
+                        limit = self._texts.next_time
                     if crosses_event and not self._context.is_step_constant:
                         self._locator.note_approach()
                         outcome = self._driver.cross(max(limit, self.time + epsilon))
                     else:
                         outcome = self._driver.advance(limit)
                     self._events.handle(outcome, is_last=self.time >= timing.stop - epsilon)
+                    self._texts.sample()
         finally:
             self._outcome.seconds += perf_counter() - began
 
@@ -215,9 +221,13 @@ class Master:
             return float(values[slot])
         if input := wiring.inputs[wiring.index[signal.member]].get(signal.variable):
             return input.due(values)[signal.element]
+        return as_signal(wiring.label(signal), self.read(signal))
+
+    def read(self, signal: Signal) -> Any:
+        """A value of any type, straight from its FMU."""
+        self._check_running()
         with self._explained():
-            read = self._context.read(signal)
-        return as_signal(wiring.label(signal), read[signal.element])
+            return self._context.read(signal)[signal.element]
 
     def set(self, signal: Signal, value: float) -> None:
         """Change an open or driven input, or a tunable parameter, as an event."""
@@ -235,6 +245,7 @@ class Master:
             raise InputError(f"{label} cannot change during a run. Set it in the scenario.")
         with self._explained():
             self._events.intervene(change)
+            self._texts.sample()
 
     def _write(self, signal: Signal, value: float) -> None:
         variable = self._wiring.variable(signal)
@@ -289,6 +300,7 @@ class Master:
             for port, op in context.planner.meters.items()
         }
         outcome.scheme, outcome.scheme_reason = self._step.choice.summary()
+        outcome.texts = self._texts.changes()
         outcome.uncovered = [*self._startup.uncovered]
         outcome.warnings += self._shared.warnings
         outcome.doubts = [

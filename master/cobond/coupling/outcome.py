@@ -33,6 +33,8 @@ class Outcome:
     """Time inside each member's steps, estimated from a sample of them."""
     extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Each column's least and greatest value over all steps."""
+    texts: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
+    """For each recorded string or binary, its first value and each change, with the time."""
     meters: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)
     """For each member, each meter variable's first and last value."""
     port_integrals: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)

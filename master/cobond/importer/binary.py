@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cobond.errors import InputError
-from cobond.importer.archive import parse_xml
+from cobond.importer.build_description import CODE_SUFFIXES, RULES, read_build
 from cobond.importer.description import Description, Interface
 from cobond_fmus.errors import BuildError
 from cobond_fmus.export.compiler import require_compiler
@@ -29,7 +29,7 @@ def platforms(fmu: Description) -> list[str]:
 
 
 def has_sources(fmu: Description) -> bool:
-    return any((fmu.folder / "sources").rglob("*.c"))
+    return any(path.suffix in CODE_SUFFIXES for path in (fmu.folder / "sources").rglob("*"))
 
 
 def shipped_library(fmu: Description, interface: Interface) -> Path | None:
@@ -59,55 +59,30 @@ def no_binary(fmu: Description, interface: Interface) -> InputError:
     )
 
 
-def _build_options(fmu: Description, interface: Interface) -> tuple[list[Path], list[str]]:
-    sources = fmu.folder / "sources"
-    options = [f"-I{sources}"]
-    build_file = sources / "buildDescription.xml"
-    if build_file.is_file():
-        root = parse_xml(build_file, f"{fmu.origin}: {build_file.name}")
-        builds = root.iterfind("BuildConfiguration")
-        fitting = [build for build in builds if build.get("platform", PLATFORM) == PLATFORM]
-        # Prefer this interface's configuration. Any other is most likely just misnamed.
-        fitting.sort(key=lambda build: build.get("modelIdentifier") != interface.identifier)
-        for build in fitting[:1]:
-            for macro in build.iterfind("SourceFileSet/PreprocessorDefinition"):
-                if macro.get("optional") not in ("true", "1"):
-                    options.append(f"-D{macro.get('name')}={macro.get('value', '1')}")
-            for folder in build.iterfind("SourceFileSet/IncludeDirectory"):
-                options.append(f"-I{sources / folder.get('name', '')}")
-            return [sources / f.get("name", "") for f in build.iter("SourceFile")], options
-    root = parse_xml(fmu.folder / "modelDescription.xml", str(fmu.origin))
-    kind = "ModelExchange" if interface is fmu.model_exchange else "CoSimulation"
-    listed = root.iterfind(f"{kind}/SourceFiles/File")
-    files = list(dict.fromkeys(sources / file.get("name", "") for file in listed))
-    return files or sorted(sources.glob("*.c")), options
-
-
 def _compiled(fmu: Description, interface: Interface) -> Path:
     name = f"model{SUFFIX}"
     try:
         compiler = require_compiler()
 
         def fill(folder: Path) -> None:
-            files, options = _build_options(fmu, interface)
+            build = read_build(fmu, interface, PLATFORM)
             # Sources of FMI 2 and 3 prefix their functions unless told otherwise, each tool in
-            # its own way. Many also rely on what strict C99 hides.
+            # its own way.
             plain = ["-DNO_FUNCTION_PREFIX", "-DDISABLE_PREFIX", "-DFMI2_OVERRIDE_FUNCTION_PREFIX"]
-            lenient = ["-std=gnu11", "-w", "-fvisibility=default"]
-            code = [file for file in files if file.suffix != ".h"]
-            objects = [folder / f"{number}.o" for number in range(len(code))]
+            objects = [folder / f"{number}.o" for number in range(len(build.files))]
 
             def compile_one(source: Path, target: Path) -> None:
-                compiler.run(["-c", *lenient, *plain, *options, source, "-o", target], folder)
+                options = [*plain, *build.files[source], "-w", "-fvisibility=default"]
+                compiler.run(["-c", *options, source, "-o", target], folder)
 
             # Some tools ship their whole runtime, in a hundred files.
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                list(pool.map(compile_one, code, objects))
-            compiler.run(["-shared", *objects, "-o", name, "-lm"], folder)
+                list(pool.map(compile_one, build.files, objects))
+            compiler.run(["-shared", *objects, "-o", name, *build.libraries, "-lm"], folder)
             for target in objects:
                 target.unlink()
 
-        key = digest(fmu.sha256, compiler.identity, interface.identifier)
+        key = digest(fmu.sha256, compiler.identity, interface.identifier, RULES)
         return cached("compiled", key, fill) / name
     except BuildError as error:
         raise InputError(

@@ -190,7 +190,6 @@ class Description:
     depends on, where the FMU says."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The variables that cobond can neither read nor set, each with what it is."""
-    error_categories: tuple[str, ...] = ()
-    """Those of the standard's log categories for errors that the FMU declares."""
+    log_categories: tuple[str, ...] = ()
     timed_clocks: tuple[str, ...] = ()
     """The input clocks that it expects its importer to tick on time."""

@@ -19,7 +19,6 @@ from cobond.importer.description import (
     Interface,
     Meter,
     Requirement,
-    Variable,
 )
 from cobond.importer.ports import read_ports
 from cobond.importer.variables import (
@@ -141,7 +140,7 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         experiment=Experiment(*(() if default is None else (number(default.get(k)) for k in keys))),
         is_python=(folder / "resources" / "slavemodule.txt").is_file(),
         findings=(
-            *_omissions(omitted, variables),
+            *_omissions(omitted),
             *(_findings(folder, digest) if validate else ()),
         ),
         state_count=int(root.get("numberOfContinuousStates", 0))
@@ -150,24 +149,17 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         derivatives=derivatives(root, fmi, variables),
         dependencies=float_dependencies(root, fmi) if model_exchange else {},
         left_out=omitted,
-        error_categories=tuple(
-            name
-            for category in root.iterfind("LogCategories/Category")
-            if (name := category.get("name")) in ("logStatusError", "logStatusFatal")
-        ),
+        log_categories=tuple(e.get("name", "") for e in root.iterfind("LogCategories/Category")),
         timed_clocks=timed_clocks(root),
     )
 
 
-def _omissions(omitted: Mapping[str, str], variables: Mapping[str, Variable]) -> Iterator[str]:
+def _omissions(omitted: Mapping[str, str]) -> Iterator[str]:
     def listed(names: list[str]) -> str:
         return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
     if clocked := [f"{name} ({kind})" for name, kind in omitted.items() if kind != NEGATED_ALIAS]:
         yield f"cobond neither sets nor records {listed(clocked)}."
-    outputs = (v for v in variables.values() if v.causality == "output")
-    if texts := [v.name for v in outputs if v.type in ("String", "Binary")]:
-        yield f"results hold neither text nor bytes, and so leave out {listed(texts)}."
 
 
 def _interfaces(root: Any, fmi: int) -> tuple[Interface | None, Interface | None]:

@@ -22,6 +22,7 @@ from cobond.coupling.outcome import Outcome
 from cobond.errors import Error, SimulationError
 from cobond.full_disk import reporting_full_disk
 from cobond.process.interrupts import deferring_interrupts, reraising_interrupts
+from cobond.process.streams import buffer_by_line, exit_through_c, flush_streams
 from cobond.system import System
 from cobond_fmus.workers import EXIT_SECONDS, FORKS, POLL_SECONDS, Worker, WorkerDied
 
@@ -84,15 +85,26 @@ def _work(task: _Task | None, connection: Connection) -> None:
     Then run again with each change of the system that is sent, until None is.
     """
     _import_for_stepping()
+    buffer_by_line()
     system, parts, folder = task or connection.recv()
     while True:
         tempfile.tempdir = str(folder)
         with reporting_full_disk():
-            connection.send(run_here(system, connection.send, parts, folder))
+            outcome = run_here(system, connection.send, parts, folder)
+            flush_streams()
+            connection.send(outcome)
         if (again := connection.recv()) is None:
+            # Left to its own destructor, pythonfmu's library uses freed memory.
+            if not any(member.fmu.is_python for member in system.members):
+                exit_through_c()
             return
         changes, folder = again
         system = replace(system, **changes)
+
+
+def _started(task: _Task | None) -> Worker:
+    flush_streams()  # Or a fork would write what this process has buffered a second time.
+    return Worker(partial(_work, task), (Error,))
 
 
 @contextmanager
@@ -102,7 +114,7 @@ def prestarted_worker() -> Iterator[None]:
     It will not see what changes from here on, such as the environment or the working folder.
     """
     with deferring_interrupts() as interrupts:
-        worker = Worker(partial(_work, None), (Error,))
+        worker = _started(None)
     token = _WAITING.set(worker)
     try:
         if interrupts:
@@ -119,7 +131,7 @@ def _worker_for(system: System, parts: Parts | None, folder: Path) -> Worker:
     if worker is None or parts is not None:
         if FORKS:
             _import_for_stepping()  # Once, for every worker to come.
-        return Worker(partial(_work, task), (Error,))
+        return _started(task)
     _WAITING.set(None)
     worker.send(task)
     return worker
@@ -229,7 +241,7 @@ def _post_mortem(
         fault = str(death)
         remedy = "Check its parameters and inputs, and tell its supplier." if member else ""
     place = f"{member}: {fault} in {call}" if member else f"{system.name}: {fault}"
-    message = f"{place} {when}. {remedy}".rstrip() + shared.last_lines(member)
+    message = f"{place} {when}. {remedy}".rstrip() + shared.circumstances(member)
     # Where several threads were stepping, `member` reads "a or b", and no one member is to blame.
     failed = member if any(m.name == member for m in system.members) else ""
     return Outcome("failed", message, time, steps, failed_member=failed, failed_call=call)

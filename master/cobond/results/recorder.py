@@ -15,7 +15,15 @@ from cobond.messages import shown
 from cobond.results import summary
 from cobond.results.folder import Folder, partial, writing
 from cobond.results.result import Result, Signals
-from cobond.results.rows import Array, CsvWriter, ParquetWriter, RowStore, Writer, blocks
+from cobond.results.rows import (
+    Array,
+    CsvWriter,
+    ParquetWriter,
+    RowStore,
+    Writer,
+    append_texts,
+    blocks,
+)
 from cobond.scenario.definition import Scenario
 from cobond.system import System
 
@@ -145,7 +153,11 @@ class Recorder:
         if self._progress and self._pass and outcome.status == "done":
             self._progress(Progress(1.0, None))
         whole = {**self._summary, **summary.after_run(self._system, outcome, len(rows))}
-        return Result(system, rows, outcome, whole)
+        result = Result(system, rows, outcome, whole)
+        if self._folder and result.texts and len(rows):
+            with writing(self._place):
+                append_texts(self._folder.path / f"result.{self._format}", result.texts)
+        return result
 
     def publish(
         self,

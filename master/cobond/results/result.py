@@ -11,7 +11,7 @@ from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
 from cobond.messages import suggest
 from cobond.results.folder import write_whole
-from cobond.results.rows import Array
+from cobond.results.rows import Array, Texts, held_texts
 from cobond.scenario.names import matches
 from cobond.system import Column, System
 
@@ -97,6 +97,20 @@ class Result(Signals):
         self.summary = summary
         """What `summary.json` holds."""
         self.checks: tuple[CheckResult, ...] = ()
+        self.texts: Texts = held_texts(outcome.texts, self.time)
+        """The recorded strings, and binaries in hexadecimal, with one entry for each row."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.texts[name] if name in self.texts else super().__getitem__(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.texts or super().__contains__(name)
+
+    def to_pandas(self) -> Any:
+        frame = super().to_pandas()
+        for name, values in self.texts.items():
+            frame[name] = values
+        return frame
 
     @property
     def status(self) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import itertools
 import mmap
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +21,7 @@ from cobond.results.folder import partial, writing
 from cobond.system import Column
 
 Array = NDArray[np.float64]
+Texts = Mapping[str, NDArray[np.object_]]
 
 _MAX_BYTES_IN_MEMORY = 8 * 2**20
 _VALUES_PER_BLOCK = 2**14
@@ -153,6 +155,37 @@ class ParquetWriter:
 
 
 Writer = CsvWriter | ParquetWriter
+
+
+def held_texts(changes: Mapping[str, Sequence[tuple[float, str]]], times: Array) -> Texts:
+    """Each column's text at these times, from the times at which it changed."""
+    return {
+        name: np.array([text for _, text in own], object)[
+            np.searchsorted([time for time, _ in own[1:]], times, side="right")
+        ]
+        for name, own in changes.items()
+        if own
+    }
+
+
+def append_texts(path: Path, texts: Texts) -> None:
+    """Add columns of text to a finished CSV or Parquet file."""
+    if path.suffix == ".parquet":
+        import pyarrow.parquet
+
+        table = pyarrow.parquet.read_table(path)
+        for name, values in texts.items():
+            table = table.append_column(name, pyarrow.array(values, pyarrow.string()))
+        pyarrow.parquet.write_table(table, partial(path))
+    else:
+        with path.open("rb") as old, partial(path).open("wb") as new:
+            header = old.readline()
+            while header.count(b'"') % 2:  # A quoted name holds a line break.
+                header += old.readline()
+            added = itertools.chain([tuple(texts)], zip(*texts.values(), strict=True))
+            for line, cells in zip(itertools.chain([header], old), added, strict=False):
+                new.write(line[:-1] + "".join(f",{csv_cell(c)}" for c in cells).encode() + b"\n")
+    partial(path).replace(path)
 
 
 def read_csv(path: Path) -> tuple[list[str], Array]:

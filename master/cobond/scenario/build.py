@@ -19,7 +19,7 @@ from cobond.scenario.schema import Document
 from cobond.scenario.settings import make_settings
 from cobond.scenario.units import noting_doubts
 from cobond.scenario.values import is_numeric
-from cobond.system import Column, Condition, Signal, System
+from cobond.system import Column, Condition, Member, Signal, System
 from cobond_fmus.export.compiler import find_compiler
 
 Source: TypeAlias = "Scenario | Mapping[str, Any] | str | os.PathLike[str]"
@@ -46,12 +46,13 @@ class Options(TypedDict, total=False):
     max_step: float | str | None
     degree: int | str | None
     threads: int | None
+    fmu_log: bool | None
 
 
 _EXPERIMENT = ("start_time", "stop_time", "output_interval", "record", "stop_when")
 _MASTER = (
     *("tolerance", "step", "global_error", "min_step", "max_step"),
-    *("degree", "threads", "scheme", "control"),
+    *("degree", "threads", "fmu_log", "scheme", "control"),
 )
 
 
@@ -107,7 +108,8 @@ def _matches_glob(named: Named, pattern: str) -> bool:
     return matches(named.name, pattern) and not is_unasked
 
 
-def _columns(document: Document, names: Names) -> tuple[Column, ...]:
+def _columns(document: Document, names: Names) -> tuple[list[Column], list[Column]]:
+    """Those of numbers, and those of text. Text is recorded only where it is named in full."""
     signals = [
         named
         for named in names
@@ -119,7 +121,7 @@ def _columns(document: Document, names: Names) -> tuple[Column, ...]:
     with at("experiment.record"):
         for pattern in document.experiment.record or ():
             if "*" not in pattern and "?" not in pattern:
-                chosen += map(_numeric, names.find(pattern))
+                chosen += names.find(pattern)
             elif found := [named for named in signals if _matches_glob(named, pattern)]:
                 chosen += found
             else:
@@ -128,12 +130,27 @@ def _columns(document: Document, names: Names) -> tuple[Column, ...]:
     for number, check in enumerate(document.checks, 1):
         with at(f"checks[{number}]"):
             chosen.append(_numeric(names.one(check.signal)))
-    return tuple(
-        Column(
-            name, n.signal, n.variable.unit.name if n.variable.unit else "", n.variable.description
+    numbers: list[Column] = []
+    texts: list[Column] = []
+    for name, signal, variable in {named.name: named for named in chosen}.values():
+        column = Column(
+            name, signal, variable.unit.name if variable.unit else "", variable.description
         )
-        for name, n in {named.name: named for named in chosen}.items()
-    )
+        (numbers if is_numeric(variable) else texts).append(column)
+    return numbers, texts
+
+
+def _unrecorded_texts(document: Document, members: Sequence[Member]) -> list[str]:
+    if document.experiment.record is not None:
+        return []
+    texts = [
+        member.label(variable.name)
+        for member in members
+        for variable in member.fmu.variables.values()
+        if variable.causality == "output" and not is_numeric(variable)
+    ]
+    warning = f"Text and bytes are recorded only if experiment.record names them: {listed(texts)}."
+    return [warning] if texts else []
 
 
 def _condition(document: Document, names: Names) -> Condition | None:
@@ -170,6 +187,7 @@ def build_system(
         sources.drive(document, scenario.overrides, scenario.folder, settings)
         open_inputs = sources.open_inputs()
         warnings += document.warnings + open_inputs + sources.unused_starts(document)
+        warnings += _unrecorded_texts(document, members)
         unused = document.master.model_fields_set & {"min_step", "max_step", "control"}
         if settings.step is not None and unused:
             warnings.append(f"A fixed step leaves {listed(sorted(unused))} without effect.")
@@ -182,14 +200,17 @@ def build_system(
             ]
         for fmu in {member.fmu.sha256: member.fmu for member in members}.values():
             warnings += [f"{fmu.origin.name}: {finding}" for finding in fmu.findings]
+        columns, texts = _columns(document, sources.names)
         system = System(
             name=scenario.name,
             members=tuple(sources.names.members.values()),
             settings=settings,
-            columns=_columns(document, sources.names),
+            columns=tuple(columns),
             links=tuple(sources.links),
             drives=tuple(sources.drives),
             maps=tuple(sources.maps),
+            texts=tuple(texts),
+            fmu_log=document.master.fmu_log,
             bonds=tuple(sources.bonds),
             stop_when=_condition(document, sources.names),
             warnings=tuple(warnings),

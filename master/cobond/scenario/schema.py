@@ -99,6 +99,7 @@ class Master(_Keys):
     degree: Degree = _key("The inputs' polynomial degree over a step: 0 (held) to 3.", "auto")
     control: Literal["prediction", "ecco"] = _key("What sets the step size.", "prediction")
     threads: int | None = _key("Threads that step FMUs; by default as many as help.", ge=1, le=1024)
+    fmu_log: bool = _key("Turn on the FMUs' debug logging, and print it.", False)
 
 
 class Port(_Keys):

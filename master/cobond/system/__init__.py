@@ -154,6 +154,10 @@ class System:
     global_error: Literal["control", "estimate", "off"] | None = None
     """None is `control` wherever that is possible, and else `off`."""
     maps: tuple[ValueMap, ...] = ()
+    texts: tuple[Column, ...] = ()
+    """The recorded strings and binaries, which rows of numbers cannot hold."""
+    fmu_log: bool = False
+    """The FMUs' debug logging is on, and their messages are printed."""
     refinement: Refinement = Refinement()
     checked: tuple[str, ...] = ()
     """The columns whose extremes are checked, so that steps have to follow them between rows."""

@@ -62,6 +62,34 @@ def test_sources_are_compiled_with_their_build_description(tmp_path):
         cobond.run(folder)
 
 
+def test_the_build_configuration_for_this_platform_and_compiler_is_followed(tmp_path):
+    folder = lag(tmp_path / "m", 2)
+    shutil.rmtree(folder / "binaries")
+    (folder / "sources").mkdir()
+    code = (SOURCES / "foreign_lag.c").read_text().replace("m->r[X] = 1,", "m->r[X] = start(),")
+    (folder / "sources" / "lag.c").write_text(f"double start(void);\n{code}")
+    (folder / "sources" / "start.c").write_text("double start(void) { return START + FMI; }\n")
+
+    def configuration(platform, options):
+        return (
+            f'<BuildConfiguration modelIdentifier="lag" {platform}>'
+            '<SourceFileSet compilerOptions="-DFMI=2"><SourceFile name="lag.c"/></SourceFileSet>'
+            f'<SourceFileSet {options}><SourceFile name="start.c"/>'
+            '<PreprocessorDefinition name="FMI" value="10"/></SourceFileSet></BuildConfiguration>'
+        )
+
+    builds = (
+        configuration("", 'compilerOptions="-DSTART=1"'),
+        configuration('platform="ppc32-linux"', 'compilerOptions="-DSTART=2"'),
+        configuration(f'platform="{PLATFORM}"', 'compiler="VisualC" compilerOptions="/DSTART=3"'),
+        configuration(f'platform="{PLATFORM}"', 'compiler="gcc" compilerOptions="-O1 -DSTART=4"'),
+    )
+    (folder / "sources" / "buildDescription.xml").write_text(
+        f'<fmiBuildDescription fmiVersion="3.0">{"".join(builds)}</fmiBuildDescription>'
+    )
+    assert cobond.run(folder, step=0.5)["m.x"][0] == 14
+
+
 def test_a_library_beside_the_fmus_own_is_loaded_and_a_missing_one_named(tmp_path):
     companion = with_companion(tmp_path / "m")
     hidden = companion.rename(tmp_path / companion.name)

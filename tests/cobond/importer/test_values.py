@@ -1,5 +1,7 @@
 """Values reach a foreign FMU: parameters, aliases, items of enumerations and driven parameters."""
 
+import csv
+
 import numpy as np
 import pytest
 
@@ -111,3 +113,37 @@ def test_a_driven_mass_changes_the_acceleration(interface):
 def test_a_fixed_parameter_cannot_be_driven(tmp_path):
     with pytest.raises(cobond.InputError, match=r"a\.p is a fixed parameter"):
         run({"a": foreign.part(foreign.habits(tmp_path, 2))}, inputs={"a.p": {"formula": "t"}})
+
+
+@pytest.mark.parametrize("options", [{}, {"step": 0.01}, {"step": 0.25}, {"step": 0.2}])
+def test_a_string_is_recorded_at_each_row(tmp_path, options):
+    parts, hot = {"a": foreign.part(foreign.habits(tmp_path / "a", 2))}, '=hot, "very"'
+    result = run(parts, record=["a.phase", "a.x"], out=tmp_path / "out", **options)
+    # A fixed step of 0.2 s sees the change at 0.5 s only at 0.6 s.
+    idle = 12 if options.get("step") == 0.2 else 10
+    assert result["a.phase"].tolist() == ["idle"] * idle + [hot] * (21 - idle)
+    with (tmp_path / "out" / "result.csv").open(newline="") as file:
+        names, *rows = csv.reader(file)
+    assert names == ["time", "a.x", "a.phase"]
+    assert [row[2] for row in rows] == ["idle"] * idle + [f"'{hot}"] * (21 - idle)
+
+
+def test_a_string_alone_is_recorded_in_parquet(tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    parts = {"a": foreign.part(foreign.habits(tmp_path / "a", 3))}
+    result = run(parts, record=["a.phase"], out=tmp_path / "out", format="parquet")
+    table = parquet.read_table(tmp_path / "out" / "result.parquet")
+    assert table["a.phase"].to_pylist() == result["a.phase"].tolist()
+    assert len(set(result["a.phase"])) == 2
+
+
+def test_recorded_strings_return_with_a_snapshot(tmp_path):
+    fmu = foreign.habits(tmp_path, 3, rollback=True)
+    with cobond.Simulation(foreign.scenario({"a": foreign.part(fmu)}), record=["a.phase"]) as run:
+        run.advance(0.2)
+        snapshot = run.snapshot()
+        run.advance(0.6)
+        assert run.get("a.phase") != "idle"
+        run.restore(snapshot)
+        run.advance(0.2)
+    assert [text for _, text in run.result.outcome.texts["a.phase"]] == ["idle"]

@@ -79,7 +79,7 @@ def test_changing_text_is_set_in_event_mode_even_if_it_is_no_utf8(tmp_path):
 
 def test_text_outputs_are_said_to_be_left_out_and_cannot_be_recorded(tmp_path):
     folder = passer(tmp_path)
-    assert any("neither text nor bytes" in line for line in cobond.run(folder).warnings)
+    assert any("Text and bytes are recorded only" in line for line in cobond.run(folder).warnings)
     with pytest.raises(cobond.InputError, match="String_out is a String"):
         cobond.run(scenario({"a": part(folder)}), record=["a.String_out"])
 

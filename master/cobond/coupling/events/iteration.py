@@ -150,7 +150,8 @@ class Events(Stateful):
 
     def _enter_event_mode(self) -> None:
         for member in self._with_event_mode:
-            self._instances[member].enter_event_mode()
+            if not self._members.has_ended(member):
+                self._instances[member].enter_event_mode()
 
     def _count(self, source: str | None, time: float) -> None:
         self._context.memory.log_event()
@@ -191,6 +192,8 @@ class Events(Stateful):
         self._executor.restart_history()
 
     def _update(self, member: int) -> bool:
+        if self._members.has_ended(member):
+            return False
         update = self._instances[member].update_discrete_states()
         is_ahead = update.next_time > self._r[R.TIME] + self._timing.epsilon
         self._next_events[member] = update.next_time if is_ahead else math.inf

@@ -55,6 +55,8 @@ class MultirateMember(Stateful):
         return self._timing.start + self.ticks * self._period
 
     def _write(self, input: WiredInput, buffer: Buffer, factor: float = 1.0) -> None:
+        if self._members.has_ended(self._member):
+            return
         values = (factor * self._buffers[buffer, input.slots]).tolist()
         self._instance.write(input.variable, tuple(map(input.variable.converted, values)))
 
@@ -131,7 +133,8 @@ class MultirateMember(Stateful):
         """Take the inputs for its next step, and pass them through if it can."""
         for input in self._inputs:
             self._buffers[Buffer.TAKEN, input.slots] = self._buffers[Buffer.VALUE, input.slots]
-        if self._role.feed_through not in (FeedThrough.DIRECT, FeedThrough.EVENT_MODE):
+        can_settle = self._role.feed_through in (FeedThrough.DIRECT, FeedThrough.EVENT_MODE)
+        if not can_settle or self._members.has_ended(self._member):
             return
         if self._role.event_mode:
             self._instance.enter_event_mode()

@@ -13,6 +13,7 @@ from cobond.coupling.setup.wiring import WiredInput, WiredOutput, Wiring, slots_
 from cobond.engine import plan as ops
 from cobond.engine import quasi_newton
 from cobond.engine.memory import LOG_CELLS, Buffer
+from cobond.engine.shared_memory import GivenInput
 from cobond.importer.instances.base import MAX_EVENT_ITERATIONS
 from cobond.system import Settings
 
@@ -162,6 +163,22 @@ class Planner:
             restart=restart,
             batch=assembler.since(first),
         )
+
+    def given_inputs(self) -> Iterator[GivenInput]:
+        """Where to find what each member was given for its last step."""
+        for input in self.wiring.all_inputs():
+            is_constant = self.deliveries.get(input) in (
+                None,
+                Delivery.MEAN,
+                Delivery.FINAL,
+                Delivery.SPLIT,
+            )
+            buffer = Buffer.TAKEN if is_constant else Buffer.CURVE0
+            name, unit = self.wiring.roles[input.member].name, input.variable.unit
+            for slot in input.slots:
+                yield GivenInput(
+                    name, self.wiring.labels[slot], unit.name if unit else "", buffer, slot
+                )
 
     def _reserve(self, unknowns: ops.Indices) -> int:
         """Where in the workspace the quasi-Newton method for these slots keeps its state."""

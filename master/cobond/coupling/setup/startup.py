@@ -73,6 +73,7 @@ class Startup:
         self, system: System, parts: Parts, shared: SharedMemory, is_open_ended: bool = False
     ) -> None:
         self._parts, self._shared, self._refinement = parts, shared, system.refinement
+        shared.prints_log = system.fmu_log
         system, notes = relabelled(system)
         if isinstance(parts.control, Ecco):
             system = replace(system, settings=replace(system.settings, control="ecco"))
@@ -135,6 +136,7 @@ class Startup:
             may_reject=may_reject,
         )
         memory = self._memory(plan)
+        self._shared.publish(memory, map(self._call_of, plan.operations), planner.given_inputs)
         if settings.engine == "fmpy":
             engine = Interpreter(plan, memory)
         else:
@@ -202,7 +204,6 @@ class Startup:
         for slot, value in wiring.first_guesses() if in_loops else ():
             if slot in in_loops:
                 memory.buffers[Buffer.VALUE, slot] = value
-        self._shared.publish(memory, map(self._call_of, plan.operations))
         return memory
 
     def _call_of(self, op: Operation) -> tuple[str, str] | None:
@@ -221,6 +222,7 @@ class Startup:
         callback = engine.callback(member, references, slots) if curved else None
         options = InstanceOptions(
             *(role.event_mode, references, partial(engine.memory.curves, slots), callback),
+            is_logging=self.wiring.system.fmu_log,
             is_compiled=role.is_compiled,
             solver=self._solvers.get(member),
             note=self._shared.note_address(),

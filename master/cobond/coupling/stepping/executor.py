@@ -24,6 +24,8 @@ from cobond.system.sources import Formula
 
 R = Register
 
+_CHANGES = (ops.Set, ops.EnterEventMode, ops.LeaveEventMode, ops.UpdateStates, ops.EnterStepMode)
+
 
 class Executor:
     """With `may_reject`, a program is a step that can be tried again, and may be rejected."""
@@ -42,7 +44,7 @@ class Executor:
 
     def run(self, program: ops.Program, may_reject: bool = False) -> StepOutcome:
         first, last = program
-        index = self._engine_run(first, last, 1)
+        index = self._run_on(first, last)
         return SMOOTH if index < 0 else self.resume(index, last, may_reject)
 
     def resume(self, index: int, last: int, may_reject: bool = False) -> StepOutcome:
@@ -54,8 +56,22 @@ class Executor:
             if outcome.interrupts and self._r[R.ITERATION] == ON:
                 # The engine would repeat the sweep without undoing what Python has noted of it.
                 self._r[R.ITERATION] = float(OFF)
-            index = self._engine_run(self._after(index), last, 1)
+            index = self._run_on(self._after(index), last)
         return outcome
+
+    def _run_on(self, first: int, last: int) -> int:
+        """Run these operations, without changing a member that has asked to end the run."""
+        # A loop sets and reads all its members inside the engine, and so needs their modes.
+        if self._members.termination and not self.loops:
+            for index in range(first, last):
+                op = self._plan.operations[index]
+                if hasattr(op, "target"):  # It may jump.
+                    break
+                if isinstance(op, _CHANGES) and self._members.has_ended(op.member):
+                    if (stopped := self._engine_run(first, index, 1)) >= 0:
+                        return stopped
+                    first = index + 1
+        return self._engine_run(first, last, 1)
 
     def restart_history(self) -> StepOutcome:
         """Begin the history again from the present values, and rewrite a row at this instant."""

@@ -6,7 +6,7 @@ from cobond.coupling import faults
 from cobond.coupling.setup.startup import Context
 from cobond.coupling.state import Stateful
 from cobond.engine.memory import Register, Report
-from cobond.errors import SimulationError
+from cobond.errors import MemberError
 from cobond.importer.instances.base import DISCARD, CallFailed, EventIterationFailed, StepResult
 
 _MAX_SUBSTEPS = 10_000
@@ -14,20 +14,27 @@ _MAX_SUBSTEPS = 10_000
 
 
 class Members(Stateful):
-    state_fields = ("termination",)
+    state_fields = ("termination", "_ended")
 
     def __init__(self, context: Context) -> None:
         self._instances, self._timing = context.instances, context.timing
         self._reports, self._r = context.memory.reports, context.memory.registers
         self.termination: tuple[float, str] | None = None
         """When and why the run ends early, once a member or `stop_when` has asked for that."""
+        self._ended: tuple[int, ...] = ()
 
-    def terminate(self, time: float, reason: str) -> None:
+    def terminate(self, time: float, reason: str, member: int | None = None) -> None:
+        self._ended = self._ended if self.termination else ()
+        self._ended += () if member is None else (member,)
         self.termination = self.termination or (time, reason)
+
+    def has_ended(self, member: int | None) -> bool:
+        """It has asked to end the run, and so may now only be read, rolled back or terminated."""
+        return self.termination is not None and member in self._ended
 
     def note_termination(self, member: int) -> None:
         name, time = self._instances[member].name, self._r[Register.END]
-        self.terminate(time, f"{name} ended the run at t = {time:.9g} s.")
+        self.terminate(time, f"{name} ended the run at t = {time:.9g} s.", member)
 
     def interpret(self, member: int, result: StepResult) -> StepResult:
         """FMI 2 says Discard for a wish to stop, and pythonfmu says that for an exception."""
@@ -41,6 +48,8 @@ class Members(Stateful):
 
     def step(self, member: int, time: float, step: float) -> None:
         """A step of one member, outside the plan."""
+        if self.has_ended(member):
+            return
         instance = self._instances[member]
         self._reports[member, Report.DO_STEPS] += 1
         if self.complete(member, self.interpret(member, instance.do_step(time, step)), time + step):
@@ -53,7 +62,7 @@ class Members(Stateful):
         for _ in range(_MAX_SUBSTEPS):
             time = result.reached
             if result.terminate:
-                self.terminate(end, f"{instance.name} ended the run at t = {time:.9g} s.")
+                self.terminate(end, f"{instance.name} ended the run at t = {time:.9g} s.", member)
                 return False
             if time >= end - self._timing.epsilon:
                 return bool(result.event)
@@ -63,6 +72,8 @@ class Members(Stateful):
             if result.event:
                 instance.enter_event_mode()
                 self.finish_event(member)
+                if self.has_ended(member):
+                    return False
             self._reports[member, Report.DO_STEPS] += 1
             result = instance.do_step(time, end - time if end - time < 1.01 * step else step)
         raise faults.chatter(instance.event_owner, result.reached)
@@ -72,14 +83,18 @@ class Members(Stateful):
         instance = self._instances[member]
         can_retry = instance.fmu.fmi == 3 and instance.interface.variable_step
         if not can_retry or step < self._timing.shortest_step:
-            raise SimulationError(
+            raise MemberError(
                 f"{instance.name}: fmi{instance.fmu.fmi}DoStep discarded a step of "
                 f"{2 * step:.3g} s at t = {time:.9g} s, and it cannot be tried again any shorter. "
-                "Give a smaller master.step or master.max_step, or a tolerance if it can roll back."
+                "Give a smaller master.step or master.max_step, or a tolerance if it can "
+                "roll back.",
+                instance.name,
             )
 
     def finish_event(self, member: int, is_kept: bool = True) -> None:
         """Iterate one member's event, and return it to Step Mode. A rollback keeps none of it."""
+        if self.has_ended(member):
+            return
         instance = self._instances[member]
         try:
             update = instance.iterate_event()
@@ -89,4 +104,5 @@ class Members(Stateful):
             self._reports[member, Report.NEXT_EVENT] = update.next_time
             if update.terminate:
                 self.note_termination(member)
-        instance.enter_step_mode()
+        if not update.terminate:
+            instance.enter_step_mode()

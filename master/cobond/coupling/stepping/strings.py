@@ -15,6 +15,8 @@ def pass_strings(context: Context, members: Members, is_initial: bool) -> None:
         # All is read first: between steps, a Get after a Set is forbidden.
         changes = _changes(context)
         for member, values in changes.items():
+            if members.has_ended(member):
+                continue
             instance = context.instances[member]
             needs_event_mode = context.wiring.roles[member].event_mode and not is_initial
             if needs_event_mode:

@@ -29,7 +29,7 @@ class CallFailed(Exception):
         instance, function, status = instance.culprit(function, status)
         super().__init__(instance.name, function, status)
         self.instance, self.function, self.status = instance, function, status
-        instance.status = max(instance.status, status)
+        instance.note_status(status)
 
 
 class EventIterationFailed(SimulationError):
@@ -73,6 +73,8 @@ class InstanceOptions:
     """Their values at a time."""
     callback: tuple[int, int] | None = None
     """The addresses of a C function that sets them instead, and of its first argument."""
+    is_logging: bool = False
+    """Its debug logging is on."""
     is_compiled: bool = False
     """Model exchange gets a compiled solver, rather than one in Python."""
     solver: CompiledSolver | None = None
@@ -125,6 +127,9 @@ class Instance(ABC):
         """The name of the instance whose event has ended this one's step early."""
         return self.name
 
+    def note_status(self, status: int) -> None:
+        self.status = max(self.status, status)
+
     def culprit(self, function: str, status: int) -> tuple[Instance, str, int]:
         """The instance, function and status behind the failure of a call on this one."""
         return self, function, status
@@ -159,14 +164,12 @@ class Instance(ABC):
     def iterate_event(self) -> Update:
         """Update the discrete states until they rest. The FMU is, and stays, in Event Mode.
 
-        Returns the last update, with `terminate` set if any of them asked to end the run.
+        Returns the last update. One that asks to end the run is the last.
         """
-        terminate = False
         for _ in range(MAX_EVENT_ITERATIONS):
             update = self.update_discrete_states()
-            terminate = terminate or bool(update.terminate)
-            if not update.again:
-                return update._replace(terminate=terminate)
+            if update.terminate or not update.again:
+                return update
         raise EventIterationFailed(
             f"{self.name}: an event iteration never ends. Give its switching some hysteresis."
         )

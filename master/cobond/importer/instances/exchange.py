@@ -83,7 +83,7 @@ class Fmi3ModelExchange(ModelExchangeInstance, Fmi3Instance):
 
     def _instantiate(self) -> Any:
         return self.handle.fmi3InstantiateModelExchange(
-            *self._identity(), False, False, None, self._logger()
+            *self._identity(), False, self.options.is_logging, None, self._logger()
         )
 
     def _counts(self) -> tuple[int, int]:
@@ -103,7 +103,7 @@ class Fmi1ModelExchange(ModelExchangeInstance, Fmi1Or2Instance):
 
     def _instantiate(self) -> Any:
         return self.handle.fmi1InstantiateModel(
-            self.name.encode(), self.fmu.token.encode(), self._callbacks, False
+            self.name.encode(), self.fmu.token.encode(), self._callbacks, self.options.is_logging
         )
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:

@@ -93,7 +93,8 @@ class Fmi2Instance(Fmi1Or2Instance):
             os.fsencode(f"file://{resources}" if is_raw else resources.as_uri()),
             ctypes.byref(self._callbacks),
             False,
-            self.fmu.is_python,  # pythonfmu logs not even its errors otherwise.
+            # Otherwise pythonfmu logs not even its errors.
+            self.options.is_logging or self.fmu.is_python,
         )
 
     def set_up_experiment(self, start: float, stop: float, tolerance: float | None) -> None:
@@ -130,7 +131,7 @@ class Fmi1Slave(Fmi1Or2Instance):
     _free_function = "fmi1FreeSlaveInstance"
 
     def _instantiate(self) -> Any:
-        self.handle.instantiate(functions=self._callbacks)
+        self.handle.instantiate(functions=self._callbacks, loggingOn=self.options.is_logging)
         return self.handle.component
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:

@@ -78,7 +78,7 @@ class Fmi3Slave(Fmi3Instance):
         return self.handle.fmi3InstantiateCoSimulation(
             *self._identity(),
             False,
-            False,
+            options.is_logging,
             options.event_mode,
             options.event_mode,
             (ctypes.c_uint32 * len(options.curved))(*options.curved) if options.curved else None,

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from typing import Any
+from weakref import WeakSet
 
 from cobond.importer.description import Description, Interface, Variable
 from cobond.importer.instances.base import (
@@ -20,6 +21,10 @@ from cobond.importer.instances.base import (
     Logger,
 )
 from cobond.importer.loading import is_foreign_python, load, own_modules, route_calls
+from cobond.importer.log_text import with_names
+
+_FAILURE_CATEGORIES = ("logStatusDiscard", "logStatusError", "logStatusFatal")
+_living: WeakSet[LibraryInstance] = WeakSet()
 
 
 def decoded(text: bytes | None) -> str:
@@ -52,6 +57,7 @@ class LibraryInstance(Instance):
         self.handle = load(fmu, interface, self._cleanup)
         self.handle.instanceName = name
         route_calls(self.handle, self.call)
+        _living.add(self)
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Call an FMI function by its name, tell the logger, and check the status."""
@@ -65,17 +71,32 @@ class LibraryInstance(Instance):
 
     def log(self, status: int, message: bytes | None) -> None:
         self.has_logged_error |= status >= ERROR
-        self._log_to.log(self.name, status, (message or b"").decode(errors="replace").rstrip())
+        text = (message or b"").decode(errors="replace").rstrip()
+        self._log_to.log(self.name, status, with_names(text, self.fmu))
+
+    def note_status(self, status: int) -> None:
+        super().note_status(status)
+        # Fatal forbids any further call on any instance of the same FMU.
+        for other in list(_living) if status >= FATAL else ():
+            if other.fmu.sha256 == self.fmu.sha256 and other._log_to is self._log_to:
+                other.status = FATAL
 
     def instantiate(self) -> None:
         with own_modules(self.fmu) if is_foreign_python(self.fmu) else nullcontext():
             self.handle.component = self._instantiate()
         if not self.handle.component:
             raise CallFailed(self, f"fmi{self.fmu.fmi}Instantiate", ERROR)
-        # Many FMUs log their errors only on request. Python FMUs log from instantiation on.
-        if (categories := self.fmu.error_categories) and not self.fmu.is_python:
+        # Python FMUs log from instantiation on.
+        if self.fmu.fmi > 1 and not self.fmu.is_python:
+            self._ask_for_log()
+
+    def _ask_for_log(self) -> None:
+        """Many FMUs log even their failures only on request, and only in the categories named."""
+        wants_all = self.options.is_logging
+        names = [c for c in self.fmu.log_categories if wants_all or c in _FAILURE_CATEGORIES]
+        if names or wants_all:
             ask = self.handle.functions[f"fmi{self.fmu.fmi}SetDebugLogging"]
-            ask(self.handle.component, True, len(categories), encoded(categories))
+            ask(self.handle.component, True, len(names), encoded(names) if names else None)
 
     def close(self) -> None:
         with self._cleanup:

@@ -1,0 +1,48 @@
+"""Seeing that what FMUs print or write in a worker process arrives, although C buffers it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import io
+import sys
+from contextlib import suppress
+
+from cobond_fmus.workers import FORKS
+
+_BY_LINE = 1
+"""_IOLBF of stdio.h, on Linux and macOS. Windows cannot buffer by line."""
+
+
+@functools.cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+
+
+def buffer_by_line() -> None:
+    """Make each printed line leave at once, even through a pipe, so that a crash loses none."""
+    with suppress(OSError, ValueError):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)
+    if sys.platform != "win32":
+        name = "__stdoutp" if sys.platform == "darwin" else "stdout"
+        stream = ctypes.c_void_p.in_dll(_c_library(), name)
+        _c_library().setvbuf(stream, None, _BY_LINE, ctypes.c_size_t(0))
+
+
+def flush_streams() -> None:
+    """Python's standard streams, and every file that C has open."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    _c_library().fflush(None)
+
+
+def exit_through_c() -> None:
+    """End a forked worker as a program ends, which closes the files of C++ and Fortran too.
+
+    Left to itself it would skip the libraries' destructors. A spawned worker runs them anyway.
+    """
+    if FORKS:
+        flush_streams()
+        _c_library().exit(0)
