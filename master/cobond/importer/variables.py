@@ -162,17 +162,22 @@ def timed_clocks(root: Any) -> tuple[str, ...]:
     )
 
 
+def _rate_path(fmi: int) -> tuple[str, str]:
+    """Where the derivatives of the states are listed, and the attribute that refers to each."""
+    if fmi == 3:
+        return "ModelStructure/ContinuousStateDerivative", "valueReference"
+    return "ModelStructure/Derivatives/Unknown", "index"
+
+
 def derivatives(
     root: Any, fmi: int, variables: Mapping[str, Variable]
 ) -> tuple[tuple[str, str], ...]:
     """Each state with its derivative. Empty if the list is faulty, as an FMU can run without it."""
     elements = enumerate(root.iterfind("ModelVariables/*"), 1)
     by_key = {str(_key(element, index, fmi)): element for index, element in elements}
-    path, key = "Derivatives/Unknown", "index"
-    if fmi == 3:
-        path, key = "ContinuousStateDerivative", "valueReference"
+    path, key = _rate_path(fmi)
     try:
-        rates = [by_key[unknown.get(key)] for unknown in root.iterfind(f"ModelStructure/{path}")]
+        rates = [by_key[unknown.get(key)] for unknown in root.iterfind(path)]
         pairs = [(by_key[_typed(rate, fmi).get("derivative")], rate) for rate in rates]
         return tuple(
             (variables[state.get("name")].name, variables[rate.get("name")].name)
@@ -212,6 +217,13 @@ def read_variables(
     feeds, starts = _dependencies(root, fmi, elements)
     names = {_key(e, index, fmi): e.get("name") for index, e in enumerate(elements, 1)}
     states = {int(key) for e in elements if (key := _typed(e, fmi).get("derivative")) is not None}
+    # An FMU may give the derivative of a variable that is no state, and that follows its inputs.
+    rates = {element.get(_rate_path(fmi)[1]) for element in root.iterfind(_rate_path(fmi)[0])}
+    integrated = {
+        int(_typed(element, fmi).get("derivative", -1))
+        for index, element in enumerate(elements, 1)
+        if str(_key(element, index, fmi)) in rates
+    }
     has_inputs = any(element.get("causality") == "input" for element in elements)
     undeclared = None if has_inputs else ()
     variables: dict[str, Variable] = {}
@@ -233,7 +245,7 @@ def read_variables(
         unit = attributes.get("unit")
         calculated = causality in ("output", "local") and variability != "constant"
         feeds_from = feeds.get(key, undeclared) if calculated else ()
-        if feeds_from is None and (not has_inputs or key in states):
+        if feeds_from is None and (not has_inputs or key in integrated):
             feeds_from = ()
         main_name = element.attrib["name"]
         for name in (main_name, *(alias.get("name") for alias in element.iterfind("Alias"))):

@@ -92,7 +92,7 @@ def _reconciled(unit: Unit, named: Unit) -> Unit:
         return unit  # The name means something else here, as C may mean Celsius.
     # Tools differ on whether they count an angle, and if not, on whether 1 is a radian or a turn.
     angles = unit.exponents[-1] - named.exponents[-1]
-    factors = (named.factor, named.factor * math.tau**angles)
+    factors = [named.factor, named.factor * math.tau**angles]
     if angles and "Hz" in unit.name:
         factors = factors[1:]
     has_factor = [math.isclose(unit.factor, each, rel_tol=_ROUNDED) for each in factors]

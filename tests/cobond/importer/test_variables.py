@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cobond
+from cobond.importer import open_fmu
 from support.foreign import INTEGERS, Row, lag, part, passer, scenario
 
 both_engines = pytest.mark.parametrize("engine", ["kernel", "fmpy"])
@@ -77,11 +78,17 @@ def test_changing_text_is_set_in_event_mode_even_if_it_is_no_utf8(tmp_path):
     assert (length[1], length[9], length[11]) == (1, 1, 3)
 
 
-def test_text_outputs_are_said_to_be_left_out_and_cannot_be_recorded(tmp_path):
+def test_text_outputs_are_recorded_only_when_named(tmp_path):
     folder = passer(tmp_path)
     assert any("Text and bytes are recorded only" in line for line in cobond.run(folder).warnings)
-    with pytest.raises(cobond.InputError, match="String_out is a String"):
-        cobond.run(scenario({"a": part(folder)}), record=["a.String_out"])
+    inputs, names = {"a.String_in": "é", "a.Binary_in": "00ff"}, ["a.String_out", "a.Binary_out"]
+    result = cobond.run(scenario({"a": part(folder)}, inputs=inputs), record=names, step=0.5)
+    assert [result[name][-1] for name in names] == ["é", "00ff"]
+
+
+def test_a_variable_with_a_derivative_is_not_therefore_free_of_feed_through(tmp_path):
+    rate = Row("rate", 300, "local", more='derivative="1"')
+    assert open_fmu(passer(tmp_path, [rate])).variables["Float64_out"].feeds_from is None
 
 
 @both_engines

@@ -215,7 +215,7 @@ class Planner:
             assembler.operations[settle.first : settle.last], map(ops.UpdateStates, timed)
         )
         assembler.add([ops.RepeatEvent(begin.last, signals, MAX_EVENT_ITERATIONS, timed)])
-        restart = [ops.RestartHistory(signals), ops.RestartStep()]
+        restart: list[ops.Operation] = [ops.RestartHistory(signals), ops.RestartStep()]
         end = assembler.add(map(ops.EnterStepMode, timed), restart, self._rows())
         assembler.aim(begin.first, end.last)
 
