@@ -19,6 +19,7 @@ from cobond.api.passes import Passes, mode_of, refined
 from cobond.api.running import Job, MasterOptions, prepare, run
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Parts, Run
+from cobond.coupling.setup.capabilities import is_real_parameter
 from cobond.coupling.setup.startup import Startup
 from cobond.coupling.setup.wiring import WiredInput, slots_of
 from cobond.engine.memory import Buffer, Memory, Register
@@ -214,6 +215,8 @@ def _scenario(system: System, member: Member, columns: Mapping[str, Column], not
     for name, column in columns.items():
         unit = _readable_unit(variables[column.signal.variable])
         values["inputs"][name] = {"table": _TABLE, "column": column.name, "unit": unit}
+        if is_real_parameter(variables[column.signal.variable]):
+            values["inputs"][name]["interpolation"] = "linear"
     keys = dataclasses.asdict(settings)
     master = {k: keys[k] for k in ("tolerance", "step", "min_step", "max_step", "degree")}
     if settings.tolerance:

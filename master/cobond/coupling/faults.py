@@ -67,6 +67,13 @@ def unsolved(residuals: dict[str, float], time: float) -> SimulationError:
     )
 
 
+def no_item(input: str, value: float, time: float) -> SimulationError:
+    return SimulationError(
+        f"{input} would be given {value:g} at t = {time:.9g} s, which is none of its items. "
+        "Correct what feeds it, or give the connection a map."
+    )
+
+
 def chatter(who: str, time: float) -> SimulationError:
     return MemberError(
         f"{who}: events chatter at t = {time:.9g} s, each setting off the next with no time "

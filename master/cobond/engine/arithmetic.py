@@ -58,9 +58,13 @@ class Arithmetic:
         for j in op.slots:
             self.p[op.target_buffer][j] = self.p[op.source_buffer][j]
 
-    def Lookup(self, op: ops.Lookup) -> None:
+    def Lookup(self, op: ops.Lookup) -> bool:
         values, table = self.p[op.buffer], dict(zip(op.weights[::2], op.weights[1::2], strict=True))
-        values[op.slot] = table.get(values[op.slot], values[op.slot])
+        for j in op.slots:
+            if op.is_complete and values[j] not in table:
+                return True
+            values[j] = table.get(values[j], values[j])
+        return False
 
     def Predict(self, op: ops.Predict) -> None:
         degree, a1, a2 = self.r[R.DEGREE], self.r[R.AGE1], self.r[R.AGE2]

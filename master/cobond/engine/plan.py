@@ -135,11 +135,13 @@ class Copy(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """Replace a slot's value, if it is the first of one of so many `pairs`, by the second."""
+    """Replace each slot's value, if it is the first of one of so many `pairs`, by the second."""
 
     buffer: int
-    slot: int
     pairs: int
+    is_complete: bool
+    """Any other value stops it."""
+    slots: Indices
     weights: tuple[float, ...]
 
 

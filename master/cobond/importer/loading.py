@@ -161,3 +161,13 @@ def own_modules(fmu: Description) -> Iterator[None]:
         # Its folder stays at the end of sys.path, for the modules that it imports later.
         own = [entry for entry in sys.path if entry.startswith(resources)]
         sys.path[:] = [entry for entry in sys.path if entry not in own] + own[:1]
+
+
+def kept_libraries() -> frozenset[object]:
+    return frozenset(_kept_open)
+
+
+def unload_libraries(except_for: frozenset[object]) -> None:
+    """Of those that are kept open. No instance may be left, and none of them be a Python FMU's."""
+    for key in [key for key in _kept_open if key not in except_for]:
+        _kept_open.pop(key).freeLibrary()

@@ -22,7 +22,7 @@ from cobond.coupling.outcome import Outcome
 from cobond.errors import Error, SimulationError
 from cobond.full_disk import reporting_full_disk
 from cobond.process.interrupts import deferring_interrupts, reraising_interrupts
-from cobond.process.streams import buffer_by_line, exit_through_c, flush_streams
+from cobond.process.streams import buffer_by_line, flush_streams
 from cobond.system import System
 from cobond_fmus.workers import EXIT_SECONDS, FORKS, POLL_SECONDS, Worker, WorkerDied
 
@@ -85,7 +85,10 @@ def _work(task: _Task | None, connection: Connection) -> None:
     Then run again with each change of the system that is sent, until None is.
     """
     _import_for_stepping()
+    from cobond.importer.loading import kept_libraries, unload_libraries
+
     buffer_by_line()
+    inherited = kept_libraries()
     system, parts, folder = task or connection.recv()
     while True:
         tempfile.tempdir = str(folder)
@@ -94,10 +97,10 @@ def _work(task: _Task | None, connection: Connection) -> None:
             flush_streams()
             connection.send(outcome)
         if (again := connection.recv()) is None:
-            # Left to its own destructor, pythonfmu's library uses freed memory.
+            # A worker ends without running destructors, which close the files of C++ and Fortran.
             if not any(member.fmu.is_python for member in system.members):
-                exit_through_c()
-            return
+                unload_libraries(inherited)
+            return flush_streams()
         changes, folder = again
         system = replace(system, **changes)
 

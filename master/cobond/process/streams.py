@@ -8,8 +8,6 @@ import io
 import sys
 from contextlib import suppress
 
-from cobond_fmus.workers import FORKS
-
 _BY_LINE = 1
 """_IOLBF of stdio.h, on Linux and macOS. Windows cannot buffer by line."""
 
@@ -36,13 +34,3 @@ def flush_streams() -> None:
         with suppress(OSError, ValueError):
             stream.flush()
     _c_library().fflush(None)
-
-
-def exit_through_c() -> None:
-    """End a forked worker as a program ends, which closes the files of C++ and Fortran too.
-
-    Left to itself it would skip the libraries' destructors. A spawned worker runs them anyway.
-    """
-    if FORKS:
-        flush_streams()
-        _c_library().exit(0)

@@ -21,6 +21,7 @@ from cobond.scenario import schema
 from cobond.scenario.definition import Scenario
 from cobond.scenario.names import Names
 from cobond.scenario.units import are_compatible, conversion, magnitude, seconds, split_quantity
+from cobond.scenario.values import item_number
 from cobond.system import System
 
 _Finding = tuple[bool | None, str, float | None]
@@ -60,7 +61,7 @@ class Wording:
 
 
 def _wording(written: float | str, variable: Variable, own: str) -> Wording:
-    unit = split_quantity(written)[1]
+    unit = None if variable.items else split_quantity(written)[1]
     if unit is None or variable.unit is None or not are_compatible(variable.unit, unit):
         return Wording(own)
     gain, offset = conversion(unit, variable.unit, difference=variable.difference)
@@ -95,6 +96,8 @@ def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
     unit = f" {variable.unit.name}" if variable.unit and variable.unit.name != "1" else ""
 
     def number(value: float | str) -> float:
+        if variable.items and isinstance(value, str):
+            return item_number(variable, value)
         return magnitude(value, variable.unit, difference=variable.difference)
 
     time = None if check.at is None else seconds(check.at)

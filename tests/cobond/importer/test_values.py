@@ -84,6 +84,23 @@ def test_connected_enumerations_go_by_name_or_by_map(tmp_path, engine, written, 
     assert result["b.seen"][[0, 10, 20]].tolist() == numbers
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_formula_or_an_integer_that_gives_no_item_fails_the_run(tmp_path, engine):
+    part = foreign.part(foreign.habits(tmp_path, 2))
+    inputs = {"a.gear": {"formula": "10 if t < 0.5 else 15"}}
+    with pytest.raises(cobond.RunFailed, match=r"a\.gear would be given 15 at t = 0\.5 s"):
+        run({"a": part}, inputs=inputs, step=0.25, engine=engine)
+    signal = {"from": "a.count", "to": "b.gear", "map": {"1": "low", "2": "high"}}
+    with pytest.raises(cobond.RunFailed, match=r"b\.gear would be given 3 at t = 2 s"):
+        run({"a": part, "b": part}, [signal], 3.0, step=0.25, engine=engine)
+
+
+def test_a_check_names_an_item(tmp_path):
+    checks = [{"signal": "a.seen", "value": item, "tolerance": 0} for item in ("low", "high")]
+    scenario = foreign.scenario({"a": foreign.part(foreign.habits(tmp_path, 2))}, checks=checks)
+    assert [check.passed for check in cobond.run(scenario, step=0.5).checks] == [True, False]
+
+
 def test_an_item_that_the_input_lacks_is_refused(tmp_path):
     part = foreign.part(foreign.habits(tmp_path, 3, gears={"low": 10, "high": 20}))
     with pytest.raises(cobond.InputError, match=r"has the item reverse.*map = \{ reverse"):

@@ -78,9 +78,13 @@ class Assembler:
                 tuple(slot for slot, _ in terms),
                 (*(gain for _, gain in terms), *(offset for offset, _ in sums)),
             )
-        for slot, table in (each for input in inputs for each in input.maps.items()):
-            pairs = tuple(float(number) for pair in table.items() for number in pair)
-            yield ops.Lookup(target, slot, len(table), pairs)
+        for input in inputs:
+            # An enumeration takes only its items, whatever feeds it.
+            items: dict[float, float] = {number: number for _, number in input.variable.items}
+            for slot in input.slots if items or input.maps else ():
+                table = {**items, **input.maps.get(slot, {})}
+                pairs = tuple(float(number) for pair in table.items() for number in pair)
+                yield ops.Lookup(target, len(table), bool(items), (slot,), pairs)
 
     def record_inputs(self) -> Operations:
         """Copy the recorded inputs to their signals."""

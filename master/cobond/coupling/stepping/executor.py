@@ -111,6 +111,12 @@ class Executor:
                 is_initial = self._plan.start.first <= index < self._plan.start.last
                 pass_strings(self._context, self._members, is_initial)
                 return INTERRUPTED if self._members.termination else SMOOTH
+            case ops.Lookup(buffer, slots=(slot,)):
+                # During initialisation, an output may not have its value yet.
+                if index >= self._plan.start.last:
+                    raise faults.no_item(
+                        self._labels[slot], self._memory.buffers[buffer, slot], self._r[R.TIME]
+                    )
             case ops.TrackErrors():
                 return INTERRUPTED
             case ops.Converge():

@@ -58,12 +58,14 @@ static OUT_OF_LINE int copy(const Kernel *k, const Operation *op)
 
 static OUT_OF_LINE int lookup(const Kernel *k, const Operation *op)
 {
-    double *value = k->buffer[op->number[0]] + op->number[1];
-    for (int i = 0; i < 2 * op->number[2]; i += 2) {
-        if (*value == op->weights[i]) {
-            *value = op->weights[i + 1];
-            break;
-        }
+    double *value = k->buffer[op->number[0]];
+    const double *const last = op->weights + 2 * op->number[1];
+    int j;
+    EACH_SLOT(j, op->list[0]) {
+        const double *pair = op->weights;
+        while (pair < last && pair[0] != value[j]) pair += 2;
+        if (pair < last) value[j] = pair[1];
+        else if (op->number[2]) return STOP;
     }
     return GO;
 }
