@@ -9,6 +9,7 @@ from math import pi
 from typing import TYPE_CHECKING
 
 from cobond_fmus.errors import BuildError, ModelError
+from cobond_fmus.recipe import Column
 
 if TYPE_CHECKING:
     from cobond_fmus.language.component import *
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BuildError",
+    "Column",
     "Component",
     "Discrete",
     "Electrical",

@@ -3,6 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class Column:
+    """The values of a list parameter, as a column of a CSV file whose first row names them."""
+
+    file: str
+    name: str
+
+
+Values: TypeAlias = "tuple[float | Values, ...]"
 
 
 @dataclass(frozen=True)
@@ -13,7 +25,7 @@ class Recipe:
     """A library class, or `/absolute/file.py:Class`."""
     takes: tuple[tuple[str, str], ...] = ()
     """Ports turned round, as (port, the quantity that it takes)."""
-    tables: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    tables: tuple[tuple[str, Values | Column], ...] = ()
     """Values of list parameters. They are compiled in, since they change the model's size."""
 
 

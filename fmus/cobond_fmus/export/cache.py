@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cobond_fmus.export.compiler import find_compiler, package_folder, require_compiler
 from cobond_fmus.export.store import cached, digest, entry_path, file_digest, is_intact
-from cobond_fmus.recipe import Assembly, Recipe
+from cobond_fmus.recipe import Assembly, Column, Recipe
 
 
 def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3) -> list[Path]:
@@ -66,11 +66,12 @@ def code_digest() -> str:
 
 
 def own_files(recipe: Recipe | Assembly) -> list[str]:
-    """The user's files that its classes come from, with links followed."""
+    """The user's files that its classes and tables come from, with links followed."""
     if isinstance(recipe, Assembly):
         return [file for _, part in recipe.parts for file in own_files(part)]
     file = recipe.model.rpartition(":")[0]
-    return [os.path.realpath(file)] if file else []
+    tables = [values.file for _, values in recipe.tables if isinstance(values, Column)]
+    return [os.path.realpath(each) for each in (file, *tables) if each]
 
 
 # Which files a user's model reads is known only once it has run. So each recipe has a list of

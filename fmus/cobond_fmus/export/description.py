@@ -30,6 +30,7 @@ _KINDS = {
     "meter": ("local", "continuous", "calculated"),
     "event_time": ("local", "discrete", "calculated"),
     "next_event_time": ("local", "discrete", "calculated"),
+    "missed": ("local", "discrete", "calculated"),
     "indicator": ("local", "continuous", "calculated"),
     "kink": ("local", "continuous", "calculated"),
     "next_kink_time": ("local", "continuous", "calculated"),
@@ -76,6 +77,7 @@ class _Description:
         knowns = self.layout.of("time", "parameter", "input", "state", "discrete")
         self.knowns = {slot.variable.symbol: slot for slot in knowns}
         self.updated = {update.target for update in model.updates}
+        self.starts = {start.target: start.value for start in model.starts}
         self.states = dict(zip(self.layout.of("derivative"), self.layout.of("state"), strict=True))
 
     def root(self) -> Element:
@@ -171,6 +173,8 @@ class _Description:
         causality, variability, initial = _KINDS[slot.role]
         if slot.role == "output" and self._is_discrete(slot):
             variability = "discrete"
+        if variable.symbol in self.starts:
+            initial = "calculated"
         jumps = variable.symbol in self.updated
         has_start = initial == "exact" or slot.role == "input"
         limits = [limit for limit in (variable.minimum, variable.above) if limit is not None]
@@ -204,6 +208,9 @@ class _Description:
             parent, tag = _add(parent, tag.removeprefix("ContinuousState") + "s"), "Unknown"
         for slot in slots:
             roots = self.dependencies.through_switches(slot.variable.symbol)
+            if "discrete" in roles:  # At the start, where a computed value stands for its formula.
+                formulas = [self.starts.get(root, root) for root in roots]
+                roots = self.dependencies.direct(*formulas)
             knowns = [self.knowns[root] for root in roots if root in self.knowns]
             indices = sorted(self._index(k) for k in knowns if k.role in roles and k is not slot)
             _add(
@@ -219,7 +226,10 @@ class _Description:
         starting = ("time", "parameter", "input", "state", "discrete")
         self._unknowns(parent, "Output", of("state", "discrete", "output"), *running)
         self._unknowns(parent, "ContinuousStateDerivative", of("derivative"), *running)
-        self._unknowns(parent, "InitialUnknown", of("output", "derivative"), *starting)
+        computed = [s for s in of("state", "discrete") if s.variable.symbol in self.starts]
+        self._unknowns(
+            parent, "InitialUnknown", [*computed, *of("output", "derivative")], *starting
+        )
         if self.fmi == 3:
             for slot in of("indicator", "kink"):
                 _add(parent, "EventIndicator", valueReference=slot.reference)

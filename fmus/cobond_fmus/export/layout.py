@@ -25,9 +25,9 @@ class Slot:
     reference: int
     role: str
     """In the order of their references: `time`, `parameter`, `input`, `state`, `discrete`,
-    `output`, `derivative`, `meter`, `event_time`, `next_event_time`; then `indicator` and `kink` in
-    a native FMU, or `slope` (three for each input), `tolerance` and `start_time` in a Python FMU;
-    then `next_kink_time`."""
+    `output`, `derivative`, `meter`, `event_time`, `next_event_time`, `missed`; then `indicator`
+    and `kink` in a native FMU, or `slope` (three for each input), `tolerance` and `start_time` in
+    a Python FMU; then `next_kink_time`."""
     variable: Variable
     """Its symbol is None where it stands in no equation."""
 
@@ -92,6 +92,12 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
         ]
         groups["next_event_time"] = [
             Variable("cobond.next_event_time", None, SECOND, "Next known time event")
+        ]
+        # 1 while a When has not fired, though its updates would have changed something at the
+        # start, when its condition was true already.
+        groups["missed"] = [
+            Variable(f"cobond.missed_{n}", None, None, switch.text)
+            for n, switch in enumerate(model.unfired_at_start, 1)
         ]
     kinks = kinks_of(model)
     if backend == "native":

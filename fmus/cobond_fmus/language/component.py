@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.declarations import (
+    Computed,
     Declaration,
     Every,
     ListParameter,
@@ -148,14 +149,22 @@ def contents_of(component: type[Component]) -> Contents:
                 f"{component.__name__}: fixed_ports names no port {name}. "
                 + nearest(name, list(ports))
             )
+    equations = _section(
+        component, "equations", (Equation,), "Write left == right, with a variable."
+    )
     return Contents(
         component.__name__,
         variables,
         ports,
-        _section(component, "equations", (Equation,), "Write left == right, with a variable."),
+        (*(v.equation for v in variables.values() if isinstance(v, Computed)), *equations),
         _section(component, "events", (When, Every), "Write When(...) or Every(...)."),
         {name: as_term(value) for name, value in ledger.items() if value is not None},
-        _section(component, "requires", (Condition,), "Compare parameters with <, <=, > or >=."),
+        (
+            *_section(
+                component, "requires", (Condition,), "Compare parameters with <, <=, > or >=."
+            ),
+            *(limit for v in variables.values() if isinstance(v, Quantity) for limit in v.limits()),
+        ),
         fixed,
     )
 
@@ -215,6 +224,15 @@ def _check_units(component: type[Component], contents: Contents) -> None:
                 'A number with a unit is written constant(9.81, "m/s^2").'
             ) from None
 
+    for variable in contents.of_kind(Quantity):
+        if (formula := variable.formula) is not None:
+            with _errors_at(f"{variable.place}: {contents.name}, in the value of {variable!r}"):
+                check(formula, variable.unit.name if variable.unit else None)
+                if not _is_constant(formula, contents):
+                    raise ModelError(
+                        f"`{formula!r}` can change. Use only parameters and constants, without "
+                        "where. Calculate what depends on other variables as an Output."
+                    )
     for equation in contents.equations:
         with _errors_at(f"{equation.place}: {contents.name}, in `{equation!r}`"):
             check(equation)
@@ -224,8 +242,7 @@ def _check_units(component: type[Component], contents: Contents) -> None:
     for condition in contents.requires:
         with _errors_at(f"{contents.name}, in the requirement `{condition!r}`"):
             check(condition)
-            has_table = any(node.operator == "interpolate" for node in condition.walk())
-            if has_table or not _is_constant(condition, contents):
+            if _has_table(condition, contents) or not _is_constant(condition, contents):
                 raise ModelError("use only parameters and constants, without where or interpolate.")
     for event in contents.events:
         with _errors_at(f"{event.place}: {contents.name}, in `{event!r}`"):
@@ -262,8 +279,21 @@ def _is_constant(term: Node, contents: Contents) -> bool:
     return not any(
         isinstance(node, Time)
         or node.operator == "where"
-        or (isinstance(node, Quantity) and not isinstance(contents.variables[node.name], Parameter))
+        or (
+            isinstance(node, Quantity)
+            and not isinstance(contents.variables[node.name], Parameter | Computed)
+        )
         for node in term.walk()
+    )
+
+
+def _has_table(term: Node, contents: Contents) -> bool:
+    used = [contents.variables[n.name] for n in term.walk() if isinstance(n, Declaration)]
+    return any(
+        _has_table(v.equation.operands[1], contents)
+        if isinstance(v, Computed)
+        else isinstance(v, ListParameter)
+        for v in used
     )
 
 

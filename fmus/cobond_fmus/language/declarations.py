@@ -5,18 +5,24 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 from cobond_fmus.errors import ModelError
+from cobond_fmus.language.columns import read_column
 from cobond_fmus.language.terms import (
     Condition,
     Equation,
     Node,
+    Number,
     Term,
     as_condition,
     as_term,
     caller,
+    calling_place,
 )
 from cobond_fmus.language.units import Unit, parse_unit
+from cobond_fmus.recipe import Column, Values
 
 
 class Declaration(Node):
@@ -39,9 +45,14 @@ class Declaration(Node):
 class Quantity(Declaration, Term):
     """A scalar variable. One whose unit is None passes every unit check."""
 
+    is_continuous = True
+    formula: Term | None = None
+    """What gives the value, or the start value, if that was declared in terms of parameters."""
+    _takes_formula = False
+
     def __init__(
         self,
-        value: float,
+        value: float | Term,
         unit: str | None = None,
         description: str = "",
         *,
@@ -51,7 +62,9 @@ class Quantity(Declaration, Term):
         difference: bool = False,
     ) -> None:
         super().__init__(description)
-        self.value = _number(value)
+        if isinstance(value, Term) and self._takes_formula:
+            self.formula, value = value, 0.0
+        self.value = value = _number(value)
         self.unit = declared_unit(unit)
         self.minimum, self.maximum, self.above = (
             None if limit is None else _number(limit) for limit in (min, max, above)
@@ -62,18 +75,47 @@ class Quantity(Declaration, Term):
             (f"max={max}", max is not None and value > max),
             (f"above={above}", above is not None and value <= above),
         ):
-            if broken:
+            if broken and self.formula is None:
                 raise ModelError(
                     f"{self.place}: the value {value} breaks its own limit {word}. Change either."
                 )
+
+    def limits(self) -> list[Condition]:
+        """What the limits require of the formula."""
+        bounds = ((">=", self.minimum), ("<=", self.maximum), (">", self.above))
+        return [
+            Condition(relation, self.formula, Number(bound, self.unit))
+            for relation, bound in bounds
+            if bound is not None and self.formula is not None
+        ]
 
 
 class Parameter(Quantity):
     """A value that the user sets.
 
     `min` and `max` are inclusive limits, and `above` an exclusive one. `difference` marks a rise
-    in temperature, so that a scenario's "5 degC" means 5 K.
+    in temperature, so that a scenario's "5 degC" means 5 K. With an expression of other
+    parameters as its value, it is computed from them, and cannot be set.
     """
+
+    is_continuous = False
+
+    def __new__(
+        cls,
+        value: float | Term = 0.0,
+        unit: str | None = None,
+        description: str = "",
+        *,
+        min: float | None = None,
+        max: float | None = None,
+        above: float | None = None,
+        difference: bool = False,
+    ) -> Any:
+        if not isinstance(value, Term):
+            return super().__new__(cls)
+        return Computed(
+            value, unit, description, min=min, max=max, above=above, difference=difference
+        )
 
 
 class Input(Quantity):
@@ -83,9 +125,14 @@ class Input(Quantity):
 class State(Quantity):
     """A variable that is integrated from its start value. The equations must give its `der`."""
 
+    _takes_formula = True
+
 
 class Discrete(Quantity):
     """A variable that keeps its value until an event sets it."""
+
+    is_continuous = False
+    _takes_formula = True
 
 
 class Output(Quantity):
@@ -102,15 +149,42 @@ class Output(Quantity):
         super().__init__(guess, unit, description, difference=difference)
 
 
+class Computed(Output):
+    """A parameter that is computed from others: an output that brings its own equation."""
+
+    is_continuous = False
+    _takes_formula = True
+
+    def __init__(self, formula: Term, *arguments: Any, **options: Any) -> None:
+        Quantity.__init__(self, formula, *arguments, **options)
+        self.equation = Equation(self, formula)
+
+
 class ListParameter(Declaration):
-    """A column of a table, for `interpolate`. Its values are compiled into the FMU."""
+    """An axis of a table or its values, for `interpolate`. They are compiled into the FMU.
+
+    The values of a table with several axes are nested lists, with the first axis outermost. The
+    file of a `Column` is looked for beside the file that declares it.
+    """
 
     def __init__(
-        self, values: Iterable[float], unit: str | None = None, description: str = ""
+        self, values: Iterable[Any] | Column, unit: str | None = None, description: str = ""
     ) -> None:
         super().__init__(description)
-        self.values = tuple(map(_number, values))
         self.unit = declared_unit(unit)
+        if isinstance(values, Column):
+            values = Column(str(Path(calling_place()[0]).parent / values.file), values.name)
+        self.values = self.read(values)
+
+    def read(self, values: Iterable[Any] | Column) -> Values:
+        if isinstance(values, Column):
+            return read_column(values, self.unit)
+        return tuple(
+            self.read(item)
+            if isinstance(item, Iterable) and not isinstance(item, str | Term)
+            else _number(item)
+            for item in values
+        )
 
 
 class Trigger:
@@ -138,14 +212,28 @@ class Trigger:
 
 
 class When(Trigger):
-    """Makes its updates whenever the condition becomes true, but not for being so at the start."""
+    """Makes its updates whenever the condition becomes true.
 
-    def __init__(self, condition: Condition, *updates: Equation) -> None:
+    With `at_start`, it also makes them if the condition is true when the run starts.
+    """
+
+    def __init__(
+        self, condition: Condition | Equation, *updates: Equation, at_start: bool = False
+    ) -> None:
         super().__init__(*updates)
-        self.condition = as_condition(condition)
+        condition = as_condition(condition)
+        self.condition = _FromStart("at_start", condition) if at_start else condition
 
     def __repr__(self) -> str:
-        return f"When({', '.join(map(repr, (self.condition, *self.updates)))})"
+        option = ", at_start=True" if isinstance(self.condition, _FromStart) else ""
+        return f"When({', '.join(map(repr, (self.condition, *self.updates)))}{option})"
+
+
+class _FromStart(Condition):
+    """A condition that counts as false until the run has started."""
+
+    def __repr__(self) -> str:
+        return repr(self.operands[0])
 
 
 class Every(Trigger):

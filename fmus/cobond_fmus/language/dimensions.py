@@ -59,11 +59,13 @@ class UnitCheck:
                 self.dimension(operands[0])
                 return self._common(*operands[1:])
             case "interpolate":
-                self._common(*operands[:2])
-                return self.dimension(operands[2])
+                count = len(operands) // 2
+                for coordinate, axis in zip(operands[:count], operands[count:-1], strict=True):
+                    self._common(coordinate, axis)
+                return self.dimension(operands[-1])
             case "atan2":
                 self._common(*operands)
-            case "sign" | "&" | "|" | "~":
+            case "sign" | "&" | "|" | "~" | "at_start":
                 for operand in operands:
                     self.dimension(operand)
             case _:

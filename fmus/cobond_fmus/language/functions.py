@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.declarations import Discrete, ListParameter, State, declared_unit
 from cobond_fmus.language.terms import (
     Condition,
+    Equation,
+    Node,
     Number,
     Operation,
     Term,
@@ -45,16 +47,47 @@ def constant(value: float, unit: str) -> Term:
     return Number(float(value), declared_unit(unit))
 
 
-def where(condition: Condition, then: Term | float, otherwise: Term | float) -> Term:
+def where(condition: Condition | Equation, then: Term | float, otherwise: Term | float) -> Term:
     """`then` while the condition holds, else `otherwise`. Solvers stop where it changes."""
     return Operation("where", as_condition(condition), as_term(then), as_term(otherwise))
 
 
-def interpolate(x: Term | float, xs: ListParameter, ys: ListParameter) -> Term:
-    """The straight lines through the points (xs, ys) at x, held level beyond both ends."""
-    if not (isinstance(xs, ListParameter) and isinstance(ys, ListParameter)):
+class Interpolation(Term):
+    """Its operands are the point's coordinates, then as many axes, then the values."""
+
+    def __init__(self, *operands: Node, smooth: bool) -> None:
+        super().__init__("interpolate", *operands)
+        self.smooth = smooth
+
+    def __repr__(self) -> str:
+        count = len(self.operands) // 2
+        point, axes = (self.operands[n : n + count] for n in (0, count))
+        shown = (*point, *axes) if count == 1 else (point, axes)
+        option = ", smooth=True" if self.smooth else ""
+        return f"interpolate({shown[0]!r}, {shown[1]!r}, {self.operands[-1]!r}{option})"
+
+
+def interpolate(
+    x: Term | float | Sequence[Term | float],
+    xs: ListParameter | Sequence[ListParameter],
+    ys: ListParameter,
+    *,
+    smooth: bool = False,
+) -> Term:
+    """The table of ys over xs at x, held level beyond its ends.
+
+    For two or three dimensions, x and xs are tuples. Between the points it is linear along each
+    axis, or with `smooth` a cubic spline.
+    """
+    point, axes = (tuple(each) if isinstance(each, Sequence) else (each,) for each in (x, xs))
+    if not all(isinstance(each, ListParameter) for each in (*axes, ys)):
         raise ModelError(f"{caller()}: interpolate(x, xs, ys) needs ListParameters as xs and ys.")
-    return Operation("interpolate", as_term(x), xs, ys)
+    if not 1 <= len(point) == len(axes) <= 3:
+        raise ModelError(
+            f"{caller()}: interpolate has {len(point)} coordinates and {len(axes)} axes. Give "
+            "one axis for each coordinate, and one to three of them."
+        )
+    return Interpolation(*map(as_term, point), *axes, ys, smooth=smooth)
 
 
 def _unary(name: str, description: str) -> Callable[[Term | float], Term]:

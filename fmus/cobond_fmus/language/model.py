@@ -74,6 +74,8 @@ class Switch:
     text: str
     at: Expr | None = None
     """Where set, the switch is on from this time, an expression of parameters and discretes."""
+    at_start: bool = False
+    """It is off until the run has started, so that its events fire if it is on then."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,14 @@ class Model:
     code: tuple[tuple[str, bytes], ...] = ()
     """The files of a user's step code, its own first. Such a model has no equations."""
     requirements: tuple[Requirement, ...] = ()
+    starts: tuple[Assignment, ...] = ()
+    """Start values of states and discretes that are computed from parameters, and cannot be set."""
+
+    @property
+    def unfired_at_start(self) -> list[Switch]:
+        """The switches whose events do not fire if they are on at the start."""
+        triggers = {event.switch for event in self.events}
+        return [s for s in self.switches if s.symbol in triggers and not s.at_start]
 
     @property
     def updates(self) -> list[Assignment]:

@@ -41,6 +41,11 @@ class Stepper(StepperBase, Component, partial=True):
             scope = {**scope, **frame.f_locals}
         cls._origin = (frame.f_code.co_filename, frame.f_lineno, scope)
         for name, variable in contents.variables.items():
+            if getattr(variable, "formula", None) is not None:
+                raise ModelError(
+                    f"{variable.place}: {cls.__name__} is step code, so {name} cannot be computed "
+                    "from parameters here. Give it a number, and compute it in start."
+                )
             if type(variable) not in (Parameter, Input, Output, Discrete):
                 raise ModelError(
                     f"{variable.place}: {cls.__name__} is step code, which cannot have {name}. "

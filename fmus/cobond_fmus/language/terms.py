@@ -20,6 +20,9 @@ from cobond_fmus.language.units import Unit
 class Node:
     """An operator, or the name of a function, with its operands."""
 
+    is_continuous = False
+    """Whether this node itself, apart from its operands, can change between events."""
+
     def __init__(self, operator: str, *operands: Node) -> None:
         self.operator = operator
         self.operands = operands
@@ -68,6 +71,15 @@ class Equation(Node):
         super().__init__("==", left, right)
         self.place = caller()
 
+    def __and__(self, other: Condition | Equation) -> Condition:
+        return as_condition(self) & other
+
+    def __or__(self, other: Condition | Equation) -> Condition:
+        return as_condition(self) | other
+
+    def __invert__(self) -> Condition:
+        return ~as_condition(self)
+
 
 Equations: TypeAlias = Sequence[Equation]
 """Annotate a base's `equations` with this, and type checkers let subclasses change their number."""
@@ -76,14 +88,27 @@ Equations: TypeAlias = Sequence[Equation]
 class Condition(Node):
     """A comparison, or several joined by `&`, `|` and `~`. Its changes are events."""
 
-    def __and__(self, other: Condition) -> Condition:
+    def __and__(self, other: Condition | Equation) -> Condition:
         return Condition("&", self, as_condition(other))
 
-    def __or__(self, other: Condition) -> Condition:
+    def __or__(self, other: Condition | Equation) -> Condition:
         return Condition("|", self, as_condition(other))
 
     def __invert__(self) -> Condition:
         return Condition("~", self)
+
+
+class Equality(Condition):
+    """`left == right` as a condition: neither is above the other."""
+
+    def __init__(self, left: Node, right: Node) -> None:
+        super().__init__("&", Condition(">=", left, right), Condition("<=", left, right))
+
+    def __repr__(self) -> str:
+        return " == ".join(side._within(1) for side in self.operands[0].operands)
+
+    def _within(self, level: int) -> str:
+        return f"({self!r})"
 
 
 class Term(Node):
@@ -96,8 +121,12 @@ class Term(Node):
     def __eq__(self, other: Term | float) -> Equation:  # type: ignore[override]
         return Equation(self, as_term(other))
 
-    def __ne__(self, other: object) -> NoReturn:
-        raise ModelError(f"{caller()}: `{self!r} != {other!r}` has no meaning here. Use < or >.")
+    def __ne__(self, other: Term | float) -> Condition:  # type: ignore[override]
+        if not (_is_discrete(self) and _is_discrete(as_term(other))):
+            raise ModelError(
+                f"{caller()}: `{self!r} != {other!r}` has no meaning here. Use < or >."
+            )
+        return ~(self == other)
 
     def __lt__(self, other: Term | float) -> Condition:
         return Condition("<", self, as_term(other))
@@ -192,6 +221,8 @@ _MULTIPLES_OF_PI = {math.pi: "pi", 2 * math.pi: "(2 * pi)"}
 class Time(Term):
     """The simulation time, in seconds."""
 
+    is_continuous = True
+
     def __repr__(self) -> str:
         return "time"
 
@@ -212,12 +243,26 @@ def as_term(value: object) -> Term:
 def as_condition(value: object) -> Condition:
     if isinstance(value, Condition):
         return value
-    raise ModelError(f"{caller()}: `{value!r}` is not a condition. Compare with <, <=, > or >=.")
+    if isinstance(value, Equation) and _is_discrete(value):
+        return Equality(*value.operands)
+    raise ModelError(
+        f"{caller()}: `{value!r}` is not a condition. Compare with <, <=, > or >=. Only discretes, "
+        "parameters and numbers can be compared with ==."
+    )
+
+
+def _is_discrete(node: Node) -> bool:
+    return not any(part.is_continuous for part in node.walk())
 
 
 def caller() -> str:
     """The file and line of the declaration that is being run."""
+    file, line = calling_place()
+    return f"{Path(file).name}:{line}"
+
+
+def calling_place() -> tuple[str, int]:
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
-    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+    return frame.f_code.co_filename, frame.f_lineno

@@ -19,6 +19,8 @@ _MAX_EVENT_ROUNDS = 100
 """Of the event iteration at one instant. More count as chattering."""
 _MAX_RANDOM_ROUNDS = 1000
 """Of the search for consistent switches in an algebraic loop."""
+_INDICATOR_ROUNDING = 8 * math.ulp(1.0)
+"""Relative to the size of its terms."""
 _TINY = 1e-300
 
 
@@ -51,10 +53,22 @@ class Equations:
         """Clocks have been served up to this time."""
         self.rebounds: list[tuple[int, float]] = []
         """After an impact: each switch, and the indicator value that means it has penetrated."""
+        self.shifts = [0.0] * len(self._switches)
+        """What is added to each indicator; see `with_consistent_switches`."""
+        self.missed: list[int] = []
+        """Switches that were on at the start, with updates to make, and have not fired since."""
 
     def start_values(self) -> Vector:
         """The states, then the meters that are integrals."""
         return np.array([*self._code["STATES"], *[0.0] * self._code["INTEGRALS"]], float)
+
+    def with_computed_starts(self, time: float, y: Vector) -> Vector:
+        """`y` with the start values that follow from parameters. It sets those of discretes too."""
+        if targets := self._code["STARTS"]:
+            values, y = self.call("starts", time, y, self.knowns), y.copy()
+            for (is_state, index), value in zip(targets, values, strict=True):
+                (y if is_state else self.knowns)[index] = value
+        return y
 
     def call(self, name: str, time: float, y: Vector, knowns: list[float]) -> list[float]:
         """One generated function. What is undefined is NaN, and `fault` says why."""
@@ -81,11 +95,13 @@ class Equations:
             results: list[Number] = self.program.dual[name](time, *groups, self.roots.copy())
         return results
 
-    def _seeded_call(self, name: str, time: float, y: Vector) -> list[Number]:
+    def _seeded_call(
+        self, name: str, time: float, y: Vector, knowns: Sequence[float] = ()
+    ) -> list[Number]:
         inputs = seeded(self.inputs(time), len(y))
-        knowns = [np.float64(value) for value in self.knowns]
+        numbers = [np.float64(value) for value in knowns or self.knowns]
         return self.on_duals(
-            name, seeded([time], len(y) + len(inputs))[0], seeded(y), inputs, knowns
+            name, seeded([time], len(y) + len(inputs))[0], seeded(y), inputs, numbers
         )
 
     def differentiate(self, name: str, time: float, y: Vector) -> Vector:
@@ -130,7 +146,7 @@ class Equations:
         indicators = self.call("indicators", time, y, self.knowns)
         signed = []
         for n in self._state_switches:
-            indicator = indicators[n]
+            indicator = indicators[n] + self.shifts[n]
             wanted = indicator > 0 or (indicator == 0 and self._switches[n][1])
             size = abs(indicator) + _TINY if math.isfinite(indicator) else 1.0
             signed.append(size if wanted == self.knowns[self.first_switch + n] else -size)
@@ -154,15 +170,27 @@ class Equations:
 
         A chain of n switches is consistent after n rounds. In an algebraic loop, flipping all at
         once can cycle for ever, so later rounds flip a pseudo-random subset.
+
+        At the corner of a curve such as a diode's, each branch may ask for the other, because the
+        flat one has rounded its indicator to zero. That branch is kept, by shifting the threshold
+        as far as the rounding reaches. Beyond the new threshold both branches agree.
         """
         now, count, draw = time + rounding(time), len(self._switches), 0
         for round_ in range(count + _MAX_RANDOM_ROUNDS if count else 0):
             indicators = self.call("indicators", time, y, knowns)
             wanted = [
-                float(value <= now if timed else value > 0 or (value == 0 and inclusive))
-                for value, (_, inclusive, timed) in zip(indicators, self._switches, strict=True)
+                float(z <= now if timed else z > -shift or (z == -shift and inclusive))
+                for z, shift, (_, inclusive, timed) in zip(
+                    indicators, self.shifts, self._switches, strict=True
+                )
             ]
             present = knowns[self.first_switch :]
+            if round_ > count:
+                terms = self._seeded_call("indicators", time, y, knowns)
+                for n in self._state_switches:
+                    reach = _INDICATOR_ROUNDING * float(getattr(terms[n], "term_size", 0.0))
+                    if wanted[n] != present[n] and abs(indicators[n]) < reach < math.inf:
+                        self.shifts[n], wanted[n] = reach if present[n] else -reach, present[n]
             if wanted == present:
                 return knowns
             flipped = [n for n, value in enumerate(wanted) if value != present[n]]
@@ -183,8 +211,18 @@ class Equations:
         )
 
     def begin(self, time: float, y: Vector) -> Vector:
-        """Set the switches, which fires nothing, and serve the clocks that tick at the start."""
+        """Set the switches, and serve the clocks and the events that are due at the start."""
+        y, first = self.with_computed_starts(time, y), self.first_switch
         self.knowns = self.with_consistent_switches(time, y, self.knowns)
+        self.missed = [
+            switch
+            for switch, name, targets in self._code["EVENTS"]
+            if self.knowns[first + switch]
+            and self.call(name, time, y, self.knowns)
+            != [(y if is_state else self.knowns)[index] for is_state, index in targets]
+        ]
+        for switch in self._code["AT_START"]:
+            self.knowns[first + switch] = 0.0
         self.ticked = time - rounding(time) - _TINY
         settled = self.handle_events(time, y)
         return y if settled is None else settled
@@ -212,9 +250,10 @@ class Equations:
         y_before, knowns_before = y, self.knowns
         for _ in range(_MAX_EVENT_ROUNDS):
             knowns = self.with_consistent_switches(time, y, self.knowns)
-            if knowns is self.knowns and not due:
+            if knowns == self.knowns and not due:
                 break
             fired = [e for e in code["EVENTS"] if knowns[first + e[0]] > self.knowns[first + e[0]]]
+            self.missed = [n for n in self.missed if all(n != event[0] for event in fired)]
             y = self._update(time, y, knowns, due, fired)
             due = []
         else:

@@ -12,6 +12,7 @@ import numpy as np
 from . import Failure, duals
 from .duals import Number, chain, plain
 from .newton import find_root, with_slopes
+from .splines import spline, spline_on_duals
 
 _ON_FLOATS: dict[str, Any] = {
     **{name: getattr(math, name) for name in duals.FUNCTIONS if hasattr(math, name)},
@@ -20,6 +21,7 @@ _ON_FLOATS: dict[str, Any] = {
     "min": lambda *numbers: math.nan if any(map(math.isnan, numbers)) else min(numbers),
     "max": lambda *numbers: math.nan if any(map(math.isnan, numbers)) else max(numbers),
     "plain": float,
+    "spline": spline,
 }
 
 
@@ -36,6 +38,7 @@ class Program:
             **duals.FUNCTIONS,
             **shared,
             "lookup": self._lookup_dual,
+            "spline": spline_on_duals,
             "solve": self._solve_dual,
         }
         exec(code, self.fast)

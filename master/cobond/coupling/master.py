@@ -14,7 +14,7 @@ from cobond.coupling.events.iteration import Events
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Parts
 from cobond.coupling.predictors import BestDegree, FixedDegree
-from cobond.coupling.setup.readback import dropped_values
+from cobond.coupling.setup.readback import dropped_values, missed_events
 from cobond.coupling.setup.startup import Startup
 from cobond.coupling.snapshot import Snapshot, Snapshots
 from cobond.coupling.state import Restorable, restorable
@@ -338,6 +338,8 @@ class Master:
                     name: {key: (self._first_meters[name][key], last[key]) for key in last}
                     for name, last in self._read_meters().items()
                 }
+                for role, instance in zip(self._wiring.roles, self._context.instances, strict=True):
+                    self._outcome.warnings += missed_events(role.member, instance)
             rows.flush(keep=0)
             if self._has_begun:
                 self._update_outcome()

@@ -151,9 +151,16 @@ class Body:
             return code
         if kind == "lookup":
             return f"cb_lookup(&table_{int(e.args[0])}, {self.value(e.args[1])})"
+        if kind == "spline":
+            return self._spline(e, 0)
         if kind == "Piecewise":
             return "".join(f"{self._test(c)} ? {self.value(a)} : " for a, c in e.args) + "NAN"
         raise BuildError(f"{e} cannot be written in C. Use the functions of cobond_fmus only.")
+
+    def _spline(self, e: Expr, more_orders: int) -> str:
+        table, orders, *point = e.args
+        coordinates = ", ".join([*map(self.value, point), "0", "0"][:3])
+        return f"cb_spline(&{table.name}, {int(orders) + more_orders}, {coordinates})"
 
     def _sum(self, codes: list[str]) -> str:
         """A long one is made of partial sums, since a long statement is slow to compile."""
@@ -204,6 +211,8 @@ class Body:
                 (a, f"(double)({' && '.join([*(f'!{test}' for test in tests[:n]), tests[n]])})")
                 for n, (a, _) in enumerate(args)
             ]
+        if kind == "spline":
+            return [(x, self._spline(e, 10**axis)) for axis, x in enumerate(args[2:])]
         codes = [self.value(argument) for argument in args]
         if e.is_Pow:
             x, p = codes

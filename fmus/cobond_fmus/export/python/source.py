@@ -9,6 +9,7 @@ Each function takes the time, `y` (states, then integrated meters), the inputs, 
 - `indicators`: each switch's indicator, or the time from which it is on;
 - `kinks`: each kink's argument, then the rates of the timed ones;
 - `timings`: each clock's period and offset;
+- `starts`: the start values that are computed from parameters;
 - `event_N` and `clock_N`: the new values of what they update.
 """
 
@@ -21,12 +22,19 @@ import sympy
 
 from cobond_fmus.errors import BuildError
 from cobond_fmus.language.model import TIME, Assignment, Expr, Implicit, Model, Symbol
-from cobond_fmus.language.symbolic.calculus import free_symbols, is_divisor, needed_blocks, reads
+from cobond_fmus.language.symbolic.calculus import (
+    free_symbols,
+    is_divisor,
+    needed_blocks,
+    reads,
+    splines_in,
+)
 from cobond_fmus.language.symbolic.kinks import kinks_of
+from cobond_fmus.language.symbolic.tables import Spline
 from cobond_fmus.solvers.duals import FUNCTIONS
 
 _RENAMED = {"Abs": "fabs", "Min": "min", "Max": "max"}
-_CALLABLE = {*FUNCTIONS, "lookup"} - {"plain"}
+_CALLABLE = {*FUNCTIONS, "lookup", "spline"} - {"plain"}
 
 
 def python_source(model: Model) -> str:
@@ -81,6 +89,10 @@ class _Writer:
             "TIMED_KINKS": [kink.table for kink in kinks.timed],
             "IMPLICIT": [(b.names, [float(g) for g in b.guesses]) for b in self.implicit],
             "TABLES": [(list(map(float, t.x)), list(map(float, t.y))) for t in model.tables],
+            **{t.name: (t.degrees, t.knots, t.coefficients) for t in splines_in(model)},
+            "STARTS": self.updated(model.starts),
+            "AT_START": [n for n, switch in enumerate(model.switches) if switch.at_start],
+            "NOT_AT_START": [switches[switch.symbol] for switch in model.unfired_at_start],
         }
         functions = {
             "rates": [*model.derivatives, *(meter.value for meter in integrals)],
@@ -88,6 +100,7 @@ class _Writer:
             "energies": [meter.value for meter in stores],
             "indicators": [s.indicator if s.at is None else s.at for s in model.switches],
             "kinks": kinks.values(),
+            "starts": [start.value for start in model.starts],
             "timings": [value for c in model.clocks for value in (c.period, c.offset)],
             **{f"event_{n}": [u.value for u in e.updates] for n, e in enumerate(model.events)},
             **{f"clock_{n}": [u.value for u in c.updates] for n, c in enumerate(model.clocks)},
@@ -137,6 +150,8 @@ class _Writer:
         arguments = expression.args
         if expression.is_Symbol:
             return self.name(expression)
+        if isinstance(expression, Spline):
+            return expression.name
         if expression in (sympy.true, sympy.false):
             return str(bool(expression))
         if (expression.is_Atom and expression.is_extended_real) or expression is sympy.nan:

@@ -11,14 +11,15 @@ from typing import Any
 
 import sympy
 
-from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol, lookup
+from cobond_fmus.language.model import Assignment, Expr, Implicit, Model, Symbol, lookup
+from cobond_fmus.language.symbolic.tables import Spline, spline
 
 ZERO, ONE, HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
 
 FUNCTIONS = (
     *(sympy.sin, sympy.cos, sympy.tan, sympy.asin, sympy.acos, sympy.atan, sympy.atan2),
     *(sympy.sinh, sympy.cosh, sympy.tanh, sympy.exp, sympy.log),
-    *(sympy.Abs, sympy.sign, sympy.Min, sympy.Max, sympy.Piecewise, lookup),
+    *(sympy.Abs, sympy.sign, sympy.Min, sympy.Max, sympy.Piecewise, lookup, spline),
 )
 """All that occurs in a Model beside sums, products, powers, numbers and symbols.
 
@@ -49,6 +50,8 @@ def apply(function: Any, *arguments: Expr) -> Expr:
     if function not in FUNCTIONS:
         return function(*arguments)
     if not all(argument.is_Number for argument in arguments):
+        return function(*arguments, evaluate=False)
+    if function is lookup:
         return function(*arguments, evaluate=False)
     value = function(*arguments)
     return value if value.is_Number else value.evalf(17)  # Not SymPy's exact E or pi.
@@ -91,6 +94,19 @@ def needed_blocks(blocks: Sequence[Assignment | Implicit], wanted: set[Symbol]) 
             wanted |= reads(block)
             needed.append(n)
     return needed[::-1]
+
+
+def splines_in(model: Model) -> list[Spline]:
+    if not model.tables:  # Each spline's axes are tables.
+        return []
+    expressions = [
+        *(r for b in model.blocks for r in (b.residuals if isinstance(b, Implicit) else [b.value])),
+        *(each.value for each in (*model.updates, *model.starts)),
+        *(meter.value for meter in model.meters),
+        *(e for s in model.switches for e in (s.indicator, s.at) if e is not None),
+        *(e for clock in model.clocks for e in (clock.period, clock.offset)),
+    ]
+    return sorted({table for e in expressions for table in e.atoms(Spline)}, key=str)
 
 
 def is_divisor(factor: Expr) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language import model
@@ -26,9 +26,12 @@ from cobond_fmus.language.symbolic.requirements import requirement
 from cobond_fmus.language.symbolic.solving import solve
 from cobond_fmus.language.symbolic.translation import Translation
 from cobond_fmus.language.units import parse_unit
+from cobond_fmus.recipe import Column, Values
 
 Takes: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
-Tables: TypeAlias = Mapping[str, Sequence[float]] | Iterable[tuple[str, Sequence[float]]]
+Tables: TypeAlias = (
+    Mapping[str, Sequence[Any] | Column] | Iterable[tuple[str, Sequence[Any] | Column]]
+)
 
 _METERS = {
     "stored": ("J", "Energy stored"),
@@ -69,6 +72,7 @@ def solve_component(component: type[Component], takes: Takes, tables: Tables) ->
         if isinstance(event, Every)
     )
     meters = tuple(_meters(contents, translation))
+    starts = translation.starts()
     inputs = (
         quantity
         for name, quantity in quantities.items()
@@ -97,6 +101,7 @@ def solve_component(component: type[Component], takes: Takes, tables: Tables) ->
         meters=meters,
         equations=(*texts, *map(repr, contents.events)),
         requirements=tuple(requirement(condition, contents) for condition in contents.requires),
+        starts=starts,
     )
 
 
@@ -170,8 +175,9 @@ def _turned_ports(contents: Contents, takes: Mapping[str, str]) -> dict[str, str
     return {name: letter for name, letter in takes.items() if letter != contents.ports[name].takes}
 
 
-def _lists(contents: Contents, given: Mapping[str, Sequence[float]]) -> dict[str, Sequence[float]]:
-    defaults = {declared.name: declared.values for declared in contents.of_kind(ListParameter)}
+def _lists(contents: Contents, given: Mapping[str, Sequence[Any] | Column]) -> dict[str, Values]:
+    lists = {declared.name: declared for declared in contents.of_kind(ListParameter)}
+    defaults = {name: declared.values for name, declared in lists.items()}
     for name, values in given.items():
         if name in contents.variables and name not in defaults:
             raise ModelError(f"{contents.name}.{name} cannot be a list. Give one value.")
@@ -179,9 +185,14 @@ def _lists(contents: Contents, given: Mapping[str, Sequence[float]]) -> dict[str
             raise ModelError(
                 f"{contents.name} has no list parameter {name}. {nearest(name, list(defaults))}"
             )
-        if not all(map(math.isfinite, values)):
+        if not isinstance(values, Column) and not _is_finite(values):
             raise ModelError(f"{contents.name}.{name} holds NaN or infinity. Give finite numbers.")
-    return {**defaults, **given}
+        defaults[name] = lists[name].read(values)
+    return defaults
+
+
+def _is_finite(values: Any) -> bool:
+    return all(map(_is_finite, values)) if isinstance(values, Iterable) else math.isfinite(values)
 
 
 def _unsolvable(contents: Contents, turned: Mapping[str, str], fault: ModelError) -> ModelError:

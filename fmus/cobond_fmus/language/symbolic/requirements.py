@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cobond_fmus.language.component import Contents
-from cobond_fmus.language.declarations import Declaration
+from cobond_fmus.language.declarations import Computed, Declaration
 from cobond_fmus.language.model import Requirement
 from cobond_fmus.language.terms import Condition, Node, Number
 
@@ -17,7 +17,9 @@ def requirement(condition: Condition, contents: Contents) -> Requirement:
         if isinstance(node, Number):
             return f"({node.value * (node.unit.factor if node.unit else 1)!r})"
         if isinstance(node, Declaration):
-            unit = contents.variables[node.name].unit
+            if isinstance(declared := contents.variables[node.name], Computed):
+                return formula(declared.equation.operands[1])
+            unit = declared.unit
             name = f"x{names.setdefault(node.name, len(names))}"
             return f"({name} * {unit.factor!r})" if unit and unit.factor != 1 else name
         word, operands = _WORDS.get(node.operator, node.operator), list(map(formula, node.operands))

@@ -3,20 +3,38 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.component import Contents
-from cobond_fmus.language.declarations import Declaration, Discrete, Parameter, Trigger
+from cobond_fmus.language.declarations import (
+    Computed,
+    Declaration,
+    Discrete,
+    Parameter,
+    Quantity,
+    Trigger,
+)
+from cobond_fmus.language.functions import Interpolation
 from cobond_fmus.language.model import TIME, Assignment, Expr, Switch, Symbol, Table, lookup
-from cobond_fmus.language.symbolic.calculus import FUNCTIONS, HALF, apply, choose, number, symbol
+from cobond_fmus.language.symbolic.calculus import (
+    FUNCTIONS,
+    HALF,
+    ZERO,
+    apply,
+    choose,
+    number,
+    symbol,
+)
 from cobond_fmus.language.symbolic.linear import linear_form
+from cobond_fmus.language.symbolic.tables import fitted, gridded, spline
 from cobond_fmus.language.terms import Node, Number, Time
 from cobond_fmus.language.units import Unit
+from cobond_fmus.recipe import Values
 
 _OPERATIONS: dict[str, Callable[..., Expr]] = {
     **{function.__name__: functools.partial(apply, function) for function in FUNCTIONS},
@@ -42,12 +60,13 @@ _NOT_REAL = (sympy.I, sympy.nan, sympy.zoo, sympy.oo, -sympy.oo)
 class Translation:
     """Translates one component's terms, and collects the switches and tables that they need."""
 
-    def __init__(self, contents: Contents, lists: Mapping[str, Sequence[float]]) -> None:
+    def __init__(self, contents: Contents, lists: Mapping[str, Values]) -> None:
         self._contents = contents
         self._lists = lists
         self._constant_between_events = {
             symbol(variable.name)
-            for variable in (*contents.of_kind(Parameter), *contents.of_kind(Discrete))
+            for kind in (Parameter, Computed, Discrete)
+            for variable in contents.of_kind(kind)
         }
         self._updated: dict[str, Expr] = {}
         self.switches: dict[tuple[Expr, bool], Switch] = {}
@@ -73,6 +92,14 @@ class Translation:
             for name, value in self._updated.items()
         )
 
+    def starts(self) -> tuple[Assignment, ...]:
+        """The start values that are computed from parameters."""
+        return tuple(
+            Assignment(symbol(v.name), self.expression(v.formula) / self._scale(v.name))
+            for v in self._contents.of_kind(Quantity)
+            if v.formula is not None and not isinstance(v, Computed)
+        )
+
     def trigger(self, condition: Node) -> Symbol:
         """A switch that turns on when the condition becomes true."""
         flag = self.expression(condition)
@@ -85,14 +112,19 @@ class Translation:
             return self._scale(node.name) * symbol(node.name)
         if isinstance(node, Time):
             return TIME
+        if isinstance(node, Interpolation):
+            return self._interpolate(node)
         match node.operator:
             case "der":
                 return self._scale(repr(node.operands[0])) * symbol(repr(node))
             case "after":
                 return self._updated[repr(node.operands[0])]
-            case "interpolate":
-                x, xs, ys = node.operands
-                return lookup(self._table(repr(xs), repr(ys)), self._translate(x))
+            case "at_start":
+                # Inclusive, so that it is never the switch of a When that waits for a change.
+                indicator = self._translate(node.operands[0]) - HALF
+                new = Switch(symbol(f"#switch{len(self.switches)}"), indicator, True, repr(node))
+                key = (indicator, True)
+                return self.switches.setdefault(key, replace(new, at_start=True)).symbol
             case "<" | "<=" | ">" | ">=":
                 return self._compare(node)
         return _OPERATIONS[node.operator](*map(self._translate, node.operands))
@@ -118,26 +150,30 @@ class Translation:
         new = Switch(symbol(f"#switch{len(self.switches)}"), indicator, inclusive, text, at)
         return self.switches.setdefault((indicator, inclusive), new).symbol
 
-    def _table(self, x_name: str, y_name: str) -> int:
-        x, y = (
-            tuple(
-                value * _factor(self._contents.variables[name].unit) for value in self._lists[name]
-            )
-            for name in (x_name, y_name)
+    def _interpolate(self, node: Interpolation) -> Expr:
+        count = len(node.operands) // 2
+        point = list(map(self._translate, node.operands[:count]))
+        names = list(map(repr, node.operands[count:]))
+        try:
+            axes, values = gridded(names, [self._lists[name] for name in names])
+        except ModelError as error:
+            raise ModelError(f"{self._contents.name}: {error}") from None
+        *axes, values = (
+            array * _factor(self._contents.variables[name].unit)
+            for name, array in zip(names, (*axes, values), strict=True)
         )
-        place = self._contents.name
-        if len(x) != len(y) or len(x) < 2:
-            raise ModelError(
-                f"{place}: {x_name} has {len(x)} values and {y_name} has {len(y)}. "
-                "Give both the same number, at least two."
-            )
-        for count, (low, high) in enumerate(itertools.pairwise(x), 2):
-            if low >= high:
-                raise ModelError(
-                    f"{place}: value {count} of {x_name} is not above the one before it. "
-                    "Sort the points, and remove repeats."
-                )
-        table = Table(y_name, x, y)
+        if count == 1 and not node.smooth:
+            return lookup(self._table(names[1], axes[0], values), point[0])
+        # A table of an axis over itself holds the ends, and tells the solver where the kinks are.
+        kinks = [axis[[0, -1]] if node.smooth else axis for axis in axes]
+        inside = (
+            apply(lookup, sympy.Integer(self._table(name, knots, knots)), x)
+            for name, knots, x in zip(names, kinks, point, strict=False)
+        )
+        return apply(spline, fitted(axes, values, node.smooth), ZERO, *inside)
+
+    def _table(self, name: str, x: Iterable[float], y: Iterable[float]) -> int:
+        table = Table(name, tuple(map(float, x)), tuple(map(float, y)))
         if table not in self.tables:
             self.tables.append(table)
         return self.tables.index(table)

@@ -72,7 +72,8 @@ static int locate(Instance *s, double t, double *t1) {
         double fraction = 1;
         for (int i = 0; i < count; i++)
             if (crosses(s, i, z_high)) {
-                const double a = low_weight * z_low[i], b = high_weight * z_high[i];
+                const double a = low_weight * (z_low[i] + s->z_shift[i]);
+                const double b = high_weight * (z_high[i] + s->z_shift[i]);
                 fraction = smaller(a / (a - b), fraction);
             }
         if (trial % 4 == 0) {

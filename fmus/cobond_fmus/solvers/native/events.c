@@ -2,6 +2,7 @@
 
 #define MAX_EVENT_ROUNDS 100   /* Of the event iteration at one instant. */
 #define MAX_RANDOM_ROUNDS 1000 /* Of the search for consistent switches in `update_switches`. */
+#define INDICATOR_ROUNDING (8 * DBL_EPSILON) /* Relative to the size of its terms. */
 #define BURST_EVENTS 100       /* More state events than this count as chattering, */
 #define BURST_SPAN 1e-6        /* if they fall within this share of the time simulated. */
 
@@ -11,7 +12,7 @@ static inline double *switches(const Instance *s) { return s->v + s->model.switc
 static inline int wanted(const Instance *s, int i, const double *z) {
     const CbSwitch *which = &s->model.switch_table[i];
     if (which->kind == CB_TIMED) return s->v[0] + time_rounding(s->v[0]) >= z[i];
-    return which->inclusive ? z[i] >= 0 : z[i] > 0;
+    return which->inclusive ? z[i] >= -s->z_shift[i] : z[i] > -s->z_shift[i];
 }
 
 static inline int must_flip(const Instance *s, int i, const double *z) {
@@ -22,20 +23,33 @@ static inline int must_flip(const Instance *s, int i, const double *z) {
 /* Let the switches follow their indicators, which may read other switches. Nothing fires.
  *
  * A chain of n switches is consistent after n rounds. In an algebraic loop, flipping all at once
- * can cycle for ever, so later rounds flip a pseudo-random subset. */
+ * can cycle for ever, so later rounds flip a pseudo-random subset.
+ *
+ * At the corner of a curve such as a diode's, each branch may ask for the other, because the flat
+ * one has rounded its indicator to zero. That branch is kept, by shifting the threshold as far as
+ * the rounding reaches. Beyond the new threshold both branches agree. */
 static int update_switches(Instance *s) {
     const CbModel *m = &s->model;
     int flipped = 0;
     uint32_t draw = 0;
     for (int round = 0; round < m->switches.count + MAX_RANDOM_ROUNDS; round++) {
         if (!m->monitor(s, s->v, s->z_probe)) return fail_unsolved(s);
+        const int is_cycling = round > m->switches.count;
+        if (is_cycling && !m->rounding(s, s->v, s->sizes)) return fail_unsolved(s);
         flipped = -1;
         for (int i = 0; i < m->switches.count; i++) {
             const double on = wanted(s, i, s->z_probe);
             if (on == switches(s)[i]) continue;
+            if (is_cycling && m->switch_table[i].kind == CB_CONDITION) {
+                const double reach = INDICATOR_ROUNDING * s->sizes[m->states.count + i];
+                if (fabs(s->z_probe[i]) < reach && isfinite(reach)) {
+                    s->z_shift[i] = on != 0 ? -reach : reach;
+                    continue;
+                }
+            }
             flipped = i;
             draw = 1664525u * draw + 1013904223u;
-            if (round <= m->switches.count || draw >> 31) switches(s)[i] = on;
+            if (!is_cycling || draw >> 31) switches(s)[i] = on;
         }
         if (flipped < 0) return 1;
     }
@@ -173,6 +187,7 @@ static int event_round(Instance *s, int *cause) {
     for (int i = 0; i < total; i++) {
         const double now = switches(s)[i], before = s->switches_before[i];
         s->fired[i] = now > before;
+        if (now > before && m->switch_table[i].missed) s->v[m->switch_table[i].missed] = 0;
         if (now != before) {
             note(s, "At t = %.17g, %s turns %s.", s->v[0], m->switch_table[i].text,
                  now != 0 ? "true" : "false");
@@ -217,6 +232,26 @@ static int handle_events(Instance *s) {
     return cause < 0 || count_state_event(s, cause);
 }
 
+/* An event whose condition is true at the start either fires then, or is marked as missed if its
+ * updates would have changed anything. */
+COLD static void arm_events(Instance *s) {
+    const CbModel *m = &s->model;
+    const int count = m->states.count + m->discretes.count;
+    double *updated = s->updated + m->states.first;
+    memset(s->fired, 0, (size_t)(m->switches.count + m->clock_count) * sizeof *s->fired);
+    for (int i = 0; i < m->switches.count; i++) {
+        const CbSwitch *which = &m->switch_table[i];
+        if (which->at_start) switches(s)[i] = 0;
+        if (!which->missed || switches(s)[i] == 0) continue;
+        copy(updated, states(s), count);
+        s->fired[i] = 1;
+        if (m->update(s, s->v, s->fired, s->updated))
+            for (int j = 0; j < count; j++)
+                if (updated[j] != states(s)[j]) s->v[which->missed] = 1;
+        s->fired[i] = 0;
+    }
+}
+
 COLD static int leave_initialization(Instance *s) {
     const CbModel *m = &s->model;
     int due;
@@ -225,6 +260,8 @@ COLD static int leave_initialization(Instance *s) {
     if (m->event_time < 0) return 1;
     for (int i = 0; i < m->clock_count; i++) s->ticked[i] = -INFINITY;
     skip_past_ticks(s);
-    if (!update_switches(s) || !detect_events(s, &due)) return 0;
+    if (!update_switches(s)) return 0;
+    arm_events(s);
+    if (!detect_events(s, &due)) return 0;
     return !s->co_simulation || s->returns_at_events || handle_events(s);
 }

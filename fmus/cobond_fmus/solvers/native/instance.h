@@ -81,6 +81,7 @@ struct CbInstance {
     double *input_rates;    /* The inputs' rates at the crossing that is being handled. */
     double *z;              /* What `monitor` gave at the current time. */
     double *z_peak;         /* For each indicator, its largest size. */
+    double *z_shift;        /* For each indicator, what is added to it; see `update_switches`. */
     double *impact;         /* For each indicator, its value when an event reversed it. */
     double *ticked;         /* For each clock, the time up to which it has ticked. */
     double *kink_low, *kink_high; /* In model exchange, the arguments that end a smooth piece. */

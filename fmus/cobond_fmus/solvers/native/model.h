@@ -24,7 +24,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    double start, minimum, maximum, above;
+    double start; /* NaN where it is computed from parameters. */
+    double minimum, maximum, above;
 } CbVariable;
 
 typedef enum {
@@ -37,6 +38,8 @@ typedef struct {
     const char *text;
     CbSwitchKind kind;
     int inclusive;
+    int at_start; /* It is off until the run has started, so that it fires if it is on then. */
+    int missed;   /* The slot that says that it was on from the start and never fired, or 0. */
 } CbSwitch;
 
 typedef struct {
@@ -56,6 +59,17 @@ typedef struct {
     int count;
     const double *x, *y;
 } CbTable;
+
+typedef struct {
+    int degree, count; /* An axis that is not used has the degree 0, and one coefficient. */
+    const double *knots;
+} CbAxis;
+
+/* A tensor-product B-spline. Among its coefficients, the last axis varies fastest. */
+typedef struct {
+    CbAxis axes[3];
+    const double *coefficients;
+} CbSpline;
 
 typedef struct {
     const CbTable *table; /* Its x values are the knots. Without one, the only knot is zero. */
@@ -99,6 +113,7 @@ typedef struct {
     CbEvaluate *rates;     /* The states' derivatives, then the integrals' rates. */
     CbEvaluate *calculate; /* Outputs, stored energies and indicators, by slot. */
     CbEvaluate *monitor;   /* Each switch's indicator, then each clock's period and offset. */
+    CbEvaluate *start;     /* The start values that are computed, by slot. It may be left out. */
     CbEvaluate *kinks;     /* Each kink's argument, then the rates of the timed ones. */
     CbEvaluate *rounding;  /* The size of each derivative's, switch's and watched kink's terms. */
     /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
@@ -120,6 +135,8 @@ CB_SHARED int cb_solve(CbInstance *s, const CbImplicit *block);
 CB_SHARED void cb_divide(CbInstance *s, const CbImplicit *block, double *change);
 CB_SHARED double cb_lookup(const CbTable *table, double x);
 CB_SHARED double cb_lookup_slope(const CbTable *table, double x);
+/* Each decimal digit of `orders`, from the last, is the order of one axis's derivative. */
+CB_SHARED double cb_spline(const CbSpline *table, int orders, double x, double y, double z);
 
 /* Unlike fmin and fmax, these pass a NaN on. */
 static inline double cb_min(double a, double b) { return a < b || a != a ? a : b; }

@@ -75,7 +75,7 @@ class MixedSystem(FmuRates):
         flat, stop = self._flat, self._system.settings.stop_time
         for box in self._boxes.values():
             prepare(box.instance, box.member.values, time, stop, self.tolerance)
-        own = flat.start_values()
+        own = flat.with_computed_starts(time, flat.start_values())
         for _ in range(MAX_EVENT_ITERATIONS):
             changed = self._signals.propagate(time, own, at_event=True)
             knowns, flat.knowns = flat.knowns, flat.with_consistent_switches(time, own, flat.knowns)

@@ -41,7 +41,7 @@ from cobond.system.sources import Table
 from cobond.version import __version__
 from cobond_fmus.export.cache import files_read
 from cobond_fmus.export.compiler import find_compiler
-from cobond_fmus.recipe import Recipe
+from cobond_fmus.recipe import Column, Recipe
 
 _WAIT_SECONDS = 60
 _TASKS_PER_THREAD = 4
@@ -74,6 +74,8 @@ class _Packer(pickle.Pickler):
             return "table", name, None
         if isinstance(item, Wanted) and isinstance(item.source, Path):
             return "measured", self._file(item.source), item.keys
+        if isinstance(item, Column):
+            return "column", self._file(Path(item.file)), item.name
         if isinstance(item, Recipe) and ":" in item.model and (backend := self._backend):
             file, _, name = item.model.rpartition(":")
             installed = sysconfig.get_path("purelib")
@@ -92,6 +94,8 @@ class _Unpacker(pickle.Unpickler):
             return dataclasses.replace(once(path, lambda: open_fmu(path)), origin=Path(detail))
         if kind == "table":
             return once(path, lambda: pickle.loads(path.read_bytes()))
+        if kind == "column":
+            return Column(str(path), detail)
         if kind == "measured":
             return Wanted(path, detail)
         return Recipe(f"{path}:{detail[0]}", *detail[1:])

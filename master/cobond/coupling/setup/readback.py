@@ -1,4 +1,4 @@
-"""Reading back the values that an FMU was given, since some accept a value and then drop it."""
+"""Warnings that are read from an FMU: values that it has dropped, and events that it has missed."""
 
 from __future__ import annotations
 
@@ -45,4 +45,15 @@ def dropped_values(member: Member, instance: Instance, fed: Container[str]) -> l
         f"{member.name} did not keep what it was given: after initialisation, "
         f"{listed(differences)}. The FMU ignores, limits or recalculates such a value. "
         "Check whether it has any effect on the results."
+    ]
+
+
+def missed_events(member: Member, instance: Instance) -> list[str]:
+    """A warning for each `When` of a model that was true at the start, and has never fired."""
+    flags = [v for name, v in member.fmu.variables.items() if name.startswith("cobond.missed_")]
+    return [
+        f"{member.name}: the condition `{flag.description}` was true from the start, so its When "
+        "never fired. To let it fire at the start, give it at_start=True."
+        for flag in flags
+        if instance.get(flag.type, [flag.reference], 1)[0]
     ]

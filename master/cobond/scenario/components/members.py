@@ -22,7 +22,7 @@ from cobond.scenario.values import check_requirements, scalar_for, shape_of, val
 from cobond.system import Member
 from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export.cache import cached_fmus
-from cobond_fmus.recipe import Assembly, Recipe
+from cobond_fmus.recipe import Assembly, Column, Recipe, Values
 
 Backend = Literal["native", "python"]
 
@@ -39,14 +39,27 @@ def model_name(written: str, folder: Path) -> str:
     return f"{locate(file, folder)}:{name}" if colon else written
 
 
+def _numbers(name: str, items: list[Any]) -> Values:
+    if items and all(isinstance(item, list) for item in items):
+        return tuple(_numbers(name, item) for item in items)
+    if not all(type(item) in (int, float) and abs(item) < 1e308 for item in items):
+        raise InputError(f"the list {name} takes bare numbers, not {shown(items)}.")
+    return tuple(map(float, items))
+
+
 def _recipe(component: schema.Component, folder: Path) -> Recipe:
     assert component.model is not None
-    tables = []
+    tables: list[tuple[str, Values | Column]] = []
     for name, value in sorted(component.parameters.items()):
         if isinstance(value, list):
-            if not all(type(item) in (int, float) and abs(item) < 1e308 for item in value):
-                raise InputError(f"the list {name} takes bare numbers, not {shown(value)}.")
-            tables.append((name, tuple(map(float, value))))
+            tables.append((name, _numbers(name, value)))
+        elif name.endswith(".file") and isinstance(value, str):
+            table = name.removesuffix(".file")
+            if not isinstance(column := component.parameters.get(f"{table}.column"), str):
+                raise InputError(
+                    f'name the column too: {table} = {{ file = "...", column = "..." }}.'
+                )
+            tables.append((table, Column(str(locate(value, folder)), column)))
     takes = tuple(sorted(component.takes.items()))
     return Recipe(model_name(component.model, folder), takes, tuple(tables))
 
@@ -136,7 +149,10 @@ def _member(
             f"{place}.interface: {fmu.name} does not offer {interface}. Remove the key interface."
         )
     member = Member(name, fmu, {}, ports, step, interface, component.get_after_set, recipe)
-    compiled_in = dict(recipe.tables) if recipe else {}
+    compiled_in = set()
+    for table, source in recipe.tables if recipe else ():
+        keys = (".file", ".column") if isinstance(source, Column) else ("",)
+        compiled_in |= {table + key for key in keys}
     for at_once in (component.parameters, component.start, overrides):
         _check_named_once(place, at_once, fmu)
     given = [
@@ -173,7 +189,11 @@ def make_members(
             if (component.model is None) == (component.fmu is None):
                 raise InputError('give either model = "Class" or fmu = "file.fmu".')
             if component.fmu is None:
-                lists = {k: v for k, v in changes[name].items() if isinstance(v, list)}
+                lists = {
+                    k: v
+                    for k, v in changes[name].items()
+                    if isinstance(v, list) or k.endswith((".file", ".column"))
+                }
                 update = {"parameters": {**component.parameters, **lists}}
                 recipes[place] = _recipe(component.model_copy(update=update), folder)
             elif component.takes:

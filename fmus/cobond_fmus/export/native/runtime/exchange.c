@@ -23,7 +23,7 @@ static int get_indicators(Instance *s, double *indicators) {
     if (!evaluate_for_importer(s, m->monitor, s->z_new)) return 0;
     for (int i = 0; i < m->switches.count; i++)
         if (m->switch_table[i].kind != CB_TIMED)
-            *indicators++ = s->z_new[i] + (wanted(s, i, s->z_new) ? 1e-100 : -1e-100);
+            *indicators++ = s->z_new[i] + s->z_shift[i] + (wanted(s, i, s->z_new) ? 1e-100 : -1e-100);
     if (!calculate_kinks(s)) return 0;
     copy(indicators, s->v + m->watched_kinks.first, m->watched_kinks.count);
     return 1;

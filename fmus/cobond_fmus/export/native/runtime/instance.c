@@ -57,6 +57,7 @@ COLD static int reset(Instance *s) {
     for (int i = 0; i < m->variable_count; i++) s->v[i] = m->variables[i].start;
     for (int i = 0; i < m->roots.count; i++) s->v[m->roots.first + i] = NAN;
     for (int i = 0; i < m->switches.count; i++) s->impact[i] = INFINITY;
+    if (m->start) m->start(s, s->v, s->v);
     memory->mode = INSTANTIATED;
     memory->tolerance = DEFAULT_TOLERANCE;
     memory->stop_time = memory->next_step = INFINITY;
@@ -117,6 +118,7 @@ COLD static int allocate(Instance *s) {
         {&s->input_rates, inputs},
         {&s->z, watched},
         {&s->z_peak, switches},
+        {&s->z_shift, switches},
         {&s->impact, switches},
         {&s->ticked, clocks},
         {&s->kink_low, kinks},

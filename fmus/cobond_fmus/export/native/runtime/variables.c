@@ -104,6 +104,9 @@ COLD static int may_set(const Instance *s, unsigned slot, double value) {
     const CbVariable *variable = &m->variables[slot];
     if (slot == 0 || slot >= (unsigned)m->outputs.first)
         return refuse(s, "%s is calculated, and cannot be set.", variable->name);
+    if (isnan(variable->start) && (s->memory->mode & modes))
+        return refuse(s, "%s starts from a value that is computed from parameters. Set those.",
+                      variable->name);
     if (within(m->parameters, slot)) modes |= EVENT | STEP;
     if (within(m->states, slot) && !s->co_simulation) modes |= EVENT | CONTINUOUS_TIME;
     if (!(s->memory->mode & modes))
@@ -127,6 +130,7 @@ COLD static int set_any_values(Instance *s, const unsigned *references, size_t c
     for (size_t i = 0; i < count; i++)
         if (!may_set(s, references[i], values[i])) return 0;
     for (size_t i = 0; i < count; i++) s->v[references[i]] = values[i];
+    if (s->memory->mode & (INSTANTIATED | INITIALIZATION)) s->model.start(s, s->v, s->v);
     s->memory->calculated = 0;
     skip_past_ticks(s);
     return 1;

@@ -59,6 +59,8 @@ class Instance:
 
     def values(self) -> list[float]:
         equations, integrator = self._equations, self._integrator
+        if equations.ticked == -math.inf:  # The run has not begun.
+            integrator.y = equations.with_computed_starts(integrator.time, integrator.y)
         time, y, knowns = integrator.time, integrator.y, equations.knowns
         if self._switches_outdated:
             knowns = equations.with_consistent_switches(time, y, knowns)
@@ -72,6 +74,7 @@ class Instance:
             values += [stores[n] if stored else states[count + n] for stored, n in self._meters]
         if equations.has_events:
             values += [self._event_time, min(equations.next_time, self._no_next_event)]
+            values += [float(n in equations.missed) for n in equations.program.fast["NOT_AT_START"]]
         values += self._slopes
         values += [integrator.tolerance, integrator.start] * self._shows_setup
         if equations.kinks.timed:
@@ -106,7 +109,13 @@ class Instance:
         return [
             vars(self._integrator).copy(),
             [self._inputs.copy(), self._slopes.copy(), self._event_time, self._switches_outdated],
-            [equations.knowns.copy(), equations.roots.copy(), equations.rebounds],
+            [
+                equations.knowns.copy(),
+                equations.roots.copy(),
+                equations.rebounds,
+                equations.shifts.copy(),
+                equations.missed,
+            ],
             [equations.next_time, equations.ticked],
         ]
 
@@ -120,5 +129,6 @@ class Instance:
             {key: np.array(v, float) if type(v) is list else v for key, v in integrator.items()}
         )
         self._inputs, self._slopes = inputs.copy(), slopes.copy()
-        equations.knowns, equations.roots, equations.rebounds = map(list, lists)
+        equations.knowns, equations.roots, equations.rebounds = map(list, lists[:3])
+        equations.shifts, equations.missed = map(list, lists[3:])
         equations.next_time, equations.ticked = times

@@ -59,7 +59,7 @@ EXPORT int adapter_start(Solver *solver, double start, double tolerance, const c
     w->jacobian = w->changes + changes;
     for (size_t i = 0; i < point + n; i++) w->variables[i].name = names[i];
     for (size_t i = 0; i < indicators; i++)
-        w->switch_table[i] = (CbSwitch){"an event indicator", CB_CONDITION, 0};
+        w->switch_table[i] = (CbSwitch){"an event indicator", CB_CONDITION, 0, 0, 0};
     w->integrator = create(&model, "", "", 0, solver, (Function)solver->log);
     if (!w->integrator) return 0;
     w->integrator->memory->completed_time = start;
