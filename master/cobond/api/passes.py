@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cobond.api import tightening
-from cobond.api.tightening import RATIO
+from cobond.api.tightening import FIRST_FACTOR
 from cobond.coupling.outcome import Outcome
 from cobond.errors import Error, InputError
 from cobond.process.run import Runner
@@ -66,7 +66,7 @@ def refined(
     system: System, factor: float, last: Pass | None = None, budget: float = math.inf
 ) -> System:
     """The system for a pass at `factor` times its tolerance, which follows the pass `last`."""
-    refinement = Refinement(factor, factor / RATIO, max_attempts=budget)
+    refinement = Refinement(factor, factor / FIRST_FACTOR, max_attempts=budget)
     if last and last.outcome.status == "done":
         # Where stability or max_step limits the steps, a tighter tolerance alone would repeat
         # them, and the passes would agree on the same error.
@@ -206,7 +206,7 @@ class Passes:
             self._why_not, self.failed_system = self._fault, self._latest
 
     def _tighten(self) -> None:
-        best = self._keep(self._run(refined(self._system, RATIO)))
+        best = self._keep(self._run(refined(self._system, FIRST_FACTOR)))
         if best.outcome.status == "failed" and best.attempts and (self._time_left() or 1) > 0:
             # The loose tolerance of the first pass may be to blame.
             best = self._keep(self._run(refined(self._system, 1.0)))
@@ -233,7 +233,7 @@ class Passes:
     def _converge(self, best: Pass) -> Pass:
         """Run ever tighter passes, and return the best."""
         last, before, budget, tolerance = best, None, math.inf, self._tolerance
-        factor = best.factor / RATIO
+        factor = best.factor / FIRST_FACTOR
         while True:
             new = self._run(refined(self._system, factor, last, budget - self._attempts))
             if new.outcome.status != "done":
@@ -290,6 +290,10 @@ class Passes:
             looser = f", at a tolerance of {best.factor * tolerance:g}" * (best.factor > 1)
             start = "There is no estimate of the error, and the rows are from one pass"
             return [f"{start}{looser}. {self._why_not}"]
+        if estimate.is_met is None and self._why_not and not best.outcome.uncovered:
+            return [
+                f"The tolerance of {tolerance:g} seems to hold, but is unconfirmed. {self._why_not}"
+            ]
         if estimate.is_met is not False:
             return []
         worst = max(estimate.errors, key=estimate.errors.__getitem__)

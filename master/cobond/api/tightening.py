@@ -8,16 +8,16 @@ from dataclasses import replace
 from cobond.messages import listed
 from cobond.results.estimate import Difference, Estimate
 
-RATIO = 10.0
-"""Each pass is at least this much tighter. At order 4 the coarser costs 56% of the finer."""
-_EXPECTED_GAIN = 6.0
-"""The factor by which the error is taken to fall over RATIO, at most, unless it falls regularly."""
-_REGULAR_GAINS = (_EXPECTED_GAIN, 3 * RATIO)
-"""With a gain in this span, three passes have shown the error to follow the tolerance."""
+FIRST_FACTOR = 30.0
+"""On the first pass's tolerance. At order 6 it then takes 57% of the second's steps."""
+_EXPECTED_POWER = 0.75
+"""The error should fall with the tolerance. It is taken to fall only with this power of it."""
 _MARGIN = 0.4
 """The estimate has to be this far within the tolerance, since it may be too low by as much."""
 _AIM = 0.25
 """A jump in the tolerance aims at an error of this share of it, which the next pass can confirm."""
+_LEAST_RATIO = 4.0
+"""A pass that is tighter by less than this would show nothing."""
 _MAX_JUMP = 1e4
 _MAX_FIRST_JUMP = 100
 """A first pass that is further off may be so for a reason that the second no longer has."""
@@ -31,30 +31,39 @@ class NoFurther(Exception):
     """Why no tighter pass is to be had."""
 
 
-def _decades(difference: Difference) -> float:
-    return math.log(difference.coarse.factor / difference.fine.factor, RATIO)
+def _ratio(difference: Difference) -> float:
+    return difference.coarse.factor / difference.fine.factor
+
+
+def _usual_ratio(difference: Difference) -> float:
+    """Of the tolerances of a pass and the one that checks it. At a low order, less must do."""
+    return FIRST_FACTOR if difference.fine.outcome.order > 4 else 10.0
 
 
 def _is_jump(difference: Difference) -> bool:
-    return _decades(difference) > 1.001
+    return _ratio(difference) > 1.001 * FIRST_FACTOR
 
 
-def _divisor(difference: Difference, before: Difference | None) -> float:
+def _power(difference: Difference, before: Difference | None) -> float:
+    """With which the error has been falling. Each difference is the error of its coarser pass."""
+    if not (before and difference.size):
+        return _EXPECTED_POWER
+    return math.log(before.size / difference.size, _ratio(before))
+
+
+def _divisor(ratio: float, power: float) -> float:
     """The finer pass's error is difference / (gain - 1). That is doubled, to be safe."""
-    gain = _EXPECTED_GAIN
-    if before and difference.size:
-        gain = (before.size / difference.size) ** (1 / _decades(before))
-        # Held inputs and late events leave errors that stop falling without notice.
-        is_smooth = difference.fine.outcome.order > 2 and not difference.fine.outcome.longest_lag
-        if is_smooth and _REGULAR_GAINS[0] <= gain <= _REGULAR_GAINS[1]:
-            return RATIO / 2
-    return max((min(gain, _EXPECTED_GAIN) - 1) / 2, 1.0)
+    return float(max((ratio**power - 1) / 2, 1.0))
+
+
+def _cautious_divisor(difference: Difference, power: float) -> float:
+    return _divisor(min(_ratio(difference), _usual_ratio(difference)), min(power, _EXPECTED_POWER))
 
 
 def is_settled(difference: Difference, before: Difference | None, tolerance: float) -> bool:
     """Whether the finer pass meets the tolerance with a margin."""
-    divisor = max(_divisor(difference, before), (_EXPECTED_GAIN - 1) / 2)
-    return difference.size / divisor <= _MARGIN * tolerance
+    divisor = _cautious_divisor(difference, _power(difference, before))
+    return difference.size <= max(_MARGIN * divisor, 1 - _MARGIN) * tolerance
 
 
 def _estimate(difference: Difference, divisor: float, tolerance: float) -> Estimate:
@@ -65,13 +74,14 @@ def _estimate(difference: Difference, divisor: float, tolerance: float) -> Estim
 
 
 def estimate_from(difference: Difference, before: Difference | None, tolerance: float) -> Estimate:
-    divisor = _divisor(difference, before)
-    if not _is_jump(difference) or is_settled(difference, before, tolerance):
-        return _estimate(difference, divisor, tolerance)
-    # Should the run end here, the error has presumably fallen all through the jump.
-    credit = (2 * divisor) ** (_decades(difference) - 1) if difference.size < _WHOLLY_WRONG else 1.0
-    estimate = _estimate(difference, divisor * credit, tolerance)
-    return replace(estimate, is_met=None) if estimate.is_met else estimate
+    power = _power(difference, before)
+    cautious = _estimate(difference, _cautious_divisor(difference, power), tolerance)
+    if cautious.is_met or not before:
+        return cautious
+    # The run may have to end here, and then needs the likeliest figure rather than a safe one.
+    gain = _divisor(_ratio(difference), min(power, 1.0))
+    likely = _estimate(difference, gain if difference.size < _WHOLLY_WRONG else 1.0, tolerance)
+    return replace(likely, is_met=None) if likely.is_met else likely
 
 
 def undiscounted(difference: Difference, tolerance: float) -> Estimate:
@@ -82,7 +92,10 @@ def is_closer(difference: Difference, before: Difference, tolerance: float) -> b
     """Whether the passes still converge. A jump shows only the error of the pass before it."""
     if difference.size < before.size or _is_jump(difference):
         return True
-    # Under chaos every pass ends up wholly wrong, but a tighter one does so later.
+    # Passes that are wholly wrong do not show how near they are. Under chaos all of them are, but a
+    # tighter one goes wrong later. Only noise cannot improve.
+    if difference.size >= _WHOLLY_WRONG and not difference.fine.outcome.uncovered:
+        return True
     return difference.first_excess(tolerance) > before.first_excess(tolerance)
 
 
@@ -90,19 +103,21 @@ def next_factor(
     difference: Difference, is_first: bool, tolerance: float, attempts_left: float
 ) -> float:
     """The next pass's tolerance, as a multiple of the one asked for. Raises NoFurther."""
-    coarse, fine, decades = difference.coarse, difference.fine, _decades(difference)
-    jump = min(difference.size / (RATIO**decades - 1) / (_AIM * tolerance), _MAX_JUMP)
-    jump = RATIO if is_first and jump > _MAX_FIRST_JUMP else jump
+    coarse, fine, usual = difference.coarse, difference.fine, _usual_ratio(difference)
+    jump = min(difference.size / (_ratio(difference) - 1) / (_AIM * tolerance), _MAX_JUMP)
+    jump = usual if is_first and jump > _MAX_FIRST_JUMP else jump
     room = fine.factor * tolerance / _MIN_TOLERANCE
-    growth = (fine.attempts / coarse.attempts) ** (1 / decades)
-    growth = min(max(growth, RATIO ** (1 / fine.outcome.order)), RATIO)
-    if room < RATIO * 0.999:
+    # The attempts grow with this power of the tolerance. Late events are errors of order 1.
+    power = math.log(fine.attempts / coarse.attempts, _ratio(difference))
+    power = min(max(power, 1.0 if fine.outcome.longest_lag else 1 / fine.outcome.order), 1.0)
+    affordable = max(attempts_left / fine.attempts, 0.0) ** (1 / power)
+    if room < _LEAST_RATIO:
         raise NoFurther("A tighter pass would be lost in rounding.")
-    if fine.attempts * growth > attempts_left:
+    if affordable < 2 * _LEAST_RATIO:
         raise NoFurther("A tighter pass would exceed the bound on the cost.")
     # A jump has to leave room for the pass that checks it.
-    affordable = RATIO ** math.log(attempts_left / fine.attempts / (1 + growth), growth) / 2
-    return float(fine.factor / max(min(jump, room / RATIO, affordable), RATIO))
+    checkable = min(room / usual, affordable / (1 + usual**power) ** (1 / power) / 2)
+    return float(fine.factor / max(min(jump, checkable), min(usual, room, affordable / 2)))
 
 
 def remedy(difference: Difference) -> str:

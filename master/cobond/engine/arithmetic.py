@@ -258,8 +258,8 @@ class Arithmetic:
         np.maximum(buffers[P.HIGH], values, out=buffers[P.HIGH])
         if not r[R.STEPS]:
             buffers[P.AVERAGE] = values
-        buffers[P.HISTORY1 : P.HISTORY3 + 1] = 0.0
-        r[R.POINTS], r[R.RESTART] = 1.0, r[R.TIME]
+        self.memory.forget_history()
+        r[R.RESTART] = r[R.TIME]
         self.memory.retract_row(r[R.TIME] - 4 * r[R.SHORTEST])
         return False
 

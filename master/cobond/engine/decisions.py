@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 
 from cobond.engine import plan as ops
 from cobond.engine import step_control
-from cobond.engine.arithmetic import Arithmetic
+from cobond.engine.high_degree import HighDegree
 from cobond.engine.memory import FAILED, KEPT_STEPS, ON, TINY_SCALE, Buffer, Register, Report
 from cobond.engine.quasi_newton import PRECISION, STALLED, QuasiNewton
 
@@ -20,7 +20,7 @@ GO, STOP, JUMP = range(3)
 """What an operation returns. None and False are GO too, and True is STOP."""
 
 
-class Decisions(Arithmetic, ABC):
+class Decisions(HighDegree, ABC):
     @abstractmethod
     def run(self, first: int, last: int, repeats: int) -> int:
         """The index of the operation that stopped, or -1 after all the repeats."""
@@ -75,6 +75,7 @@ class Decisions(Arithmetic, ABC):
         step_control.resize(r, ratio, row_ratio, has_passed, op.full_points)
         if op.chooses_degree and (has_passed or r[R.POINTS] == 4):
             r[R.DEGREE] = step_control.best_degree(r)
+            step_control.choose_extra_degree(r)
         if has_passed:
             return GO
         r[R.REJECTED] += 1
@@ -124,11 +125,6 @@ class Decisions(Arithmetic, ABC):
         r[R.ROUNDS] += 1
         return JUMP if r[R.ROUNDS] < op.max_rounds else STOP
 
-    def _predicted(self, j: int) -> float:
-        r, h = self.r, self.r[R.STEP]
-        d0, d1, d2, d3 = (self.p[P.HISTORY0 + n][j] if r[R.DEGREE] >= n else 0.0 for n in range(4))
-        return float(d0 + h * (d1 + (h + r[R.AGE1]) * (d2 + (h + r[R.AGE2]) * d3)))
-
     def _put(self, slots: ops.Indices, values: list[float]) -> None:
         for j, value in zip(slots, values, strict=True):
             self.p[P.VALUE][j] = value
@@ -139,7 +135,8 @@ class Decisions(Arithmetic, ABC):
             return GO
         solver = QuasiNewton(self.memory.workspace.data, op.workspace, len(op.guessed))
         if op.is_first:
-            solver.begin([self._predicted(j) for j in op.guessed])
+            degree = r[R.DEGREE] + r[R.EXTRA_DEGREE]
+            solver.begin(self.memory.polynomials(op.guessed, r[R.STEP], degree))
         result, head = [self.p[P.VALUE][j] for j in op.guessed], solver.head
         startup, residual = self._startup_growth(), 0.0
         for i, j in enumerate(op.guessed):

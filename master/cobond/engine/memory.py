@@ -7,6 +7,7 @@ input has a slot, which is its index in every buffer. `native/kernel.h` repeats 
 from __future__ import annotations
 
 from array import array
+from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import Any
 
@@ -110,7 +111,18 @@ class Register:
     EVENTS = 56
     ROUNDS = 57
     """Of the event that the engine is iterating."""
-    CALL = 58
+    MORE_POINTS = 58
+    """How many points the history holds beyond four, up to two."""
+    EXTRA_DEGREE = 59
+    """By how much the degree exceeds 3, up to 2. It is 0 unless DEGREE is 3."""
+    ROW_EXTRA_DEGREE = 60
+    """The same for ROW_ERROR, and so for the rows."""
+    AGE3 = 61
+    AGE4 = 62
+    AGE5 = 63
+    ERROR4 = 64
+    ERROR5 = 65
+    CALL = 66
     """The index of the operation that last called an FMU or stopped, or -1 outside the plan."""
 
 
@@ -144,6 +156,8 @@ class Buffer(IntEnum):
     HISTORY1 = auto()
     HISTORY2 = auto()
     HISTORY3 = auto()
+    HISTORY4 = auto()
+    HISTORY5 = auto()
     PREVIOUS = auto()
     """A discrete signal's value at the point before TIME."""
     LOW = auto()
@@ -246,14 +260,24 @@ class Memory:
         """Signals at a time within the last accepted step. Those from `continuous` on are held."""
         r = self.registers
         s = time - r[Register.TIME]
-        s1, s2 = s + r[Register.AGE1], s + r[Register.AGE2]
-        history = self.buffers[Buffer.HISTORY0 : Buffer.PREVIOUS + 1, slots].T.tolist()
+        points = self.buffers[[Buffer.HISTORY0, Buffer.PREVIOUS]][:, slots].T.tolist()
         if s >= -r[Register.EPSILON]:
-            return [differences[0] for differences in history]
+            return [newest for newest, _ in points]
+        values = self.polynomials(slots, s, 3 + r[Register.ROW_EXTRA_DEGREE])
         return [
-            previous if slot >= continuous else d0 + s * (d1 + s1 * (d2 + s2 * d3))
-            for slot, (d0, d1, d2, d3, previous) in zip(slots, history, strict=True)
+            previous if slot >= continuous else value
+            for slot, value, (_, previous) in zip(slots, values, points, strict=True)
         ]
+
+    def polynomials(self, slots: Sequence[int], s: float, degree: float) -> list[float]:
+        """What the history makes of these signals at this time since TIME."""
+        r, last = self.registers, int(degree)
+        ages = (0.0, r[Register.AGE1], r[Register.AGE2], r[Register.AGE3], r[Register.AGE4])
+        differences = self.buffers[Buffer.HISTORY0 : Buffer.HISTORY0 + last + 1, slots]
+        values = differences[last]
+        for n in reversed(range(last)):
+            values = differences[n] + (s + ages[n]) * values
+        return list(values.tolist())
 
     def sample_times(self, count: int) -> list[float]:
         """The times that divide the last accepted step evenly, with both its ends."""
@@ -296,3 +320,4 @@ class Memory:
         """Keep only the last accepted point, so that no polynomial spans a jump."""
         self.buffers[Buffer.HISTORY1 : Buffer.HISTORY3 + 1] = 0.0
         self.registers[Register.POINTS] = 1.0
+        self.cells[Register.MORE_POINTS : Register.ROW_EXTRA_DEGREE + 1] = 0.0

@@ -151,6 +151,30 @@ class Predict(NamedTuple):
     continuous: int
 
 
+class PredictHigher(NamedTuple):
+    """Add the terms of EXTRA_DEGREE to the curves from Predict."""
+
+    slots: Indices
+
+
+class InterpolateHigher(NamedTuple):
+    """Add them to the curves from Interpolate."""
+
+    slots: Indices
+
+
+class EstimateHigher(NamedTuple):
+    """After Estimate: ERROR4 and ERROR5, once the history is long enough."""
+
+    signals: int
+
+
+class CommitHigher(NamedTuple):
+    """Before Commit: add VALUE to the fourth and fifth differences."""
+
+    signals: int
+
+
 class Hold(NamedTuple):
     """Curves that keep the last accepted value."""
 
@@ -392,6 +416,10 @@ Operation: TypeAlias = (
     | Copy
     | Lookup
     | Predict
+    | PredictHigher
+    | InterpolateHigher
+    | EstimateHigher
+    | CommitHigher
     | Hold
     | Interpolate
     | EndValue

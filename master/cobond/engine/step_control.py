@@ -24,7 +24,7 @@ LEAST_RATIO = 0.04
 """At this ratio a step grows as fast as it may."""
 ROUGH_RATIO = 0.25
 """A step with a lower ratio is held down by something other than its error, so it is not rough."""
-_INTERPOLATION_SHARES = (1.0, 1 / 8, 1 / 16, 1 / 24)
+_INTERPOLATION_SHARES = (1.0, 1 / 8, 1 / 16, 1 / 24, 1 / 33, 1 / 43)
 """By the number of points: the error of interpolating within a step, over that of predicting it."""
 
 
@@ -44,6 +44,8 @@ def prediction_error(r: Any, full_points: int) -> tuple[float, float]:
     """The pending step's error, and the power of the step with which that grows."""
     degree = min(r[R.DEGREE], r[R.POINTS] - 1)
     error, order = r[R.ERROR0 + int(degree)], degree + 1
+    if extra := r[R.EXTRA_DEGREE]:
+        return r[R.ERROR4 + int(extra) - 1], order + extra
     if r[R.POINTS] < full_points:
         # These few steps count by the error that they leave in the states, one order higher.
         power = (order + 1) / order * full_points / (full_points + 1)
@@ -59,7 +61,7 @@ def spread_error(r: Any) -> Any:
 def ratios(r: Any, full_points: int) -> tuple[float, float]:
     if r[R.END] <= r[R.RESTART] + r[R.UNJUDGED]:
         return LEAST_RATIO, LEAST_RATIO
-    tolerance, points = r[R.TOLERANCE], r[R.POINTS]
+    tolerance, points = r[R.TOLERANCE], r[R.POINTS] + r[R.EXTRA_DEGREE]
     error, order = prediction_error(r, full_points)
     ratio = step_ratio(error, tolerance, order)
     if r[R.SPREAD] > 0:
@@ -111,6 +113,13 @@ def resize(r: Any, ratio: float, row_ratio: float, has_passed: bool, full_points
 def best_degree(r: Any) -> float:
     errors = r[R.ERROR0 : R.ERROR0 + int(r[R.POINTS])].tolist()
     return 3.0 if errors[-1] == min(errors) else float(errors.index(min(errors)))
+
+
+def choose_extra_degree(r: Any) -> None:
+    """Each degree above 3 is less stable, and so has to halve the error to be worth it."""
+    has_fourth = r[R.DEGREE] == 3 and r[R.MORE_POINTS] >= 1 and 2 * r[R.ERROR4] < r[R.ERROR3]
+    has_fifth = has_fourth and r[R.MORE_POINTS] >= 2 and 2 * r[R.ERROR5] < r[R.ERROR4]
+    r[R.EXTRA_DEGREE] = float(has_fourth + has_fifth)
 
 
 def restart(r: Any) -> None:

@@ -96,6 +96,9 @@ class Planner:
         """The engine handles those events itself, since every member can follow one at once."""
         self._workspace = LOG_CELLS
         self.means = self._inputs_of(self.stepping, Delivery.MEAN, Delivery.SPLIT)
+        is_free = self.controls_step and settings.degree is None and is_default
+        self.has_high_degrees = is_free and not self.means
+        """Predictions may be of degree 4 or 5, which an input taken as its mean would waste."""
         self.meters = dict(self._meters())
         """For the ports of FMUs that keep no ledger of their own."""
         step = settings.step
@@ -285,6 +288,8 @@ class Planner:
         # From degree 1 on, a curve starts where the last one ended, as the standard wants.
         smooth = slots_of(r for r in outputs if r.variable.is_continuous)
         yield ops.Interpolate(min(self.degree, 1), smooth)
+        if self.has_high_degrees:
+            yield ops.InterpolateHigher(smooth)
 
     def _sweep(self, is_iteration: bool) -> ops.Program:
         add = self.assembler.add
@@ -296,6 +301,7 @@ class Planner:
             add(self._interpolate(self.coupled))
         elif self.coupled and not is_direct:
             add([ops.Predict(self.wiring.continuous)])
+            add([ops.PredictHigher(slots_of(self.guessed))] if self.has_high_degrees else [])
         add([ops.Line(slots_of(self._outputs_of(self.multirate)))], self._pass_strings())
         if not is_direct:
             add(self._held_and_known())
@@ -418,6 +424,8 @@ class Planner:
             if self.keeps_history
             else ops.TrackChanges(signals)
         )
+        if self.has_high_degrees:
+            yield ops.EstimateHigher(signals)
         if self.settings.step is None:
             sums = (each for input in self.means for each in input.sums)
             slots = {slot for _, terms in sums for slot, _ in terms}
@@ -444,6 +452,8 @@ class Planner:
     def _commit(self) -> Operations:
         kept = self.keeps_history + (self.settings.step is None)
         yield ops.Accumulate(slots_of(self._inputs_of(self.multirate)))
+        if self.has_high_degrees:
+            yield ops.CommitHigher(self.wiring.signals)
         yield ops.Commit(self.wiring.signals, self.wiring.continuous, kept)
         yield from [ops.LogStep()] if self.settings.step is None else []
         yield from self.meters.values()

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco
 from cobond.coupling.parts import Parts
@@ -31,6 +33,10 @@ from cobond.importer.instances.factory import make_instance, prepare
 from cobond.system import Refinement, Signal, System
 
 R = Register
+
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_RANGE = 1e-9, 1e-30
+"""A signal that leaves zero like t^50 is not followed through hundreds of decades: only from this
+share of its range in the pass before, or from this size in the first."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +162,11 @@ class Startup:
             rows=RowBuffer(memory, sink),
             may_reject=may_reject,
             is_step_constant=is_constant,
-            order=1 if is_crude else 2 if planner.means else planner.degree + 1,
+            order=1
+            if is_crude
+            else 2
+            if planner.means
+            else planner.degree + 1 + 2 * planner.has_high_degrees,
             refinement=self._refinement,
         )
         context.publish_timing()
@@ -199,7 +209,11 @@ class Startup:
         memory.buffers[Buffer.DEVIATION] = 0.0 if settings.step is None else math.inf
         memory.buffers[Buffer.LAST_RANGE] = math.inf
         if len(self._refinement.ranges) == wiring.signals:
-            memory.buffers[Buffer.LAST_RANGE, : wiring.signals] = self._refinement.ranges
+            ranges = np.array(self._refinement.ranges)
+            memory.buffers[Buffer.LAST_RANGE, : wiring.signals] = ranges
+            memory.buffers[Buffer.KNOWN_RANGE, : wiring.signals] = _NEGLIGIBLE_SHARE * ranges
+        elif settings.step is None:
+            memory.buffers[Buffer.KNOWN_RANGE] = _NEGLIGIBLE_RANGE
         in_loops = {slot for loop in plan.loops for slot in loop.slots}
         for slot, value in wiring.first_guesses() if in_loops else ():
             if slot in in_loops:

@@ -143,6 +143,7 @@ class AdaptiveDriver(Driver):
                 self._plan_review(is_noise)
         if is_accepted or len(errors) == 4:
             r[R.DEGREE] = float(self._predictor.choose(errors))
+            step_control.choose_extra_degree(r)
         if is_accepted:
             if outcome.has_jumped and r[R.STEP] > self._timing.resolution:
                 self._longest_lag = max(self._longest_lag, r[R.STEP])

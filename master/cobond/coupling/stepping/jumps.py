@@ -14,7 +14,7 @@ from cobond.engine.memory import Buffer, Register
 _AMPLIFICATION = 30
 """A cubic's prediction can be off by about this many times the noise in its points."""
 _DIVERGED = 1e8
-"""Noise that grows by this factor while no time passes is a divergence."""
+"""Noise that grows by this factor, and beyond 1, while no time passes is a divergence."""
 _SLIGHT = 0.05
 """A jump below this share of the range is not worth calling an event."""
 
@@ -64,7 +64,7 @@ class UnannouncedJumps(Stateful):
             is_incessant and first_noise
         ):
             self.raises[slot] = (time, float(buffers[Buffer.NOISE, slot]))
-        elif buffers[Buffer.NOISE, slot] > _DIVERGED * first_noise:
+        elif buffers[Buffer.NOISE, slot] > max(_DIVERGED * first_noise, 1.0):
             raise faults.unstable(
                 self._wiring.labels[slot],
                 time,

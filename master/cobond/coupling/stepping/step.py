@@ -193,11 +193,9 @@ class CommunicationStep(Stateful):
         return np.asarray(self._memory.buffers[Buffer.VALUE, self._coupled])
 
     def predicted(self) -> Vector:
-        r, history = self._r, self._memory.buffers[Buffer.HISTORY0 :]
-        step, terms = r[R.STEP], int(r[R.DEGREE]) + 1
-        second = step * (step + r[R.AGE1])
-        spans = np.array([1.0, step, second, second * (step + r[R.AGE2])])
-        return np.asarray(spans[:terms] @ history[:terms, self._coupled])
+        r = self._r
+        degree = r[R.DEGREE] + r[R.EXTRA_DEGREE]
+        return np.array(self._memory.polynomials(self._coupled.tolist(), r[R.STEP], degree))
 
     def scales(self) -> Vector:
         scales = self._memory.scales(self._coupled)

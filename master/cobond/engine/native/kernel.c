@@ -18,6 +18,7 @@ enum { GO, STOP, JUMP };
 #include "kernel_sources.h"
 
 #include "kernel_control.h"
+#include "kernel_high_degree.h"
 #include "kernel_iteration.h"
 
 /* To be called once the members have their instances. */
@@ -52,6 +53,10 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             case Copy: DO(copy(k, op));
             case Lookup: DO(lookup(k, op));
             case Predict: DO(predict(k, op));
+            case PredictHigher: DO(r[EXTRA_DEGREE] != 0 && predict_higher(k, op));
+            case InterpolateHigher: DO(r[EXTRA_DEGREE] != 0 && interpolate_higher(k, op));
+            case EstimateHigher: DO(estimate_higher(k, op));
+            case CommitHigher: DO(commit_higher(k, op));
             case Hold: DO(hold(k, op));
             case Interpolate: DO(interpolate(k, op));
             case EndValue: DO(end_value(k, op));

@@ -19,16 +19,16 @@ enum Register {
     ROWS_UNTIL, EPSILON, PENDING, FORK, TOLERANCE, LAST_RATIO, MIN_STEP, MAX_STEP, ROUGH_STEPS,
     STARTUP_POWER, STEP_SQUARES, ROUGH_LIMIT, SHORTEST, FIRST_STEP, ROW_ERROR, ROW_STEP, REJECTED,
     LAST_REJECTED, LEAST_RETRY, ITERATION, RESIDUAL, REDUCTION, LOGGED, LOG_STRIDE, EVENTS, ROUNDS,
-    CALL
+    MORE_POINTS, EXTRA_DEGREE, ROW_EXTRA_DEGREE, AGE3, AGE4, AGE5, ERROR4, ERROR5, CALL
 };
 
 enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
 
 enum Buffer {
-    VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, PREVIOUS, LOW,
-    HIGH, KNOWN_RANGE, LAST_RANGE, AVERAGE, DEVIATION, WEIGHT, NOISE, GROWN, TAKEN, RAW, PINNED,
-    LINE_VALUE, LINE_SLOPE, LINE_TIME, LAST_CHANGE, MAX_MISS, MAX_SMOOTH_MISS, MEAN, SIGNAL_ERROR,
-    INTEGRAL
+    VALUE, CURVE0, CURVE1, CURVE2, CURVE3, HISTORY0, HISTORY1, HISTORY2, HISTORY3, HISTORY4,
+    HISTORY5, PREVIOUS, LOW, HIGH, KNOWN_RANGE, LAST_RANGE, AVERAGE, DEVIATION, WEIGHT, NOISE,
+    GROWN, TAKEN, RAW, PINNED, LINE_VALUE, LINE_SLOPE, LINE_TIME, LAST_CHANGE, MAX_MISS,
+    MAX_SMOOTH_MISS, MEAN, SIGNAL_ERROR, INTEGRAL
 };
 
 enum Type {
@@ -41,11 +41,11 @@ enum Iteration { OFF, ON, FAILED };
 
 enum Kind {
     Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, UpdateStates,
-    EnterStepMode, CorrectOutputs, Linear, Copy, Lookup, Predict, Hold, Interpolate, EndValue,
-    FirstPartValue, Accumulate, Source, SourceCurve, Line, Estimate, TrackChanges, Spread, Commit,
-    RestartHistory, LogStep, Power, Rows, Condition, NextGridStep, NextBatchStep, NextControlledStep,
-    CheckBand, ControlStep, RestartStep, Converge, Jump, BeginEvent, RepeatEvent, TrackErrors,
-    CheckEventTime, Fork, Solve, PassStrings
+    EnterStepMode, CorrectOutputs, Linear, Copy, Lookup, Predict, PredictHigher, InterpolateHigher,
+    EstimateHigher, CommitHigher, Hold, Interpolate, EndValue, FirstPartValue, Accumulate, Source,
+    SourceCurve, Line, Estimate, TrackChanges, Spread, Commit, RestartHistory, LogStep, Power, Rows,
+    Condition, NextGridStep, NextBatchStep, NextControlledStep, CheckBand, ControlStep, RestartStep,
+    Converge, Jump, BeginEvent, RepeatEvent, TrackErrors, CheckEventTime, Fork, Solve, PassStrings
 };
 
 enum Instruction {

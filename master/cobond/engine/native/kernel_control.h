@@ -54,18 +54,21 @@ typedef struct {
 
 static inline Ratios ratios(const double *r, int full_points)
 {
-    static const double interpolation_shares[] = {1, 1.0 / 8, 1.0 / 16, 1.0 / 24};
+    static const double interpolation_shares[] = {1, 1.0 / 8, 1.0 / 16, 1.0 / 24, 1.0 / 33, 1.0 / 43};
     if (r[END] <= r[RESTART] + r[UNJUDGED]) return (Ratios){LEAST_RATIO, LEAST_RATIO};
     const double tolerance = r[TOLERANCE], points = r[POINTS], degree = lesser(r[DEGREE], points - 1);
     double error = r[ERROR0 + (int)degree], order = degree + 1;
-    if (points < full_points) {
+    const int extra = (int)r[EXTRA_DEGREE];
+    if (extra) {
+        error = r[ERROR4 + extra - 1], order += extra;
+    } else if (points < full_points) {
         const double power = (order + 1) / order * full_points / (full_points + 1);
         error = pow(error, power), order *= power;
     }
     double ratio = step_ratio(error, tolerance, order);
     if (r[SPREAD] > 0) ratio = greater(ratio, step_ratio(r[SPREAD] * r[SPREAD] / 3, tolerance, 2));
-    const double row_error = r[ROW_ERROR] * interpolation_shares[(int)points - 1];
-    return (Ratios){ratio, step_ratio(row_error, tolerance, points)};
+    const double row_error = r[ROW_ERROR] * interpolation_shares[(int)points + extra - 1];
+    return (Ratios){ratio, step_ratio(row_error, tolerance, points + extra)};
 }
 
 static inline double next_row(const double *r)
@@ -100,12 +103,14 @@ static inline void resize(double *r, Ratios found, int has_passed, int full_poin
     r[NEXT_STEP] = bounded(r, factor < 1 ? step * factor : greater(step * factor, r[NEXT_STEP]));
 }
 
-static inline double best_degree(const double *r)
+static inline void choose_degree(double *r)
 {
     const int last = (int)r[POINTS] - 1;
     int best = 0;
     for (int d = 1; d < last; d++) best = r[ERROR0 + d] < r[ERROR0 + best] ? d : best;
-    return r[ERROR0 + last] <= r[ERROR0 + best] ? 3 : best;
+    r[DEGREE] = r[ERROR0 + last] <= r[ERROR0 + best] ? 3 : best;
+    const int has_fourth = r[DEGREE] == 3 && r[MORE_POINTS] >= 1 && 2 * r[ERROR4] < r[ERROR3];
+    r[EXTRA_DEGREE] = has_fourth + (has_fourth && r[MORE_POINTS] >= 2 && 2 * r[ERROR5] < r[ERROR4]);
 }
 
 static OUT_OF_LINE int control_step(double *r, const Operation *op)
@@ -118,7 +123,7 @@ static OUT_OF_LINE int control_step(double *r, const Operation *op)
     if (!has_passed && (r[STEP] <= r[LEAST_RETRY] || r[LAST_REJECTED] == r[STEPS])) return STOP;
     r[ROUGH_STEPS] += is_rough;
     resize(r, found, has_passed, op->number[1]);
-    if (op->number[2] && (has_passed || r[POINTS] == 4)) r[DEGREE] = best_degree(r);
+    if (op->number[2] && (has_passed || r[POINTS] == 4)) choose_degree(r);
     if (has_passed) return GO;
     r[REJECTED] += 1, r[LAST_REJECTED] = r[STEPS];
     return JUMP;

@@ -182,6 +182,7 @@ static OUT_OF_LINE int restart_history(const Kernel *k, const Operation *op)
         p[HISTORY1][j] = p[HISTORY2][j] = p[HISTORY3][j] = 0;
     }
     r[POINTS] = 1, r[RESTART] = r[TIME];
+    r[MORE_POINTS] = r[EXTRA_DEGREE] = r[ROW_EXTRA_DEGREE] = 0;
     const size_t count = (size_t)r[PENDING];
     if (count && k->rows[(count - 1) * k->row_width] >= r[TIME] - 4 * r[SHORTEST])
         r[PENDING] -= 1, r[ROW] -= 1;
@@ -205,14 +206,23 @@ static OUT_OF_LINE int power(const Kernel *k, const Operation *op)
     return GO;
 }
 
+/* What the history makes of a signal at s from TIME. */
+static inline double polynomial(const Kernel *k, int j, double s, int degree)
+{
+    const double *r = k->registers, ages[] = {0, r[AGE1], r[AGE2], r[AGE3], r[AGE4]};
+    double value = k->buffer[HISTORY0 + degree][j];
+    for (int n = degree - 1; n >= 0; n--) value = k->buffer[HISTORY0 + n][j] + (s + ages[n]) * value;
+    return value;
+}
+
 /* A signal at s <= 0 from TIME, within the last step. Those from `continuous` on are held. */
 static inline double between(const Kernel *k, int j, int continuous, double s)
 {
     const double *r = k->registers;
     if (s >= -r[EPSILON]) return k->buffer[HISTORY0][j];
     if (j >= continuous) return k->buffer[PREVIOUS][j];
-    return k->buffer[HISTORY0][j] + s * (k->buffer[HISTORY1][j]
-        + (s + r[AGE1]) * (k->buffer[HISTORY2][j] + (s + r[AGE2]) * k->buffer[HISTORY3][j]));
+    if (r[ROW_EXTRA_DEGREE] == 0) return polynomial(k, j, s, 3);
+    return r[ROW_EXTRA_DEGREE] == 1 ? polynomial(k, j, s, 4) : polynomial(k, j, s, 5);
 }
 
 static inline int rows(const Kernel *k, const Operation *op)

@@ -84,15 +84,6 @@ static void improve(const QuasiNewton *q, double *values, List slots)
         values[slots.items[i]] = q->guess[i] = q->result[i] - dot(q->inverse + i * q->n, q->residual, q->n);
 }
 
-static inline double predicted(const Kernel *k, int j)
-{
-    const double *r = k->registers, degree = r[DEGREE], h = r[STEP];
-    const double d1 = degree >= 1 ? k->buffer[HISTORY1][j] : 0;
-    const double d2 = degree >= 2 ? k->buffer[HISTORY2][j] : 0;
-    const double d3 = degree >= 3 ? k->buffer[HISTORY3][j] : 0;
-    return k->buffer[HISTORY0][j] + h * (d1 + (h + r[AGE1]) * (d2 + (h + r[AGE2]) * d3));
-}
-
 static OUT_OF_LINE int converge(const Kernel *k, const Operation *op)
 {
     double *r = k->registers, *values = k->buffer[VALUE], residual = 0;
@@ -100,7 +91,8 @@ static OUT_OF_LINE int converge(const Kernel *k, const Operation *op)
     const QuasiNewton q = quasi_newton(k, op->number[1], slots.count);
     const Startup startup = startup_growth(r);
     if (op->number[2]) {
-        for (size_t i = 0; i < q.n; i++) q.guess[i] = predicted(k, slots.items[i]);
+        const int degree = (int)(r[DEGREE] + r[EXTRA_DEGREE]);
+        for (size_t i = 0; i < q.n; i++) q.guess[i] = polynomial(k, slots.items[i], r[STEP], degree);
         begin(&q);
     }
     for (size_t i = 0; i < q.n; i++) {
