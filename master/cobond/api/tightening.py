@@ -12,6 +12,8 @@ FIRST_FACTOR = 30.0
 """On the first pass's tolerance. At order 6 it then takes 57% of the second's steps."""
 _EXPECTED_POWER = 0.75
 """The error should fall with the tolerance. It is taken to fall only with this power of it."""
+_LUCKY_POWER = 1.5
+"""An error that has fallen faster than this was small by luck, and the next need be no smaller."""
 _MARGIN = 0.4
 """The estimate has to be this far within the tolerance, since it may be too low by as much."""
 _AIM = 0.25
@@ -57,6 +59,8 @@ def _divisor(ratio: float, power: float) -> float:
 
 
 def _cautious_divisor(difference: Difference, power: float) -> float:
+    if power > _LUCKY_POWER:
+        return 1.0
     return _divisor(min(_ratio(difference), _usual_ratio(difference)), min(power, _EXPECTED_POWER))
 
 

@@ -68,7 +68,7 @@ class Decisions(HighDegree, ABC):
         ratio, row_ratio = step_control.ratios(r, op.full_points)
         has_passed = step_control.passes(r, ratio, row_ratio)
         rough_steps = r[R.ROUGH_STEPS] + step_control.is_rough(r, ratio)
-        is_routine = r[R.STEP] > r[R.LEAST_RETRY] and r[R.LAST_REJECTED] != r[R.STEPS]
+        is_routine = r[R.STEP] > r[R.LEAST_RETRY] and r[R.RETRIES] < step_control.MAX_RETRIES
         if rough_steps >= r[R.ROUGH_LIMIT] or not (has_passed or is_routine):
             return STOP
         r[R.ROUGH_STEPS] = rough_steps
@@ -76,11 +76,9 @@ class Decisions(HighDegree, ABC):
         if op.chooses_degree and (has_passed or r[R.POINTS] == 4):
             r[R.DEGREE] = step_control.best_degree(r)
             step_control.choose_extra_degree(r)
-        if has_passed:
-            return GO
-        r[R.REJECTED] += 1
-        r[R.LAST_REJECTED] = r[R.STEPS]
-        return JUMP
+        r[R.REJECTED] += not has_passed
+        r[R.RETRIES] = 0.0 if has_passed else r[R.RETRIES] + 1
+        return GO if has_passed else JUMP
 
     def RestartStep(self, op: ops.RestartStep) -> None:
         step_control.restart(self.r)

@@ -96,8 +96,8 @@ class Register:
     ROW_STEP = 47
     """The longest step within which rows can be interpolated."""
     REJECTED = 48
-    LAST_REJECTED = 49
-    """What STEPS was at the last rejection. Python judges a second one of the same step."""
+    RETRIES = 49
+    """How often the step that is being tried has been rejected."""
     LEAST_RETRY = 50
     """Python judges any rejection of a step no longer than this."""
     ITERATION = 51

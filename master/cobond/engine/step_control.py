@@ -22,6 +22,8 @@ MAX_START_FACTOR = 10
 """How far a step may grow while they climb from a restart, as CVODE's may."""
 LEAST_RATIO = 0.04
 """At this ratio a step grows as fast as it may."""
+MAX_RETRIES = 3
+"""If a step is rejected more often, Python looks for noise."""
 ROUGH_RATIO = 0.25
 """A step with a lower ratio is held down by something other than its error, so it is not rough."""
 _INTERPOLATION_SHARES = (1.0, 1 / 8, 1 / 16, 1 / 24, 1 / 33, 1 / 43)

@@ -79,7 +79,6 @@ class AdaptiveDriver(Driver):
         self._longest_lag = 0.0
         """The longest step that had to stand with a jump somewhere inside it."""
         r[R.ROUGH_LIMIT] = self._rough_gap = 1.0
-        r[R.LAST_REJECTED] = -1.0
         self._last_review = self._next_noise_review = 0.0
 
     def _set_limits(self) -> None:
@@ -112,13 +111,17 @@ class AdaptiveDriver(Driver):
                     return outcome
 
     def _batch_length(self) -> int:
-        due = min(self._choice.next_review, self._next_noise_review or math.inf)
+        due = min(
+            self._choice.next_review, self._jumps.next_expiry, self._next_noise_review or math.inf
+        )
         return int(min(self._monitor.steps_to_checkpoint, due - self._r[R.STEPS]))
 
     def _between_steps(self) -> None:
         steps = self._r[R.STEPS]
         if steps >= self._choice.next_review:
             self._choice.review_trial()
+        if steps >= self._jumps.next_expiry:
+            self._jumps.expire()
         if self._rounding.noisy and steps >= self._next_noise_review:
             self._next_noise_review = 2 * steps
             self._rounding.review()
@@ -150,8 +153,8 @@ class AdaptiveDriver(Driver):
             outcome = outcome.then(self._step.accept())
             if not outcome.has_jumped:
                 control.after_step(degree)
-        else:
-            r[R.REJECTED], r[R.LAST_REJECTED] = r[R.REJECTED] + 1, r[R.STEPS]
+        r[R.REJECTED] += not is_accepted
+        r[R.RETRIES] = 0.0 if is_accepted else r[R.RETRIES] + 1
         if is_due:
             self._choice.after_rough_steps()
         return outcome

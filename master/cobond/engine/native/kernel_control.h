@@ -120,13 +120,12 @@ static OUT_OF_LINE int control_step(double *r, const Operation *op)
         found.coupling <= 1 && (found.rows <= 1 || next_row(r) >= r[END] - 4 * r[SHORTEST]);
     const int is_rough = r[POINTS] == 4 && found.coupling > ROUGH_RATIO && 2 * r[ERROR3] > r[ERROR2];
     if (r[ROUGH_STEPS] + is_rough >= r[ROUGH_LIMIT]) return STOP;
-    if (!has_passed && (r[STEP] <= r[LEAST_RETRY] || r[LAST_REJECTED] == r[STEPS])) return STOP;
+    if (!has_passed && (r[STEP] <= r[LEAST_RETRY] || r[RETRIES] >= MAX_RETRIES)) return STOP;
     r[ROUGH_STEPS] += is_rough;
     resize(r, found, has_passed, op->number[1]);
     if (op->number[2] && (has_passed || r[POINTS] == 4)) choose_degree(r);
-    if (has_passed) return GO;
-    r[REJECTED] += 1, r[LAST_REJECTED] = r[STEPS];
-    return JUMP;
+    r[REJECTED] += !has_passed, r[RETRIES] = has_passed ? 0 : r[RETRIES] + 1;
+    return has_passed ? GO : JUMP;
 }
 
 static OUT_OF_LINE int restart_step(double *r)
