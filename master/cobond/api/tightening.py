@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from statistics import median
 
 from cobond.messages import listed
 from cobond.results.estimate import Difference, Estimate
@@ -14,7 +15,7 @@ _EXPECTED_POWER = 0.75
 """The error should fall with the tolerance. It is taken to fall only with this power of it."""
 _LUCKY_POWER = 1.5
 """An error that has fallen faster than this was small by luck, and the next need be no smaller."""
-_MARGIN = 0.4
+_MARGIN = 0.3
 """The estimate has to be this far within the tolerance, since it may be too low by as much."""
 _AIM = 0.25
 """A jump in the tolerance aims at an error of this share of it, which the next pass can confirm."""
@@ -80,7 +81,7 @@ def _estimate(difference: Difference, divisor: float, tolerance: float) -> Estim
 def estimate_from(difference: Difference, before: Difference | None, tolerance: float) -> Estimate:
     power = _power(difference, before)
     cautious = _estimate(difference, _cautious_divisor(difference, power), tolerance)
-    if cautious.is_met or not before:
+    if not before or is_settled(difference, before, tolerance):
         return cautious
     # The run may have to end here, and then needs the likeliest figure rather than a safe one.
     gain = _divisor(_ratio(difference), min(power, 1.0))
@@ -97,8 +98,8 @@ def is_closer(difference: Difference, before: Difference, tolerance: float) -> b
     if difference.size < before.size or _is_jump(difference):
         return True
     # Passes that are wholly wrong do not show how near they are. Under chaos all of them are, but a
-    # tighter one goes wrong later. Only noise cannot improve.
-    if difference.size >= _WHOLLY_WRONG and not difference.fine.outcome.uncovered:
+    # tighter one goes wrong later. A lone signal that is wrong is more likely noise.
+    if difference.size >= _WHOLLY_WRONG and median(difference.by_signal.values()) > tolerance:
         return True
     return difference.first_excess(tolerance) > before.first_excess(tolerance)
 

@@ -97,10 +97,10 @@ def resize(r: Any, ratio: float, row_ratio: float, has_passed: bool, full_points
     if ratio > 1:
         r[R.NEXT_STEP] = bounded(r, step * max(SAFETY / ratio, MIN_FACTOR * (points > 1)))
         r[R.LAST_RATIO] = SAFETY if is_starting and points > 1 else r[R.LAST_RATIO]
-    if not has_passed:
-        return
     if points == 1 and r[R.STEPS]:
         r[R.FIRST_STEP] = step * min(SAFETY / ratio, MAX_START_FACTOR)
+    if not has_passed:
+        return
     # Points that lie close together understate the error of the longer steps to come.
     factor = min(SAFETY / (2 * ratio), MAX_START_FACTOR)
     if is_starting and (points < full_points or factor >= MAX_FACTOR):

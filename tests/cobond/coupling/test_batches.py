@@ -89,7 +89,7 @@ def test_the_engine_leaves_few_steps_to_python(name, scheme, monkeypatch):
     monkeypatch.setattr(Executor, "_handle", handle)
     monkeypatch.setattr(AdaptiveDriver, "_decide", decide)
     result = cobond.run(name, tolerance=1e-8, scheme=scheme, threads=1, global_error="off")
-    assert len(stops) < result.steps / 10
+    assert len(stops) < 40 + result.steps / 20
 
 
 @pytest.mark.parametrize("name", ["motor_cart", "split_mass", "cart_balance"])

@@ -91,8 +91,8 @@ static inline void resize(double *r, Ratios found, int has_passed, int full_poin
         r[NEXT_STEP] = bounded(r, step * greater(SAFETY / ratio, MIN_FACTOR * (points > 1)));
         if (is_starting && points > 1) r[LAST_RATIO] = SAFETY;
     }
-    if (!has_passed) return;
     if (points == 1 && r[STEPS] != 0) r[FIRST_STEP] = step * lesser(SAFETY / ratio, MAX_START_FACTOR);
+    if (!has_passed) return;
     double factor = is_starting ? lesser(SAFETY / (2 * ratio), MAX_START_FACTOR) : 0;
     if (is_starting && (points < full_points || factor >= MAX_FACTOR)) {
         factor = greater(factor, MAX_FACTOR);
