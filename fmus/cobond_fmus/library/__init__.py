@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cobond_fmus.library.electrical import *  # noqa: F403
+    from cobond_fmus.library.electronics import *  # noqa: F403
     from cobond_fmus.library.hydraulic import *  # noqa: F403
     from cobond_fmus.library.mechanisms import *  # noqa: F403
     from cobond_fmus.library.rotational import *  # noqa: F403
@@ -17,16 +18,18 @@ if TYPE_CHECKING:
 
 _DOMAINS = {
     "electrical": "VoltageSource CurrentSource Resistor Capacitor Inductor Series HBridge "
-    "Winding DCConverter",
+    "Winding DCConverter Transformer BatteryCell",
+    "electronics": "Diode ExponentialDiode Switch OpAmp",
     "thermal": "Ambient TemperatureSource HeatSource HeatCapacity ThermalNode "
     "ThermalResistance Wall Convection Radiation ThermoelectricJunction",
-    "translational": "ForceSource VelocitySource Mass Spring Damper SpringDamper Friction EndStop",
+    "translational": "ForceSource VelocitySource Mass Spring Damper SpringDamper Friction "
+    "StickingFriction EndStop",
     "rotational": "TorqueSource SpeedSource Inertia Gear RotationalSpring RotationalDamper "
-    "RotationalSpringDamper RotationalFriction RotationalEndStop",
+    "RotationalSpringDamper RotationalFriction Clutch RotationalEndStop",
     "mechanisms": "Drum ElasticBelt CartPendulum TwoLinkArm",
     "hydraulic": "PressureSource FlowSource Pump Accumulator Restriction Orifice ReliefValve "
     "FluidInertia Cylinder HydraulicSeries",
-    "signals": "Step Ramp Sine Pulse Gain Sum Limiter Lookup SampleHold PID SampledPID",
+    "signals": "Step Ramp Sine Pulse PWM Gain Sum Limiter Lookup SampleHold PID SampledPID",
 }
 
 NAMES = {name: f"{__name__}.{domain}" for domain in _DOMAINS for name in _DOMAINS[domain].split()}

@@ -5,6 +5,7 @@ from cobond_fmus import (
     Electrical,
     Equations,
     Input,
+    ListParameter,
     Output,
     Parameter,
     Rotational,
@@ -12,6 +13,7 @@ from cobond_fmus import (
     Thermal,
     clip,
     der,
+    interpolate,
 )
 
 
@@ -161,3 +163,47 @@ class DCConverter(Component):
     shaft = Rotational(takes="w")
 
     equations: Equations = (electrical.u == K * shaft.w, shaft.tau == -K * electrical.i)
+
+
+class Transformer(Component):
+    """Ideal transformer, which passes direct current too. Turn both ports round, or neither.
+
+    For the magnetising current, bond an `Inductor` to either port.
+    """
+
+    ratio = Parameter(10.0, "1", "Primary turns over secondary turns", above=0)
+    primary = Electrical(takes="u")
+    secondary = Electrical(takes="i")
+
+    equations: Equations = (primary.u == ratio * secondary.u, secondary.i == -ratio * primary.i)
+
+
+class BatteryCell(Component):
+    """Open-circuit voltage over the state of charge, behind a resistance and one RC pair.
+
+    Its losses go to `heat`, but its values depend on neither temperature nor age. Nothing stops it
+    at empty or full: beyond the table its open-circuit voltage stays level.
+    """
+
+    Q = Parameter(50.0, "A*h", "Capacity", above=0)
+    R0 = Parameter(1e-3, "Ohm", "Series resistance", above=0)
+    R1 = Parameter(1e-3, "Ohm", "Resistance of the RC pair", above=0)
+    C1 = Parameter(2e4, "F", "Capacitance of the RC pair", above=0)
+    socs = ListParameter((0.0, 0.1, 0.5, 0.9, 1.0), "1", "States of charge, rising")
+    voltages = ListParameter((3.0, 3.45, 3.7, 4.05, 4.2), "V", "Open-circuit voltages at those")
+    soc = State(1.0, "1", "State of charge")
+    u1 = State(0.0, "V", "Voltage across the RC pair")
+    ocv = Output("V", "Open-circuit voltage")
+
+    port = Electrical(takes="i")
+    heat = Thermal(takes="T")
+
+    equations: Equations = (
+        Q * der(soc) == port.i,
+        ocv == interpolate(soc, socs, voltages),
+        C1 * der(u1) == port.i - u1 / R1,
+        port.u == ocv + u1 + R0 * port.i,
+        heat.Phi == -R0 * port.i**2 - u1**2 / R1,
+    )
+    energy = C1 * u1**2 / 2
+    supplied = -ocv * port.i

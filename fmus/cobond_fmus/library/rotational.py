@@ -8,6 +8,7 @@ from cobond_fmus import (
     Parameter,
     Rotational,
     State,
+    clip,
     der,
     maximum,
     tanh,
@@ -121,6 +122,31 @@ class RotationalFriction(_Coupling):
         *_Coupling.equations,
     )
     dissipation = _Coupling.tau * _SLIP
+
+
+class Clutch(_Coupling):
+    """Dry clutch that locks: a slider behind the stiff, damped spring of its linings.
+
+    Locked, it twists by tau/k and does not creep. With one shaft open it is a brake, or a bearing
+    that sticks.
+    """
+
+    tau_max = Parameter(100.0, "N*m", "Torque that it holds when fully engaged", min=0)
+    k = Parameter(1e5, "N*m/rad", "Stiffness when locked", above=0)
+    d = Parameter(1e2, "N*m*s/rad", "Damping when locked", above=0)
+    engagement = Input(1.0, "1", "Share of the full pressure, kept between 0 and 1")
+    phi = State(0.0, "rad", "Twist of the linings")
+    limit = Output("N*m", "Most torque that it holds now")
+
+    equations: Equations = (
+        limit == tau_max * clip(engagement, 0, 1),
+        _Coupling.tau == clip(k * phi + d * _SLIP, -limit, limit),
+        k * phi + d * der(phi) == _Coupling.tau,
+        *_Coupling.equations,
+    )
+    fixed_ports = ("a", "b")
+    energy = k * phi**2 / 2
+    dissipation = _Coupling.tau * _SLIP - k * phi * der(phi)
 
 
 class RotationalEndStop(_Coupling):

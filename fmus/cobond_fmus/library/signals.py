@@ -90,6 +90,19 @@ class Pulse(Component):
     )
 
 
+class PWM(Component):
+    """Pulse-width modulator. It reads the duty as each period begins, and is 1 for that share."""
+
+    period = Parameter(1e-4, "s", "Time between rises", above=0)
+    t0 = Parameter(0.0, "s", "Time of the first rise")
+    duty = Input(0.5, "1", "Share of the period, kept between 0 and 1")
+    fall = Discrete(-1e30, "s", "Time at which the latest pulse ends")
+    y = Output("1", "1 during a pulse, else 0")
+
+    equations: Equations = (y == where(time < fall, 1, 0),)
+    events = (Every(period, after(fall) == time + clip(duty, 0, 1) * period, offset=t0),)
+
+
 class Gain(Component):
     """Multiplies by a constant, without lag."""
 

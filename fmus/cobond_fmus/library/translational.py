@@ -8,7 +8,9 @@ from cobond_fmus import (
     Parameter,
     State,
     Translational,
+    clip,
     der,
+    exp,
     maximum,
     tanh,
     where,
@@ -105,6 +107,32 @@ class Friction(_Link):
 
     equations: Equations = (_Link.F == F_c * tanh(_SLIP / v_c) + d * _SLIP, *_Link.equations)
     dissipation = _Link.F * _SLIP
+
+
+class StickingFriction(_Link):
+    """Dry friction that sticks: a slider behind the stiff, damped spring of the contact.
+
+    Under a load below the breakaway force it gives by F/k, and does not creep. While it slides,
+    the force falls from that peak to F_c along Stribeck's curve.
+    """
+
+    F_c = Parameter(1.0, "N", "Force while sliding fast", min=0)
+    peak = Parameter(1.0, "1", "Breakaway force over F_c", above=0)
+    v_s = Parameter(0.01, "m/s", "Speed over which the peak fades", above=0)
+    k = Parameter(1e6, "N/m", "Stiffness of the contact", above=0)
+    d = Parameter(1e3, "N*s/m", "Damping of the contact", above=0)
+    s = State(0.0, "m", "Deflection of the contact")
+    limit = Output("N", "Most force that the slider holds at this speed")
+
+    equations: Equations = (
+        limit == F_c * (1 + (peak - 1) * exp(-((_SLIP / v_s) ** 2))),
+        _Link.F == clip(k * s + d * _SLIP, -limit, limit),
+        k * s + d * der(s) == _Link.F,
+        *_Link.equations,
+    )
+    fixed_ports = ("a", "b")
+    energy = k * s**2 / 2
+    dissipation = _Link.F * _SLIP - k * s * der(s)
 
 
 class EndStop(_Link):

@@ -239,3 +239,45 @@ def test_the_circuit_and_the_oscillator_share_one_trajectory():
 def test_a_non_physical_parameter_is_refused_by_name(model, name, value):
     with pytest.raises(cobond.InputError, match=rf"part\.(parameters\.)?{name}\b"):
         run(system(part=(model, {name: value})))
+
+
+def test_a_block_sticks_below_its_breakaway_force_and_slides_above_it():
+    scenario = system(
+        "block.flange push.flange contact.b",
+        block=("Mass", {"m": 2.0}),
+        push=("ForceSource", {}),
+        contact=("StickingFriction", {"F_c": 4.0, "peak": 1.5, "v_s": 1e-3}),
+        inputs={"push.F": "min(t, 5.5) + 2.5 * (t >= 100) - 8 * (t >= 102)"},
+    )
+    x = run(scenario, 110.0, output_interval=1.0)["block.x"]
+    assert x[10:100] == pytest.approx(5.5e-6, rel=1e-4)
+    # It gains 2 m/s² for 2 s, and loses as much until it stops.
+    assert x[[102, 104, 110]] == pytest.approx([4, 8, 8], rel=2e-3)
+
+
+def test_a_clutch_locks_two_wheels_and_keeps_their_momentum():
+    scenario = system(
+        "fast.shaft clutch.a",
+        "slow.shaft clutch.b",
+        fast=("Inertia", {"J": 1.0, "start": {"w": 100.0}}),
+        slow=("Inertia", {"J": 3.0}),
+        clutch=("Clutch", {"start": {"engagement": 0.5}}),
+    )
+    result = run(scenario, 3.0, output_interval=1.0)
+    assert result["fast.w"] == pytest.approx([100, 50, 25, 25], rel=1e-6)
+    assert result["slow.w"] == pytest.approx([0, 50 / 3, 25, 25], rel=1e-6)
+    assert result.summary["energy"]["closure"] < 1e-6
+
+
+def test_a_cell_follows_its_curve_behind_its_resistances():
+    result = run(system(cell=("BatteryCell", {}), inputs={"cell.port.i": -100.0}), 1700.0)
+    soc = 1 - result.time / 1800
+    ocv = np.interp(soc, (0.0, 0.1, 0.5, 0.9, 1.0), (3.0, 3.45, 3.7, 4.05, 4.2))
+    assert_allclose(result["cell.port.u"], ocv - 0.2 + 0.1 * np.exp(-result.time / 20), atol=1e-6)
+
+
+@pytest.mark.parametrize("duty", [-1.0, 0.0, 0.3, 1.0])
+def test_a_modulator_is_on_for_its_duty(duty):
+    scenario = system(pwm=("PWM", {"period": 0.1, "start": {"duty": duty}}), mass=("Mass", {}))
+    scenario.connect("pwm.y", "mass.flange.F", gain=1.0)
+    assert run(scenario, 2.0)["mass.v"][-1] == pytest.approx(2 * max(duty, 0), abs=1e-9)

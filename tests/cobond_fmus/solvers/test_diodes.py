@@ -3,7 +3,9 @@
 import math
 
 import pytest
+from scipy.integrate import solve_ivp
 
+import cobond
 from support.both import scenario_of, solutions
 
 both = pytest.mark.parametrize("backend", ["native", "python"])
@@ -20,3 +22,23 @@ equations = (L * der(i) == -u - E, i == where(u > Vf, (u - Vf) / Ron + Vf / Roff
     for found in solutions(scenario, backend, stop_time=2e-5, output_interval=5e-6):
         assert found["part.i"][1] == pytest.approx(1051 * math.exp(-5e-4) - 1050, rel=1e-6)
         assert found["part.i"][-1] == pytest.approx(-1e-4, rel=1e-3)
+
+
+@both
+def test_a_loop_of_fmus_is_solved_where_an_exponential_overflows(backend):
+    """A coil is charged for 8 µs, and then left to a diode."""
+    scenario = cobond.Scenario()
+    scenario.add("pwm", "Pulse", parameters={"period": 2e-5, "width": 0.4})
+    scenario.add("V", "VoltageSource", start={"u": -24}).add("s", "Series")
+    scenario.add("sw", "Switch", takes={"port": "i"}).add("L", "Inductor", parameters={"L": 1e-4})
+    scenario.add("D", "ExponentialDiode").bond("s.a", "L.port", "D.port")
+    scenario.bond("V.port", "s.supply").bond("s.b", "sw.port").connect("pwm.y", "sw.gate")
+    result = cobond.run(scenario, backend=backend, stop_time=1.5e-5, output_interval=1e-6)
+
+    def voltage(i):
+        return 0.04 * math.log(-i / 1e-9)
+
+    charged = -2400 * (1 - math.exp(-8e-4))
+    exact = solve_ivp(lambda t, i: [voltage(i[0]) / 1e-4], (0, 7e-6), [charged], rtol=1e-9).y[0, -1]
+    assert result["L.i"][-1] == pytest.approx(exact, rel=1e-4)
+    assert result["s.a.u"][-1] == pytest.approx(voltage(exact), rel=1e-3)

@@ -19,6 +19,8 @@ _AMPLIFIED = 1e-6
 """What is acceptable where the guess cannot get any nearer, because of a high loop gain."""
 _MOST_ITERATIONS = 50
 _DIFFERENCE_STEP = 1e-7
+_BRACKETS = np.outer(1e-6 * 8.0 ** np.arange(24), (1, -1)).ravel()
+"""The distances from a guess, relative to its scale, at which a change of sign is looked for."""
 _MOST_KINKS = 100
 _KINK = 0.1
 """A residual has left its straight line once it is off by this share of its way along it."""
@@ -63,9 +65,10 @@ class LoopSolver(Stateful):
                 try:
                     solution = self._newton(residual_at, guess)
                 except Unsolved:
-                    if (followed := self._follow(residual_at, guess)) is None:
+                    found = self._bisect(residual_at, guess) if len(guess) == 1 else None
+                    if found is None and (found := self._follow(residual_at, guess)) is None:
                         raise
-                    solution = followed
+                    solution = found
             self._solved = (solution, values[self._smooth])
             if np.array_equal(values[self._discrete], assumed):
                 return
@@ -116,6 +119,24 @@ class LoopSolver(Stateful):
             self.inverse = None
             raise Unsolved(tuple(self._smooth), residual)
         return guess
+
+    def _bisect(self, evaluate: ResidualFunction, guess: Vector) -> Vector | None:
+        """For one signal: the nearest change of the residual's sign, if that is a solution.
+
+        Only signs count here, so it copes with a diode's exponential, which is flat on one side
+        of the solution and overflows on the other.
+        """
+        near, known = np.nan_to_num([guess, self._memory.scales(self._smooth)], posinf=0, neginf=0)
+        scale = _scales(known, near, np.zeros(1))
+        side = np.sign(evaluate(near))
+        ends = (near + distance * scale for distance in _BRACKETS)
+        if (far := next((end for end in ends if side * evaluate(end) <= 0), None)) is None:
+            return None
+        while abs(far - near) > np.spacing(np.maximum(abs(near), _PRECISION * scale)):
+            middle = (near + far) / 2
+            near, far = (middle, far) if side * evaluate(middle) > 0 else (near, middle)
+        residual = evaluate(far)
+        return far if abs(residual) <= _AMPLIFIED * np.maximum(known, abs(far)) else None
 
     def _follow(self, evaluate: ResidualFunction, guess: Vector) -> Vector | None:
         """Shrink the residual along a straight line, with a new Jacobian just past each kink.
