@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cobond_fmus.language.component import *
     from cobond_fmus.language.declarations import *
     from cobond_fmus.language.functions import *
+    from cobond_fmus.language.parts import *
     from cobond_fmus.language.ports import *
     from cobond_fmus.language.stepper import *
     from cobond_fmus.language.terms import *
@@ -45,6 +46,8 @@ __all__ = [
     "asin",
     "atan",
     "atan2",
+    "bond",
+    "circuit",
     "clip",
     "constant",
     "cos",
@@ -66,7 +69,7 @@ __all__ = [
     "where",
 ]
 
-_HOMES = ("component", "declarations", "functions", "ports", "terms", "stepper")
+_HOMES = ("component", "declarations", "functions", "parts", "ports", "terms", "stepper")
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
 

@@ -38,3 +38,13 @@ def cycles_in_order(needs: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
             serves[other].append(node)
     finished = [node for tree in post_order(serves, reversed(list(needs))) for node in tree]
     return list(post_order(needs, reversed(finished)))
+
+
+def connected(cliques: Iterable[Iterable[Node]]) -> list[list[Node]]:
+    """The sets of nodes that hang together, if all those in each of the `cliques` do."""
+    neighbours: dict[Node, list[Node]] = {}
+    for first, *others in map(list, cliques):
+        neighbours.setdefault(first, []).extend(others)
+        for other in others:
+            neighbours.setdefault(other, []).append(first)
+    return [nodes[::-1] for nodes in post_order(neighbours, neighbours)]

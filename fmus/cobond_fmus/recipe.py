@@ -40,6 +40,31 @@ class Wire:
     """Names a new input that is added to the sum, for terms from outside the assembly."""
 
 
+GROUND = "0"
+
+
+@dataclass(frozen=True)
+class Joint:
+    """Ports named `part.port`: bonded to each other, or else between the `nodes` of a circuit."""
+
+    ports: tuple[str, ...]
+    nodes: tuple[str, ...] = ()
+    """The plus and the minus node."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """Connections that have no causality: the parts' equations are solved together with theirs."""
+
+    joints: tuple[Joint, ...]
+    wires: tuple[Wire, ...] = ()
+    ports: tuple[tuple[str, str, str], ...] = ()
+    """Ports of the whole, for joints to name: each one's name, a part's port of the same domain,
+    and the quantity that it is to take if it can."""
+    held: tuple[str, ...] = ()
+    """Inputs that stay constant, so that a constraint on one can be differentiated."""
+
+
 @dataclass(frozen=True)
 class Assembly:
     """Several models flattened into one, whose variables and ports are named `part.name`.
@@ -51,3 +76,5 @@ class Assembly:
     name: str
     parts: tuple[tuple[str, Recipe | Assembly], ...]
     wires: tuple[Wire, ...] = ()
+    network: Network | None = None
+    """In place of `wires`. Each part is then a Recipe."""

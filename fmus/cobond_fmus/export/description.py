@@ -15,7 +15,8 @@ from cobond_fmus.language.units import BASE_UNITS, Unit
 Element: TypeAlias = Any
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_DOTTED = r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*"
+_WORD = r"[A-Za-z_]\w*(\[\d+\])?"
+_DOTTED = rf"{_WORD}(\.{_WORD})*"
 _STRUCTURED = re.compile(rf"{_DOTTED}|der\({_DOTTED}\)", re.ASCII)
 
 # The causality, variability and `initial` of each role.
@@ -263,6 +264,13 @@ class _Description:
             rule = _add(cobond, "Require", text=requirement.text, formula=requirement.formula)
             for name in requirement.variables:
                 _add(rule, "Operand", variable=name)
+        for level in self.model.constraints:
+            _add(cobond, "Constraints", json=level.as_json())
+        for port in self.model.ports:
+            if port.is_fixed:
+                _add(cobond, "FixedPort", port=port.name)
+            for other, slope in port.slopes:
+                _add(cobond, "PortSlope", input=port.name, output=other, value=_number(slope))
 
 
 def _terminals(model: Model) -> Element:

@@ -17,7 +17,7 @@ from cobond_fmus import library
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language import model_of
 from cobond_fmus.language.component import Component, nearest
-from cobond_fmus.recipe import Assembly, Recipe
+from cobond_fmus.recipe import Assembly, Network, Recipe
 
 if TYPE_CHECKING:
     from cobond_fmus.language.model import Model
@@ -39,6 +39,8 @@ def _resolve(recipe: Recipe | Assembly, solved: dict[Recipe, Model]) -> Model:
             component = load_class(recipe.model)
             solved[recipe] = model_of(component, recipe.takes, recipe.tables)
         return solved[recipe]
+    if recipe.network:
+        return _resolve_network(recipe, recipe.network)
     parts = []
     for name, part in recipe.parts:
         try:
@@ -46,6 +48,19 @@ def _resolve(recipe: Recipe | Assembly, solved: dict[Recipe, Model]) -> Model:
         except ModelError as error:
             raise ModelError(f"{name or recipe.name}: {error}") from None
     return flatten(recipe.name, parts, recipe.wires)
+
+
+def _resolve_network(assembly: Assembly, network: Network) -> Model:
+    from cobond_fmus.language.symbolic.collection import Collector
+    from cobond_fmus.language.symbolic.explicit import solve_network, with_takes
+
+    collected = {}
+    for part in dict.fromkeys(part for _, part in assembly.parts):
+        assert isinstance(part, Recipe)
+        unsolved = Collector().collect(load_class(part.model), dict(part.tables))
+        collected[part] = with_takes(unsolved, part.takes)
+    parts = [(name, collected[part]) for name, part in assembly.parts if isinstance(part, Recipe)]
+    return solve_network(assembly.name, parts, network)
 
 
 def load_class(model: str) -> type[Component]:

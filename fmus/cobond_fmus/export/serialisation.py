@@ -12,6 +12,7 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
+import io
 import linecache
 import pickle
 import sys
@@ -27,6 +28,7 @@ from cobond_fmus.export.loading import is_own
 from cobond_fmus.export.store import cached
 from cobond_fmus.language.component import SECTIONS, Component
 from cobond_fmus.language.declarations import Declaration
+from cobond_fmus.language.parts import parts_in
 from cobond_fmus.language.stepper import Stepper
 
 _FILE = "serialised.py"
@@ -42,15 +44,30 @@ def serialise(component: type[Component]) -> Path:
 
 def _equations(component: type[Component]) -> str:
     """Declarations and equations are plain data, which refer to no variable of the script."""
+    name, data = component.__name__, _pickled(component)
+    return f"from {__name__} import deserialise\n\n{name} = deserialise({name!r}, {data!r})\n"
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """The class of a part travels whole too, unless it is the library's."""
+        is_component = isinstance(value, type) and issubclass(value, Component)
+        if is_component and not value.__module__.startswith("cobond_fmus."):
+            return deserialise, (value.__name__, _pickled(value))
+        return NotImplemented
+
+
+def _pickled(component: type[Component]) -> bytes:
     attributes = {
         name: value
         for base in reversed(component.__mro__)
         for name, value in vars(base).items()
-        if name in (*SECTIONS, "fixed_ports") or isinstance(value, Declaration)
+        if name in (*SECTIONS, "connections", "fixed_ports")
+        or isinstance(value, Declaration)
+        or parts_in(value, name)
     }
-    data = pickle.dumps({**attributes, "__doc__": component.__doc__})
-    name = component.__name__
-    return f"from {__name__} import deserialise\n\n{name} = deserialise({name!r}, {data!r})\n"
+    _Pickler(data := io.BytesIO()).dump({**attributes, "__doc__": component.__doc__})
+    return data.getvalue()
 
 
 def deserialise(name: str, data: bytes) -> type:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar, cast
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.declarations import (
     Computed,
     Declaration,
     Every,
+    Input,
     ListParameter,
     Output,
     Parameter,
@@ -21,6 +24,7 @@ from cobond_fmus.language.declarations import (
     When,
 )
 from cobond_fmus.language.dimensions import UnitCheck
+from cobond_fmus.language.parts import Connection, Part, name_new_parts, outermost, parts_in
 from cobond_fmus.language.ports import Port
 from cobond_fmus.language.structure import match
 from cobond_fmus.language.terms import (
@@ -35,18 +39,20 @@ from cobond_fmus.language.terms import (
     as_term,
     caller,
 )
+from cobond_fmus.recipe import Column
 
 Kind = TypeVar("Kind")
 
 _LEDGER_UNITS = {"energy": "J", "dissipation": "W", "supplied": "W"}
 SECTIONS = ("equations", "events", "requires", *_LEDGER_UNITS)
+_RESERVED = (*SECTIONS, "fixed_ports", "time", "cobond")
 
 
 class _Body(dict[str, Any]):
     """A class body that names declarations at once, so that any later error can quote them."""
 
     def __setitem__(self, name: str, value: Any) -> None:
-        if isinstance(self.get(name), Declaration):
+        if isinstance(self.get(name), Declaration | Part):
             raise ModelError(
                 f"{caller()}: {name} is already declared. Rename one of the two, or, for an "
                 f"equation, write `{name} == ...` among the equations."
@@ -55,6 +61,7 @@ class _Body(dict[str, Any]):
             raise ModelError(f"{caller()}: `{name}` is set twice. Merge the two.")
         if isinstance(value, Declaration):
             value.__set_name__(None, name)
+        name_new_parts(value, name)
         super().__setitem__(name, value)
 
 
@@ -73,6 +80,8 @@ class Component(metaclass=_ComponentType):
 
     equations: Equations = ()
     """One for each output, each port and each state."""
+    connections: Sequence[Connection] = ()
+    """Each `bond` or `circuit` between the ports of its parts, and its own."""
     events: Sequence[When | Every] = ()
     requires: Sequence[Condition] = ()
     """Relations between parameters. Values that break one are refused before the run."""
@@ -85,11 +94,61 @@ class Component(metaclass=_ComponentType):
     supplied: Term | None = None
     """Power that enters through no port, as in a source."""
 
+    def __new__(cls, **values: Any) -> Self:
+        """A part for another component, with values for its parameters, starts and inputs."""
+        return cast(Self, Part(cls, {k: _part_value(cls, k, v) for k, v in values.items()}))
+
     def __init_subclass__(cls, partial: bool = False) -> None:
+        for name, value in vars(cls).items():
+            name_new_parts(value, name)
         contents = contents_of(cls)
         _check_units(cls, contents)
-        if not partial:
+        # With connections, the balance is checked when the equations of all parts are at hand.
+        if not (partial or contents.parts or contents.connections):
             _check_balance(contents)
+
+
+def _part_value(component: type[Component], name: str, value: Any) -> Any:
+    declared, place = getattr(component, name, None), f"{caller()}: {component.__name__}"
+    if isinstance(declared, Output) or not isinstance(declared, Quantity | ListParameter):
+        known = [k for k, v in _declarations(component) if not isinstance(v, Output | Port)]
+        raise ModelError(f"{place} has no parameter, state or input {name}. {nearest(name, known)}")
+    if isinstance(declared, ListParameter):
+        if isinstance(value, ListParameter):
+            return value
+        if isinstance(value, str) or not isinstance(value, Iterable | Column):
+            raise ModelError(f"{place}: {name} takes a list of numbers, or a ListParameter.")
+        return ListParameter(value, declared.unit.name if declared.unit else None).values
+    if isinstance(value, Term) and isinstance(declared, Parameter | Input):
+        return value
+    if not isinstance(value, numbers.Real) or isinstance(value, bool) or not math.isfinite(value):
+        unit = f" in {declared.unit.name}" if declared.unit and declared.unit.name != "1" else ""
+        raise ModelError(f"{place}: {name} cannot be `{value!r}`. Give a finite number{unit}.")
+    if limit := declared.broken_limit(float(value)):
+        raise ModelError(f"{place}: {name}={value} breaks the limit {limit}. Change the value.")
+    return float(value)
+
+
+class _Variables(dict[str, Quantity | ListParameter]):
+    """A class's own variables. Those of its parts can be looked up too, but are not listed."""
+
+    def __init__(self, parts: Mapping[str, Part]) -> None:
+        self._parts = parts
+        self._of_parts: dict[type, _Variables] = {}
+
+    def find(self, name: str) -> Quantity | ListParameter | None:
+        head, _, rest = name.partition(".")
+        if head not in self._parts:
+            return self.get(name)
+        component = self._parts[head]._component
+        if component not in self._of_parts:
+            self._of_parts[component] = contents_of(component).variables
+        return self._of_parts[component].find(rest)
+
+    def __missing__(self, name: str) -> Quantity | ListParameter:
+        if (found := self.find(name)) is None:
+            raise KeyError(name)
+        return found
 
 
 @dataclass(frozen=True)
@@ -97,7 +156,7 @@ class Contents:
     """All that a class declares or inherits, in the order of declaration."""
 
     name: str
-    variables: Mapping[str, Quantity | ListParameter]
+    variables: _Variables
     """Those of the ports too, as `port.quantity`."""
     ports: Mapping[str, Port]
     equations: tuple[Equation, ...]
@@ -106,30 +165,46 @@ class Contents:
     """Those of `energy`, `dissipation` and `supplied` that are set."""
     requires: tuple[Condition, ...] = ()
     fixed_ports: tuple[str, ...] = ()
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    connections: tuple[Connection, ...] = ()
 
     def of_kind(self, kind: type[Kind]) -> list[Kind]:
         return [variable for variable in self.variables.values() if isinstance(variable, kind)]
 
-    def unknowns(self, takes: Mapping[str, str]) -> list[str]:
-        """What the equations must give, with the ports in `takes` turned as it says."""
+    def feeds(self) -> list[Equation]:
+        """An equation for each input of a part that was given an expression."""
         return [
-            *(output.name for output in self.of_kind(Output)),
-            *(
-                quantity.name
-                for port in self.ports.values()
-                for letter, quantity in port.quantities.items()
-                if letter != takes.get(port.name, port.takes)
-            ),
-            *(f"der({state.name})" for state in self.of_kind(State)),
+            Equation(getattr(part, key), value)
+            for part in self.parts.values()
+            for key, value in part._values.items()
+            if isinstance(value, Term) and isinstance(getattr(part._component, key), Input)
         ]
 
 
+def _parts(component: type[Component]) -> dict[str, Part]:
+    names = dict.fromkeys(name for base in reversed(component.__mro__) for name in vars(base))
+    parts = {}
+    for name in (name for name in names if not name.startswith("__")):
+        value = getattr(component, name)
+        found = parts_in(value, name)
+        parts.update({key: part for key, part in found.items() if part._name == key})
+        if found and name in _RESERVED:
+            raise ModelError(f"{component.__name__}: `{name}` cannot hold a part. Rename it.")
+        if any(isinstance(v, Component) for v in (value if type(value) is list else [value])):
+            raise ModelError(
+                f"{component.__name__}: {name} is step code, which has no equations, so it cannot "
+                "be a part. Connect it in a scenario."
+            )
+    return parts
+
+
 def contents_of(component: type[Component]) -> Contents:
-    variables: dict[str, Quantity | ListParameter] = {}
+    parts = _parts(component)
+    variables = _Variables(parts)
     ports: dict[str, Port] = {}
     for name in dict.fromkeys(name for name, _ in _declarations(component)):
         declared = getattr(component, name)
-        if name in (*SECTIONS, "fixed_ports", "time", "cobond"):
+        if name in _RESERVED:
             raise ModelError(f"{component.__name__}: the name {name} is reserved. Choose another.")
         if isinstance(declared, Port) and declared.name == name:
             ports[name] = declared
@@ -149,6 +224,12 @@ def contents_of(component: type[Component]) -> Contents:
                 f"{component.__name__}: fixed_ports names no port {name}. "
                 + nearest(name, list(ports))
             )
+        if ports[name].takes is None:
+            raise ModelError(f"{component.__name__}: {name} is fixed, so say what it `takes`.")
+    # A class may have a variable of this name, and then has no connections.
+    is_variable = isinstance(component.connections, Declaration)
+    remedy = "Write bond(...) or circuit(...)."
+    connections = () if is_variable else _section(component, "connections", (Connection,), remedy)
     equations = _section(
         component, "equations", (Equation,), "Write left == right, with a variable."
     )
@@ -166,6 +247,8 @@ def contents_of(component: type[Component]) -> Contents:
             *(limit for v in variables.values() if isinstance(v, Quantity) for limit in v.limits()),
         ),
         fixed,
+        parts,
+        connections,
     )
 
 
@@ -203,12 +286,16 @@ def _check_units(component: type[Component], contents: Contents) -> None:
     for _, declared in _declarations(component):
         own.update(declared.quantities.values() if isinstance(declared, Port) else [declared])
     units = UnitCheck(contents.variables)
+    inherited = (parts_in(v, k) for base in component.__mro__ for k, v in vars(base).items())
+    own_parts = {part for parts in inherited for part in parts.values()}
+
+    def is_declared(declared: Declaration) -> bool:
+        is_own = outermost(declared.part) in own_parts if declared.part else declared in own
+        return is_own and contents.variables.find(declared.name) is not None
 
     def check(node: Node, unit: str | None = None, *, update: bool = False) -> None:
         for part in node.walk():
-            if isinstance(part, Declaration) and not (
-                part in own and part.name in contents.variables
-            ):
+            if isinstance(part, Declaration) and not is_declared(part):
                 raise ModelError(
                     f"`{part!r}` is not declared in this class. Give it a class attribute of its "
                     "own, or inherit it."
@@ -236,6 +323,20 @@ def _check_units(component: type[Component], contents: Contents) -> None:
     for equation in contents.equations:
         with _errors_at(f"{equation.place}: {contents.name}, in `{equation!r}`"):
             check(equation)
+    for part in contents.parts.values():
+        for key, value in part._values.items():
+            if isinstance(value, Term | ListParameter):
+                with _errors_at(f"{part._place}: {contents.name}, in `{part!r}.{key} = {value!r}`"):
+                    check(Node("==", getattr(part, key), value))
+                    _check_passed(getattr(part._component, key), value, contents)
+    for connection in contents.connections:
+        for port in connection.ports:
+            is_inner = port.part is not None and port.part._within is None
+            if not (is_declared(port.shared) and (is_inner or port.part is None)):
+                raise ModelError(
+                    f"{connection.place}: {contents.name} cannot connect {port!r}. Connect its own "
+                    "ports, and those of parts that are its own attributes."
+                )
     for name, term in contents.ledger.items():
         with _errors_at(f"{contents.name}, in `{name} = {term!r}`"):
             check(term, _LEDGER_UNITS[name])
@@ -258,6 +359,18 @@ def _check_units(component: type[Component], contents: Contents) -> None:
             if isinstance(event.period, Number) and event.period.value <= 0:
                 raise ModelError("the period must be above zero. Give a longer one.")
     _check_misspelt_attributes(component, contents)
+
+
+def _check_passed(declared: Declaration, value: Node, contents: Contents) -> None:
+    if isinstance(declared, Input):
+        return
+    if any(isinstance(node, Declaration) and node.part for node in value.walk()):
+        raise ModelError("it reads a part. Give both parts a parameter of this class instead.")
+    if isinstance(declared, ListParameter) and isinstance(value, ListParameter):
+        if declared.unit and value.unit and declared.unit.factor != value.unit.factor:
+            raise ModelError(f"the part's list is in {declared.unit.name}. Use that unit here.")
+    elif not _is_constant(value, contents):
+        raise ModelError("a parameter cannot change. Use only parameters and constants.")
 
 
 def _check_kinds(node: Node, contents: Contents) -> None:
@@ -317,25 +430,43 @@ def _check_misspelt_attributes(component: type[Component], contents: Contents) -
                     f"{entry.place}: {contents.name} holds `{entry!r}` in `{name}`, where it has "
                     "no effect. List it in `events`."
                 )
+            if isinstance(entry, Connection) and entry not in contents.connections:
+                raise ModelError(
+                    f"{entry.place}: {contents.name} holds `{entry!r}` in `{name}`, where it has "
+                    "no effect. List it in `connections`."
+                )
 
 
 def _check_balance(contents: Contents) -> None:
-    unknowns = contents.unknowns({})
+    ports, states = contents.ports.values(), contents.of_kind(State)
+    unknowns = [
+        *(output.name for output in contents.of_kind(Output)),
+        *(
+            q.name
+            for port in ports
+            for letter, q in port.quantities.items()
+            if letter != port.takes
+        ),
+        *(f"der({state.name})" for state in states),
+    ]
     index = {name: number for number, name in enumerate(unknowns)}
-    uses = [
-        [
-            index[repr(node)]
-            for node in equation.walk()
-            if node.operator in ("variable", "der") and repr(node) in index
-        ]
+    read = [
+        [repr(node) for node in equation.walk() if node.operator in ("variable", "der")]
         for equation in contents.equations
     ]
+    # An equation in a state can be differentiated, and so counts as one in its derivative.
+    everywhere = {name for names in read for name in names}
+    index |= {x.name: index[rate] for x in states if (rate := f"der({x.name})") in everywhere}
+    texts = [repr(equation) for equation in contents.equations]
+    for port in (port for port in ports if port.takes is None):
+        read.append([port.shared.name, port.summed.name])
+        texts.append(f"the bond of {port.name}")
     try:
-        match(unknowns, [repr(equation) for equation in contents.equations], uses)
+        match(unknowns, texts, [[index[name] for name in names if name in index] for names in read])
     except ModelError as error:
         raise ModelError(
             f"{caller()}: {contents.name}: {error}. Write one equation for each output, each port "
-            "and each state's der(); inputs and the states themselves are known. Declare a base "
+            "and each state; inputs are known. Declare a base "
             "that is incomplete on purpose with partial=True."
         ) from None
 

@@ -29,6 +29,8 @@ class Declaration(Node):
     """Something that takes its name from the class attribute that holds it."""
 
     name = ""
+    part: Any = None
+    """The part through which it was reached, if it is that part's."""
 
     def __init__(self, description: str) -> None:
         super().__init__("variable")
@@ -70,15 +72,17 @@ class Quantity(Declaration, Term):
             None if limit is None else _number(limit) for limit in (min, max, above)
         )
         self.difference = difference or "delta_" in (unit or "")
-        for word, broken in (
-            (f"min={min}", min is not None and value < min),
-            (f"max={max}", max is not None and value > max),
-            (f"above={above}", above is not None and value <= above),
-        ):
-            if broken and self.formula is None:
-                raise ModelError(
-                    f"{self.place}: the value {value} breaks its own limit {word}. Change either."
-                )
+        if self.formula is None and (limit := self.broken_limit(value)):
+            raise ModelError(
+                f"{self.place}: the value {value} breaks its own limit {limit}. Change either."
+            )
+
+    def broken_limit(self, value: float) -> str:
+        if self.minimum is not None and value < self.minimum:
+            return f"min={self.minimum:g}"
+        if self.maximum is not None and value > self.maximum:
+            return f"max={self.maximum:g}"
+        return f"above={self.above:g}" if self.above is not None and value <= self.above else ""
 
     def limits(self) -> list[Condition]:
         """What the limits require of the formula."""

@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 import sympy
 
 from cobond_fmus.language.units import Unit as Unit
+from cobond_fmus.language.units import parse_unit
+from cobond_fmus.starts import Level
 
 Expr: TypeAlias = Any
 Symbol: TypeAlias = Any
@@ -42,6 +44,11 @@ class Variable:
     """A unit's offset does not apply, as for a rise in temperature."""
     guess: float = 0.0
     """Where Newton's method starts, should this output become part of an algebraic loop."""
+
+    def calculated(self) -> Variable:
+        """As an output, whose guess is what was its start."""
+        guess = self.start or 0.0
+        return replace(self, start=None, minimum=None, maximum=None, above=None, guess=guess)
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,15 @@ class Port:
     summed: str
     """The name of the variable that sums to zero at a bond, positive inward."""
     description: str = ""
+    takes: str = ""
+    """The name of the variable that is its input. Empty while that is still to be chosen."""
+    is_fixed: bool = False
+    """It must not be turned round."""
+    slopes: tuple[tuple[str, float], ...] = ()
+    """Each port whose output follows this one's input at once, with its slope at the start values.
+
+    That is NaN where the output is not linear in the input.
+    """
 
 
 @dataclass(frozen=True)
@@ -129,6 +145,23 @@ class Meter:
 
     What an event takes from a `stored` meter is added to its owner's `dissipated` meter.
     """
+
+
+_METERS = {
+    "stored": ("J", "Energy stored"),
+    "dissipated": ("J", "Energy that has left through no port"),
+    "supplied": ("J", "Energy that has entered through no port"),
+    "inflow": ("J", "Net energy that has entered through the port"),
+    "moved": ("J", "Energy that has passed the port in either direction"),
+    "entropy": ("J/K", "Net entropy that has entered through the port"),
+}
+
+
+def meter(kind: str, owner: str, value: Expr) -> Meter:
+    name = f"cobond.{kind}.{owner}" if owner else f"cobond.{kind}"
+    unit, description = _METERS[kind]
+    variable = Variable(name, sympy.Symbol(name, real=True), parse_unit(unit), description)
+    return Meter(variable, kind, owner, value)
 
 
 @dataclass(frozen=True)
@@ -166,6 +199,8 @@ class Model:
     code: tuple[tuple[str, bytes], ...] = ()
     """The files of a user's step code, its own first. Such a model has no equations."""
     requirements: tuple[Requirement, ...] = ()
+    constraints: tuple[Level, ...] = ()
+    """What ties the declared states to each other, for start values to meet."""
     starts: tuple[Assignment, ...] = ()
     """Start values of states and discretes that are computed from parameters, and cannot be set."""
 

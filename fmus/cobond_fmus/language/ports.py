@@ -16,20 +16,27 @@ class PortQuantity(Quantity):
 
 
 class Port(Declaration):
-    """Where power enters a component. It takes one of its quantities, and gives the other."""
+    """Where power enters a component. It takes one of its quantities, and gives the other.
+
+    Without `takes`, the equations decide which.
+    """
 
     domain: ClassVar[str]
 
-    def __init__(self, takes: str, description: str, **quantities: PortQuantity) -> None:
+    def __init__(self, takes: str | None, description: str, **quantities: PortQuantity) -> None:
         super().__init__(description)
         self.takes = takes
-        self.quantities = quantities
-        self.shared, self.summed = quantities.values()
-        if takes not in quantities:
+        self.hold(quantities)
+        if takes is not None and takes not in quantities:
             raise ModelError(
                 f"{self.place}: {self.domain} ports cannot take {takes!r}. "
                 f"Choose {' or '.join(map(repr, quantities))}."
             )
+
+    def hold(self, quantities: dict[str, PortQuantity]) -> None:
+        self.quantities = quantities
+        self.shared, self.summed = quantities.values()
+        vars(self).update(quantities)
 
     def __set_name__(self, owner: object, name: str) -> None:
         super().__set_name__(owner, name)
@@ -47,7 +54,7 @@ class Electrical(Port):
 
     domain = "Electrical"
 
-    def __init__(self, takes: Literal["u", "i"], description: str = "") -> None:
+    def __init__(self, takes: Literal["u", "i"] | None = None, description: str = "") -> None:
         self.u = PortQuantity(0.0, "V", "Voltage")
         self.i = PortQuantity(0.0, "A", "Current inward")
         super().__init__(takes, description, u=self.u, i=self.i)
@@ -58,7 +65,7 @@ class Translational(Port):
 
     domain = "Translational"
 
-    def __init__(self, takes: Literal["F", "v"], description: str = "") -> None:
+    def __init__(self, takes: Literal["F", "v"] | None = None, description: str = "") -> None:
         self.v = PortQuantity(0.0, "m/s", "Velocity")
         self.F = PortQuantity(0.0, "N", "Force from outside")
         super().__init__(takes, description, v=self.v, F=self.F)
@@ -69,7 +76,7 @@ class Rotational(Port):
 
     domain = "Rotational"
 
-    def __init__(self, takes: Literal["tau", "w"], description: str = "") -> None:
+    def __init__(self, takes: Literal["tau", "w"] | None = None, description: str = "") -> None:
         self.w = PortQuantity(0.0, "rad/s", "Angular velocity")
         self.tau = PortQuantity(0.0, "N*m", "Torque from outside")
         super().__init__(takes, description, w=self.w, tau=self.tau)
@@ -80,7 +87,7 @@ class Hydraulic(Port):
 
     domain = "Hydraulic"
 
-    def __init__(self, takes: Literal["p", "Qv"], description: str = "") -> None:
+    def __init__(self, takes: Literal["p", "Qv"] | None = None, description: str = "") -> None:
         self.p = PortQuantity(0.0, "Pa", "Pressure")
         self.Qv = PortQuantity(0.0, "m^3/s", "Volume flow inward")
         super().__init__(takes, description, p=self.p, Qv=self.Qv)
@@ -91,7 +98,7 @@ class Thermal(Port):
 
     domain = "Thermal"
 
-    def __init__(self, takes: Literal["T", "Phi"], description: str = "") -> None:
+    def __init__(self, takes: Literal["T", "Phi"] | None = None, description: str = "") -> None:
         self.T = PortQuantity(ROOM_TEMPERATURE, "K", "Temperature", above=0)
         self.Phi = PortQuantity(0.0, "W", "Heat flow inward")
         super().__init__(takes, description, T=self.T, Phi=self.Phi)

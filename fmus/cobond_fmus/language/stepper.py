@@ -8,7 +8,7 @@ import modulefinder
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.component import Component, contents_of
@@ -31,6 +31,10 @@ class Stepper(StepperBase, Component, partial=True):
     _file: ClassVar[str | None] = None
     _origin: ClassVar[tuple[str, int, dict[str, Any]]]
     """The file and line of the class statement, and the names that it saw."""
+
+    def __new__(cls, *arguments: Any, **values: Any) -> Self:
+        """Step code is an ordinary object, and never a part of another component."""
+        return object.__new__(cls)
 
     def __init_subclass__(cls, partial: bool = False) -> None:
         contents = contents_of(cls)
@@ -58,17 +62,17 @@ class Stepper(StepperBase, Component, partial=True):
                 f"{cls.__name__} is step code, which cannot have `requires`. "
                 "Check the parameters in start, and raise an exception there."
             )
-        if contents.equations or contents.events or contents.ledger:
+        if contents.equations or contents.events or contents.ledger or contents.parts:
             raise ModelError(
-                f"{cls.__name__} is step code, so its equations, events or energy would have no "
-                "effect. Remove them, or derive it from Component."
+                f"{cls.__name__} is step code, so its equations, events, parts or energy would "
+                "have no effect. Remove them, or derive it from Component."
             )
 
 
 def step_model(stepper: type[Stepper]) -> Model:
     """A Model with its variables and files. No output is declared to depend on an input."""
     from cobond_fmus.language.model import TIME, Assignment, Model
-    from cobond_fmus.language.symbolic.explicit import calculated_variable, given_variable
+    from cobond_fmus.language.symbolic.collection import given_variable
 
     if stepper.step is StepperBase.step:
         raise ModelError(f"{stepper.__name__} has no step. Define step(self, time, step_size).")
@@ -78,7 +82,7 @@ def step_model(stepper: type[Stepper]) -> Model:
         return tuple(map(given_variable, contents.of_kind(kind)))
 
     parameters = given(Parameter)
-    outputs = tuple(map(calculated_variable, contents.of_kind(Output)))
+    outputs = tuple(output.calculated() for output in given(Output))
     follows = sum((parameter.symbol for parameter in parameters), TIME)
     return Model(
         name=stepper.__name__,

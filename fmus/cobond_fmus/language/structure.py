@@ -6,7 +6,7 @@ recurses, since an assembly may chain thousands of equations.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.graphs import cycles_in_order
@@ -26,15 +26,15 @@ def match(
 
     faults = []
     if surplus:
-        quoted = ", ".join(f"`{equations[index]}`" for index in sorted(surplus))
+        texts = quoted([equations[index] for index in sorted(surplus)])
         contested = sorted({unknown for index in surplus for unknown in uses[index]})
         if contested:
-            names = ", ".join(unknowns[index] for index in contested)
-            faults.append(f"{quoted} are too many equations for {names}")
+            names = _some([unknowns[index] for index in contested])
+            faults.append(f"{texts} are too many equations for {names}")
         else:
-            faults.append(f"there is nothing left to solve for in {quoted}")
+            faults.append(f"there is nothing left to solve for in {texts}")
     if missing:
-        names = ", ".join(unknowns[index] for index in sorted(missing))
+        names = _some([unknowns[index] for index in sorted(missing)])
         free = len(unknowns) - len(equation_of)
         faults.append(
             f"no equation gives {names}"
@@ -42,6 +42,64 @@ def match(
             else f"there are too few equations for {names}"
         )
     raise ModelError(", and ".join(faults))
+
+
+def _some(entries: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(entries) - most} more" if len(entries) > most else ""
+    return ", ".join(entries[:most]) + more
+
+
+def quoted(equations: Sequence[str]) -> str:
+    return _some([f"`{text}`" for text in dict.fromkeys(equations)])
+
+
+def choose_inputs(uses: Sequence[Sequence[int]], choices: Sequence[Sequence[int]]) -> list[int]:
+    """One unknown of each choice to be given, the first where the equations can spare it."""
+    equation_of: dict[int, int] = {}
+    rows = list(uses)
+    for equation in range(len(rows)):
+        _augment(equation, rows, equation_of)
+    for choice in choices:
+        rows.append(choice[:1])
+        if _augment(len(rows) - 1, rows, equation_of):
+            rows[-1] = choice[1:]
+            if _augment(len(rows) - 1, rows, equation_of):
+                # An earlier choice may have to give way.
+                rows[len(uses) :] = choices[: len(rows) - len(uses)]
+                _augment(len(rows) - 1, rows, equation_of)
+    chosen = {equation: unknown for unknown, equation in equation_of.items()}
+    return [chosen.get(n, choice[0]) for n, choice in enumerate(choices, len(uses))]
+
+
+def differentiations(
+    orders: Sequence[Mapping[int, int]], lowest: Sequence[int]
+) -> tuple[list[int], list[int]]:
+    """How often to differentiate each equation, and each variable's highest derivative then.
+
+    This is Pantelides' algorithm. `orders` gives the highest derivative of each variable in each
+    equation. It ends only if equations and variables can be matched, their orders aside.
+    """
+    counts, highest = [0] * len(orders), list(lowest)
+    readers: list[list[int]] = [[] for _ in highest]
+    for equation, row in enumerate(orders):
+        for variable in row:
+            readers[variable].append(equation)
+
+    def unknowns_in(n: int) -> list[int]:
+        return [x for x, order in orders[n].items() if order + counts[n] == highest[x]]
+
+    uses = list(map(unknowns_in, range(len(orders))))
+    equation_of: dict[int, int] = {}
+    for equation in range(len(orders)):
+        while surplus := _augment(equation, uses, equation_of):
+            contested = {variable for n in surplus for variable in uses[n]}
+            for n in surplus:
+                counts[n] += 1
+            for variable in contested:
+                highest[variable] += 1
+            for n in surplus.union(*(readers[variable] for variable in contested)):
+                uses[n] = unknowns_in(n)
+    return counts, highest
 
 
 def _augment(start: int, uses: Sequence[Sequence[int]], equation_of: dict[int, int]) -> set[int]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from cobond_fmus.starts import Level
+
 Scalar: TypeAlias = float | int | bool | str | bytes
 Value: TypeAlias = Scalar | tuple[Scalar, ...]
 
@@ -149,6 +151,11 @@ class Extensions:
     next_kink_time: str | None = None
     meters: tuple[Meter, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    constraints: tuple[Level, ...] = ()
+    """What ties its declared states to each other, for start values to meet."""
+    fixed_ports: tuple[str, ...] = ()
+    port_slopes: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    """Of one port's output by a port's input, where it follows at once. NaN if it is not linear."""
 
 
 class Experiment(NamedTuple):

@@ -32,6 +32,7 @@ from cobond.importer.variables import (
     timed_clocks,
 )
 from cobond_fmus.export.store import cached, stamp
+from cobond_fmus.starts import Level
 
 _MAX_VALIDATED_VARIABLES = 2000
 """FMPy's validation takes a time that grows with the square of the number of variables."""
@@ -220,6 +221,14 @@ def _extensions(element: Any) -> Extensions:
             )
             for e in element.iterfind("Require")
         ),
+        constraints=tuple(
+            Level.from_json(e.attrib["json"]) for e in element.iterfind("Constraints")
+        ),
+        fixed_ports=tuple(e.attrib["port"] for e in element.iterfind("FixedPort")),
+        port_slopes={
+            (e.attrib["output"], e.attrib["input"]): float(e.attrib["value"])
+            for e in element.iterfind("PortSlope")
+        },
     )
 
 

@@ -267,7 +267,7 @@ def read_variables(
                 above=above.get(name),
                 shape=shape,
                 is_state=key in states,
-                is_internal=name.startswith("cobond."),
+                is_internal=name.startswith(("cobond.", "der(cobond.")) or ".cobond." in name,
                 intermediate_update=is_true(element.get("intermediateUpdate")),
                 feeds_from=feeds_from,
                 starts_from=() if exact or not calculated else starts.get(key, feeds_from),

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from cobond.errors import InputError
 from cobond.messages import at, listed, shown, suggest
-from cobond.scenario.components.connections import InputSources
+from cobond.scenario.components.causality import causal
+from cobond.scenario.components.connections import InputSources, from_outputs
 from cobond.scenario.components.groups import grouped
 from cobond.scenario.components.members import Backend, make_members
+from cobond.scenario.components.starts import started
 from cobond.scenario.definition import Scenario
 from cobond.scenario.files import load
 from cobond.scenario.formulas import parse_formula
@@ -108,8 +110,13 @@ def _matches_glob(named: Named, pattern: str) -> bool:
     return matches(named.name, pattern) and not is_unasked
 
 
-def _columns(document: Document, names: Names) -> tuple[list[Column], list[Column]]:
-    """Those of numbers, and those of text. Text is recorded only where it is named in full."""
+def _columns(
+    document: Document, names: Names, also: Collection[Signal]
+) -> tuple[list[Column], list[Column]]:
+    """Those of numbers, and those of text. Text is recorded only where it is named in full.
+
+    `also` has the inputs that are recorded by default, beside the outputs and the states.
+    """
     signals = [
         named
         for named in names
@@ -117,7 +124,11 @@ def _columns(document: Document, names: Names) -> tuple[list[Column], list[Colum
     ]
     chosen = []
     if document.experiment.record is None:
-        chosen = [n for n in signals if n.variable.causality == "output" or n.variable.is_state]
+        chosen = [
+            n
+            for n in signals
+            if n.variable.causality == "output" or n.variable.is_state or n.signal in also
+        ]
     with at("experiment.record"):
         for pattern in document.experiment.record or ():
             if "*" not in pattern and "?" not in pattern:
@@ -187,6 +198,7 @@ def build_system(
         sources.drive(document, scenario.overrides, scenario.folder, settings)
         open_inputs = sources.open_inputs()
         warnings += document.warnings + open_inputs + sources.unused_starts(document)
+        warnings += sources.loose_nodes()
         warnings += _unrecorded_texts(document, members)
         unused = document.master.model_fields_set & {"min_step", "max_step", "control"}
         if settings.step is not None and unused:
@@ -200,7 +212,7 @@ def build_system(
             ]
         for fmu in {member.fmu.sha256: member.fmu for member in members}.values():
             warnings += [f"{fmu.origin.name}: {finding}" for finding in fmu.findings]
-        columns, texts = _columns(document, sources.names)
+        columns, texts = _columns(document, sources.names, sources.undecided())
         system = System(
             name=scenario.name,
             members=tuple(sources.names.members.values()),
@@ -211,11 +223,12 @@ def build_system(
             maps=tuple(sources.maps),
             texts=tuple(texts),
             fmu_log=document.master.fmu_log,
-            bonds=tuple(sources.bonds),
             stop_when=_condition(document, sources.names),
             warnings=tuple(warnings),
             notes=tuple(sources.notes),
             open_inputs_warning="".join(open_inputs),
             global_error=document.master.global_error,
         )
-        return grouped(system, document.groups, backend) if document.groups else system
+        system, groups = causal(system, sources.bonds, sources.circuit, document.groups, backend)
+        system = from_outputs(system)
+        return started(grouped(system, groups, backend) if groups else system)

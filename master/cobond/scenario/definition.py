@@ -6,7 +6,7 @@ import copy
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,8 @@ def normalised(data: Mapping[str, Any]) -> dict[str, Any]:
     result: dict[str, Any] = plain(data)
     if "inputs" in result:
         result["inputs"] = _dotted(result["inputs"], frozenset(Input.model_fields))
+    if isinstance(connections := result.get("connections"), dict) and "circuit" in connections:
+        connections["circuit"] = _dotted(connections["circuit"])
     for component in tables_in(result, "components"):
         for key in component.keys() & {"parameters", "start"}:
             component[key] = _dotted(component[key])
@@ -164,6 +166,11 @@ class Scenario:
     def bond(self, *ports: str) -> Scenario:
         """Join two or more ports."""
         self.data.setdefault("connections", {}).setdefault("bonds", []).append(list(ports))
+        return self
+
+    def circuit(self, branches: Mapping[str, Sequence[str | int]]) -> Scenario:
+        """Put electrical ports between their plus and minus nodes. Node "0" is ground."""
+        self.data.setdefault("connections", {}).setdefault("circuit", {}).update(plain(branches))
         return self
 
     def connect(

@@ -115,7 +115,7 @@ class Component(_Keys):
     parameters: dict[str, Value] = _key("Values of parameters.", {})
     start: dict[str, Value] = _key("Start values of states and inputs.", {})
     step: Quantity = _key("Its own communication step.")
-    takes: dict[str, str] = _key("Ports turned round: the quantity that each takes.", {})
+    takes: dict[str, str] = _key("The quantity that each port is to take, if it can.", {})
     ports: dict[Name, Port] = _key("Ports declared on an FMU that has none.", {})
     interface: Literal["co-simulation", "model-exchange"] | None = _key("The FMI interface.")
     get_after_set: bool = _key("The FMU's outputs follow its inputs between steps.", False)
@@ -131,6 +131,9 @@ class Signal(_Keys):
 
 class Connections(_Keys):
     bonds: list[list[str]] = _key("Lists of ports that exchange power.", [])
+    circuit: dict[str, Annotated[list[str | int], Field(min_length=2, max_length=2)]] = _key(
+        "The plus and the minus node of each electrical port. '0' is ground.", {}
+    )
     signals: list[
         Annotated[Signal, BeforeValidator(_pair, json_schema_input_type=Signal | list[str])]
     ] = _key("Outputs that feed inputs.", [])

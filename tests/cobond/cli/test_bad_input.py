@@ -6,7 +6,6 @@ import cobond
 from cobond.cli import main
 
 MOTOR_CART = cobond.examples()["motor_cart"].read_text(encoding="utf-8")
-SECOND_CART = '[components.other]\nmodel = "CartPendulum"\n[connections]'
 
 
 @pytest.fixture
@@ -61,13 +60,6 @@ def test_a_bond_with_no_giver(refusal):
     edits = [('model = "ThermalNode"', 'model = "Winding"'), ("start = {", "# {")]
     message = refusal(edits=[*edits, ("parameters = { C_th", "# {")])
     assert "winding.heat and copper.heat both take T. Bond them to a port that gives it" in message
-
-
-def test_two_rigidly_joined_masses(refusal):
-    edits = [("[connections]", SECOND_CART), ('"cart.drive"', '"cart.drive", "other.drive"')]
-    message = refusal(edits=edits)
-    for part in ("cart.drive and other.drive both give v", "a compliance", "one merged mass"):
-        assert part in message
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,10 @@ def blocks(pytestconfig):
     return find
 
 
-def test_the_components_in_the_manual_pass_their_checks(blocks, tmp_path):
-    (tmp_path / "my_models.py").write_text("\n".join(blocks("components.md", "python")))
-    scenarios = blocks("components.md", "toml")
+@pytest.mark.parametrize("page", ["components.md", "parts.md"])
+def test_the_components_in_the_manual_pass_their_checks(page, blocks, tmp_path):
+    (tmp_path / "my_models.py").write_text("\n".join(blocks(page, "python")))
+    scenarios = blocks(page, "toml")
     assert scenarios
     for text in scenarios:
         (tmp_path / "example.toml").write_text(text)

@@ -6,11 +6,13 @@ functions, such as `re`, that no back end can evaluate.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import sympy
 
+from cobond_fmus.errors import ModelError
 from cobond_fmus.language.model import Assignment, Expr, Implicit, Model, Symbol, lookup
 from cobond_fmus.language.symbolic.tables import Spline, spline
 
@@ -111,3 +113,80 @@ def splines_in(model: Model) -> list[Spline]:
 
 def is_divisor(factor: Expr) -> bool:
     return bool(factor.is_Pow and factor.exp.is_Number and factor.exp < 0)
+
+
+_SLOPES: dict[Any, Callable[[Expr], Expr]] = {
+    sympy.sin: lambda x: apply(sympy.cos, x),
+    sympy.cos: lambda x: -apply(sympy.sin, x),
+    sympy.tan: lambda x: 1 + apply(sympy.tan, x) ** 2,
+    sympy.asin: lambda x: (1 - x**2) ** -HALF,
+    sympy.acos: lambda x: -((1 - x**2) ** -HALF),
+    sympy.atan: lambda x: 1 / (1 + x**2),
+    sympy.sinh: lambda x: apply(sympy.cosh, x),
+    sympy.cosh: lambda x: apply(sympy.sinh, x),
+    sympy.tanh: lambda x: 1 - apply(sympy.tanh, x) ** 2,
+    sympy.exp: lambda x: apply(sympy.exp, x),
+    sympy.log: lambda x: 1 / x,
+    sympy.Abs: lambda x: apply(sympy.sign, x),
+    sympy.sign: lambda x: ZERO,
+}
+
+
+def derivative(expression: Expr, rates: Mapping[Symbol, Expr]) -> Expr:
+    """Its rate of change between events, when the symbols change at these `rates`."""
+    if expression.is_Atom:
+        return rates.get(expression, ZERO)
+    arguments = expression.args
+    if isinstance(expression, sympy.Piecewise):
+        (then, condition), (otherwise, _) = arguments
+        return choose(condition, derivative(then, rates), derivative(otherwise, rates))
+    inner = [derivative(argument, rates) for argument in arguments]
+    if expression.is_Add or all(rate == 0 for rate in inner):
+        return sympy.Add(*inner)
+    if expression.is_Mul:
+        terms = ((*arguments[:n], d, *arguments[n + 1 :]) for n, d in enumerate(inner) if d != 0)
+        return sympy.Add(*(sympy.Mul(*factors) for factors in terms))
+    if expression.func in _SLOPES:
+        return _SLOPES[expression.func](arguments[0]) * inner[0]
+    (a, b), (da, db) = arguments[:2], inner[:2]
+    if expression.is_Pow:
+        return b * a ** (b - 1) * da + (expression * apply(sympy.log, a) * db if db != 0 else 0)
+    if isinstance(expression, sympy.atan2):
+        return (b * da - a * db) / (a**2 + b**2)
+    if isinstance(expression, sympy.Min | sympy.Max):
+        if len(arguments) > 2:
+            b = apply(expression.func, *arguments[1:])
+            db = derivative(b, rates)
+        side = apply(sympy.sign, a - b if isinstance(expression, sympy.Max) else b - a)
+        return (da + db + side * (da - db)) / 2
+    raise ModelError("a table cannot be differentiated")
+
+
+ON_FLOATS: dict[str, Callable[..., float]] = {
+    **{f.__name__: getattr(math, f.__name__) for f in FUNCTIONS if hasattr(math, f.__name__)},
+    "Add": lambda *terms: sum(terms),
+    "Mul": lambda *factors: math.prod(factors),
+    "Pow": math.pow,
+    "Abs": abs,
+    "Min": min,
+    "Max": max,
+    "sign": lambda x: math.copysign(1, x) if x else 0.0,
+}
+
+
+def value_at(expression: Expr, values: Mapping[Symbol, float]) -> float:
+    """NaN where it is not defined, reads a table, or reads a symbol that has no value."""
+    if isinstance(expression, spline):
+        return math.nan
+    if expression.is_Atom:
+        return float(expression) if expression.is_number else values.get(expression, math.nan)
+    if isinstance(expression, sympy.Piecewise):
+        (then, condition), (otherwise, _) = expression.args
+        excess = value_at(condition.gts, values) - value_at(condition.lts, values)
+        return excess if math.isnan(excess) else value_at(then if excess > 0 else otherwise, values)
+    arguments = [value_at(argument, values) for argument in expression.args]
+    function = ON_FLOATS.get(type(expression).__name__)
+    try:
+        return function(*arguments) if function and not math.isnan(sum(arguments)) else math.nan
+    except (ArithmeticError, ValueError):
+        return math.nan

@@ -1,214 +1,241 @@
-"""A component class, solved into a Model."""
+"""Collected equations, solved into a Model."""
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from cobond_fmus.errors import ModelError
-from cobond_fmus.language import model
-from cobond_fmus.language.component import Component, Contents, contents_of, nearest
-from cobond_fmus.language.declarations import (
-    Discrete,
-    Every,
-    Input,
-    ListParameter,
-    Parameter,
-    Quantity,
-    State,
-    When,
-)
-from cobond_fmus.language.ports import PortQuantity, Thermal
-from cobond_fmus.language.symbolic.calculus import ZERO, symbol
-from cobond_fmus.language.symbolic.requirements import requirement
+from cobond_fmus.language.component import Component, nearest
+from cobond_fmus.language.model import Assignment, Model, Port, Symbol
+from cobond_fmus.language.structure import choose_inputs, match
+from cobond_fmus.language.symbolic.calculus import needed_blocks, reads, symbol, targets, value_at
+from cobond_fmus.language.symbolic.collection import Collector, Lists
+from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
+from cobond_fmus.language.symbolic.reduction import NeedsRate, Reduction
+from cobond_fmus.language.symbolic.requirements import value_of
+from cobond_fmus.language.symbolic.simplification import with_hidden_constraints, without_aliases
 from cobond_fmus.language.symbolic.solving import solve
-from cobond_fmus.language.symbolic.translation import Translation
-from cobond_fmus.language.units import parse_unit
-from cobond_fmus.recipe import Column, Values
+from cobond_fmus.recipe import Column, Network
+from cobond_fmus.starts import consistent_starts
 
 Takes: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
-Tables: TypeAlias = (
-    Mapping[str, Sequence[Any] | Column] | Iterable[tuple[str, Sequence[Any] | Column]]
-)
+Tables: TypeAlias = Lists | Iterable[tuple[str, Sequence[Any] | Column]]
 
-_METERS = {
-    "stored": ("J", "Energy stored"),
-    "dissipated": ("J", "Energy that has left through no port"),
-    "supplied": ("J", "Energy that has entered through no port"),
-    "inflow": ("J", "Net energy that has entered through the port"),
-    "moved": ("J", "Energy that has passed the port in either direction"),
-    "entropy": ("J/K", "Net entropy that has entered through the port"),
-}
+_PROBES = (1.0, -1e3, 1e3)
+"""Changes of a port's input, at which an output that is linear in it shows one slope."""
 
 
-def solve_component(component: type[Component], takes: Takes, tables: Tables) -> model.Model:
-    contents = contents_of(component)
-    turned = _turned_ports(contents, dict(takes))
-    translation = Translation(contents, _lists(contents, dict(tables)))
-    unknowns = contents.unknowns(turned)
-    quantities = {quantity.name: quantity for quantity in contents.of_kind(Quantity)}
-    texts = [repr(equation) for equation in contents.equations]
-    residuals = [translation.expression(equation) for equation in contents.equations]
-    guesses = {symbol(n): quantities[n].value if n in quantities else 0.0 for n in unknowns}
+def solve_component(component: type[Component], takes: Takes, tables: Tables) -> Model:
+    unsolved = Collector().collect(component, dict(tables))
+    declared = unsolved.model
+    turned = _turned_ports(declared, dict(takes))
     try:
-        blocks = solve(residuals, texts, guesses)
+        model = _solved(unsolved, {name: f"{name}.{x}" for name, x in turned.items()}, {}, ())
     except ModelError as error:
-        raise _unsolvable(contents, turned, error) from None
+        raise _unsolvable(declared, turned, error) from None
+    try:
+        return _with_slopes(_started(model), model.ports)
+    except ModelError as error:
+        raise ModelError(f"{declared.name}: {error}") from None
 
-    events = tuple(
-        model.Event(translation.trigger(event.condition), translation.updates(event))
-        for event in contents.events
-        if isinstance(event, When)
+
+def solve_network(name: str, parts: Sequence[tuple[str, Unsolved]], network: Network) -> Model:
+    """Parts whose equations are solved together, whatever causality each would have alone."""
+    description = f"Assembly of {', '.join(part for part, _ in parts)}."
+    whole = Whole(Unsolved(Model(name, description, (), (), (), (), (), ()), ()))
+    for part, unsolved in parts:
+        whole.add(part, unsolved)
+    inputs, wishes = whole.inputs(), {}
+    for port, like, wish in network.ports:
+        whole.add_port(port, whole.port(like), inputs)
+        wishes[port] = f"{port}.{wish}"
+    whole.join(network.joints)
+    for wire in network.wires:
+        whole.wire(wire)
+    unsolved = whole.assembled({wire.target for wire in network.wires})
+    try:
+        model = _solved(unsolved, {}, wishes, network.held)
+    except NeedsRate as error:
+        raise ModelError(
+            f"{error}. Give that input a constant, feed it from a Sine, a Ramp or another model "
+            "that has no inputs, or put a compliance (a spring, a resistance) between the two."
+        ) from None
+    except ModelError as error:
+        raise ModelError(
+            f"{error}. Look for sources that impose the same quantity, and for one that nothing "
+            "determines."
+        ) from None
+    # The scenario's parameters are not known here, and it solves for the starts again.
+    with suppress(ModelError):
+        model = _started(model)
+    return _with_slopes(model, [port for port in model.ports if port.name in wishes])
+
+
+def with_takes(unsolved: Unsolved, takes: Takes) -> Unsolved:
+    """With these ports turned round, and all others taking what they would in an FMU alone."""
+    turned = {name: f"{name}.{x}" for name, x in _turned_ports(unsolved.model, dict(takes)).items()}
+    ports = _directed_ports(unsolved, turned, {})
+    return replace(unsolved, model=replace(unsolved.model, ports=ports))
+
+
+def _unknowns(unsolved: Unsolved) -> dict[Symbol, float]:
+    """With their guesses."""
+    model = unsolved.model
+    guesses = {output.symbol: output.guess for output in model.outputs}
+    return guesses | dict.fromkeys((*unsolved.potentials, *model.derivatives), 0.0)
+
+
+def _uses(residuals: Sequence[Residual], index: Mapping[Symbol, int]) -> list[list[int]]:
+    return [sorted({index[s] for s in r.value.free_symbols if s in index}) for r in residuals]
+
+
+def _directed_ports(
+    unsolved: Unsolved, turned: Mapping[str, str], wishes: Mapping[str, str]
+) -> tuple[Port, ...]:
+    """Each with what it takes. Where that is open: its wish, or else its shared quantity."""
+    ports = [replace(p, takes=turned.get(p.name, p.takes)) for p in unsolved.model.ports]
+    free = [port for port in ports if not port.takes]
+    if not free:
+        return tuple(ports)
+    quantities = [
+        symbol(q) for port in ports for q in (port.shared, port.summed) if q != port.takes
+    ]
+    unknowns = [*_unknowns(unsolved), *quantities]
+    index = {unknown: n for n, unknown in enumerate(unknowns)}
+    choices = []
+    for port in free:
+        pair = [index[symbol(port.shared)], index[symbol(port.summed)]]
+        choices.append(pair[::-1] if wishes.get(port.name) == port.summed else pair)
+    residuals = with_hidden_constraints(unsolved.residuals, index)
+    inputs = choose_inputs(_uses(residuals, index), choices)
+    taken = {port.name: unknowns[n].name for port, n in zip(free, inputs, strict=True)}
+    return tuple(replace(port, takes=taken.get(port.name, port.takes)) for port in ports)
+
+
+def _solved(
+    unsolved: Unsolved, turned: Mapping[str, str], wishes: Mapping[str, str], held: Collection[str]
+) -> Model:
+    model, ports = unsolved.model, _directed_ports(unsolved, turned, wishes)
+    given = {port.summed if port.takes == port.shared else port.shared for port in ports}
+    model = replace(
+        model,
+        ports=ports,
+        inputs=tuple(v for v in model.inputs if v.name not in given),
+        outputs=(*model.outputs, *(v.calculated() for v in model.inputs if v.name in given)),
     )
-    clocks = tuple(
-        model.Clock(
-            translation.expression(event.period),
-            translation.expression(event.offset),
-            translation.updates(event),
-        )
-        for event in contents.events
-        if isinstance(event, Every)
-    )
-    meters = tuple(_meters(contents, translation))
-    starts = translation.starts()
-    inputs = (
-        quantity
-        for name, quantity in quantities.items()
-        if isinstance(quantity, Input | PortQuantity) and name not in unknowns
-    )
-    return model.Model(
-        name=contents.name,
-        description=inspect.cleandoc(component.__doc__ or ""),
-        parameters=tuple(map(given_variable, contents.of_kind(Parameter))),
-        inputs=tuple(map(given_variable, inputs)),
-        states=tuple(map(given_variable, contents.of_kind(State))),
-        derivatives=tuple(symbol(f"der({state.name})") for state in contents.of_kind(State)),
-        outputs=tuple(
-            calculated_variable(quantities[name]) for name in unknowns if name in quantities
-        ),
-        blocks=tuple(blocks),
-        ports=tuple(
-            model.Port(name, port.domain, port.shared.name, port.summed.name, port.description)
-            for name, port in contents.ports.items()
-        ),
-        discretes=tuple(map(given_variable, contents.of_kind(Discrete))),
-        switches=tuple(translation.switches.values()),
-        events=events,
-        clocks=clocks,
-        tables=tuple(translation.tables),
-        meters=meters,
-        equations=(*texts, *map(repr, contents.events)),
-        requirements=tuple(requirement(condition, contents) for condition in contents.requires),
-        starts=starts,
-    )
+    residuals, guesses = unsolved.residuals, _unknowns(replace(unsolved, model=model))
+    read = {s for residual in residuals for s in residual.value.free_symbols}
+    rates = {x.symbol: d for x, d in zip(model.states, model.derivatives, strict=True) if d in read}
+    _check_balance(residuals, guesses, rates)
+    if not unsolved.has_parts:
+        try:
+            return replace(model, blocks=tuple(solve(residuals, guesses)))
+        except ModelError:
+            pass  # Its equations may tie states to each other.
+    rest, guesses, aliases = without_aliases(residuals, guesses, set(model.derivatives))
+    rest = with_hidden_constraints(rest, guesses)
+    _check_balance(rest, guesses, rates)
+    reduction = Reduction(model, rest, guesses, aliases, unsolved.given, held)
+    return reduction.finished(solve(reduction.residuals, reduction.guesses))
 
 
-def meter(kind: str, owner: str, value: model.Expr) -> model.Meter:
-    name = f"cobond.{kind}.{owner}" if owner else f"cobond.{kind}"
-    unit, description = _METERS[kind]
-    variable = model.Variable(name, symbol(name), parse_unit(unit), description)
-    return model.Meter(variable, kind, owner, value)
+def _check_balance(
+    residuals: Sequence[Residual], unknowns: Iterable[Symbol], rates: Mapping[Symbol, Symbol]
+) -> None:
+    """An equation in a state can be differentiated, and so counts as one in its derivative."""
+    index = {unknown: n for n, unknown in enumerate(unknowns)}
+    names = [unknown.name for unknown in index]
+    index |= {state: index[rate] for state, rate in rates.items()}
+    match(names, [residual.text for residual in residuals], _uses(residuals, index))
 
 
-def _meters(contents: Contents, translation: Translation) -> Iterator[model.Meter]:
-    ledger = {name: translation.expression(term) for name, term in contents.ledger.items()}
-    if "energy" in ledger:
-        yield meter("stored", "", ledger["energy"])
-        if contents.events or translation.switches:
-            ledger.setdefault("dissipation", ZERO)  # For the energy that events remove.
-    if "dissipation" in ledger:
-        yield meter("dissipated", "", ledger["dissipation"])
-    if "supplied" in ledger:
-        yield meter("supplied", "", ledger["supplied"])
-    for name, port in contents.ports.items():
-        yield meter("inflow", name, translation.expression(port.power))
-        yield meter("moved", name, translation.expression(abs(port.power)))
-        if isinstance(port, Thermal):
-            yield meter("entropy", name, translation.expression(port.Phi / port.T))
+def _starts(model: Model) -> dict[str, float]:
+    known = (*model.parameters, *model.inputs, *model.states, *model.discretes)
+    return {"time": 0.0} | {variable.name: variable.start or 0.0 for variable in known}
 
 
-def given_variable(quantity: Quantity) -> model.Variable:
-    return model.Variable(
-        quantity.name,
-        symbol(quantity.name),
-        quantity.unit,
-        quantity.description,
-        quantity.value,
-        quantity.minimum,
-        quantity.maximum,
-        quantity.above,
-        quantity.difference,
-    )
+def _started(model: Model) -> Model:
+    """With start values that meet the constraints."""
+    if not model.constraints:
+        return model
+    return model.with_starts(consistent_starts(model.constraints, _starts(model), {}, value_of))
 
 
-def calculated_variable(quantity: Quantity) -> model.Variable:
-    name = quantity.name
-    return model.Variable(
-        name,
-        symbol(name),
-        quantity.unit,
-        quantity.description,
-        difference=quantity.difference,
-        guess=quantity.value,
-    )
+def _with_slopes(model: Model, ports: Sequence[Port]) -> Model:
+    """With the slopes between these ports, from which an importer sees which it can turn round."""
+    gives = {p.name: symbol(p.summed if p.takes == p.shared else p.shared) for p in ports}
+    blocks = [model.blocks[n] for n in needed_blocks(model.blocks, set(gives.values()))]
+    start = {symbol(name): value for name, value in _starts(model).items()}
+
+    def values_at(changes: Mapping[Symbol, float]) -> dict[Symbol, float]:
+        """What needs Newton's method or reads a switch comes out as NaN."""
+        values = start | dict(changes)
+        for block in blocks:
+            found = value_at(block.value, values) if isinstance(block, Assignment) else math.nan
+            values.update(dict.fromkeys(targets(block), found))
+        return values
+
+    base, needs, slopes = values_at({}), list(map(reads, blocks)), {}
+    for port in ports:
+        moved = {taken := symbol(port.takes)}
+        for block, operands in zip(blocks, needs, strict=True):
+            if not moved.isdisjoint(operands):
+                moved.update(targets(block))
+        if moved.isdisjoint(gives.values()):
+            continue
+        probes = [values_at({taken: start[taken] + change}) for change in _PROBES]
+        row = []
+        for name, output in ((name, output) for name, output in gives.items() if output in moved):
+            found = [(at[output] - base[output]) / d for at, d in zip(probes, _PROBES, strict=True)]
+            is_linear = all(math.isclose(slope, found[-1], rel_tol=1e-6) for slope in found)
+            row.append((name, found[-1] if is_linear else math.nan))
+        slopes[port.name] = tuple(row)
+    ports = [replace(port, slopes=slopes.get(port.name, ())) for port in model.ports]
+    return replace(model, ports=tuple(ports))
 
 
-def _turned_ports(contents: Contents, takes: Mapping[str, str]) -> dict[str, str]:
+def _turned_ports(declared: Model, takes: Mapping[str, str]) -> dict[str, str]:
+    ports = {port.name: port for port in declared.ports}
     for name, letter in takes.items():
-        if name not in contents.ports:
-            raise ModelError(
-                f"{contents.name} has no port {name}. {nearest(name, list(contents.ports))}"
-            )
-        choices = contents.ports[name].quantities
+        if name not in ports:
+            raise ModelError(f"{declared.name} has no port {name}. {nearest(name, list(ports))}")
+        port = ports[name]
+        choices = [quantity.rpartition(".")[2] for quantity in (port.shared, port.summed)]
         if letter not in choices:
             raise ModelError(
-                f"{contents.name}.{name} cannot take {letter!r}. "
+                f"{declared.name}.{name} cannot take {letter!r}. "
                 f"Choose {' or '.join(map(repr, choices))}."
             )
-        if name in contents.fixed_ports and letter != contents.ports[name].takes:
+        if port.is_fixed and f"{name}.{letter}" != port.takes:
             raise ModelError(
-                f"{contents.name}.{name} must take {contents.ports[name].takes}, which its "
+                f"{declared.name}.{name} must take {port.takes.rpartition('.')[2]}, which its "
                 f"{letter} does not always determine. Turn its bond's other port round instead."
             )
-    return {name: letter for name, letter in takes.items() if letter != contents.ports[name].takes}
+    return {name: x for name, x in takes.items() if f"{name}.{x}" != ports[name].takes}
 
 
-def _lists(contents: Contents, given: Mapping[str, Sequence[Any] | Column]) -> dict[str, Values]:
-    lists = {declared.name: declared for declared in contents.of_kind(ListParameter)}
-    defaults = {name: declared.values for name, declared in lists.items()}
-    for name, values in given.items():
-        if name in contents.variables and name not in defaults:
-            raise ModelError(f"{contents.name}.{name} cannot be a list. Give one value.")
-        if name not in defaults:
-            raise ModelError(
-                f"{contents.name} has no list parameter {name}. {nearest(name, list(defaults))}"
-            )
-        if not isinstance(values, Column) and not _is_finite(values):
-            raise ModelError(f"{contents.name}.{name} holds NaN or infinity. Give finite numbers.")
-        defaults[name] = lists[name].read(values)
-    return defaults
-
-
-def _is_finite(values: Any) -> bool:
-    return all(map(_is_finite, values)) if isinstance(values, Iterable) else math.isfinite(values)
-
-
-def _unsolvable(contents: Contents, turned: Mapping[str, str], fault: ModelError) -> ModelError:
+def _unsolvable(declared: Model, turned: Mapping[str, str], fault: ModelError) -> ModelError:
+    if not turned and isinstance(fault, NeedsRate):
+        return ModelError(
+            f"{declared.name}: {fault}. Make that rate the input, or, for a port, remove `takes`."
+        )
     if not turned:
         return ModelError(
-            f"{contents.name}: {fault}. Write one independent equation for each output, each "
-            "port and each state's der()."
+            f"{declared.name}: {fault}. Write one independent equation for each output, each "
+            "port that is in no connection, each state, and each part's input that they read."
         )
     choice = " and ".join(f"{name} taking {letter}" for name, letter in turned.items())
-    remedies = []
-    if len(contents.ports) > 1:
-        remedies.append("Ports that are tied to each other must be turned round together.")
-    if contents.of_kind(State):
-        remedies.append(
-            "A port cannot take what a state already fixes, as with two rigidly joined masses: "
-            "put a compliance (a spring, a resistance) between the two, or merge them into one."
+    if isinstance(fault, NeedsRate):
+        remedy = (
+            "Put a compliance (a spring, a resistance) before the port, or remove `takes` and "
+            "bond it: cobond will merge what is rigidly joined."
         )
-    remedy = " ".join(remedies) or "Turn the other port of its bond round instead."
-    return ModelError(f"{contents.name} cannot be solved with {choice}: {fault}. {remedy}")
+    elif len(declared.ports) > 1:
+        remedy = "Ports that are tied to each other must be turned round together."
+    else:
+        remedy = "Turn the other port of its bond round instead."
+    return ModelError(f"{declared.name} cannot be solved with {choice}: {fault}. {remedy}")

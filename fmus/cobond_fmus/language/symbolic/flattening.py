@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from typing import Any
-
-import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.component import nearest
@@ -14,19 +12,14 @@ from cobond_fmus.language.model import (
     Assignment,
     Expr,
     Implicit,
-    Meter,
     Model,
-    Port,
-    Requirement,
-    Switch,
     Symbol,
-    Table,
     Variable,
-    lookup,
 )
 from cobond_fmus.language.structure import sort_blocks
-from cobond_fmus.language.symbolic.calculus import number, reads, substitute, symbol, targets
-from cobond_fmus.language.symbolic.explicit import meter
+from cobond_fmus.language.symbolic.calculus import reads, symbol, targets
+from cobond_fmus.language.symbolic.joining import wire_text, wired_value
+from cobond_fmus.language.symbolic.renaming import Renaming
 from cobond_fmus.language.symbolic.solving import solve_block, temporaries
 from cobond_fmus.recipe import Wire
 
@@ -41,7 +34,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
                 f"{name}: {part or model.name} is step code, with no equations to merge. "
                 "Leave it out of the group."
             )
-        renamed.append(_Renaming(part, position, table_count, model).renamed(model))
+        renamed.append(Renaming(part, position, table_count, model).renamed(model))
         table_count += len(model.tables)
 
     def joined(field: str) -> tuple[Any, ...]:
@@ -57,11 +50,7 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
     rests = {wire.target: wire.rest for wire in wires if wire.rest}
     inputs |= {rest: _outside_input(rest, inputs[target]) for target, rest in rests.items()}
     wired = [inputs.pop(wire.target) for wire in wires]
-    calculated = (
-        replace(v, start=None, minimum=None, maximum=None, above=None, guess=v.start or 0.0)
-        for v in wired
-    )
-    outputs = (*joined("outputs"), *calculated)
+    outputs = (*joined("outputs"), *(variable.calculated() for variable in wired))
     guesses = {output.symbol: output.guess for output in outputs}
     try:
         blocks = _sorted([*joined("blocks"), *wiring], guesses)
@@ -75,8 +64,11 @@ def flatten(name: str, parts: Sequence[tuple[str, Model]], wires: Sequence[Wire]
         "inputs": tuple(inputs.values()),
         "outputs": outputs,
         "blocks": blocks,
-        "ports": tuple(replace(p, summed=rests.get(p.summed, p.summed)) for p in joined("ports")),
-        "equations": (*joined("equations"), *map(_wire_text, wires)),
+        "ports": tuple(
+            replace(port, summed=rests.get(port.summed, port.summed), slopes=())
+            for port in joined("ports")
+        ),
+        "equations": (*joined("equations"), *map(wire_text, wires)),
     }
     names = ", ".join(part or model.name for part, model in parts)
     return Model(name, f"Assembly of {names}.", **whole)
@@ -101,22 +93,11 @@ def _wiring(
             )
         if wire.target in found:
             raise ModelError(f"{name}: {wire.target} is wired twice. Remove one connection.")
-        terms = [number(wire.offset), *([symbol(wire.rest)] if wire.rest else [])]
-        for source, gain in wire.terms:
+        for source, _ in wire.terms:
             if source not in variables:
                 raise ModelError(f"{name} has no {source}. {nearest(source, list(variables))}")
-            terms.append(number(gain) * variables[source].symbol)
-        found[wire.target] = Assignment(inputs[wire.target].symbol, sympy.Add(*terms))
+        found[wire.target] = Assignment(inputs[wire.target].symbol, wired_value(wire))
     return list(found.values())
-
-
-def _wire_text(wire: Wire) -> str:
-    terms = [source if gain == 1 else f"{gain:g} * {source}" for source, gain in wire.terms]
-    if wire.rest:
-        terms.append(wire.rest)
-    if wire.offset or not terms:
-        terms.append(f"{wire.offset:g}")
-    return f"{wire.target} == {' + '.join(terms)}"
 
 
 def _sorted(
@@ -143,64 +124,3 @@ def _sorted(
                 unknowns.update(zip(block.unknowns, block.guesses, strict=True))
         result += solve_block(residuals, unknowns, fresh)
     return tuple(result)
-
-
-class _Renaming:
-    """Moves one part's names and symbols to where no other part's can be."""
-
-    def __init__(self, part: str, position: int, first_table: int, model: Model) -> None:
-        self._part = part
-        self._first_table = first_table
-        self._has_tables = bool(model.tables)
-        given = (*model.parameters, *model.inputs, *model.states, *model.discretes, *model.outputs)
-        hidden = [target for block in model.blocks for target in targets(block)]
-        hidden += [switch.symbol for switch in model.switches]
-        self._symbols = {old: symbol(f"#{position}.{old.name}") for old in hidden}
-        self._symbols |= {variable.symbol: symbol(self._name(variable.name)) for variable in given}
-        for state, derivative in zip(model.states, model.derivatives, strict=True):
-            self._symbols[derivative] = symbol(f"der({self._name(state.name)})")
-
-    def renamed(self, item: Any) -> Any:
-        """A model, or any piece of one."""
-        match item:
-            case tuple():
-                return tuple(map(self.renamed, item))
-            case sympy.Basic():
-                expression = substitute(item, self._symbols)
-                return self._shift_tables(expression) if self._has_tables else expression
-            case Model():
-                equations = tuple(map(self._text, item.equations))
-                return replace(self._each_field(item), equations=equations)
-            case Variable():
-                return replace(item, name=self._name(item.name), symbol=self._symbols[item.symbol])
-            case Port():
-                name, shared, summed = map(self._name, (item.name, item.shared, item.summed))
-                return replace(item, name=name, shared=shared, summed=summed)
-            case Table():
-                return replace(item, name=self._name(item.name))
-            case Meter():
-                return meter(item.kind, self._name(item.owner), self.renamed(item.value))
-            case Requirement():
-                return replace(item, variables=tuple(map(self._name, item.variables)))
-            case Switch():
-                return replace(self._each_field(item), text=self._text(item.text))
-            case Implicit():
-                block = self._each_field(item)
-                return replace(block, names=tuple(x.name for x in block.unknowns))
-        return self._each_field(item) if is_dataclass(item) else item
-
-    def _each_field(self, item: Any) -> Any:
-        return replace(item, **{f.name: self.renamed(getattr(item, f.name)) for f in fields(item)})
-
-    def _name(self, name: str) -> str:
-        return ".".join(filter(None, (self._part, name)))
-
-    def _text(self, text: str) -> str:
-        return f"{self._part}: {text}" if self._part else text
-
-    def _shift_tables(self, expression: Expr) -> Expr:
-        shifted = {
-            call: lookup(call.args[0] + self._first_table, self._shift_tables(call.args[1]))
-            for call in expression.atoms(lookup)
-        }
-        return substitute(expression, shifted)

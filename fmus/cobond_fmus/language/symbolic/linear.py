@@ -16,7 +16,7 @@ from cobond_fmus.language.symbolic.calculus import ONE, ZERO, choose, free_symbo
 
 # Beyond this, Cramer's rule is both longer and less accurate than pivoting at run time.
 _MAX_CRAMER_SIZE = 4
-_ROUNDING = 1e-13
+ROUNDING = 1e-13
 
 
 @dataclass
@@ -92,7 +92,7 @@ def is_singular(rows: Sequence[Row]) -> bool:
                 ratio = other.pop(unknown) / pivot
                 for x, entry in row.items():
                     before = other.pop(x, 0)
-                    if abs(before - ratio * entry) > _ROUNDING * abs(before):
+                    if abs(before - ratio * entry) > ROUNDING * abs(before):
                         other[x] = before - ratio * entry
     return False
 
@@ -149,7 +149,7 @@ class LinearSolver:
                 before, change = other.coefficients.pop(x, ZERO), ratio * entry
                 numeric = before.is_Number and change.is_Number
                 if not (
-                    math.isclose(before, change, rel_tol=_ROUNDING) if numeric else before == change
+                    math.isclose(before, change, rel_tol=ROUNDING) if numeric else before == change
                 ):
                     other.coefficients[x] = self._name(before - change)
 

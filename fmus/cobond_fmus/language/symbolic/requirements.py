@@ -1,10 +1,17 @@
-"""Relations between parameters, written so that an importer can check them without SymPy."""
+"""Requirements and constraints as formulas, which an importer can evaluate without SymPy."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Sequence
+
+import sympy
+
+from cobond_fmus.errors import ModelError
 from cobond_fmus.language.component import Contents
 from cobond_fmus.language.declarations import Computed, Declaration
-from cobond_fmus.language.model import Requirement
+from cobond_fmus.language.model import Expr, Requirement, Variable
+from cobond_fmus.language.symbolic.calculus import ON_FLOATS
 from cobond_fmus.language.terms import Condition, Node, Number
 
 _WORDS = {"&": "and", "|": "or", "~": "not", "negative": "-", "minimum": "min", "maximum": "max"}
@@ -28,3 +35,44 @@ def requirement(condition: Condition, contents: Contents) -> Requirement:
         return f"(not {operands[0]})" if word == "not" else f"({f' {word} '.join(operands)})"
 
     return Requirement(repr(condition), formula(condition), tuple(names))
+
+
+def limits(parameter: Variable) -> Iterator[Requirement]:
+    """A parameter's limits, for when it is calculated from others and nobody sets it."""
+    bounds = {">=": parameter.minimum, "<=": parameter.maximum, ">": parameter.above}
+    for sign, limit in bounds.items():
+        if limit is not None:
+            text = f"{parameter.name} {sign} {limit:g}"
+            yield Requirement(text, f"(x0 {sign} ({limit!r}))", (parameter.name,))
+
+
+def formula_of(expression: Expr, names: dict[str, int]) -> str:
+    """`names` numbers the symbols, as x0, x1 and so on. It gains those that are new."""
+    if expression.is_Symbol:
+        return f"x{names.setdefault(expression.name, len(names))}"
+    if expression.is_Number or expression.is_NumberSymbol:
+        return f"({float(expression)!r})"
+    if isinstance(expression, sympy.Piecewise):
+        (then, test), (otherwise, _) = expression.args
+        return f"where({', '.join(formula_of(e, names) for e in (test, then, otherwise))})"
+    kind = type(expression).__name__
+    operands = [formula_of(argument, names) for argument in expression.args]
+    signs = {"Add": "+", "Mul": "*", "Pow": "**"}
+    if sign := expression.rel_op if expression.is_Relational else signs.get(kind):
+        return f"({f' {sign} '.join(operands)})"
+    if kind not in ON_FLOATS:
+        raise ModelError("a table cannot stand in a constraint, or in a parameter of a part")
+    return f"{kind.lower()}({', '.join(operands)})"
+
+
+_FUNCTIONS = {name.lower(): function for name, function in ON_FLOATS.items()} | {
+    "where": lambda test, then, otherwise: then if test else otherwise
+}
+
+
+def value_of(formula: str, operands: Sequence[float]) -> float:
+    """Of a formula that `formula_of` has just written. NaN where it is not defined."""
+    try:
+        return float(eval(formula, _FUNCTIONS | {f"x{n}": x for n, x in enumerate(operands)}))
+    except (ArithmeticError, ValueError, TypeError):
+        return math.nan

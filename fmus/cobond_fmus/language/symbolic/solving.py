@@ -23,9 +23,10 @@ def temporaries() -> Iterator[Symbol]:
 
 
 def solve(
-    residuals: Sequence[Expr], texts: Sequence[str], guesses: Mapping[Symbol, float]
+    equations: Sequence[tuple[Expr, str]], guesses: Mapping[Symbol, float]
 ) -> list[Assignment | Implicit]:
-    """Solve for the keys of `guesses`. `texts` names each residual in messages."""
+    """Solve for the keys of `guesses`. Each equation is a residual, and its text for messages."""
+    residuals, texts = [value for value, _ in equations], [text for _, text in equations]
     unknowns = list(guesses)
     index = {unknown: count for count, unknown in enumerate(unknowns)}
     uses = [sorted(index[s] for s in residual.free_symbols if s in index) for residual in residuals]

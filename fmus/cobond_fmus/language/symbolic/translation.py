@@ -88,14 +88,14 @@ class Translation:
             target, value = update.operands
             self._updated[repr(target.operands[0])] = self.expression(value)
         return tuple(
-            Assignment(symbol(name), value / self._scale(name))
+            Assignment(symbol(name), value / self.scale(name))
             for name, value in self._updated.items()
         )
 
     def starts(self) -> tuple[Assignment, ...]:
         """The start values that are computed from parameters."""
         return tuple(
-            Assignment(symbol(v.name), self.expression(v.formula) / self._scale(v.name))
+            Assignment(symbol(v.name), self.expression(v.formula) / self.scale(v.name))
             for v in self._contents.of_kind(Quantity)
             if v.formula is not None and not isinstance(v, Computed)
         )
@@ -109,14 +109,14 @@ class Translation:
         if isinstance(node, Number):
             return number(node.value * _factor(node.unit))
         if isinstance(node, Declaration):
-            return self._scale(node.name) * symbol(node.name)
+            return self.scale(node.name) * symbol(node.name)
         if isinstance(node, Time):
             return TIME
         if isinstance(node, Interpolation):
             return self._interpolate(node)
         match node.operator:
             case "der":
-                return self._scale(repr(node.operands[0])) * symbol(repr(node))
+                return self.scale(repr(node.operands[0])) * symbol(repr(node))
             case "after":
                 return self._updated[repr(node.operands[0])]
             case "at_start":
@@ -129,7 +129,8 @@ class Translation:
                 return self._compare(node)
         return _OPERATIONS[node.operator](*map(self._translate, node.operands))
 
-    def _scale(self, name: str) -> Expr:
+    def scale(self, name: str) -> Expr:
+        """A variable's value in SI, over that in its own unit."""
         return number(_factor(self._contents.variables[name].unit))
 
     def _compare(self, node: Node) -> Expr:

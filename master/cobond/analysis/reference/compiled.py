@@ -94,7 +94,7 @@ def _list(fmu: Description, names: Sequence[str]) -> _List:
     references = []
     for name in names:
         # A component's meters and event times are no part of its equations.
-        if (variable := fmu.variables.get(name)) is None or variable.is_internal:
+        if (variable := fmu.variables.get(name)) is None or name.startswith("cobond."):
             raise Unsolved(f"the equations have no {name}")
         references.append(variable.reference)
     return _List((c_uint32 * len(names))(*references), len(names))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cobond.errors import InputError
@@ -12,6 +13,7 @@ from cobond.scenario import schema
 from cobond.scenario.names import Names
 from cobond.scenario.units import may_count_turns, to_si
 from cobond.system import Bond, Link, Member, Signal
+from cobond_fmus.recipe import Recipe
 
 
 class _Domain(NamedTuple):
@@ -55,7 +57,9 @@ def declared_port(name: str, port: schema.Port, fmu: Description) -> Port:
     return Port(name, port.domain, shared, summed, 1.0 if port.positive == "inward" else -1.0)
 
 
-class _End(NamedTuple):
+class End(NamedTuple):
+    """One port of a bond."""
+
     member: Member
     port: Port
 
@@ -70,35 +74,78 @@ class _End(NamedTuple):
     def summed(self) -> Variable:
         return self.member.fmu.variables[self.port.summed]
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.member.name, self.port.name
 
-def _end(names: Names, written: str) -> _End:
+    @property
+    def gives(self) -> bool:
+        """Whether the shared quantity is its output."""
+        return self.shared.causality != "input"
+
+    @property
+    def takes(self) -> str:
+        return self.member.label(self.port.summed if self.gives else self.port.shared)
+
+    @property
+    def has_equations(self) -> bool:
+        is_own = self.member.fmu.ports.get(self.port.name) == self.port
+        return is_own and self.member.recipe is not None
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.port.name in self.member.fmu.extensions.fixed_ports
+
+    @property
+    def is_wished(self) -> bool:
+        recipe = self.member.recipe
+        return isinstance(recipe, Recipe) and self.port.name in dict(recipe.takes)
+
+    @property
+    def ignores_its_input(self) -> bool:
+        """At the start values, though its equations read it: a winding's loss at no current."""
+        return self.member.fmu.extensions.port_slopes.get((self.port.name, self.port.name)) == 0
+
+
+class Branch(NamedTuple):
+    """A port between the plus and the minus node of a circuit."""
+
+    end: End
+    nodes: tuple[str, str]
+
+
+def end_of(names: Names, written: str) -> End:
     member, name = names.split(written)
     if name in member.ports:
-        return _End(member, member.ports[name])
+        return End(member, member.ports[name])
     if name in member.fmu.variables:
         raise InputError(f"{written} is a variable, not a port. Use connections.signals for it.")
     remedy = suggest(name, member.ports) if member.ports else "Declare one with the key ports."
     raise InputError(f"{member.name} has no port {name}. {remedy}")
 
 
-def _giver(ends: list[_End]) -> _End:
-    """The one port of a bond that has the shared quantity as its output."""
-    domain = _DOMAINS[ends[0].port.domain]
-    givers = [end for end in ends if end.shared.causality != "input"]
-    if len(givers) == 1:
-        return givers[0]
+def fault_of(ends: Sequence[End]) -> str:
+    """Why a bond lacks the one port that gives its shared quantity."""
+    givers = [end for end in ends if end.gives]
     culprits = givers or ends
     subject = f"{listed(map(str, culprits))} {'both' if len(culprits) == 2 else 'all'}"
-    if not givers:
-        raise InputError(
-            f"{subject} take {domain.shared}. Bond them to a port that gives it, such as "
-            f'{domain.example}, or turn one round with takes = {{ PORT = "{domain.summed}" }}.'
-        )
-    what = "store" if domain.shares_effort else "mass"
-    raise InputError(
-        f"{subject} give {domain.shared}, so they are rigidly joined. Put {domain.between} between "
-        f"them, or use one merged {what}. A port that stores nothing can be turned round with "
-        f'takes = {{ PORT = "{domain.shared}" }}.'
+    return f"{subject} {'give' if givers else 'take'} {_DOMAINS[ends[0].port.domain].shared}"
+
+
+def refusal(ends: Sequence[End]) -> InputError:
+    """For a bond that neither turning nor merging mends."""
+    domain = _DOMAINS[ends[0].port.domain]
+    culprits = [end for end in ends if end.gives] or ends
+    why = ""
+    if boxes := [end.member.name for end in culprits if not end.has_equations]:
+        why = f" There are no equations for {listed(boxes)} that could be solved another way."
+    elif fixed := [str(end) for end in culprits if end.is_fixed]:
+        why = f" {listed(fixed)} cannot be turned round."
+    if not culprits[0].gives:
+        remedy = f"Bond them to a port that gives it, such as {domain.example}."
+        return InputError(f"{fault_of(ends)}.{why} {remedy}")
+    return InputError(
+        f"{fault_of(ends)}, so they are rigidly joined.{why} Put {domain.between} between them."
     )
 
 
@@ -108,10 +155,10 @@ def si_scale(variable: Variable) -> tuple[float, float]:
     return (unit.factor, unit.offset) if unit else (1.0, 0.0)
 
 
-def make_bond(names: Names, written: list[str]) -> tuple[Bond, list[Link]]:
+def ends_of(names: Names, written: list[str]) -> list[End]:
     if len(written) < 2:
         raise InputError('a bond joins two or more ports, as in ["a.shaft", "b.shaft"].')
-    ends = [_end(names, name) for name in written]
+    ends = [end_of(names, name) for name in written]
     if len({str(end) for end in ends}) < len(ends):
         raise InputError("a port is named twice. Name each once.")
     for end in ends:
@@ -120,7 +167,17 @@ def make_bond(names: Names, written: list[str]) -> tuple[Bond, list[Link]]:
                 f"{ends[0]} is {ends[0].port.domain}, but {end} is {end.port.domain}. "
                 "A bond stays in one domain: put a converter between them."
             )
-    giver = _giver(ends)
+    return ends
+
+
+def is_causal(ends: Sequence[End]) -> bool:
+    return sum(end.gives for end in ends) == 1
+
+
+def make_bond(ends: Sequence[End]) -> tuple[Bond, list[Link]]:
+    if not is_causal(ends):
+        raise refusal(ends)
+    giver = next(end for end in ends if end.gives)
     takers = [end for end in ends if end is not giver]
     factor, offset = si_scale(giver.shared)
     source = Signal(giver.member.name, giver.port.shared)

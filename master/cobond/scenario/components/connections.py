@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from cobond.errors import InputError
 from cobond.importer.description import Variable
 from cobond.messages import at, listed, suggest
 from cobond.scenario import schema
-from cobond.scenario.components.bonds import make_bond
+from cobond.scenario.components.bonds import Branch, End, end_of, ends_of, is_causal
 from cobond.scenario.components.maps import value_pairs
 from cobond.scenario.components.members import assigned
 from cobond.scenario.formulas import parse_formula
@@ -19,7 +21,7 @@ from cobond.scenario.names import Named, Names
 from cobond.scenario.reuse import once
 from cobond.scenario.units import are_compatible, conversion, magnitude, parse_unit
 from cobond.scenario.values import check_requirements, is_numeric
-from cobond.system import Bond, Drive, Link, Member, Settings, Signal, ValueMap
+from cobond.system import Drive, Link, Member, Settings, Signal, System, ValueMap
 from cobond.system.sources import Formula, Table
 
 
@@ -54,6 +56,20 @@ def _signal_link(source: Named, target: Named, signal: schema.Signal) -> Link:
     return Link(target.signal, ((source.signal, factor * gain),), factor * offset + shift)
 
 
+def from_outputs(system: System) -> System:
+    """Where a signal reads a port's input, let it read what feeds that input."""
+    feeding = {link.target: link for link in system.links}
+
+    def traced(link: Link) -> Link:
+        (source, gain), *others = link.terms
+        if others or source not in feeding:
+            return link
+        terms = tuple((signal, gain * factor) for signal, factor in feeding[source].terms)
+        return Link(link.target, terms, link.offset + gain * feeding[source].offset)
+
+    return dataclasses.replace(system, links=tuple(map(traced, system.links)))
+
+
 class InputSources:
     """Collects links and drives, and sees that no input is fed twice."""
 
@@ -61,10 +77,13 @@ class InputSources:
         self.names = Names(members)
         self.links: list[Link] = []
         self.maps: list[ValueMap] = []
-        self.bonds: list[Bond] = []
+        """Those of signals. Bonds get theirs once their causality is known."""
+        self.bonds: list[list[End]] = []
+        self.circuit: list[Branch] = []
         self.drives: list[Drive] = []
         self.notes: list[str] = []
         self._feeders: dict[Signal, str] = {}
+        self._of_ports: set[Signal] = set()
 
     def _feed(self, target: Signal, place: str, remedy: str = "Remove one of the two.") -> None:
         if target in self._feeders:
@@ -74,8 +93,18 @@ class InputSources:
             )
         self._feeders[target] = place
 
+    def _join(self, end: End, place: str) -> None:
+        shared, summed = (Signal(end.member.name, q) for q in (end.port.shared, end.port.summed))
+        self._feed(
+            summed if end.gives else shared, place, "Put all the ports that meet into one bond."
+        )
+        self._of_ports |= {shared, summed}
+
     def _find(self, name: str, causality: str) -> list[Named]:
         found = self.names.find(name)
+        # Both quantities of a joined port can be read, whichever it turns out to take.
+        if causality == "output" and found and found[0].signal in self._of_ports:
+            return found
         if found and found[0].variable.causality != causality:
             member, rest = self.names.split(name)
             others = [v.name for v in member.fmu.variables.values() if v.causality == causality]
@@ -106,11 +135,17 @@ class InputSources:
     def connect(self, connections: schema.Connections) -> None:
         for number, ports in enumerate(connections.bonds, 1):
             with at(place := f"connections.bonds[{number}]"):
-                bond, links = make_bond(self.names, ports)
-                for link in links:
-                    self._feed(link.target, place, "Put all the ports that meet into one bond.")
-                self.bonds.append(bond)
-                self.links += links
+                self.bonds.append(ends_of(self.names, ports))
+                for end in self.bonds[-1]:
+                    self._join(end, place)
+        for written, (plus, minus) in connections.circuit.items():
+            with at(place := f'connections.circuit."{written}"'):
+                end = end_of(self.names, written)
+                if end.port.domain != "Electrical":
+                    raise InputError(f"this port is {end.port.domain}. Join it with a bond.")
+                if Signal(end.member.name, end.port.shared) not in self._of_ports:
+                    self._join(end, place)
+                self.circuit.append(Branch(end, (str(plus), str(minus))))
         for number, signal in enumerate(connections.signals, 1):
             with at(place := f"connections.signals[{number}]"):
                 sources = self._find(signal.source, "output")
@@ -184,6 +219,17 @@ class InputSources:
         if not fed:
             return []
         return [f"{listed(fed)}: a start value of a fed input is only a first guess for loops."]
+
+    def undecided(self) -> set[Signal]:
+        """Both quantities of all joined ports, if it is still open which will be the outputs."""
+        return self._of_ports if self.circuit or not all(map(is_causal, self.bonds)) else set()
+
+    def loose_nodes(self) -> list[str]:
+        """A warning about nodes with a single terminal, which are often misspelt."""
+        counts = Counter(node for branch in self.circuit for node in branch.nodes)
+        loose = [f'"{node}"' for node, count in counts.items() if count == 1]
+        text = f"No current flows at {listed(loose)}: only one terminal of the circuit is there."
+        return [text] if loose else []
 
     def open_inputs(self) -> list[str]:
         """A warning that lists the inputs that nothing feeds, with the values that they keep."""

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from cobond.errors import InputError
-from cobond.importer.description import Description
+from cobond.importer.description import Description, Value
 from cobond.messages import at, listed, suggest
-from cobond.scenario.components.members import Backend, built
+from cobond.scenario.components.members import Backend, built, tied_states
 from cobond.scenario.names import assembled_name, matches
 from cobond.system import Bond, Condition, Link, Member, Signal, System
 from cobond_fmus.recipe import Assembly, Wire
 
 
-def _group_of_each(
-    groups: Mapping[str, list[str]], members: Mapping[str, Member]
-) -> dict[str, str]:
+def group_of_each(groups: Mapping[str, list[str]], members: Mapping[str, Member]) -> dict[str, str]:
     """The group of each component that is in one."""
     group_of: dict[str, str] = {}
     for group, patterns in groups.items():
@@ -34,19 +32,48 @@ def _group_of_each(
                         raise InputError(f"{name} is in {group_of[name]} too. Put it in one group.")
             if group in members and group_of.get(group) != group:
                 raise InputError("a component outside the group has this name. Rename the group.")
-            parts = [members[name] for name in group_of if group_of[name] == group]
-            if len({(part.step, part.interface) for part in parts}) > 1:
-                raise InputError(
-                    f"{listed(part.name for part in parts)} differ in step or interface, but will "
-                    "be one FMU. Give them all the same."
-                )
+            check_alike([members[name] for name in group_of if group_of[name] == group])
     return group_of
+
+
+def check_alike(parts: Sequence[Member]) -> None:
+    if len({(part.step, part.interface) for part in parts}) > 1:
+        raise InputError(
+            f"{listed(part.name for part in parts)} differ in step or interface, but will "
+            "be one FMU. Give them all the same."
+        )
+
+
+def kept_values(values: Mapping[str, Value], fmu: Description) -> dict[str, Value]:
+    """Without those of inputs that have become outputs, which take no start value."""
+    tied = tied_states(fmu)
+    return {key: x for key, x in values.items() if fmu.variables[key].settable or key in tied}
+
+
+def relocated(system: System, group_of: Mapping[str, str]) -> System:
+    """With each signal of these components as a signal of its group. Members are left alone."""
+
+    def moved(signal: Signal) -> Signal:
+        if signal.member not in group_of:
+            return signal
+        return Signal(group_of[signal.member], assembled_name(signal.member, signal.variable))
+
+    stop = system.stop_when
+    return dataclasses.replace(
+        system,
+        links=tuple(
+            Link(moved(link.target), tuple((moved(s), gain) for s, gain in link.terms), link.offset)
+            for link in system.links
+        ),
+        drives=tuple(d._replace(target=moved(d.target)) for d in system.drives),
+        columns=tuple(c._replace(signal=moved(c.signal)) for c in system.columns),
+        stop_when=Condition(stop.formula, tuple(map(moved, stop.signals))) if stop else None,
+    )
 
 
 def _merged(name: str, parts: list[Member], recipe: Assembly, fmu: Description) -> Member:
     values = {part.label(key): value for part in parts for key, value in part.values.items()}
-    # A wired input has become an output, which takes no start value.
-    values = {key: value for key, value in values.items() if fmu.variables[key].settable}
+    values = kept_values(values, fmu)
     rests = {wire.target: wire.rest for wire in recipe.wires if wire.rest}
     ports = {
         part.label(key): port._replace(
@@ -63,20 +90,15 @@ def _merged(name: str, parts: list[Member], recipe: Assembly, fmu: Description) 
 def grouped(system: System, groups: Mapping[str, list[str]], backend: Backend) -> System:
     """`system` with each group as one member. Its columns keep their names."""
     members = {member.name: member for member in system.members}
-    group_of = _group_of_each(groups, members)
-
-    def moved(signal: Signal) -> Signal:
-        if signal.member not in group_of:
-            return signal
-        return Signal(group_of[signal.member], assembled_name(signal.member, signal.variable))
-
+    group_of = group_of_each(groups, members)
+    system = relocated(system, group_of)
     wires: dict[str, list[Wire]] = {group: [] for group in group_of.values()}
     links = []
     for link in system.links:
-        target, terms = moved(link.target), tuple((moved(s), gain) for s, gain in link.terms)
+        target, terms = link.target, link.terms
         inner = tuple((s.variable, gain) for s, gain in terms if s.member == target.member)
-        if link.target.member not in group_of or not inner:
-            links.append(Link(target, terms, link.offset))
+        if target.member not in wires or not inner:
+            links.append(link)
             continue
         # If a bond joins a.p and b.p in the group to c.p outside it, a.p.i = -b.p.i - c.p.i is
         # split: b's term is wired inside the FMU, and c's feeds a new input, a.p.outside.i.
@@ -100,13 +122,9 @@ def grouped(system: System, groups: Mapping[str, list[str]], backend: Backend) -
         ends = tuple((group_of[m], f"{m}.{p}") if m in group_of else (m, p) for m, p in bond.ports)
         if ends[0][0] not in merged or any(member != ends[0][0] for member, _ in ends):
             bonds.append(Bond(bond.domain, ends))
-    stop = system.stop_when
     return dataclasses.replace(
         system,
         members=tuple(merged.get(name) or members[name] for name in order),
         links=tuple(links),
         bonds=tuple(bonds),
-        drives=tuple(d._replace(target=moved(d.target)) for d in system.drives),
-        columns=tuple(c._replace(signal=moved(c.signal)) for c in system.columns),
-        stop_when=Condition(stop.formula, tuple(map(moved, stop.signals))) if stop else None,
     )

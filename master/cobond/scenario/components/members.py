@@ -84,9 +84,38 @@ def built(recipes: Mapping[str, Recipe | Assembly], backend: Backend) -> dict[st
     return {place: opened[recipe] for place, recipe in recipes.items()}
 
 
+def _built_as_wished(
+    recipes: dict[str, Recipe], document: schema.Document, backend: Backend
+) -> dict[str, Description]:
+    """On a connected port, `takes` is a wish: one that cannot be met is dropped from `recipes`."""
+    try:
+        return built(recipes, backend)
+    except InputError:
+        connections = document.connections
+        joined = {*connections.circuit, *(port for bond in connections.bonds for port in bond)}
+        if not joined or not any(recipe.takes for recipe in recipes.values()):
+            raise
+    for place, recipe in recipes.items():
+        try:
+            built({place: recipe}, backend)
+        except InputError as error:
+            name = place.removeprefix("components.")
+            kept = tuple(wish for wish in recipe.takes if f"{name}.{wish[0]}" not in joined)
+            recipes[place] = dataclasses.replace(recipe, takes=kept)
+            variables = built({place: recipes[place]}, backend)[place].variables
+            if any(f"{port}.{letter}" not in variables for port, letter in recipe.takes):
+                raise error from None
+    return built(recipes, backend)
+
+
+def tied_states(fmu: Description) -> set[str]:
+    """Declared states that constraints tie. They take start values even if they are calculated."""
+    return {u.name for level in fmu.extensions.constraints for u in level.unknowns if u.is_state}
+
+
 def _check_kind(variable: Variable, key: str, fmu: Description) -> None:
     name = variable.name
-    if not variable.settable or variable.is_internal:
+    if not (variable.settable or name in tied_states(fmu)) or variable.is_internal:
         others = [v.name for v in fmu.variables.values() if v.settable and not v.is_internal]
         reason = "a constant" if variable.variability == "constant" else "calculated by the model"
         raise InputError(
@@ -201,7 +230,7 @@ def make_members(
             else:
                 path = locate(component.fmu, folder)
                 fmus[place] = opened[path] = opened.get(path) or _open(path)
-    fmus.update(built(recipes, backend))
+    fmus.update(_built_as_wished(recipes, document, backend))
     members = []
     for name, component in document.components.items():
         place = f"components.{name}"

@@ -1,0 +1,232 @@
+"""The equations of a class, of its parts and of their connections, collected but not solved."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from cobond_fmus.errors import ModelError
+from cobond_fmus.language import model
+from cobond_fmus.language.component import Component, Contents, contents_of, nearest
+from cobond_fmus.language.declarations import (
+    Computed,
+    Discrete,
+    Every,
+    Input,
+    ListParameter,
+    Output,
+    Parameter,
+    Quantity,
+    State,
+    When,
+)
+from cobond_fmus.language.parts import Part
+from cobond_fmus.language.ports import PortQuantity, Thermal
+from cobond_fmus.language.symbolic.calculus import ZERO, substitute, symbol
+from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
+from cobond_fmus.language.symbolic.requirements import limits, requirement
+from cobond_fmus.language.symbolic.translation import Translation
+from cobond_fmus.language.terms import Term
+from cobond_fmus.recipe import Column, Joint, Values
+
+Lists = Mapping[str, Sequence[Any] | Column]
+
+
+class Collector:
+    """Translates each class once, however many parts are made from it."""
+
+    def __init__(self) -> None:
+        self._done: dict[tuple[type, str], Unsolved] = {}
+
+    def collect(self, component: type[Component], tables: Lists) -> Unsolved:
+        key = (component, repr(sorted(tables.items())))
+        if key not in self._done:
+            self._done[key] = self._collect(component, tables)
+        return self._done[key]
+
+    def _collect(self, component: type[Component], tables: Lists) -> Unsolved:
+        contents = contents_of(component)
+        lists = _lists(contents, tables)
+        translation = Translation(contents, lists)
+        computed = _computed(contents, translation)
+        passed = {k: _passed(k, part, translation, computed) for k, part in contents.parts.items()}
+        own = _own(component, contents, translation, computed)
+        if not contents.parts and not contents.connections:
+            return own
+        whole = Whole(own)
+        for name, part in contents.parts.items():
+            inner = {k[len(name) + 1 :]: v for k, v in lists.items() if k.startswith(f"{name}.")}
+            _add_part(whole, name, part, self.collect(part._component, inner), passed[name])
+        try:
+            whole.join(list(_joints(contents)))
+        except ModelError as error:
+            raise ModelError(f"{contents.name}: {error}") from None
+        read = {s.name for residual in own.residuals for s in residual.value.free_symbols}
+        return whole.enclosed(read)
+
+
+def _computed(contents: Contents, translation: Translation) -> dict[model.Symbol, model.Expr]:
+    """Each computed parameter, in terms of those that can be set."""
+    values = {
+        symbol(p.name): translation.expression(p.equation.operands[1]) / translation.scale(p.name)
+        for p in contents.of_kind(Computed)
+    }
+    for _ in values:
+        values = {name: substitute(value, values) for name, value in values.items()}
+    return values
+
+
+def _own(
+    component: type[Component],
+    contents: Contents,
+    translation: Translation,
+    computed: Mapping[model.Symbol, model.Expr],
+) -> Unsolved:
+    equations = [*contents.equations, *contents.feeds()]
+    # Written out, a computed parameter is seen to be constant where an equation is differentiated.
+    definitions = {id(parameter.equation) for parameter in contents.of_kind(Computed)}
+    residuals = tuple(
+        Residual(
+            substitute(translation.expression(e), {} if id(e) in definitions else computed), repr(e)
+        )
+        for e in equations
+    )
+    events = tuple(
+        model.Event(translation.trigger(event.condition), translation.updates(event))
+        for event in contents.events
+        if isinstance(event, When)
+    )
+    clocks = tuple(
+        model.Clock(
+            translation.expression(event.period),
+            translation.expression(event.offset),
+            translation.updates(event),
+        )
+        for event in contents.events
+        if isinstance(event, Every)
+    )
+    meters = tuple(_meters(contents, translation))
+    starts = tuple(replace(s, value=substitute(s.value, computed)) for s in translation.starts())
+    inputs = (q for q in contents.of_kind(Quantity) if isinstance(q, Input | PortQuantity))
+    declared = model.Model(
+        name=contents.name,
+        description=inspect.cleandoc(component.__doc__ or ""),
+        parameters=tuple(map(given_variable, contents.of_kind(Parameter))),
+        inputs=tuple(map(given_variable, inputs)),
+        states=tuple(map(given_variable, contents.of_kind(State))),
+        derivatives=tuple(symbol(f"der({state.name})") for state in contents.of_kind(State)),
+        outputs=tuple(given_variable(output).calculated() for output in contents.of_kind(Output)),
+        blocks=(),
+        ports=tuple(
+            model.Port(
+                *(name, port.domain, port.shared.name, port.summed.name, port.description),
+                takes=f"{name}.{port.takes}" if port.takes else "",
+                is_fixed=name in contents.fixed_ports,
+            )
+            for name, port in contents.ports.items()
+        ),
+        discretes=tuple(map(given_variable, contents.of_kind(Discrete))),
+        switches=tuple(translation.switches.values()),
+        events=events,
+        clocks=clocks,
+        tables=tuple(translation.tables),
+        meters=meters,
+        equations=tuple(map(repr, (*equations, *contents.events))),
+        requirements=tuple(requirement(condition, contents) for condition in contents.requires),
+        starts=starts,
+    )
+    return Unsolved(declared, residuals)
+
+
+def _passed(
+    name: str, part: Part, translation: Translation, computed: Mapping[model.Symbol, model.Expr]
+) -> dict[str, model.Expr]:
+    """The part's parameters that are given as expressions, each in its own unit."""
+    return {
+        key: substitute(translation.expression(value), computed)
+        / translation.scale(f"{name}.{key}")
+        for key, value in part._values.items()
+        if isinstance(value, Term) and isinstance(getattr(part._component, key), Parameter)
+    }
+
+
+def _add_part(
+    whole: Whole, name: str, part: Part, inner: Unsolved, passed: Mapping[str, model.Expr]
+) -> None:
+    numbers = {k: v for k, v in part._values.items() if isinstance(v, int | float)}
+    declared = inner.model.with_starts(numbers)
+    bounds = (limit for p in declared.parameters if p.name in passed for limit in limits(p))
+    starts = tuple(start for start in declared.starts if start.target.name not in numbers)
+    declared = replace(declared, requirements=(*declared.requirements, *bounds), starts=starts)
+    given = {state.name for state in declared.states} & numbers.keys()
+    whole.add(name, replace(inner, model=declared, given=inner.given | given), passed)
+
+
+def _joints(contents: Contents) -> Iterator[Joint]:
+    for connection in contents.connections:
+        names = tuple(port.name for port in connection.ports)
+        if connection.nodes:
+            yield from (Joint((n,), pair) for n, pair in zip(names, connection.nodes, strict=True))
+        else:
+            yield Joint(names)
+
+
+def _meters(contents: Contents, translation: Translation) -> Iterator[model.Meter]:
+    ledger = {name: translation.expression(term) for name, term in contents.ledger.items()}
+    if "energy" in ledger:
+        yield model.meter("stored", "", ledger["energy"])
+        if contents.events or translation.switches:
+            ledger.setdefault("dissipation", ZERO)  # For the energy that events remove.
+    if "dissipation" in ledger:
+        yield model.meter("dissipated", "", ledger["dissipation"])
+    if "supplied" in ledger:
+        yield model.meter("supplied", "", ledger["supplied"])
+    for name, port in contents.ports.items():
+        yield model.meter("inflow", name, translation.expression(port.power))
+        yield model.meter("moved", name, translation.expression(abs(port.power)))
+        if isinstance(port, Thermal):
+            yield model.meter("entropy", name, translation.expression(port.Phi / port.T))
+
+
+def given_variable(quantity: Quantity) -> model.Variable:
+    return model.Variable(
+        quantity.name,
+        symbol(quantity.name),
+        quantity.unit,
+        quantity.description,
+        quantity.value,
+        quantity.minimum,
+        quantity.maximum,
+        quantity.above,
+        quantity.difference,
+    )
+
+
+def _lists(contents: Contents, given: Lists) -> dict[str, Values]:
+    """The values of all list parameters that are declared or set here, those of parts included."""
+    defaults = {declared.name: declared.values for declared in contents.of_kind(ListParameter)}
+    for name, values in given.items():
+        found = contents.variables.find(name)
+        if found is None:
+            raise ModelError(
+                f"{contents.name} has no list parameter {name}. {nearest(name, list(defaults))}"
+            )
+        if not isinstance(found, ListParameter):
+            raise ModelError(f"{contents.name}.{name} cannot be a list. Give one value.")
+        if not isinstance(values, Column) and not _is_finite(values):
+            raise ModelError(f"{contents.name}.{name} holds NaN or infinity. Give finite numbers.")
+        defaults[name] = found.read(values)
+    of_parts = {
+        f"{name}.{key}": defaults[value.name] if isinstance(value, ListParameter) else value
+        for name, part in contents.parts.items()
+        for key, value in part._values.items()
+        if isinstance(value, ListParameter | tuple)
+    }
+    return {**of_parts, **defaults}
+
+
+def _is_finite(values: Any) -> bool:
+    return all(map(_is_finite, values)) if isinstance(values, Iterable) else math.isfinite(values)
