@@ -219,6 +219,7 @@ def _scenario(system: System, member: Member, columns: Mapping[str, Column], not
             values["inputs"][name]["interpolation"] = "linear"
     keys = dataclasses.asdict(settings)
     master = {k: keys[k] for k in ("tolerance", "step", "min_step", "max_step", "degree")}
+    master["plain"] = settings.plain or None
     if settings.tolerance:
         # One pass, like the one captured: a failure in a later pass would be only a warning.
         tolerance = settings.tolerance * system.refinement.tolerance
@@ -231,6 +232,7 @@ def _scenario(system: System, member: Member, columns: Mapping[str, Column], not
             "interface": member.interface,
             "step": member.step,
             "get_after_set": member.get_after_set or None,
+            "process": member.process,
             "parameters": values["parameters"],
             "start": values["start"],
         },

@@ -57,6 +57,8 @@ def why_no_estimate(system: System, outcome: Outcome | None = None) -> str:
         return 'master.global_error is "off".'
     if system.settings.step:
         return 'At a fixed step, ask for one with global_error = "estimate".'
+    if outcome and outcome.is_uncoupled:
+        return "A lone FMU steps from row to row. Give a tolerance for an estimate."
     if outcome and outcome.step:
         return "The FMUs leave no choice of step."
     return "Passes can tighten only the default step control."

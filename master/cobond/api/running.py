@@ -134,7 +134,7 @@ def prepare(
 
 def _with_estimate(job: Job) -> Job:
     """The job, made to estimate its error. Raises InputError where it cannot."""
-    system = job.system
+    system = replace(job.system, settings=replace(job.system.settings, is_tolerance_given=True))
     if system.settings.step and system.global_error is None:
         system = replace(system, global_error="estimate")
     if mode_of(system, job.parts) == "off":

@@ -57,6 +57,10 @@ _RUN_FLAGS = {
         str | None, Option(metavar="TIME", help="A fixed step, in place of a tolerance.")
     ],
     "global_error": GlobalError,
+    "plain": Annotated[
+        bool | None,
+        Option("--plain", help="With a step: do just what a classical master does."),
+    ],
     "scheme": Annotated[
         Literal["auto", "jacobi", "gauss-seidel", "implicit"] | None,
         Option(help="The coupling scheme."),

@@ -106,6 +106,7 @@ class Master:
     def _initialise(self) -> None:
         startup, outcome = self._startup, self._outcome
         context = self._context = startup.start(self._sink, self._cleanup)
+        self._timing, self._wiring = context.timing, context.wiring
         self._members, self._has_instances = Members(context), True
         outcome.scheme, outcome.scheme_reason = (
             startup.strategy.scheme.name,
@@ -113,7 +114,8 @@ class Master:
         )
         outcome.warnings = [*startup.notes, *startup.strategy.lags]
         outcome.step, outcome.order = startup.settings.step, context.order
-        outcome.is_step_constant = context.is_step_constant
+        outcome.is_step_constant = startup.capabilities.needs_this_step
+        outcome.is_uncoupled = startup.is_uncoupled
         outcome.engine, threads = startup.settings.engine, startup.settings.threads
         self._threads = ThreadPool(context.engine.run, context.instances, self._shared, threads)
         self._cleanup.callback(self._threads.close)
@@ -307,6 +309,12 @@ class Master:
             f"{name} had an event within a step, which the others saw up to {lag:.3g} s late, "
             "because an FMU cannot roll back or vary its step. A shorter step lessens that."
             for name, lag in self._locator.lags.items()
+            if not self._startup.settings.plain
+        ]
+        outcome.warnings += [
+            f"{name} cannot vary its step, and yet returned early from one. The rest of that step "
+            "was left out. Tell its supplier."
+            for name in sorted(self._members.cut_short)
         ]
         if self._step.unconverged:
             outcome.doubts.append(

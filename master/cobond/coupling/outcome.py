@@ -55,6 +55,8 @@ class Outcome:
     """The longest step that had to stand with a jump somewhere inside it."""
     step: float | None = None
     """The fixed step, if the settings or the FMUs imposed one."""
+    is_uncoupled: bool = False
+    """It was a lone FMU with nothing to feed it, and so stepped from row to row."""
     is_step_constant: bool = False
     is_at_min_step: bool = False
     """A step that missed the tolerance had to stand, because of `master.min_step`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from cobond.coupling.state import Stateful
+from cobond.importer.times import ending_at
 
 SHORTEST_SHARE = 1e-11
 """The shortest step, as a share of the run, unless an FMU needs longer ones."""
@@ -21,8 +22,15 @@ class Timing(Stateful):
     )
 
     def __init__(
-        self, start: float, stop: float, shortest_share: float, is_open_ended: bool
+        self,
+        start: float,
+        stop: float,
+        shortest_share: float,
+        is_open_ended: bool,
+        least_step: float = 0.0,
     ) -> None:
+        """An FMU refuses steps that are shorter than `least_step`."""
+        self._least_step = least_step
         self.start, self.stop, self._shortest_share = start, stop, shortest_share
         self._set_horizon(min(stop, start + _FIRST_HORIZON) if is_open_ended else stop)
 
@@ -34,7 +42,9 @@ class Timing(Stateful):
         self.horizon, self.duration = horizon, horizon - self.start
         self.epsilon = self.epsilon_at(horizon)
         """Times closer than this differ only by rounding."""
-        self.shortest_step = max(self._shortest_share * self.duration, 8 * self.epsilon)
+        self.shortest_step = max(
+            self._shortest_share * self.duration, 8 * self.epsilon, self._least_step
+        )
         """The step that crosses an event, and the first step of the run."""
         self.resolution = 100 * self.shortest_step
         """A change that no longer step than this resolves is taken for a jump."""
@@ -43,6 +53,13 @@ class Timing(Stateful):
         self.startup_interval = 0.01 * self.duration
         """A signal that is leaving zero is expected to go on growing for this long. Measured
         against its range so far, which is next to nothing, it would cost thousands of steps."""
+
+    def fitted(self, time: float, step: float, is_rigid: bool = False) -> tuple[float, float]:
+        """The start and length of a step, such that the last one ends on the stop time itself."""
+        end = time + step
+        if end == self.stop or abs(end - self.stop) > min(self.epsilon_at(self.stop), step / 2):
+            return time, step
+        return ending_at(self.stop, time, step, is_rigid, -math.inf)
 
     def epsilon_at(self, time: float) -> float:
         return 8 * math.ulp(max(abs(self.start), abs(time)))

@@ -24,6 +24,14 @@ from cobond.system.sources import Formula
 R, P = Register, Buffer
 
 
+def _turns(c1: float, c2: float, c3: float, h: float) -> list[float]:
+    """The times after 0 at which a cubic can be at its extremes over a step of `h`."""
+    discriminant = c2 * c2 - 3 * c3 * c1
+    q = -(c2 + math.copysign(math.sqrt(discriminant), c2)) if discriminant > 0 else 0.0
+    roots = (c1 / q if q else h, q / (3 * c3) if c3 else h)
+    return [h, *(s for s in roots if 0 < s < h)]
+
+
 class Arithmetic:
     """One method for each operation, under its name. It returns True to stop."""
 
@@ -91,6 +99,18 @@ class Arithmetic:
                 self._set_curve(j, y, 0.0, 0.0, 0.0)
             else:
                 self._set_curve(j, d0, e1 - h * (e2 + a1 * e3), e2 + (a1 - h) * e3, e3)
+
+    def Limit(self, op: ops.Limit) -> None:
+        h = self.r[R.STEP]
+        for j, low, high in zip(op.slots, op.weights[::2], op.weights[1::2], strict=True):
+            c0, c1, c2, c3 = (buffer[j] for buffer in self.p[P.CURVE0 : P.CURVE3 + 1])
+            share = 1.0
+            for s in _turns(c1, c2, c3, h) if low <= c0 <= high else ():
+                change = s * (c1 + s * (c2 + s * c3))
+                room = ops.INSIDE * ((high if change > 0 else low) - c0)
+                if abs(change) > abs(room):
+                    share = min(share, room / change)
+            self._set_curve(j, c0, share * c1, share * c2, share * c3)
 
     def EndValue(self, op: ops.EndValue) -> None:
         h = self.r[R.STEP]

@@ -11,6 +11,7 @@ from cobond.engine import plan as ops
 from cobond.engine.decisions import JUMP, Decisions
 from cobond.engine.memory import Buffer, Memory, Register, Report
 from cobond.importer.instances.base import DISCARD, INTEGER_LIMIT, CallFailed, Instance
+from cobond.importer.times import ending_at
 
 
 def _whole(kind: str, value: float) -> int | None:
@@ -88,10 +89,14 @@ class Interpreter(Decisions):
             self.instances[op.member].set_input_derivatives(op.references, op.orders, values)
 
     def DoStep(self, op: ops.DoStep) -> bool:
-        time, step = op.span(self.r[Register.TIME], self.r[Register.STEP])
-        report = self.memory.reports[op.member]
+        r, instance, report = self.r, self.instances[op.member], self.memory.reports[op.member]
+        time, step = op.span(r[Register.TIME], r[Register.STEP])
+        end, event = time + step, float(report[Report.NEXT_EVENT])
+        is_short = end < event <= min(end + r[Register.EPSILON], r[Register.STOP_TIME])
+        if op.part == ops.TO_EVENT and is_short:
+            time, step = ending_at(event, time, step, instance.is_rigid, math.inf)
         report[Report.DO_STEPS] += 1
-        result = self.instances[op.member].do_step(time, step)
+        result = instance.do_step(time, step, is_continued=op.part == ops.LAST_PART)
         is_due = report[Report.NEXT_EVENT] <= time + step + self.r[Register.EPSILON]
         is_expected = bool(result.event and op.expects_events and is_due)
         if result == (False, is_expected, False, time + step):

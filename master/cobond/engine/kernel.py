@@ -73,7 +73,7 @@ class _Member(Structure):
     _fields_ = (
         ("instance", c_void_p),
         ("fmi", c_int32),
-        ("reuses_state", c_int32),
+        *((name, c_int32) for name in ("reuses_state", "is_rigid", "may_rewind")),
         ("report", c_void_p),
         ("scratch", c_void_p),
         ("do_step", c_void_p),
@@ -175,7 +175,7 @@ def _encoded(operations: tuple[ops.Operation, ...], kinds: tuple[type, ...]) -> 
 
 
 class Kernel(Interpreter):
-    """Members that only Python can call, such as those of FMI 1, fall to the interpreter."""
+    """Members that only Python can call, as in FMI 1 model exchange, fall to the interpreter."""
 
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         super().__init__(plan, memory)
@@ -231,9 +231,11 @@ class Kernel(Interpreter):
     def _bind(self, instance: Instance, target: _Member) -> None:
         fmi, _ = target.fmi, target.instance = instance.for_kernel()
         target.reuses_state = instance.fmu.extensions.reuses_state
+        target.is_rigid, target.may_rewind = instance.is_rigid, instance.options.may_rewind
         target.saved, target.kernel = map(ctypes.addressof, (instance.saved, self._kernel))
         for field, names in _FUNCTIONS.items():
-            setattr(target, field, instance.address(names[fmi - 2]))
+            # FMI 1's DoStep is like FMI 2's. Its last argument is true, as no step is undone.
+            setattr(target, field, instance.address(names[fmi == 3].replace("fmi2", f"fmi{fmi}")))
         for number, kind in enumerate(ops.TYPES):
             name = kind if fmi == 3 else _FMI2_TYPES.get(kind, kind)
             target.get[number] = instance.address(f"fmi{fmi}Get{name}")

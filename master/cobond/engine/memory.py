@@ -122,7 +122,8 @@ class Register:
     AGE5 = 63
     ERROR4 = 64
     ERROR5 = 65
-    CALL = 66
+    STOP_TIME = 66
+    CALL = 67
     """The index of the operation that last called an FMU or stopped, or -1 outside the plan."""
 
 

@@ -20,8 +20,11 @@ TYPES = (
 )
 
 
-WHOLE, FIRST_PART, LAST_PART = range(3)
+WHOLE, FIRST_PART, LAST_PART, TO_EVENT = range(4)
+"""TO_EVENT is a whole step, which does not fall short of the member's time event by rounding."""
 CONDITION_SAMPLES = 16
+INSIDE = 0.999999999
+"""The share of the way to its limit that a curve may go, so that rounding cannot take it across."""
 TAIL = 0.0625
 """The share of a split step that its last part has. See `Delivery.SPLIT`."""
 FINEST = 1e-14
@@ -70,10 +73,12 @@ class DoStep(NamedTuple):
 
     def span(self, time: float, step: float) -> tuple[float, float]:
         """The start and the length of this part of a step."""
-        if self.part == WHOLE:
+        if self.part in (WHOLE, TO_EVENT):
             return time, step
         head = step - TAIL * step
-        return (time, head) if self.part == FIRST_PART else (time + head, step - head)
+        return (
+            (time, head) if self.part == FIRST_PART else (time + head, time + step - (time + head))
+        )
 
 
 class Save(NamedTuple):
@@ -186,6 +191,14 @@ class Interpolate(NamedTuple):
 
     least_degree: int
     slots: Indices
+
+
+class Limit(NamedTuple):
+    """Flatten each curve that starts within its limits, just so far that it stays within them."""
+
+    slots: Indices
+    weights: tuple[float, ...]
+    """The least and the greatest value of each."""
 
 
 class EndValue(NamedTuple):
@@ -422,6 +435,7 @@ Operation: TypeAlias = (
     | CommitHigher
     | Hold
     | Interpolate
+    | Limit
     | EndValue
     | FirstPartValue
     | Accumulate

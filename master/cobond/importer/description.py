@@ -200,3 +200,5 @@ class Description:
     log_categories: tuple[str, ...] = ()
     timed_clocks: tuple[str, ...] = ()
     """The input clocks that it expects its importer to tick on time."""
+    time_unit: float = 1.0
+    """The seconds in the unit of its own time. All times in this description are in seconds."""

@@ -5,16 +5,18 @@ Only this file uses FMPy's private members: `_loadFunctions`, `_functions` and `
 
 from __future__ import annotations
 
+import _ctypes
 import atexit
 import copy
 import ctypes
 import functools
+import os
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,40 +24,62 @@ from typing import Any
 from cobond.errors import InputError
 from cobond.importer.binary import library
 from cobond.importer.description import Description, Extensions, Interface
+from cobond.importer.hosted.host import Host, Log, obstacle
 from cobond.importer.instances.base import ERROR
+from cobond.importer.statics import Isolation, isolation_for
+from cobond.importer.times import OwnTimeUnit
 
-_kept_open: dict[tuple[Path, str, bool], Any] = {}
-"""Libraries in the cache never change, so each is loaded once for the whole process."""
+_kept_open: dict[tuple[Path, bool], Any] = {}
+"""Libraries in the cache never change. Those that instances can share are loaded only once."""
 
 
-def _function(dll: ctypes.CDLL, *symbols: str) -> Any:
-    """The first that the library has. If it has none, a function that fails when it is called.
-
-    FMPy insists on every function of the standard, and many FMUs export only those they offer.
-    """
-    for symbol in symbols:
-        with suppress(AttributeError):
-            return dll[symbol]
-    return ctypes.CFUNCTYPE(ctypes.c_int)(lambda: ERROR)
+def _exported(dll: ctypes.CDLL, name: str, symbol: str, declared: SimpleNamespace) -> Any:
+    with suppress(AttributeError):
+        return dll[symbol]
+    return None
 
 
 def is_exported(handle: Any, function: str) -> bool:
-    """Whether the library has it. What `_function` puts in its place has no name."""
+    """Whether the library has it. What `_open` puts in its place has no name."""
     return hasattr(handle.functions[function], "__name__")
 
 
-def _load_library(path: Path, tried: set[str]) -> ctypes.CDLL:
+def _load_library(path: Path, load_one: Callable[[Path], Any], tried: set[str]) -> Any:
     """Windows looks beside a library for those that it needs. On Linux, load them first."""
     while True:
         try:
-            return ctypes.CDLL(str(path))
+            return load_one(path)
         except OSError as error:
             # The system's loader names the missing library nowhere but in its message.
             lacking = re.search(r"([^\s/]+): cannot open shared object", str(error))
             if not lacking or lacking[1] in tried or not path.with_name(lacking[1]).is_file():
                 raise
             tried.add(lacking[1])
-            _load_library(path.with_name(lacking[1]), tried)
+            _load_library(path.with_name(lacking[1]), load_one, tried)
+
+
+def _load_here(path: Path) -> ctypes.CDLL:
+    # Some libraries look for those that they need in the working directory.
+    with chdir(path.parent):
+        return ctypes.CDLL(str(path))
+
+
+def _is_loaded(path: Path) -> bool:
+    if sys.platform == "win32":
+        return bool(ctypes.windll.kernel32.GetModuleHandleW(str(path)))
+    try:
+        _ctypes.dlclose(_ctypes.dlopen(str(path), os.RTLD_NOLOAD))
+    except OSError:
+        return False
+    return True
+
+
+def _private_copy(fmu: Description, path: Path, cleanup: ExitStack) -> Path:
+    """A library that is loaded from another path has static variables of its own."""
+    private = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-")))
+    with suppress(OSError):  # Some FMUs find their resources from their library's path.
+        (private / "resources").symlink_to(fmu.folder / "resources")
+    return shutil.copytree(path.parent, private / "binaries" / path.parent.name) / path.name
 
 
 class _Declarations:
@@ -78,18 +102,17 @@ def _declared(kind: Any) -> dict[str, SimpleNamespace]:
     return functions
 
 
-def _open(fmu: Description, interface: Interface, path: Path) -> Any:
+def _open(fmu: Description, interface: Interface, path: Path, host: Host | None = None) -> Any:
     from fmpy import fmi1, fmi2, fmi3
 
     try:
-        # Some libraries look for those that they need in the working directory.
-        with chdir(path.parent):
-            dll = _load_library(path, set())
+        dll = _load_library(path, host.load if host else _load_here, set())
     except (OSError, ValueError) as error:
         raise InputError(
             f"{fmu.origin}: its library does not load: {error}. "
             "Install what it needs, or ask its supplier for a build for this machine."
         ) from None
+    find = host.function if host else functools.partial(_exported, dll)
     suffix = "Model" if interface is fmu.model_exchange else "Slave"
     kind = getattr((fmi1, fmi2, fmi3)[fmu.fmi - 1], f"FMU{fmu.fmi}{suffix}")
     # FMPy's constructor would choose the library itself, and refuse one that lacks a function.
@@ -100,9 +123,16 @@ def _open(fmu: Description, interface: Interface, path: Path) -> Any:
     handle.addresses = {}
     for name, declared in _declared(kind).items():
         symbol = name.replace("fmi1", f"{interface.identifier}_fmi")
-        function = _function(dll, symbol, f"{interface.identifier}_{symbol}")
+        found = (
+            find(name, each, declared) for each in (symbol, f"{interface.identifier}_{symbol}")
+        )
+        # Many FMUs export only the functions that they offer. Any other fails when it is called.
+        function = next(filter(None, found), None) or ctypes.CFUNCTYPE(ctypes.c_int)(lambda: ERROR)
         function.argtypes, function.restype = declared.argtypes, declared.restype
         handle.functions[name] = function
+    if fmu.time_unit != 1:
+        is_rigid = interface is fmu.co_simulation and not interface.variable_step
+        handle.functions = OwnTimeUnit(fmu.time_unit, is_rigid).in_seconds(handle.functions)
         handle.addresses[name] = ctypes.cast(function, ctypes.c_void_p).value
     return handle
 
@@ -125,26 +155,55 @@ def check_supported(fmu: Description) -> None:
         )
 
 
-def load(fmu: Description, interface: Interface, cleanup: ExitStack) -> Any:
-    """FMPy's object for one instance, not yet instantiated. `functions` holds the C functions."""
+def _isolation(
+    fmu: Description, path: Path, interface: Interface, process: bool | None
+) -> Isolation:
+    if process:
+        if reason := obstacle():
+            raise InputError(
+                f"{fmu.origin}: is to have a process of its own, but {reason}. "
+                "Remove process = true."
+            )
+        return Isolation.PROCESS
+    if fmu.is_python or fmu.extensions != Extensions():
+        return Isolation.NONE
+    needed = isolation_for(fmu, path)
+    if needed is Isolation.PROCESS and (process is False or obstacle()):
+        return Isolation.COPY
+    return Isolation.COPY if needed is Isolation.NONE and interface.once_per_process else needed
+
+
+def load(
+    fmu: Description, interface: Interface, cleanup: ExitStack, process: bool | None, log: Log
+) -> Any:
+    """FMPy's object for one instance, not yet instantiated. `functions` holds the C functions.
+
+    The instance shares no static variables with any other, present or past. With `process` None,
+    it gets a process of its own if it needs one for that, and its messages then go to `log`.
+    """
     check_supported(fmu)
-    is_private = interface.once_per_process and not fmu.is_python
-    if not is_private and (fmu.is_python or fmu.folder != fmu.origin):
-        key = (fmu.folder, interface.identifier, interface is fmu.model_exchange)
-        if key not in _kept_open:
-            _kept_open[key] = handle = _open(fmu, interface, library(fmu, interface))
-            # Left to its own destructor, pythonfmu's library uses freed memory as the process ends.
-            if is_foreign_python(fmu) and hasattr(handle.dll, "finalizePythonInterpreter"):
-                atexit.register(handle.dll.finalizePythonInterpreter)
-        return copy.copy(_kept_open[key])
     path = library(fmu, interface)
-    if is_private:
-        # A library loaded from another path has global variables of its own.
-        private = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-")))
-        path = shutil.copytree(path.parent, private / "binaries") / path.name
+    isolation = _isolation(fmu, path, interface, process)
+    if isolation is Isolation.PROCESS:
+        host = cleanup.enter_context(closing(Host(fmu.is_python, log)))
+        return _open(fmu, interface, path, host)
+    if isolation is Isolation.NONE and (fmu.is_python or fmu.folder != fmu.origin):
+        return copy.copy(_shared(fmu, interface, path))
+    if isolation is Isolation.COPY and _is_loaded(path):
+        path = _private_copy(fmu, path, cleanup)
     handle = _open(fmu, interface, path)
     cleanup.callback(handle.freeLibrary)
     return handle
+
+
+def _shared(fmu: Description, interface: Interface, path: Path) -> Any:
+    key = (path, interface is fmu.model_exchange)
+    if key not in _kept_open:
+        _kept_open[key] = handle = _open(fmu, interface, path)
+        # Left to its own destructor, pythonfmu's library uses freed memory as the process ends.
+        if is_foreign_python(fmu) and hasattr(handle.dll, "finalizePythonInterpreter"):
+            atexit.register(handle.dll.finalizePythonInterpreter)
+    return _kept_open[key]
 
 
 @contextmanager

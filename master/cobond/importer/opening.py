@@ -19,8 +19,10 @@ from cobond.importer.description import (
     Interface,
     Meter,
     Requirement,
+    Variable,
 )
 from cobond.importer.ports import read_ports
+from cobond.importer.times import seconds_in
 from cobond.importer.variables import (
     NEGATED_ALIAS,
     derivatives,
@@ -124,6 +126,16 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
     keys = ("startTime", "stopTime", "tolerance", "stepSize")
     validate = ours is None and len(variables) <= _MAX_VALIDATED_VARIABLES
     omitted = left_out(root)
+    time = next((v for v in variables.values() if v.causality == "independent"), None)
+    seconds = seconds_in(time and time.unit)
+    experiment = Experiment(*(() if default is None else (number(default.get(k)) for k in keys)))
+    if (unit := seconds or 1.0) != 1:
+        start, stop, _, step = (each and each * unit for each in experiment)
+        experiment = Experiment(start, stop, experiment.tolerance, step)
+        if co_simulation and co_simulation.internal_step:
+            co_simulation = co_simulation._replace(internal_step=co_simulation.internal_step * unit)
+        # They would give a Jacobian in the FMU's own unit.
+        model_exchange = model_exchange and model_exchange._replace(directional_derivatives=False)
     return Description(
         origin=origin,
         folder=folder,
@@ -138,10 +150,11 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         co_simulation=co_simulation,
         model_exchange=model_exchange,
         extensions=Extensions() if ours is None else _extensions(ours),
-        experiment=Experiment(*(() if default is None else (number(default.get(k)) for k in keys))),
+        experiment=experiment,
         is_python=(folder / "resources" / "slavemodule.txt").is_file(),
         findings=(
             *_omissions(omitted),
+            *_unknown_time(time, seconds),
             *(_findings(folder, digest) if validate else ()),
         ),
         state_count=int(root.get("numberOfContinuousStates", 0))
@@ -152,7 +165,16 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         left_out=omitted,
         log_categories=tuple(e.get("name", "") for e in root.iterfind("LogCategories/Category")),
         timed_clocks=timed_clocks(root),
+        time_unit=unit,
     )
+
+
+def _unknown_time(time: Variable | None, seconds: float | None) -> Iterator[str]:
+    if time and time.unit and seconds is None:
+        yield (
+            f"its independent variable {time.name} is in {time.unit.name}, which is no known unit "
+            f"of time. Each second of the run stands for one {time.unit.name}."
+        )
 
 
 def _omissions(omitted: Mapping[str, str]) -> Iterator[str]:

@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     tolerance: float | str | None
     step: float | str | None
     global_error: Literal["control", "estimate", "off"] | None
+    plain: bool | None
     min_step: float | str | None
     max_step: float | str | None
     degree: int | str | None
@@ -53,7 +54,7 @@ class Options(TypedDict, total=False):
 
 _EXPERIMENT = ("start_time", "stop_time", "output_interval", "record", "stop_when")
 _MASTER = (
-    *("tolerance", "step", "global_error", "min_step", "max_step"),
+    *("tolerance", "step", "global_error", "plain", "min_step", "max_step"),
     *("degree", "threads", "fmu_log", "scheme", "control"),
 )
 

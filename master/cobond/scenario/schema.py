@@ -91,6 +91,7 @@ class Master(_Keys):
     global_error: Literal["control", "estimate", "off"] | None = _key(
         "Rerun until the tolerance is met (the default with one), once to estimate, or never."
     )
+    plain: bool = _key("With a step: one DoStep an FMU a step, on held inputs, and no more.", False)
     min_step: Quantity = _key("The least step that step control may take.")
     max_step: Quantity = _key("The greatest step that step control may take.")
     scheme: Literal["auto", "jacobi", "gauss-seidel", "implicit"] = _key(
@@ -119,6 +120,7 @@ class Component(_Keys):
     ports: dict[Name, Port] = _key("Ports declared on an FMU that has none.", {})
     interface: Literal["co-simulation", "model-exchange"] | None = _key("The FMI interface.")
     get_after_set: bool = _key("The FMU's outputs follow its inputs between steps.", False)
+    process: bool | None = _key("The FMU has a process of its own; by default if it needs one.")
 
 
 class Signal(_Keys):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from cobond.errors import InputError, StopTimeMissing
 from cobond.importer.description import Experiment
 from cobond.messages import at
-from cobond.scenario.schema import Document
+from cobond.scenario.schema import Document, Master
 from cobond.scenario.units import magnitude, seconds
 from cobond.system import Member, Settings
 
@@ -39,6 +39,15 @@ def _tolerance(value: Any) -> float:
     return tolerance
 
 
+def _check_plain(master: Master, step: float | None) -> None:
+    if step is None:
+        raise InputError("master.plain: a classical master has a fixed step. Give master.step.")
+    if master.degree not in ("auto", 0):
+        raise InputError("master.plain: it holds the inputs. Remove master.degree.")
+    if master.scheme == "implicit":
+        raise InputError('master.plain: it repeats no step. Use scheme = "gauss-seidel".')
+
+
 def make_settings(
     document: Document, members: Sequence[Member], engine: Literal["kernel", "fmpy"]
 ) -> Settings:
@@ -62,6 +71,8 @@ def make_settings(
     if master.step is not None and master.tolerance is not None:
         raise InputError("master: give either a tolerance or a step. Remove one of the two.")
     step = duration("master.step", master.step, None if master.tolerance else defaults.step)
+    if master.plain:
+        _check_plain(master, step)
     least = duration("master.min_step", master.min_step)
     most = duration("master.max_step", master.max_step)
     if least and most and least > most:
@@ -89,4 +100,6 @@ def make_settings(
         control=master.control,
         threads=master.threads,
         engine=engine,
+        plain=master.plain,
+        is_tolerance_given=master.tolerance is not None,
     )

@@ -40,6 +40,8 @@ class Member:
     """The user declares that its outputs follow its inputs between steps."""
     recipe: Recipe | Assembly | None = None
     """Its equations, for the reference. The master never reads them."""
+    process: bool | None = None
+    """Whether it has a process of its own. None gives it one where it needs one."""
 
     @property
     def is_step_code(self) -> bool:
@@ -117,6 +119,15 @@ class Settings:
     threads: int | None = None
     """None uses as many as make the run faster."""
     engine: Literal["kernel", "fmpy"] = "kernel"
+    # What follows is newer than the stored sweeps, and so stays out of the `repr`.
+    plain: bool = field(default=False, repr=False)
+    """At a fixed step, do just what a classical master does."""
+    is_tolerance_given: bool = field(default=True, repr=False)
+    """If not, `tolerance` is the default."""
+
+    @property
+    def is_plain(self) -> bool:
+        return self.plain and self.step is not None
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,12 @@ class BlackBox(HybridFmu):
         self._arrays: dict[str, list[Any]] = {}
         assert fmu.model_exchange is not None
         make = BY_FMI_VERSION[fmu.fmi]
-        super().__init__(make(member.name, fmu, fmu.model_exchange, InstanceOptions(), self), start)
+        super().__init__(
+            make(
+                member.name, fmu, fmu.model_exchange, InstanceOptions(process=member.process), self
+            ),
+            start,
+        )
         self.wants_event = True  # Initialisation ends with an event iteration.
 
     def note(self, member: str, call: str) -> None:

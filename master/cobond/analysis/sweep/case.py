@@ -79,8 +79,9 @@ class SweepSetup:
             for d in system.drives
         ]
         parts = (system.settings, system.columns, system.links, system.stop_when, job.checks)
-        # Left out where it is not given, so that sweeps stored without it keep their keys.
-        asked = [each for each in (system.global_error, system.maps) if each]
+        # Left out where they are not given, so that sweeps stored without them keep their keys.
+        newer = (system.global_error, system.maps, "plain" * system.settings.plain)
+        asked = [each for each in newer if each]
         source = self.wanted and self.wanted.source
         measured = file_digest(source) if isinstance(source, Path) else ""
         return digest(__version__, repr((members, drives, parts, self.wanted, *asked)), measured)[

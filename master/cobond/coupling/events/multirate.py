@@ -37,7 +37,8 @@ class MultirateMember(Stateful):
         through = through if linked else wiring.feeding_through(member)
         smooth = [] if is_held else [f for f in self._inputs if f.variable.is_continuous]
         self._averaged = [input for input in smooth if input not in through]
-        event_time = role.member.fmu.extensions.event_time
+        is_plain = context.planner.settings.is_plain
+        event_time = None if is_plain else role.member.fmu.extensions.event_time
         self._event_time = role.member.fmu.variables[event_time].reference if event_time else None
         self._extrapolated = [
             output

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -51,6 +51,8 @@ class Role:
     """It is model exchange, under a compiled solver."""
     is_divisible: bool = True
     """Its outputs do not depend on how time is divided into steps. A probe finds out."""
+    takes_derivatives: bool = True
+    """If it declares that it follows its inputs' derivatives, no probe has shown otherwise."""
 
     @property
     def name(self) -> str:
@@ -80,7 +82,7 @@ class Role:
                 self.interface.intermediate_update and variable.intermediate_update
             ):
                 return Delivery.CALLBACK
-            if self.interface.input_derivatives:
+            if self.interface.input_derivatives and self.takes_derivatives:
                 return Delivery.DERIVATIVES
             if variable.name in self.member.fmu.extensions.slopes:
                 return Delivery.SLOPES
@@ -102,8 +104,10 @@ def _interface(member: Member) -> Interface:
     return interface
 
 
-def _settling(member: Member, interface: Interface) -> FeedThrough:
+def _settling(member: Member, interface: Interface, is_plain: bool) -> FeedThrough:
     fmu = member.fmu
+    if is_plain and not member.get_after_set:
+        return FeedThrough.NONE
     if fmu.extensions.get_after_set or member.get_after_set or interface is fmu.model_exchange:
         return FeedThrough.DIRECT
     if interface.event_mode:
@@ -111,15 +115,18 @@ def _settling(member: Member, interface: Interface) -> FeedThrough:
     return FeedThrough.DERIVATIVE if interface.directional_derivatives else FeedThrough.NONE
 
 
-def _needed_step(member: Member, settings: Settings) -> float | None:
-    """The one step size that suits a member that cannot take just any."""
+def _takes_any_step(member: Member, even: Mapping[str, str]) -> bool:
     interface = _interface(member)
-    if member.interface == "model-exchange":
-        return None
-    if interface.variable_step:
-        return None if settings.step else interface.internal_step
-    own = interface.internal_step or member.fmu.experiment.step
-    return settings.step or own or settings.output_interval
+    is_free = interface.variable_step and not interface.internal_step and member.name not in even
+    return is_free or member.interface == "model-exchange"
+
+
+def _needed_step(member: Member, settings: Settings) -> float:
+    """The one step size that suits a member that cannot take just any."""
+    step, internal = settings.step, _interface(member).internal_step
+    if step and internal and not settings.plain and not is_multiple(step, internal):
+        return max(round(step / internal), 1) * internal
+    return step or internal or member.fmu.experiment.step or settings.output_interval
 
 
 def is_multiple(length: float, step: float) -> bool:
@@ -133,16 +140,25 @@ class Capabilities:
     """The system's, unless its members leave no choice of step."""
     is_step_constant: bool
     """Every step has the same size, whatever happens."""
+    needs_this_step: bool
+    """That is for the sake of a member, which might not work at another size."""
     notes: tuple[str, ...]
 
 
-def _notes_on_period(member: Member, period: float, settings: Settings) -> Iterator[str]:
+def _notes_on_period(
+    member: Member, period: float, settings: Settings, habit: str | None
+) -> Iterator[str]:
     duration = settings.stop_time - settings.start_time
     if not member.step and not settings.step:
         yield (
-            f"{member.name} works in fixed steps, so it communicates every {period:g} s, "
-            "and the tolerance does not cover the error of that. "
+            f"{member.name} {habit or 'works in fixed steps'}, so it communicates every "
+            f"{period:g} s, and the tolerance does not cover the error of that. "
             f"Set components.{member.name}.step to change it."
+        )
+    elif not member.step and period != settings.step:
+        yield (
+            f"{member.name} works in fixed steps of {_interface(member).internal_step:g} s, so it "
+            f"communicates every {period:g} s. Give a master.step that is a multiple of its own."
         )
     if period > duration and not is_multiple(duration, period):
         fate = "steps only at the stop time" if _interface(member).variable_step else "never steps"
@@ -153,28 +169,52 @@ def _notes_on_period(member: Member, period: float, settings: Settings) -> Itera
         )
 
 
-def capabilities_of(system: System) -> Capabilities:
-    settings = system.settings
-    periods = [m.step or _needed_step(m, settings) for m in system.members]
+def is_uncoupled(system: System) -> bool:
+    """A lone black box that nothing feeds has no coupling error for step control to hold, so unless
+    more is asked of it, it steps from row to row as in its own tool.
+    """
+    settings, member = system.settings, system.members[0]
+    is_asked = settings.is_tolerance_given or settings.min_step or settings.max_step
+    is_watched = system.global_error or system.stop_when or system.checked
+    is_fed = len(system.members) > 1 or system.links or system.drives
+    return (
+        not (settings.step or is_asked or is_watched or is_fed or member.step)
+        and member.interface == "co-simulation"
+        and not member.fmu.extensions.get_after_set
+        and _takes_any_step(member, {})
+    )
+
+
+def capabilities_of(system: System, even: Mapping[str, str]) -> Capabilities:
+    """`even` names the members that a probe found to need steps of one length, and says why."""
+    settings, is_plain = system.settings, system.settings.is_plain
+    if is_plain:
+        scheme = "jacobi" if settings.scheme == "auto" else settings.scheme
+        settings = replace(settings, degree=0, scheme=scheme)
+    periods = [
+        m.step or (None if _takes_any_step(m, even) else _needed_step(m, settings))
+        for m in system.members
+    ]
     notes = [
         note
-        for member, period in zip(system.members, periods, strict=True)
-        for note in (_notes_on_period(member, period, settings) if period else ())
+        for m, period in zip(system.members, periods, strict=True)
+        for note in (_notes_on_period(m, period, settings, even.get(m.name)) if period else ())
     ]
     duration = settings.stop_time - settings.start_time
     if len(set(periods)) == 1 and periods[0] and is_multiple(duration, periods[0]):
         held = settings.degree if settings.step else 0
         settings = replace(settings, step=periods[0], tolerance=None, degree=held)
         periods = [None] * len(periods)
-    roles, is_step_constant = [], False
+    roles, needs_this_step = [], False
     for member, period in zip(system.members, periods, strict=True):
         interface = _interface(member)
         is_exchange = interface is member.fmu.model_exchange
         if not member.step and period == settings.step:
             period = None
-        if not period and not is_exchange and not interface.variable_step:
-            is_step_constant = True
-            if settings.step and not is_multiple(duration, settings.step):
+        if not period and not _takes_any_step(member, even):
+            needs_this_step = True
+            is_even = not settings.step or is_multiple(duration, settings.step)
+            if not is_even and not interface.variable_step:
                 raise InputError(
                     f"{member.name} cannot vary its step, and {settings.step:g} s does not divide "
                     f"the run's {duration:g} s. Change master.step or experiment.stop_time."
@@ -184,10 +224,10 @@ def capabilities_of(system: System) -> Capabilities:
         needs_no_event_mode = period is not None or not (
             extensions.event_time or interface.early_return
         )
-        skips_event_mode = extensions.get_after_set and needs_no_event_mode
+        skips_event_mode = is_plain or (extensions.get_after_set and needs_no_event_mode)
         event_mode = is_exchange or (interface.event_mode and not skips_event_mode)
         is_compiled = is_exchange and member.fmu.fmi > 1 and settings.engine == "kernel"
-        feed_through = _settling(member, interface)
+        feed_through = _settling(member, interface, is_plain)
         roles.append(Role(member, interface, feed_through, event_mode, period, is_compiled))
     is_fed = system.links or system.drives or system.stop_when
     if settings.step and not is_fed and is_multiple(settings.output_interval, settings.step):
@@ -195,4 +235,6 @@ def capabilities_of(system: System) -> Capabilities:
         settings = replace(settings, degree=settings.degree or 0)
     if settings.control == "ecco" and settings.degree is None and settings.tolerance:
         settings = replace(settings, degree=0)
-    return Capabilities(tuple(roles), settings, is_step_constant, tuple(notes))
+    return Capabilities(
+        tuple(roles), settings, needs_this_step or is_plain, needs_this_step, tuple(notes)
+    )

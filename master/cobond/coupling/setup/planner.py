@@ -72,7 +72,9 @@ class Planner:
         self.event_time_slots = {
             m: wiring.new_slot(f"{roles[m].name} (event time)")
             for m in self.stepping
-            if roles[m].member.fmu.extensions.event_time and not roles[m].event_mode
+            if roles[m].member.fmu.extensions.event_time
+            and not roles[m].event_mode
+            and not settings.is_plain
         }
         self.coupled = [r for r in self._outputs_of(self.stepping) if r.users]
         self.repeats_all = len(saved) == len(self.stepping)
@@ -102,8 +104,8 @@ class Planner:
         self.meters = dict(self._meters())
         """For the ports of FMUs that keep no ledger of their own."""
         step = settings.step
-        is_plain = self.degree == 0 and step and is_multiple(settings.output_interval, step)
-        self.keeps_history = not is_plain or bool(wiring.system.stop_when or self.meters)
+        is_held = self.degree == 0 and step and is_multiple(settings.output_interval, step)
+        self.keeps_history = not is_held or bool(wiring.system.stop_when or self.meters)
         """With held inputs and every row on the grid, nothing needs a history."""
 
     def plan(self) -> ops.Plan:
@@ -353,10 +355,17 @@ class Planner:
     def _inputs(self, stage: Sequence[int], origin: Buffer) -> Operations:
         means = self._inputs_of(stage, Delivery.MEAN)
         inputs = self._inputs_of(stage)
+        limited = {
+            i: i.limits for i in inputs if i.limits and self.deliveries[i] is not Delivery.HELD
+        }
         if not self._needs_all_curves:
-            inputs = [input for input in inputs if self.deliveries[input] is not Delivery.MEAN]
+            inputs = [i for i in inputs if self.deliveries[i] is not Delivery.MEAN or i in limited]
         yield from self.assembler.sum(inputs, origin, Buffer.CURVE0, self.degree + 1)
-        yield from self.assembler.sum(means, Buffer.MEAN, Buffer.TAKEN)
+        limits = (limit for input in limited for _ in input.slots for limit in limited[input])
+        yield ops.Limit(slots_of(limited), tuple(limits))
+        yield ops.Copy(Buffer.MEAN, Buffer.TAKEN, slots_of(i for i in means if i in limited))
+        unlimited = (input for input in means if input not in limited)
+        yield from self.assembler.sum(unlimited, Buffer.MEAN, Buffer.TAKEN)
         corrected = self._corrected(stage)
         curved = self._inputs_of(
             corrected, Delivery.CALLBACK, Delivery.DERIVATIVES, Delivery.SLOPES
@@ -398,12 +407,16 @@ class Planner:
 
     def _step(self, member: int, wanted: set[WiredOutput]) -> Operations:
         wiring, assembler = self.wiring, self.assembler
-        fmu = wiring.roles[member].member.fmu
+        role = wiring.roles[member]
+        fmu, part = (
+            role.member.fmu,
+            ops.TO_EVENT if role.event_mode and not role.is_ours else ops.WHOLE,
+        )
         if split := self._inputs_of([member], Delivery.SPLIT):
             yield from assembler.set(split, Buffer.RAW)
             yield ops.DoStep(member, ops.FIRST_PART)
             yield from assembler.set(split, Buffer.TAKEN)
-        yield ops.DoStep(member, ops.LAST_PART if split else ops.WHOLE, self._handles_events)
+        yield ops.DoStep(member, ops.LAST_PART if split else part, self._handles_events)
         if member in self.event_time_slots and fmu.extensions.event_time:
             reference = fmu.variables[fmu.extensions.event_time].reference
             yield ops.Get(member, 0, Buffer.VALUE, (reference,), (self.event_time_slots[member],))

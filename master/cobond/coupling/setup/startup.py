@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +15,7 @@ from cobond.coupling import faults
 from cobond.coupling.control import Ecco
 from cobond.coupling.parts import Parts
 from cobond.coupling.setup import strategy
-from cobond.coupling.setup.capabilities import Delivery, capabilities_of
+from cobond.coupling.setup.capabilities import Delivery, capabilities_of, is_uncoupled
 from cobond.coupling.setup.joints import find_joints, with_joints
 from cobond.coupling.setup.mislabelled import relabelled
 from cobond.coupling.setup.planner import Planner
@@ -80,17 +80,32 @@ class Startup:
     ) -> None:
         self._parts, self._shared, self._refinement = parts, shared, system.refinement
         shared.prints_log = system.fmu_log
-        system, notes = relabelled(system)
+        self._is_open_ended = is_open_ended
+        system, self._relabellings = relabelled(system)
         if isinstance(parts.control, Ecco):
             system = replace(system, settings=replace(system.settings, control="ecco"))
-        self.capabilities = capabilities_of(system)
+        self._given = system.settings
+        has_own_parts = replace(parts, observers=()) != Parts()
+        self.is_uncoupled = is_uncoupled(system) and not is_open_ended and not has_own_parts
+        if self.is_uncoupled:
+            self._relabellings, self._refinement = [], Refinement()
+            by_rows = replace(self._given, step=self._given.output_interval, tolerance=None)
+            system = replace(system, settings=by_rows)
+        self._system = system
+        self._decide({}, 0.0)
+
+    def _decide(self, even: Mapping[str, str], least_step: float) -> None:
+        """`even` is as for `capabilities_of`. An FMU refuses steps below `least_step`."""
+        system, parts = self._system, self._parts
+        self.capabilities = capabilities_of(system, even)
         self.settings = self.capabilities.settings
         start, stop, share = self.settings.start_time, self.settings.stop_time, SHORTEST_SHARE
         if not all(role.is_ours for role in self.capabilities.roles):
-            # Some FMUs' solvers never recover from a very short step.
+            # Other people's solvers are made for longer steps than ours.
             accuracy = self.settings.tolerance or (self.settings.step or 0.0) / (stop - start)
             share = min(max(1e-3 * accuracy, share), 1e-8)
-        self.timing = Timing(start, stop, share * math.sqrt(self._refinement.limits), is_open_ended)
+        share *= math.sqrt(self._refinement.limits)
+        self.timing = Timing(start, stop, share, self._is_open_ended, least_step)
         self.wiring = Wiring(system, self.capabilities.roles)
         self._stepping = [role for role in self.capabilities.roles if role.period is None]
         self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
@@ -98,7 +113,7 @@ class Startup:
         self._joints = list(find_joints(self.wiring, self.settings, parts))
         self.wiring.joined.update(input for joint in self._joints for input in joint.levels)
         self._choose_strategy()
-        self.notes = [*notes, *self.capabilities.notes]
+        self.notes = [*self._relabellings, *self.capabilities.notes]
         self.uncovered: list[str] = []
         """The sources of error that no pass can tighten."""
 
@@ -111,11 +126,20 @@ class Startup:
         chosen = strategy.choose(self.wiring, self.settings, self.no_rollback, self._parts)
         self.strategy = with_joints(chosen, self.wiring, self._joints)
 
+    def _probes(self) -> CapabilityProbes:
+        return CapabilityProbes(self.wiring, self.settings, self.timing, self._shared)
+
     def start(self, sink: Sink, cleanup: ExitStack) -> Context:
+        if not self.capabilities.is_step_constant:
+            even, least_step = self._probes().step_limits()
+            if even or least_step > self.timing.shortest_step:
+                self._decide(even, least_step)
         assumed = self.wiring.roles, self.settings, [*self.no_rollback]
-        probes = CapabilityProbes(self.wiring, self.settings, self.timing, self._shared)
+        probes = self._probes()
         probes.limit_degree()
         probes.find_inexact()
+        if self.is_uncoupled:
+            probes.note_dependence_on_step(self._given)
         wiring, self.settings = self.wiring, probes.settings
         is_constant = self.capabilities.is_step_constant
         has_events = any(role.stops_for_events for role in self._stepping)
@@ -177,7 +201,7 @@ class Startup:
 
     def _hold_inputs_of_unsolved_loops(self, probes: CapabilityProbes) -> None:
         """Extrapolating round a loop multiplies its gain. With held inputs, any below 1 is safe."""
-        for loop in strategy.unsolved_loops(self.wiring):
+        for loop in () if self.settings.plain else strategy.unsolved_loops(self.wiring):
             blocker = strategy.blocker(self.wiring, loop, self.no_rollback)
             if blocker and probes.has_loop(loop):
                 self.settings = replace(self.settings, degree=self.settings.degree or 0)
@@ -198,6 +222,7 @@ class Startup:
             R.TIME: timing.start,
             R.END: timing.start,
             R.START: timing.start,
+            R.STOP_TIME: timing.stop,
             R.INTERVAL: settings.output_interval,
             R.ROWS_UNTIL: timing.stop + timing.epsilon_at(timing.stop),
             R.LOG_STRIDE: 1,
@@ -240,16 +265,18 @@ class Startup:
             is_compiled=role.is_compiled,
             solver=self._solvers.get(member),
             note=self._shared.note_address(),
+            process=role.member.process,
+            may_rewind=self._is_open_ended and role.interface.rollback and not self.no_rollback,
         )
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._shared)
         cleanup.callback(instance.close)
-        # Rounding can put the end of the last step a few floats beyond the stop time.
-        stop = self.timing.stop + self.timing.epsilon_at(self.timing.stop)
         prepare(
             instance,
             role.member.values,
             self.timing.start,
-            stop,
-            solver_tolerance(role, self.settings, self._refinement),
+            self.timing.stop,
+            solver_tolerance(
+                role, self._given if self.is_uncoupled else self.settings, self._refinement
+            ),
         )
         return instance

@@ -140,7 +140,7 @@ def choose(
             f"They must name each of {', '.join(graph.feeders)} exactly once."
         )
     numbered = tuple(tuple(wiring.index[name] for name in stage) for stage in stages)
-    lags = () if scheme.iterates else tuple(_lags(wiring, settings, numbered))
+    lags = () if scheme.iterates or settings.is_plain else tuple(_lags(wiring, settings, numbered))
     if is_automatic and scheme.iterates and not any(map(is_declared, unsolved_loops(wiring))):
         return Strategy(scheme, reason, numbered, lags, GaussSeidel(), scheme)
     is_controlled = settings.tolerance and settings.control != "ecco"

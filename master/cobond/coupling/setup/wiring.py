@@ -43,6 +43,14 @@ class WiredInput:
     maps: dict[int, dict[float, float]] = field(default_factory=dict)
     """By slot, the values that replace certain results of its sum."""
 
+    @property
+    def limits(self) -> tuple[float, ...]:
+        """Its least and greatest value, or nothing if it declares neither."""
+        low, high = self.variable.minimum, self.variable.maximum
+        if low is None and high is None:
+            return ()
+        return -math.inf if low is None else low, math.inf if high is None else high
+
     def due(self, values: NDArray[np.float64]) -> list[float]:
         """What its elements should be, given every slot's value."""
         sums = [

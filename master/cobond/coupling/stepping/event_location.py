@@ -24,7 +24,8 @@ class EventLocator(Stateful):
         self._memory, self._r = context.memory, context.memory.registers
         self._instances, self._timing, self._members = context.instances, context.timing, members
         is_one = context.instances[0].solver_size == len(context.instances)
-        self._is_lone = is_one and not context.planner.iterates
+        may_stop_short = not context.planner.iterates and not context.instances[0].is_rigid
+        self._is_lone = is_one and may_stop_short
         self.lags: dict[str, float] = {}
         """For each source of events, the longest that the others saw one late."""
         self._was_approached = self._was_immediate = False

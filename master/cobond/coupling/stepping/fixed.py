@@ -38,6 +38,8 @@ class FixedDriver(Driver):
         self._size, self._signals = size, self._context.wiring.signals
         self._degrees = 4 if self._context.planner.keeps_history else 1
         """For how many the prediction error is known."""
+        instances, stepping = self._context.instances, self._context.planner.stepping
+        self._is_rigid = any(instances[member].is_rigid for member in stepping)
         self._batch = self._left = _SHORTEST_BATCH
         self._divergence = DivergenceTest(self._context.wiring, self._memory)
         self.parts.append(self._divergence)
@@ -57,7 +59,7 @@ class FixedDriver(Driver):
         r, epsilon, size, outcome = self._r, self._timing.epsilon, self._size, SMOOTH
         is_constant = self._context.is_step_constant
         if is_constant and limit - self._grid_time(self._grid_before(limit)) > epsilon:
-            limit = self._grid_time(self._grid_before(limit) + 1)
+            limit = min(self._grid_time(self._grid_before(limit) + 1), self._timing.stop)
         while r[R.TIME] < limit - epsilon and not outcome.interrupts:
             time, steps = r[R.TIME], r[R.STEPS]
             grid, age = self._grid_before(time), time - r[R.RESTART]
@@ -82,7 +84,9 @@ class FixedDriver(Driver):
                 if is_cold and time + 1.5 * part < min(end, limit):
                     end = time + part
                 end = limit if end >= limit - epsilon else end
-                outcome = self._attempt(end, size if is_whole else end - time)
+                length = size if is_whole else end - time
+                r[R.TIME], length = self._timing.fitted(time, length, self._is_rigid)
+                outcome = self._attempt(end, length)
                 outcome = self._accept(outcome, is_cold)
                 self._executor.run(self._context.plan.log)
             self._left -= int(r[R.STEPS] - steps)
@@ -147,7 +151,8 @@ class FixedDriver(Driver):
         self._spans[misses[: self._signals] > self._misses] = self._checked, time
         self._misses, self._checked = misses[: self._signals].copy(), time
         decades = self._divergence.update(solves_loops=self._step.choice.scheme.iterates)
-        if decades and (slot := self._divergence.diverged()) is not None:
+        slot = self._divergence.diverged() if decades else None
+        if slot is not None and not self._settings.plain:
             raise faults.unstable(
                 self._context.wiring.labels[slot],
                 time,

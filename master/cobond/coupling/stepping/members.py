@@ -22,6 +22,8 @@ class Members(Stateful):
         self.termination: tuple[float, str] | None = None
         """When and why the run ends early, once a member or `stop_when` has asked for that."""
         self._ended: tuple[int, ...] = ()
+        self.cut_short: set[str] = set()
+        """The members that returned early, although they can take no shorter step to make up."""
 
     def terminate(self, time: float, reason: str, member: int | None = None) -> None:
         self._ended = self._ended if self.termination else ()
@@ -52,6 +54,7 @@ class Members(Stateful):
             return
         instance = self._instances[member]
         self._reports[member, Report.DO_STEPS] += 1
+        time, step = self._timing.fitted(time, step, instance.is_rigid)
         if self.complete(member, self.interpret(member, instance.do_step(time, step)), time + step):
             instance.enter_event_mode()
             self.finish_event(member)
@@ -66,6 +69,9 @@ class Members(Stateful):
                 return False
             if time >= end - self._timing.epsilon:
                 return bool(result.event)
+            if instance.is_rigid and not result.discarded:
+                self.cut_short.add(instance.name)
+                return bool(result.event)
             if result.discarded:
                 step /= 2
                 self._check_discard(member, time, step)
@@ -75,7 +81,8 @@ class Members(Stateful):
                 if self.has_ended(member):
                     return False
             self._reports[member, Report.DO_STEPS] += 1
-            result = instance.do_step(time, end - time if end - time < 1.01 * step else step)
+            piece = end - time if end - time < 1.01 * step else step
+            result = instance.do_step(*self._timing.fitted(time, piece), is_continued=True)
         raise faults.chatter(instance.event_owner, result.reached)
 
     def _check_discard(self, member: int, time: float, step: float) -> None:

@@ -59,6 +59,7 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             case CommitHigher: DO(commit_higher(k, op));
             case Hold: DO(hold(k, op));
             case Interpolate: DO(interpolate(k, op));
+            case Limit: DO(limit_curves(k, op));
             case EndValue: DO(end_value(k, op));
             case FirstPartValue: DO(first_part_value(k, op));
             case Accumulate: DO(accumulate(k, op));

@@ -19,7 +19,8 @@ enum Register {
     ROWS_UNTIL, EPSILON, PENDING, FORK, TOLERANCE, LAST_RATIO, MIN_STEP, MAX_STEP, ROUGH_STEPS,
     STARTUP_POWER, STEP_SQUARES, ROUGH_LIMIT, SHORTEST, FIRST_STEP, ROW_ERROR, ROW_STEP, REJECTED,
     RETRIES, LEAST_RETRY, ITERATION, RESIDUAL, REDUCTION, LOGGED, LOG_STRIDE, EVENTS, ROUNDS,
-    MORE_POINTS, EXTRA_DEGREE, ROW_EXTRA_DEGREE, AGE3, AGE4, AGE5, ERROR4, ERROR5, CALL
+    MORE_POINTS, EXTRA_DEGREE, ROW_EXTRA_DEGREE, AGE3, AGE4, AGE5, ERROR4, ERROR5, STOP_TIME,
+    CALL
 };
 
 enum Report { STATUS, EVENT, TERMINATE, REACHED, NEXT_EVENT, DO_STEPS };
@@ -35,17 +36,18 @@ enum Type {
     Float64, Float32, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64, Boolean
 };
 
-enum Part { WHOLE, FIRST_PART, LAST_PART };
+enum Part { WHOLE, FIRST_PART, LAST_PART, TO_EVENT };
 
 enum Iteration { OFF, ON, FAILED };
 
 enum Kind {
     Get, Set, SetSlopes, DoStep, Save, Restore, EnterEventMode, LeaveEventMode, UpdateStates,
     EnterStepMode, CorrectOutputs, Linear, Copy, Lookup, Predict, PredictHigher, InterpolateHigher,
-    EstimateHigher, CommitHigher, Hold, Interpolate, EndValue, FirstPartValue, Accumulate, Source,
-    SourceCurve, Line, Estimate, TrackChanges, Spread, Commit, RestartHistory, LogStep, Power, Rows,
-    Condition, NextGridStep, NextBatchStep, NextControlledStep, CheckBand, ControlStep, RestartStep,
-    Converge, Jump, BeginEvent, RepeatEvent, TrackErrors, CheckEventTime, Fork, Solve, PassStrings
+    EstimateHigher, CommitHigher, Hold, Interpolate, Limit, EndValue, FirstPartValue, Accumulate,
+    Source, SourceCurve, Line, Estimate, TrackChanges, Spread, Commit, RestartHistory, LogStep,
+    Power, Rows, Condition, NextGridStep, NextBatchStep, NextControlledStep, CheckBand, ControlStep,
+    RestartStep, Converge, Jump, BeginEvent, RepeatEvent, TrackErrors, CheckEventTime, Fork, Solve,
+    PassStrings
 };
 
 enum Instruction {
@@ -76,6 +78,7 @@ enum Instruction {
 #define TINY_SCALE 1e-300
 #define NO_EVENT -1e307
 #define CONDITION_SAMPLES 16
+#define INSIDE 0.999999999
 #define TAIL 0.0625
 #define MAX_STACK 128
 
@@ -97,7 +100,7 @@ typedef struct {
 /* An operation as the loop reads it. The common FMI calls have here all that they need. */
 typedef struct {
     int32_t way;
-    uint32_t count; /* Of the references, and of the values. */
+    uint32_t count; /* Of the references and values. For a DoStep, 1 if it is final. */
     double index;
     const Operation *operation;
     void *instance;
@@ -118,7 +121,7 @@ struct Kernel;
 
 typedef struct {
     void *instance; /* Null where only Python can call it. */
-    int32_t fmi, reuses_state;
+    int32_t fmi, reuses_state, is_rigid, may_rewind;
     double *report, *scratch;
     Function do_step, get[Boolean + 1], set[Boolean + 1];
     Function get_state, set_state, free_state, set_input_derivatives, directional_derivative;

@@ -36,7 +36,8 @@ static double unpacked(const Member *member, int type, size_t i)
 #define READ(name, c_type) case name: return (double)((const c_type *)values)[i];
         EACH_OTHER_TYPE(READ)
     }
-    if (member->fmi == 3) return ((const fmi3Boolean *)values)[i];
+    /* In FMI 1 and 3 a Boolean is one byte. */
+    if (member->fmi != 2) return ((const char *)values)[i] != 0;
     return ((const fmi2Boolean *)values)[i] != 0;
 }
 
@@ -55,7 +56,7 @@ static int pack(Member *member, int type, size_t i, double value)
 #define WRITE(name, c_type) case name: ((c_type *)values)[i] = (c_type)value; return GO;
         EACH_OTHER_TYPE(WRITE)
     }
-    if (member->fmi == 3) ((fmi3Boolean *)values)[i] = value != 0;
+    if (member->fmi != 2) ((char *)values)[i] = value != 0;
     else ((fmi2Boolean *)values)[i] = value != 0;
     return GO;
 }
@@ -143,14 +144,16 @@ static OUT_OF_LINE int report_step(double *report, int status, double time, doub
     if (status > WARNING) report[STATUS] = status;
     report[EVENT] = status <= WARNING && result->event;
     report[TERMINATE] = result->terminate;
-    report[REACHED] = status > WARNING ? time : result->early ? result->reached : time + step;
+    const bool has_ended = result->terminate && time < result->reached && result->reached < time + step;
+    report[REACHED] = status > WARNING ? time : result->early || has_ended ? result->reached : time + step;
     return STOP;
 }
 
 static inline int step2(const Shortcut *call, const double *time, const double *step)
 {
     static const StepResult nothing;
-    const int status = (int)((fmi2DoStepTYPE *)call->function)(call->instance, *time, *step, true);
+    const int status =
+        (int)((fmi2DoStepTYPE *)call->function)(call->instance, *time, *step, (int)call->count);
     call->values[DO_STEPS] += 1;
     return status > WARNING && report_step(call->values, status, *time, *step, &nothing);
 }
@@ -160,7 +163,7 @@ static inline int step3(const Shortcut *call, const double *time, const double *
 {
     StepResult a = {false, false, false, *time};
     const int status = (int)((fmi3DoStepTYPE *)call->function)(
-        call->instance, *time, *step, true, &a.event, &a.terminate, &a.early, &a.reached);
+        call->instance, *time, *step, call->count, &a.event, &a.terminate, &a.early, &a.reached);
     double *report = call->values;
     report[DO_STEPS] += 1;
     /* The callback leaves its own failure in STATUS. */
@@ -173,13 +176,21 @@ static inline int step3(const Shortcut *call, const double *time, const double *
 
 static int step_in_part(const Kernel *k, const Member *member, const Operation *op)
 {
-    const Shortcut call = {.operation = op, .instance = member->instance,
-                           .function = member->do_step, .values = member->report};
     const int part = op->number[1];
-    const double whole = k->registers[STEP], head = whole - TAIL * whole;
-    const double time = k->registers[TIME] + (part == LAST_PART ? head : 0);
-    const double step = part == LAST_PART ? whole - head : head;
-    return member->fmi == 3 ? step3(&call, &time, &step, k->registers) : step2(&call, &time, &step);
+    const Shortcut call = {.operation = op, .instance = member->instance,
+                           .count = !member->may_rewind && !(part == LAST_PART && *member->saved),
+                           .function = member->do_step, .values = member->report};
+    const double *r = k->registers, event = member->report[NEXT_EVENT];
+    double time = r[TIME], step = r[STEP];
+    const double end = time + step, head = step - TAIL * step;
+    if (part == FIRST_PART) step = head;
+    if (part == LAST_PART) time += head, step = end - time;
+    if (part == TO_EVENT && end < event && event <= lesser(end + r[EPSILON], r[STOP_TIME])) {
+        double *const adjusted = member->is_rigid ? &time : &step;
+        *adjusted = event - (member->is_rigid ? step : time);
+        if (time + step < event) *adjusted = nextafter(*adjusted, INFINITY);
+    }
+    return member->fmi == 3 ? step3(&call, &time, &step, r) : step2(&call, &time, &step);
 }
 
 static int save(Member *member)
@@ -283,7 +294,7 @@ static Shortcut shortcut(const Kernel *k, size_t index)
     c.instance = member->instance;
     if (op->kind == DoStep && op->number[1] == WHOLE) {
         c.way = member->fmi == 3 ? STEP3 : STEP2;
-        c.function = member->do_step, c.values = member->report;
+        c.function = member->do_step, c.values = member->report, c.count = !member->may_rewind;
     } else if (op->kind <= Set && op->number[1] == Float64 && references.count == slots.count
                && is_side_by_side(slots)) {
         c.way = member->fmi == 3 ? ACCESS3 : ACCESS2;

@@ -115,6 +115,27 @@ static inline double curve_mean(const Kernel *k, int j, double h)
                    k->buffer[CURVE3][j], h);
 }
 
+static OUT_OF_LINE int limit_curves(const Kernel *k, const Operation *op)
+{
+    const double h = k->registers[STEP], *limits = op->weights;
+    int j;
+    EACH_SLOT(j, op->list[0]) {
+        const double low = *limits++, high = *limits++, c0 = k->buffer[CURVE0][j];
+        const double c1 = k->buffer[CURVE1][j], c2 = k->buffer[CURVE2][j], c3 = k->buffer[CURVE3][j];
+        const double discriminant = c2 * c2 - 3 * c3 * c1;
+        const double q = discriminant > 0 ? -(c2 + copysign(sqrt(discriminant), c2)) : 0;
+        const double turns[] = {h, q != 0 ? c1 / q : h, c3 != 0 ? q / (3 * c3) : h};
+        double share = 1;
+        for (int i = 0; i < 3 && low <= c0 && c0 <= high; i++) {
+            const double s = turns[i], change = s * (c1 + s * (c2 + s * c3));
+            const double room = INSIDE * ((change > 0 ? high : low) - c0);
+            if (s > 0 && s <= h && fabs(change) > fabs(room)) share = lesser(share, room / change);
+        }
+        set_curve(k, j, c0, share * c1, share * c2, share * c3);
+    }
+    return GO;
+}
+
 static OUT_OF_LINE int end_value(const Kernel *k, const Operation *op)
 {
     const double h = k->registers[STEP];

@@ -132,7 +132,7 @@ class AdapterInstance(SolvedInstance):
         if status > WARNING:
             raise CallFailed(self, function, status)
 
-    def do_step(self, time: float, step: float) -> StepResult:
+    def do_step(self, time: float, step: float, is_continued: bool = False) -> StepResult:
         event, terminate, reached = c_bool(), c_bool(), c_double()
         results = (byref(event), byref(terminate), byref(c_bool()), byref(reached))
         self._call("DoStep", c_double(time), c_double(step), True, *results)

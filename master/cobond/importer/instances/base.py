@@ -81,6 +81,10 @@ class InstanceOptions:
     """That solver, if it shares one with other FMUs."""
     note: int | None = None
     """The address at which that solver names each call, in the words of `Logger.note`."""
+    process: bool | None = None
+    """Whether it has a process of its own. None gives it one where it needs one."""
+    may_rewind: bool = False
+    """States other than the saved one may be restored, as those of snapshots are."""
 
 
 class Logger(Protocol):
@@ -98,6 +102,8 @@ class Instance(ABC):
     """C code may call it directly."""
     handle: Any = None
     """FMPy's object for it."""
+    own_time: float | None = None
+    """The lastSuccessfulTime of its last `do_step`, if it gave one."""
 
     def __init__(
         self, name: str, fmu: Description, interface: Interface, options: InstanceOptions
@@ -116,6 +122,11 @@ class Instance(ABC):
     def is_threadable(self) -> bool:
         """It may step while other instances do."""
         return self.in_kernel and not self.fmu.is_python
+
+    @property
+    def is_rigid(self) -> bool:
+        """Its steps must all have the same length, to the last bit."""
+        return self.interface is self.fmu.co_simulation and not self.interface.variable_step
 
     @property
     def solver_size(self) -> int:
@@ -202,7 +213,12 @@ class Instance(ABC):
     def set(self, kind: str, references: Sequence[int], values: Sequence[Any]) -> None: ...
 
     @abstractmethod
-    def do_step(self, time: float, step: float) -> StepResult: ...
+    def do_step(self, time: float, step: float, is_continued: bool = False) -> StepResult:
+        """`is_continued` is for a later part of a step, at whose start a state may be saved."""
+
+    def is_final(self, is_continued: bool) -> bool:
+        """FMI's noSetFMUStatePriorToCurrentPoint, for such a step."""
+        return not (self.options.may_rewind or (is_continued and self.saved))
 
     def ended_at(self) -> float | None:
         """After a discarded step: the time at which it chose to end the run, if it did."""

@@ -74,7 +74,7 @@ class ModelExchangeInstance(LibraryInstance):
     def enter_step_mode(self) -> None:
         self.handle.enterContinuousTimeMode()
 
-    def do_step(self, time: float, step: float) -> StepResult:
+    def do_step(self, time: float, step: float, is_continued: bool = False) -> StepResult:
         raise TypeError("A solver takes the steps of model exchange.")
 
 

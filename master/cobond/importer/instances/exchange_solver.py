@@ -55,7 +55,7 @@ class ModelExchangeSolver(SolvedInstance):
         write = self.inner.writer(curved, count)
         return lambda time: write(curves(time))
 
-    def do_step(self, time: float, step: float) -> StepResult:
+    def do_step(self, time: float, step: float, is_continued: bool = False) -> StepResult:
         end, solver, model = time + step, self._solver, self._model
         if model.wants_end:
             return StepResult(False, False, True, time)

@@ -67,9 +67,12 @@ class Fmi1Or2Instance(LibraryInstance):
         else:
             getattr(self.handle, f"set{_NAMES.get(kind, kind)}")(references, values)
 
-    def do_step(self, time: float, step: float) -> StepResult:
+    def do_step(self, time: float, step: float, is_continued: bool = False) -> StepResult:
         try:
-            self.handle.doStep(time, step)
+            if self.fmu.fmi == 1:
+                self.handle.doStep(time, step)
+            else:
+                self.handle.doStep(time, step, self.is_final(is_continued))
         except CallFailed as failure:
             if failure.status != DISCARD:
                 raise
@@ -129,6 +132,7 @@ class Fmi2Slave(Fmi2Instance):
 
 class Fmi1Slave(Fmi1Or2Instance):
     _free_function = "fmi1FreeSlaveInstance"
+    in_kernel = True
 
     def _instantiate(self) -> Any:
         self.handle.instantiate(functions=self._callbacks, loggingOn=self.options.is_logging)

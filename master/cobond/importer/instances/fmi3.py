@@ -80,7 +80,7 @@ class Fmi3Slave(Fmi3Instance):
             False,
             options.is_logging,
             options.event_mode,
-            options.event_mode,
+            options.event_mode and not self.is_rigid,  # After an early return, the rest is shorter.
             (ctypes.c_uint32 * len(options.curved))(*options.curved) if options.curved else None,
             len(options.curved),
             environment,
@@ -98,21 +98,22 @@ class Fmi3Slave(Fmi3Instance):
                 # An exception cannot pass through the FMU's own code.
                 self._failure = failure
 
-    def do_step(self, time: float, step: float) -> StepResult:
+    def do_step(self, time: float, step: float, is_continued: bool = False) -> StepResult:
         event, terminate, early = ctypes.c_bool(), ctypes.c_bool(), ctypes.c_bool()
-        reached = ctypes.c_double()
+        reached, is_final = ctypes.c_double(math.nan), self.is_final(is_continued)
         outputs = (*map(ctypes.byref, (event, terminate, early)), ctypes.byref(reached))
         try:
-            self.handle.fmi3DoStep(self.handle.component, time, step, True, *outputs)
+            self.handle.fmi3DoStep(self.handle.component, time, step, is_final, *outputs)
         except CallFailed as failure:
             if failure.status != DISCARD:
                 raise
             return StepResult(True, False, terminate.value, time)
         if self._failure:
             raise self._failure
-        return StepResult(
-            False, event.value, terminate.value, reached.value if early else time + step
-        )
+        self.own_time = None if math.isnan(reached.value) else reached.value
+        end = time if self.own_time is None else self.own_time
+        is_short = early or (terminate and time < end < time + step)
+        return StepResult(False, event.value, terminate.value, end if is_short else time + step)
 
     def enter_step_mode(self) -> None:
         self.handle.enterStepMode()

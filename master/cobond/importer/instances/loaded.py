@@ -52,9 +52,10 @@ class LibraryInstance(Instance):
         self.is_running = False
         self._structure: dict[str, Any] = {}
         """The structural parameters that have been set."""
-        self._cleanup = ExitStack()
         logger.note(name, "the loading of its library")
-        self.handle = load(fmu, interface, self._cleanup)
+        with ExitStack() as cleanup:
+            self.handle = load(fmu, interface, cleanup, options.process, self.log)
+            self._cleanup = cleanup.pop_all()
         self.handle.instanceName = name
         route_calls(self.handle, self.call)
         _living.add(self)
@@ -100,9 +101,10 @@ class LibraryInstance(Instance):
 
     def close(self) -> None:
         with self._cleanup:
-            # After Fatal, the standard forbids even freeing it.
+            # After Fatal, the standard forbids even freeing it. Its own process can still end.
             if self.status >= FATAL:
-                self._cleanup.pop_all()
+                if self.handle.dll:
+                    self._cleanup.pop_all()
             elif self.handle.component:
                 try:
                     if self.is_sound:

@@ -16,6 +16,7 @@ MASTER_KEYS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("tolerance", "step", "min_step", "max_step"), xml.real),
     **dict.fromkeys(("degree", "threads"), xml.integer),
     **dict.fromkeys(("scheme", "control", "global_error"), str),
+    "plain": xml.boolean,
 }
 _FIXED_STEPS = {"FixedStepAlgorithm": "baseStepSize", "FixedStepMaster": "stepSize"}
 _ADAPTIVE = ("VariableStepMaster", "VariableStepSolver")
@@ -83,6 +84,7 @@ def component_settings(component: Element, base_step: float | None) -> dict[str,
         return {
             "step": _least([ours], "step"),
             "get_after_set": xml.boolean(ours.get("get_after_set", "false")),
+            "process": xml.boolean(ours.get("process")) if ours.get("process") else None,
         }
     hint = _least(list(_annotated([component], "StepSizeHint")), "value")
     if hint is None or base_step is None or base_step <= 0:

@@ -169,10 +169,16 @@ def _component(parent: Element, name: str, component: _Component, source: str) -
         values = _add(_add(element, path, version="1.0", name="initialValues"), "ssv:Parameters")
         for variable, value in member.values.items():
             _parameter(values, member, variable, value)
-    if member.step or member.get_after_set:
+    if member.step or member.get_after_set or member.process is not None:
         notes = _add(element, "ssd:Annotations")
         ours = _add(notes, "ssc:Annotation", type=vendors.OURS)
-        _add(ours, "cobond:Settings", step=member.step, get_after_set=member.get_after_set)
+        _add(
+            ours,
+            "cobond:Settings",
+            step=member.step,
+            get_after_set=member.get_after_set,
+            process=member.process,
+        )
         if member.step:
             osp = _add(notes, "ssc:Annotation", type=vendors.OSP)
             _add(osp, "osp:StepSizeHint", value=member.step)
@@ -221,7 +227,7 @@ def _settings(root: Element, top: Element, system: System) -> None:
     notes = _add(_add(root, "ssd:DefaultExperiment", **times), "ssd:Annotations")
     osp = _add(notes, "ssc:Annotation", type=vendors.OSP)
     _add(osp, "osp:Algorithm/osp:FixedStepAlgorithm", baseStepSize=step)
-    given = {**vars(settings), "global_error": system.global_error}
+    given = {**vars(settings), "global_error": system.global_error, "plain": settings.plain or None}
     keys: dict[str, Any] = {key: given[key] for key in vendors.MASTER_KEYS}
     if settings.step:
         del keys["control"]

@@ -1,0 +1,150 @@
+"""Starting the process that hosts an FMU, and the functions that call into it.
+
+`native/calls.h` lists the calls. The host uses nothing but a mapped file and its standard input and
+output, so it opens no port, and could as well be a program for another system.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import mmap
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from ctypes import CFUNCTYPE, Structure, byref, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+from cobond.importer.instances.base import FATAL, OK
+from cobond_fmus.export.compiler import cached_library, find_compiler
+from cobond_fmus.workers import EXIT_SECONDS, WorkerDied
+
+_SOURCES = Path(__file__).with_name("native")
+_FILE_BYTES = 1 << 28
+"""The most that one call can pass. The file is sparse, so only what is used takes room."""
+_LAUNCH = (
+    "import ctypes, os, sys; sys.exit(ctypes.CDLL(sys.argv[1]).host_main(os.fsencode(sys.argv[2])))"
+)
+
+Log: TypeAlias = Callable[[int, bytes | None], None]
+"""Takes an FMU's message, after its status."""
+
+_Log = CFUNCTYPE(None, c_int32, c_char_p)
+_Notice = CFUNCTYPE(None)
+
+
+class _Proxy(Structure):
+    _fields_ = (
+        ("shared", c_void_p),
+        ("size", c_size_t),
+        *((name, c_int32) for name in ("side", "pipe_in", "pipe_out", "is_broken")),
+        *((name, c_uint32) for name in ("spins", "waits")),
+        ("log", _Log),
+        ("report_death", _Notice),
+        ("update", c_void_p),
+        ("environment", c_void_p),
+    )
+
+
+def obstacle() -> str | None:
+    """Why this machine cannot host an FMU, if it cannot."""
+    if os.name != "posix":
+        return "that is not possible on Windows"
+    return None if find_compiler() else "that needs a C compiler, and none was found"
+
+
+@functools.cache
+def _proxies() -> ctypes.CDLL:
+    return ctypes.CDLL(str(cached_library("proxy", [_SOURCES / "proxy.c"])))
+
+
+def _command(is_python: bool) -> list[str | Path]:
+    """The host runs inside an interpreter, which is what a Python FMU expects to find."""
+    host = cached_library("host", [_SOURCES / "host.c"], ["-pthread", "-ldl"])
+    return [sys.executable, *(["-P"] if is_python else ["-I", "-S"]), "-c", _LAUNCH, host]
+
+
+class Host:
+    """One process, for one instance. Close it."""
+
+    def __init__(self, is_python: bool, log: Log) -> None:
+        self._log = log
+        with ExitStack() as cleanup:
+            file = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="cobond-"))
+            file.truncate(_FILE_BYTES)
+            self._memory = mmap.mmap(file.fileno(), _FILE_BYTES)
+            self._process: Any = subprocess.Popen(
+                [*_command(is_python), file.name],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is for the master to handle.
+            )
+            self._cleanup = cleanup.pop_all()
+        self._proxy = _Proxy(
+            shared=ctypes.addressof(ctypes.c_char.from_buffer(self._memory)),
+            size=_FILE_BYTES,
+            pipe_in=self._process.stdout.fileno(),
+            pipe_out=self._process.stdin.fileno(),
+            log=_Log(log),
+            report_death=_Notice(self._report_death),
+        )
+
+    def _call(self, name: str, *arguments: Any) -> int:
+        return int(getattr(_proxies(), f"proxy_{name}")(byref(self._proxy), *arguments))
+
+    def _end(self) -> int:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(EXIT_SECONDS)
+        self._process.kill()
+        return int(self._process.wait())
+
+    def _report_death(self) -> None:
+        self._log(FATAL, str(WorkerDied(self._end())).encode())
+
+    def load(self, path: Path) -> None:
+        """Raises OSError, as `ctypes.CDLL` does."""
+        texts = (byref(c_char_p(os.fsencode(each))) for each in (path, path.parent))
+        if self._call("host_load", *texts, byref(fault := c_char_p())):
+            raise OSError(os.fsdecode(fault.value) if fault.value else WorkerDied(self._end()))
+
+    def function(self, name: str, symbol: str, declared: SimpleNamespace) -> Any:
+        """What calls the library's `symbol` as the FMI function `name`, or None if nothing can."""
+        is_instantiate = "Instantiate" in name
+        if not (is_instantiate or hasattr(_proxies(), f"proxy_{name}")):
+            return None
+        if self._call("host_find", *(byref(c_char_p(text.encode())) for text in (name, symbol))):
+            return None
+        if not is_instantiate:
+            return _proxies()[f"proxy_{name}"]
+        instantiate = functools.partial(self._instantiate, name, symbol, declared.argtypes)
+        return CFUNCTYPE(c_void_p, *declared.argtypes)(instantiate)
+
+    def _instantiate(self, name: str, symbol: str, kinds: list[Any], *arguments: Any) -> int | None:
+        """The proxy stands for the instance. The host brings callbacks of its own."""
+        texts, flags, curved, count = [name.encode(), symbol.encode()], [], None, 0
+        for kind, value in zip(kinds, arguments, strict=True):
+            if kind is c_char_p:
+                texts.append(value)
+            elif kind in (ctypes.c_char, ctypes.c_bool, ctypes.c_int):
+                flags.append(ord(value) if kind is ctypes.c_char else value)
+        if name == "fmi3InstantiateCoSimulation":
+            curved, count, self._proxy.environment, _, update = arguments[7:]
+            self._proxy.update = ctypes.cast(update, c_void_p).value
+        status = self._call(
+            "host_instantiate",
+            *((c_char_p * len(texts))(*texts), c_size_t(len(texts))),
+            *((c_int32 * len(flags))(*flags), c_size_t(len(flags))),
+            *(curved, c_size_t(count)),
+        )
+        return ctypes.addressof(self._proxy) if status == OK else None
+
+    def close(self) -> None:
+        with self._cleanup, self._process:
+            self._call("quit")
+            self._end()
