@@ -117,8 +117,9 @@ class Interpreter(Decisions):
         report = self.memory.reports[op.member]
         update = self.instances[op.member].update_discrete_states()
         is_new = update.next_time != report[Report.NEXT_EVENT]
+        was_due = report[Report.NEXT_EVENT] <= self.r[Register.TIME] + self.r[Register.EPSILON]
         report[Report.NEXT_EVENT] = update.next_time
-        report[Report.EVENT] = update.again or update.changed
+        report[Report.EVENT] = update.again or update.changed or (was_due and is_new)
         report[Report.TERMINATE] = update.terminate
         if update.again or update.terminate or update.changed or is_new:
             return True

@@ -120,12 +120,10 @@ def _open(fmu: Description, interface: Interface, path: Path, host: Host | None 
     handle.guid, handle.modelIdentifier = fmu.token, interface.identifier
     handle.unzipDirectory, handle.dll, handle.functions = str(fmu.folder), dll, {}
     handle.component = handle.callbacks = None
-    handle.addresses = {}
     for name, declared in _declared(kind).items():
         symbol = name.replace("fmi1", f"{interface.identifier}_fmi")
-        found = (
-            find(name, each, declared) for each in (symbol, f"{interface.identifier}_{symbol}")
-        )
+        symbols = (symbol, f"{interface.identifier}_{symbol}")
+        found = (find(name, each, declared) for each in symbols)
         # Many FMUs export only the functions that they offer. Any other fails when it is called.
         function = next(filter(None, found), None) or ctypes.CFUNCTYPE(ctypes.c_int)(lambda: ERROR)
         function.argtypes, function.restype = declared.argtypes, declared.restype
@@ -133,7 +131,9 @@ def _open(fmu: Description, interface: Interface, path: Path, host: Host | None 
     if fmu.time_unit != 1:
         is_rigid = interface is fmu.co_simulation and not interface.variable_step
         handle.functions = OwnTimeUnit(fmu.time_unit, is_rigid).in_seconds(handle.functions)
-        handle.addresses[name] = ctypes.cast(function, ctypes.c_void_p).value
+    handle.addresses = {
+        name: ctypes.cast(each, ctypes.c_void_p).value for name, each in handle.functions.items()
+    }
     return handle
 
 

@@ -91,9 +91,7 @@ def _examined(sha256: str, library: Path) -> Isolation:
     def fill(entry: Path) -> None:
         try:
             found = _examine(library)
-        except (
-            Exception
-        ):  # It is no ELF file, or a damaged one, on which pyelftools raises anything.
+        except Exception:  # On any file but a sound ELF, pyelftools raises whatever it meets.
             found = Isolation.COPY
         (entry / "isolation").write_text(found.value)
 

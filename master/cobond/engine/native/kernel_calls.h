@@ -203,7 +203,7 @@ static int save(Member *member)
     return checked(member, ((WithState *)member->get_state)(member->instance, member->saved));
 }
 
-static int leave_event_mode(Member *member)
+static int leave_event_mode(const Kernel *k, Member *member)
 {
     bool again = false, terminate = false, nominals = false, changed = false, is_timed = false;
     double next = 0;
@@ -212,8 +212,9 @@ static int leave_event_mode(Member *member)
         return STOP;
     if (!is_timed) next = INFINITY;
     const bool is_new = next != member->report[NEXT_EVENT];
+    const bool was_due = member->report[NEXT_EVENT] <= k->registers[TIME] + k->registers[EPSILON];
     member->report[NEXT_EVENT] = next;
-    member->report[EVENT] = again || changed;
+    member->report[EVENT] = again || changed || (was_due && is_new);
     member->report[TERMINATE] = terminate;
     if (again || terminate || changed || is_new) return STOP;
     return checked(member, ((Plain *)member->enter_step_mode)(member->instance));
@@ -266,7 +267,7 @@ static OUT_OF_LINE int call(const Kernel *k, const Operation *op)
         return checked(member, ((WithState *)member->set_state)(member->instance, *member->saved));
     case EnterEventMode:
         return checked(member, ((Plain *)member->enter_event_mode)(member->instance));
-    case LeaveEventMode: return leave_event_mode(member);
+    case LeaveEventMode: return leave_event_mode(k, member);
     case UpdateStates: return update_states(k, member);
     case EnterStepMode: return checked(member, ((Plain *)member->enter_step_mode)(member->instance));
     default: return correct(k, member, op);

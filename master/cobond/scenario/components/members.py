@@ -177,7 +177,9 @@ def _member(
         raise InputError(
             f"{place}.interface: {fmu.name} does not offer {interface}. Remove the key interface."
         )
-    member = Member(name, fmu, {}, ports, step, interface, component.get_after_set, recipe, component.process)
+    member = Member(
+        name, fmu, {}, ports, step, interface, component.get_after_set, recipe, component.process
+    )
     compiled_in = set()
     for table, source in recipe.tables if recipe else ():
         keys = (".file", ".column") if isinstance(source, Column) else ("",)
