@@ -174,7 +174,11 @@ def _isolation(
 
 
 def load(
-    fmu: Description, interface: Interface, cleanup: ExitStack, process: bool | None, log: Log
+    fmu: Description,
+    interface: Interface,
+    cleanup: ExitStack,
+    process: bool | None = None,
+    log: Log = lambda status, message: None,
 ) -> Any:
     """FMPy's object for one instance, not yet instantiated. `functions` holds the C functions.
 

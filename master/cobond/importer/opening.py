@@ -127,7 +127,7 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
     validate = ours is None and len(variables) <= _MAX_VALIDATED_VARIABLES
     omitted = left_out(root)
     time = next((v for v in variables.values() if v.causality == "independent"), None)
-    seconds = seconds_in(time and time.unit)
+    seconds = seconds_in(time.unit if time else None)
     experiment = Experiment(*(() if default is None else (number(default.get(k)) for k in keys)))
     if (unit := seconds or 1.0) != 1:
         start, stop, _, step = (each and each * unit for each in experiment)

@@ -49,7 +49,7 @@ class CapabilityProbes:
     def _probe(
         self,
         roles: Iterable[Role],
-        test: Callable[..., Finding],
+        test: Callable[..., Finding | None],
         failing: Finding,
         *arguments: object,
     ) -> Iterable[tuple[Role, Finding]]:

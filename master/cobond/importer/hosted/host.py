@@ -78,14 +78,14 @@ class Host:
             file = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="cobond-"))
             file.truncate(_FILE_BYTES)
             self._memory = mmap.mmap(file.fileno(), _FILE_BYTES)
-            self._process: Any = subprocess.Popen(
+            process: Any = subprocess.Popen(
                 [*_command(is_python), file.name],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,  # Ctrl-C is for the master to handle.
             )
-            self._cleanup = cleanup.pop_all()
+            self._process, self._cleanup = process, cleanup.pop_all()
         self._proxy = _Proxy(
             shared=ctypes.addressof(ctypes.c_char.from_buffer(self._memory)),
             size=_FILE_BYTES,
