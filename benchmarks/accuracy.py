@@ -12,14 +12,14 @@ from collections.abc import Sequence
 
 import suite
 from bench import page
-from bench.figures import digits, table
+from bench.figures import digits, spread, table
 from suite.models import MODEL_ERROR, model_error
 from suite.problem import REFERENCE_ERROR
 from suite.runs import KINDS, Grade, Run, measure
 
 TOLERANCES = (1e-3, 1e-6)
-ONLY_BY_NAME = {"thermal_ac"}
-"""Problems that take minutes."""
+_SLOW_KINDS = ("black-box", "no-rollback")
+"""They take millions of steps, so the page has only the published problems of these kinds."""
 COLUMNS = {
     "Problem": 13,
     "FMUs": 14,
@@ -71,6 +71,26 @@ def _totals(runs: Sequence[Run]) -> str:
     return table(["Set", "FMUs", "Runs", *(grade.value for grade in grades)], rows)
 
 
+def _ranges(runs: Sequence[Run]) -> str:
+    """Over the runs of cobond's own FMUs that finished with an estimate."""
+    own = [run for run in runs if run.kind == "own" and run.error and run.estimate]
+    errors = [run.error / run.tolerance for run in own if run.error]
+    estimates = [run.estimate / run.error for run in own if run.error and run.estimate]
+    costs = [
+        run.summary["step_attempts"] / (run.summary["steps"] + run.summary["rejected_steps"]) - 1
+        for run in own
+        if run.summary.get("passes") == 2
+    ]
+    measures = {
+        "Error ÷ tolerance": errors,
+        "Estimate ÷ error": estimates,
+        "Passes": [run.summary.get("passes", 1) for run in own],
+        "Further attempts for the check, where two passes suffice, %": [100 * c for c in costs],
+    }
+    rows = [[name, spread(values)] for name, values in measures.items() if values]
+    return table(["cobond's own FMUs", "Median (least–greatest)"], rows)
+
+
 def _check_references(names: Sequence[str]) -> int:
     status = 0
     for problem in map(suite.load, names):
@@ -100,23 +120,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("--write takes the figures of every problem. Keep only --as and --timeout.")
 
     in_set = suite.SETS.get(options.set, suite.NAMES)
-    names = options.problems or [name for name in in_set if name not in ONLY_BY_NAME]
+    names = options.problems or [name for name in in_set if name in suite.USUAL]
     if options.references:
         return _check_references(names)
 
     runs = []
     _print(list(COLUMNS))
     for kind in options.kinds or (KINDS if options.write else ["own"]):
-        for name in names:
+        is_short = options.write and kind in _SLOW_KINDS
+        for name in (n for n in names if not is_short or n in suite.SETS["published"]):
             for run in measure(suite.load(name), kind, options.tolerance, options.timeout):
                 runs.append(run)
                 _print(_cells(run))
                 if run.grade is Grade.FAILED:
                     print(f"    {run.summary['message']}")
-    print(f"\n{_totals(runs)}")
+    print(f"\n{_totals(runs)}\n\n{_ranges(runs)}")
     if options.write:
-        shown = [_cells(run) for run in runs if run.kind == "own" or run.grade is not Grade.HELD]
-        page.write("accuracy", "\n\n".join([page.machine(), _totals(runs), table(COLUMNS, shown)]))
+        shown = [_cells(run) for run in runs if run.grade is not Grade.HELD]
+        kept = [0, 1, 2, 3, 4, 9, 10]
+        head, *rows = ([line[n] for n in kept] for line in (list(COLUMNS), *shown))
+        parts = [page.machine(), _totals(runs), _ranges(runs), table(head, rows)]
+        page.write("accuracy", "\n\n".join(parts))
     return 0 if all(run.grade.is_right for run in runs) else 1
 
 

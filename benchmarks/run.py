@@ -11,11 +11,22 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import accuracy, exchange, page, processes, step_cost, warm
+from bench import accuracy, exchange, page, processes, race, step_cost, warm
 from bench.contenders import Effort, Failed
 from bench.figures import Section, verdicts
 
-MEASURES = ("ring", "csv", "accuracy", "process", "threads", "backends", "exchange", "warm")
+MEASURES = (
+    "ring",
+    "csv",
+    "accuracy",
+    "process",
+    "threads",
+    "backends",
+    "exchange",
+    "warm",
+    "suite",
+    "periods",
+)
 
 
 def main() -> int:
@@ -52,10 +63,12 @@ def main() -> int:
         "backends": lambda folder: accuracy.back_ends(effort),
         "exchange": lambda folder: exchange.model_exchange(folder, effort),
         "threads": lambda folder: step_cost.threads(folder, effort),
+        "suite": lambda folder: race.whole_suite(effort),
+        "periods": lambda folder: race.many_periods(),
         "warm": lambda folder: warm.second_calls(effort),
     }
     sections = []
-    for name in options.measures or MEASURES:
+    for name in options.measures or MEASURES[: -1 if options.quick else None]:
         with tempfile.TemporaryDirectory(prefix="cobond-bench-") as folder:
             try:
                 sections.append(measures[name](Path(folder)))
@@ -68,7 +81,7 @@ def main() -> int:
     summary = Section("Targets", f"{machine}\n\n{targets}")
     print(summary)
     if options.write:
-        page.write("figures", "\n\n".join(map(str, [summary, *sections])))
+        page.write("figures", summary.text)
     return 0
 
 

@@ -32,6 +32,8 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 @dataclass(frozen=True)
 class Target:
+    """A ratio for the page. Without a bound it is only reported."""
+
     measure: str
     samples: Samples
     at_least: float = -math.inf
@@ -43,6 +45,8 @@ class Target:
 
     def row(self) -> list[str]:
         bound = f"≤ {self.at_most:,g}" if self.at_most < math.inf else f"≥ {self.at_least:,g}"
+        if (self.at_least, self.at_most) == (-math.inf, math.inf):
+            return [self.measure, spread(self.samples), "", ""]
         return [self.measure, spread(self.samples), bound, "met" if self.is_met else "**missed**"]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -89,6 +90,15 @@ class Costs:
     def ratio(self, above: str, below: str, size: int) -> list[float]:
         return ratios(self.samples[above][size], self.samples[below][size])
 
+    def worst(self, what: str, above: str, below: str, **bound: float) -> Target:
+        """The ratio at the size that favours cobond least."""
+        pick = max if above in (HELD, DEFAULT) else min
+        size = pick(
+            self.samples[above], key=lambda n: statistics.median(self.ratio(above, below, n))
+        )
+        label = f"{what}: {above} ÷ {below}, at its worst ({size:,} FMUs)"
+        return Target(label, self.ratio(above, below, size), **bound)
+
     def text(self, sizes: Sequence[int]) -> str:
         lines = [
             [name, *(spread(costs[size], 1e6) for size in sizes)]
@@ -111,12 +121,9 @@ def plain(folder: Path, effort: Effort, sizes: Sequence[int], is_duel: bool) -> 
         names = (BARE, HELD, DEFAULT, ECOS, CONTAINER) if is_duel else field
         costs.measure(ring, {name: field[name] for name in names}, effort)
     for ours in (HELD, DEFAULT):
-        for size in sizes:
-            label = f"Ring of {size:,}: ecospy ÷ {ours}"
-            targets.append(Target(label, costs.ratio(ECOS, ours, size), at_least=15))
-        for size in sizes:
-            label = f"Ring of {size:,}: {ours} ÷ bare C loop"
-            targets.append(Target(label, costs.ratio(ours, BARE, size), at_most=3))
+        targets.append(costs.worst("Rings", ECOS, ours, at_least=15))
+        targets.append(costs.worst("Rings", ours, BARE, at_most=3))
+    targets.append(costs.worst("Rings", CONTAINER, HELD))
     lines = [
         [f"{name} ÷ {HELD}", *(spread(costs.ratio(name, HELD, size)) for size in sizes)]
         for name in costs.samples
@@ -136,11 +143,7 @@ def writing(folder: Path, effort: Effort, sizes: Sequence[int]) -> Section:
             ECOS: pinned_or_not(tools.Ecos, system=ring, csv=True),
         }
         costs.measure(ring, field, effort)
-    targets = [
-        Target(f"Ring of {size:,} to CSV: ecospy ÷ {ours}", costs.ratio(ECOS, ours, size), 5)
-        for ours in (HELD, DEFAULT)
-        for size in sizes
-    ]
+    targets = [costs.worst("Rings to CSV", ECOS, ours, at_least=5) for ours in (HELD, DEFAULT)]
     return Section("A fixed step, with every output written to CSV", costs.text(sizes), targets)
 
 

@@ -13,6 +13,8 @@ SETS = {
 }
 """The names of the problems, by set. Each is a module that defines `PROBLEM`."""
 NAMES = [name for names in SETS.values() for name in names]
+USUAL = [name for name in NAMES if name != "thermal_ac"]
+"""Without the one that takes minutes."""
 
 
 def load(name: str) -> Problem:

@@ -1,7 +1,8 @@
-"""Stepping time, with all passes counted, beside SciPy's time for the same achieved error."""
+"""The accuracy suite's stepping time, over all passes, beside SciPy's at the same error."""
 
 from __future__ import annotations
 
+import statistics
 import tempfile
 import time
 import warnings
@@ -11,8 +12,13 @@ from pathlib import Path
 import numpy as np
 
 import cobond
+import suite
+from bench.contenders import Effort, Failed
+from bench.figures import Section, Target, digits, table
 from suite.problem import REFERENCE_ERROR, Problem, error
 
+_MOST_STEPS = {"robertson_4e5": 2500, "heat": 4000}
+_WITH_EVENTS = ("pwm", "thermostat")
 _RTOLS = [10 ** (-n / 2) for n in range(4, 27)]
 _ATOL_SHARE = 1e-3
 """SciPy's absolute tolerance for a state is its relative one times this share of its peak."""
@@ -75,6 +81,10 @@ def race(problem: Problem, tolerances: list[float], rounds: int) -> list[Race]:
         for tolerance in tolerances:
             result = cobond.run(scenario, tolerance=tolerance)
             found = error(np.column_stack([result[name] for name in problem.record]), expected)
+            if not (found <= tolerance and result.summary["tolerance_met"]):
+                raise Failed(
+                    f"{problem.name} is off by {found:.3g} at a tolerance of {tolerance:g}"
+                )
             rtol, their_error = scipy.reach(max(found, REFERENCE_ERROR))
             ours, theirs = [result.summary["seconds"]], [scipy.seconds(rtol)]
             for _ in range(rounds - 1 if max(ours + theirs) < _LONG else 0):
@@ -85,3 +95,56 @@ def race(problem: Problem, tolerances: list[float], rounds: int) -> list[Race]:
                 Race(problem.name, tolerance, found, *counts, min(ours), min(theirs), their_error)
             )
     return races
+
+
+def _table(races: list[Race]) -> str:
+    head = [
+        "Problem",
+        "Tolerance",
+        "Error",
+        "Passes",
+        "Steps",
+        "ms",
+        "SciPy's error",
+        "ms",
+        "Ratio",
+    ]
+    rows = [
+        [
+            *(each.problem, f"{each.tolerance:g}", f"{each.error:.1e}"),
+            *(str(each.passes), f"{each.steps:,}", digits(1e3 * each.ours)),
+            *(f"{each.their_error:.1e}", digits(1e3 * each.theirs), digits(each.ratio)),
+        ]
+        for each in races
+    ]
+    return table(head, rows)
+
+
+def whole_suite(effort: Effort) -> Section:
+    names = ["heat", "robertson_4e5", *_WITH_EVENTS] if effort.is_quick else suite.USUAL
+    rounds = min(effort.rounds, 3)
+    races = [each for name in names for each in race(suite.load(name), [1e-3, 1e-6], rounds)]
+    targets = []
+    for label, members in {
+        "Suite": names,
+        "Its published problems": suite.SETS["published"],
+    }.items():
+        mean = statistics.geometric_mean(each.ratio for each in races if each.problem in members)
+        targets.append(Target(f"{label}: cobond ÷ odeint, geometric mean", [mean], at_most=4))
+    worst = max(races, key=lambda each: each.ratio)
+    label = f"Suite: the worst, `{worst.problem}` at {worst.tolerance:g}"
+    targets.append(Target(label, [worst.ratio], at_most=50))
+    for each in races:
+        if each.problem in _MOST_STEPS and each.tolerance == 1e-6:
+            most = _MOST_STEPS[each.problem]
+            targets.append(Target(f"`{each.problem}` at 1e-6: steps", [each.steps], at_most=most))
+        if each.problem in _WITH_EVENTS:
+            label = f"`{each.problem}` at {each.tolerance:g}: cobond ÷ SciPy"
+            targets.append(Target(label, [each.ratio], at_most=1))
+    return Section("The accuracy suite beside SciPy", _table(races), targets)
+
+
+def many_periods() -> Section:
+    races = race(suite.load("thermal_ac"), [1e-3], 1)
+    target = Target("`thermal_ac` at 0.001: cobond ÷ odeint", [races[0].ratio], at_most=0.25)
+    return Section("180,000 periods beside SciPy", _table(races), [target])
