@@ -271,7 +271,7 @@ class Cobond:
         system = replace(
             system, settings=replace(system.settings, stop_time=stop, output_interval=interval)
         )
-        self.result = None
+        self.result, self.system = None, system
         self.stack = contextlib.ExitStack()
         self.files = Recorder(self.job.scenario, system, self.out)
         self.master = self.stack.enter_context(Master(system, self.files.add))
@@ -282,7 +282,7 @@ class Cobond:
                 self.master.advance(steps * STEP)
             rows = self.files.end_pass().rows
             self.files.keep_pass()
-            self.result = self.files.result(rows, self.master.outcome)
+            self.result = self.files.result(self.system, rows, self.master.outcome)
             self.files.publish(self.result)
 
     def read(self, names: Sequence[str]) -> list[float]:
