@@ -264,6 +264,10 @@ class _Description:
             rule = _add(cobond, "Require", text=requirement.text, formula=requirement.formula)
             for name in requirement.variables:
                 _add(rule, "Operand", variable=name)
+        for names in self.model.same_units:
+            same = _add(cobond, "SameUnit")
+            for name in names:
+                _add(same, "Operand", variable=name)
         for level in self.model.constraints:
             _add(cobond, "Constraints", json=level.as_json())
         for port in self.model.ports:

@@ -6,6 +6,7 @@ would be cached under the new version's content, and be wrong from then on.
 
 from __future__ import annotations
 
+import gc
 import importlib.machinery
 import importlib.util
 import os
@@ -100,6 +101,7 @@ def _import_from_source(reading: _Reading) -> None:
 
 
 def _build(jobs: Sequence[Job], backend: str, fmi: int, connection: Connection) -> None:
+    gc.disable()  # It would walk a large model's expressions again and again, and free nothing.
     from cobond_fmus.export.loading import resolve
     from cobond_fmus.export.packaging import prepare
 

@@ -11,7 +11,15 @@ import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.export.store import digest
-from cobond_fmus.language.model import TIME, Assignment, Model, Symbol, Unit, Variable
+from cobond_fmus.language.model import (
+    TIME,
+    Assignment,
+    Model,
+    Symbol,
+    Unit,
+    Variable,
+    once_per_model,
+)
 from cobond_fmus.language.symbolic.kinks import kinks_of
 
 NO_EVENT = -1e308
@@ -52,6 +60,7 @@ def identifier(model: Model) -> str:
     return name if name[:1].isalpha() else f"model_{name}"
 
 
+@once_per_model
 def token(model: Model) -> str:
     """The instantiation token, or GUID: the same for the same model."""
     return "{" + str(uuid.UUID(digest(_spelled_out(model))[:32])) + "}"
@@ -59,6 +68,8 @@ def token(model: Model) -> str:
 
 def _spelled_out(item: object) -> str:
     """Like `repr`, without SymPy's printer, which would take half the time of a large build."""
+    if item is None or isinstance(item, str | float | int | Unit):
+        return repr(item)
     if isinstance(item, sympy.Symbol):
         return repr(item.name)
     if isinstance(item, sympy.Basic) and item.args:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import TypeAlias
 
 from cobond_fmus.errors import ModelError
+from cobond_fmus.graphs import connected
 from cobond_fmus.language.declarations import Declaration, ListParameter, Quantity
-from cobond_fmus.language.terms import Node, Number, Time
+from cobond_fmus.language.terms import Node, Number, Term, Time
 from cobond_fmus.language.units import BASE_UNITS, Unit, parse_unit
 
 Powers: TypeAlias = tuple[Fraction | int, ...]
@@ -71,6 +72,30 @@ class UnitCheck:
             case _:
                 self.require(operands[0], "1")
         return _ONE
+
+    def same_units(self, nodes: Iterable[Node]) -> list[list[str]]:
+        """Sets of variables that declare no unit, but that these expressions add or compare."""
+        cliques = []
+
+        def carriers(node: Node) -> list[str]:
+            """The variables without a unit whose unit is that of this node."""
+            if isinstance(node, Declaration):
+                return [] if self._variables[node.name].unit else [node.name]
+            below = list(map(carriers, node.operands))
+            found = []
+            if node.operator in (*_SAME_UNIT_OPERATORS, "negative", "abs", "after", "where"):
+                found = [name for names in below for name in names]
+                cliques.append(found)
+            elif node.operator in ("*", "/") and self.dimension(node.operands[1]) == _ONE:
+                found = below[0]
+            elif node.operator == "*" and self.dimension(node.operands[0]) == _ONE:
+                found = below[1]
+            return found if isinstance(node, Term) else []
+
+        if not all(variable.unit for variable in self._variables.values()):
+            for node in nodes:
+                carriers(node)
+        return [sorted(names) for names in connected(filter(None, cliques)) if len(names) > 1]
 
     def _power(self, base: Node, exponent: Node) -> Dimension:
         self.require(exponent, "1")

@@ -6,9 +6,10 @@ parameters, inputs, states, discretes and switches, defines every other symbol.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import sympy
 
@@ -18,6 +19,7 @@ from cobond_fmus.starts import Level
 
 Expr: TypeAlias = Any
 Symbol: TypeAlias = Any
+Derived = TypeVar("Derived")
 
 TIME: Symbol = sympy.Symbol("time", real=True)
 
@@ -201,6 +203,8 @@ class Model:
     requirements: tuple[Requirement, ...] = ()
     constraints: tuple[Level, ...] = ()
     """What ties the declared states to each other, for start values to meet."""
+    same_units: tuple[tuple[str, ...], ...] = ()
+    """Sets of variables that declare no unit, but must all have the same."""
     starts: tuple[Assignment, ...] = ()
     """Start values of states and discretes that are computed from parameters, and cannot be set."""
 
@@ -231,3 +235,16 @@ class Model:
             states=valued(self.states),
             discretes=valued(self.discretes),
         )
+
+
+def once_per_model(derive: Callable[[Model], Derived]) -> Callable[[Model], Derived]:
+    """Keep the result on the model. Hashing a large one would cost as much as deriving it again."""
+
+    @functools.wraps(derive)
+    def kept(model: Model) -> Derived:
+        results = vars(model).setdefault("_derived", {})
+        if derive.__name__ not in results:
+            results[derive.__name__] = derive(model)
+        return cast(Derived, results[derive.__name__])
+
+    return kept

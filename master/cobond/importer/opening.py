@@ -246,6 +246,10 @@ def _extensions(element: Any) -> Extensions:
         constraints=tuple(
             Level.from_json(e.attrib["json"]) for e in element.iterfind("Constraints")
         ),
+        same_units=tuple(
+            tuple(operand.attrib["variable"] for operand in e.iterfind("Operand"))
+            for e in element.iterfind("SameUnit")
+        ),
         fixed_ports=tuple(e.attrib["port"] for e in element.iterfind("FixedPort")),
         port_slopes={
             (e.attrib["output"], e.attrib["input"]): float(e.attrib["value"])

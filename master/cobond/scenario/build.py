@@ -194,7 +194,7 @@ def build_system(
     with at(scenario.place), noting_doubts(warnings):
         members = make_members(document, scenario.overrides, scenario.folder, backend)
         settings = make_settings(document, members, engine)
-        sources = InputSources(members)
+        sources = InputSources(members, document)
         sources.connect(document.connections)
         sources.drive(document, scenario.overrides, scenario.folder, settings)
         open_inputs = sources.open_inputs()

@@ -159,7 +159,7 @@ class System:
     stop_when: Condition | None = None
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    """How each table file was read: its encoding, rows, units and so on."""
+    """How each table file was read, and which models were merged or had ports turned round."""
     open_inputs_warning: str = ""
     """The one among `warnings` that lists the inputs that nothing feeds."""
     global_error: Literal["control", "estimate", "off"] | None = None

@@ -6,6 +6,7 @@ functions, such as `re`, that no back end can evaluate.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -29,7 +30,9 @@ A Piecewise has two branches, and its condition reads only switches.
 """
 
 
+@functools.lru_cache(maxsize=2**17)
 def symbol(name: str) -> Symbol:
+    """SymPy's own cache is too small for a large model, and its equal copies compare slowly."""
     return sympy.Symbol(name, real=True)
 
 

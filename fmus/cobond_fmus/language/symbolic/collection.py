@@ -23,13 +23,14 @@ from cobond_fmus.language.declarations import (
     State,
     When,
 )
+from cobond_fmus.language.dimensions import UnitCheck
 from cobond_fmus.language.parts import Part
 from cobond_fmus.language.ports import PortQuantity, Thermal
 from cobond_fmus.language.symbolic.calculus import ZERO, substitute, symbol
 from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
 from cobond_fmus.language.symbolic.requirements import limits, requirement
 from cobond_fmus.language.symbolic.translation import Translation
-from cobond_fmus.language.terms import Term
+from cobond_fmus.language.terms import Node, Term
 from cobond_fmus.recipe import Column, Joint, Values
 
 Lists = Mapping[str, Sequence[Any] | Column]
@@ -111,6 +112,8 @@ def _own(
     meters = tuple(_meters(contents, translation))
     starts = tuple(replace(s, value=substitute(s.value, computed)) for s in translation.starts())
     inputs = (q for q in contents.of_kind(Quantity) if isinstance(q, Input | PortQuantity))
+    read: list[Node] = [*equations, *(u for event in contents.events for u in event.updates)]
+    read += [event.condition for event in contents.events if isinstance(event, When)]
     declared = model.Model(
         name=contents.name,
         description=inspect.cleandoc(component.__doc__ or ""),
@@ -137,6 +140,7 @@ def _own(
         equations=tuple(map(repr, (*equations, *contents.events))),
         requirements=tuple(requirement(condition, contents) for condition in contents.requires),
         starts=starts,
+        same_units=tuple(map(tuple, UnitCheck(contents.variables).same_units(read))),
     )
     return Unsolved(declared, residuals)
 

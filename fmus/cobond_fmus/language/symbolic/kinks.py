@@ -11,7 +11,7 @@ from itertools import combinations
 
 import sympy
 
-from cobond_fmus.language.model import TIME, Assignment, Expr, Model, Symbol, lookup
+from cobond_fmus.language.model import TIME, Assignment, Expr, Model, Symbol, lookup, once_per_model
 from cobond_fmus.language.symbolic.calculus import (
     ZERO,
     choose,
@@ -49,6 +49,7 @@ class Kinks:
         return [*(kink.argument for kink in (*self.watched, *self.timed)), *self.rates]
 
 
+@once_per_model
 def kinks_of(model: Model) -> Kinks:
     indicators = [switch.indicator for switch in model.switches if switch.at is None]
     solved = set(needed_blocks(model.blocks, free_symbols([*model.derivatives, *indicators])))

@@ -68,7 +68,9 @@ class Renaming:
             case Model():
                 kept = tuple(p for p in item.parameters if p.name not in self._passed)
                 equations = tuple(map(self.text, item.equations))
-                return self._each_field(replace(item, parameters=kept, equations=equations))
+                same = tuple(tuple(map(self.name, names)) for names in item.same_units)
+                item = replace(item, parameters=kept, equations=equations, same_units=same)
+                return self._each_field(item)
             case Variable():
                 return replace(item, name=self.name(item.name), symbol=self._symbols[item.symbol])
             case Port():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from cobond.analysis.inspection.fmu import FmuFacts, facts_of
+from cobond.analysis.inspection.stiffness import stiff_bonds
 from cobond.coupling.parts import Parts
 from cobond.coupling.setup import strategy
 from cobond.coupling.setup.planner import deliveries, highest_degree
@@ -18,6 +19,7 @@ from cobond.scenario.build import Options, Source, as_scenario, build_system
 from cobond.scenario.files import is_fmu
 from cobond.scenario.names import Names
 from cobond.system import Link, Member, Signal, System
+from cobond_fmus.recipe import Assembly
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,12 @@ class Inspection:
     """The components in the order of their steps."""
     lags: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    cuts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The components in each FMU that holds several."""
+    notes: tuple[str, ...] = ()
+    """Which models were merged and why, which ports were turned round, and how tables were read."""
+    stiff_bonds: tuple[str, ...] = ()
+    """Those that would be better inside a group, each with its fast mode."""
 
     def as_dict(self) -> dict[str, Any]:
         """Ready for JSON."""
@@ -138,6 +146,13 @@ def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
         ),
         connections=connections,
         open_inputs=open_inputs,
+        cuts={
+            member.name: tuple(name for name, _ in member.recipe.parts)
+            for member in system.members
+            if isinstance(member.recipe, Assembly)
+        },
+        notes=system.notes,
+        stiff_bonds=tuple(stiff_bonds(system)),
         warnings=tuple(warning for warning in system.warnings if warning not in shown),
     )
 

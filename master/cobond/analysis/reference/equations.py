@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from array import array
+from collections.abc import Collection
 from dataclasses import replace
 
 from cobond.analysis.reference.flattening import Flattening
@@ -23,12 +24,12 @@ class FlatSystem(Equations):
 
     tolerance = 1e-12
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, probed: Collection[Signal] = ()) -> None:
         self._system = system
         self._flattening = flattening = Flattening(system)
         self.links, self.holds = flattening.links, flattening.holds
         try:
-            model = resolve(flattening.assembly(system.name))
+            model = resolve(flattening.assembly(system.name, probed))
             self.model = model = replace(model.with_starts(flattening.values()), meters=())
             program = Program(python_source(model), f"<equations of {system.name}>")
         except (ModelError, BuildError) as error:

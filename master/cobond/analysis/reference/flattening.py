@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from cobond.importer.description import Value
 from cobond.system import Signal, System
 from cobond_fmus.recipe import Assembly, Wire
@@ -30,7 +32,8 @@ class Flattening:
             for name, value in member.values.items()
         }
 
-    def assembly(self, name: str) -> Assembly:
+    def assembly(self, name: str, probed: Collection[Signal] = ()) -> Assembly:
+        """To each `probed` input, a new one is added, whose name ends in `.probe`."""
         parts = tuple(
             ("" if isinstance(member.recipe, Assembly) else member.name, member.recipe)
             for member in self._members.values()
@@ -41,6 +44,7 @@ class Flattening:
                 self.name(link.target),
                 tuple((self.name(source), gain) for source, gain in link.terms),
                 link.offset,
+                f"{self.name(link.target)}.probe" if link.target in probed else "",
             )
             for link in self.links
         )

@@ -97,7 +97,10 @@ def _system(printer: _Printer, found: Inspection) -> None:
     ]
     head = ["component", "model", "interface", "own step", "rollback", "inputs", "feed-through"]
     printer.table(head, rows)
+    printer.lines("In one FMU", [f"{k}: {', '.join(parts)}" for k, parts in found.cuts.items()])
     printer.lines("Bonds", [", ".join(ports) for ports in found.bonds])
+    printer.lines("Stiff bonds", found.stiff_bonds)
+    printer.lines("Notes", found.notes)
     printer.lines("Inputs", [f"{name} = {source}" for name, source in found.connections.items()])
     printer.lines(
         "Open inputs", [f"{k} = {value}" for k, value in found.open_inputs.items()], "none"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from cobond.scenario import schema
 from cobond.scenario.components.bonds import Branch, End, end_of, ends_of, is_causal
 from cobond.scenario.components.maps import value_pairs
 from cobond.scenario.components.members import assigned
+from cobond.scenario.components.signal_units import inferred_units
 from cobond.scenario.formulas import parse_formula
 from cobond.scenario.names import Named, Names
 from cobond.scenario.reuse import once
@@ -73,11 +75,12 @@ def from_outputs(system: System) -> System:
 class InputSources:
     """Collects links and drives, and sees that no input is fed twice."""
 
-    def __init__(self, members: Iterable[Member]) -> None:
+    def __init__(self, members: Sequence[Member], document: schema.Document) -> None:
         self.names = Names(members)
+        self._units = inferred_units(document, {member.name: member.fmu for member in members})
         self.links: list[Link] = []
-        self.maps: list[ValueMap] = []
         """Those of signals. Bonds get theirs once their causality is known."""
+        self.maps: list[ValueMap] = []
         self.bonds: list[list[End]] = []
         self.circuit: list[Branch] = []
         self.drives: list[Drive] = []
@@ -92,6 +95,11 @@ class InputSources:
                 f"so this cannot take effect. {remedy}"
             )
         self._feeders[target] = place
+
+    def _with_unit(self, named: Named) -> Named | None:
+        """With the unit that it takes from its connections, if it does."""
+        unit = self._units.get(named.name)
+        return unit and named._replace(variable=dataclasses.replace(named.variable, unit=unit))
 
     def _join(self, end: End, place: str) -> None:
         shared, summed = (Signal(end.member.name, q) for q in (end.port.shared, end.port.summed))
@@ -129,7 +137,9 @@ class InputSources:
     def _assign(self, name: str, value: Any) -> None:
         member, rest = self.names.split(name)
         member = self.names.members[member.name]
-        self.names.members[member.name] = changed = assigned(member, rest, value)
+        self.names.members[member.name] = changed = assigned(
+            member, rest, value, unit=self._units.get(name)
+        )
         check_requirements(changed.fmu, changed.values)
 
     def connect(self, connections: schema.Connections) -> None:
@@ -157,7 +167,11 @@ class InputSources:
                     )
                 for source, target in zip(sources, targets, strict=True):
                     self._feed(target.signal, place)
-                    self.links.append(_signal_link(source, target, signal))
+                    has_factor = signal.gain is not None or signal.offset is not None
+                    typed = None if has_factor else self._with_unit(source)
+                    if not (typed and are_compatible(typed.variable.unit, target.variable.unit)):
+                        typed = source
+                    self.links.append(_signal_link(typed, target, signal))
                     if pairs := value_pairs(source, target, signal):
                         self.maps.append(ValueMap(target.signal, pairs))
 
@@ -180,7 +194,7 @@ class InputSources:
                     self._assign(name, entry.value)
                     continue
                 target = self.names.one(name)
-                source = self._source(entry, target, document, folder, settings)
+                source = self._converted_source(entry, target, document, folder, settings)
                 self.drives.append(Drive(target.signal, source))
                 if target.variable.causality == "parameter":
                     # Many FMUs work out what follows from a parameter as initialisation begins.
@@ -192,6 +206,17 @@ class InputSources:
                     for target in self.names.find(name):
                         if target.variable.causality == "input":
                             self._feed(target.signal, place)
+
+    def _converted_source(self, entry: schema.Input, target: Named, *rest: Any) -> Formula | Table:
+        """In the unit that the target takes from its connections, unless a gain does that job."""
+        typed = self._with_unit(target) if entry.gain is None else None
+        try:
+            return self._source(entry, typed or target, *rest)
+        except InputError:
+            if typed and entry.unit is not None:
+                with suppress(InputError):  # The key says that the numbers are meant as they are.
+                    return self._source(entry, target, *rest)
+            raise
 
     def _source(
         self,

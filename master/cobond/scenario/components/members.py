@@ -10,14 +10,16 @@ from typing import Any, Literal
 
 from cobond.errors import InputError
 from cobond.importer import open_fmu
-from cobond.importer.description import Description, Value, Variable
+from cobond.importer.description import Description, Unit, Value, Variable
 from cobond.messages import at, shown, suggest
 from cobond.scenario import schema
 from cobond.scenario.components.bonds import declared_port
+from cobond.scenario.components.signal_units import inferred_units
 from cobond.scenario.names import variable_of
 from cobond.scenario.reuse import once
 from cobond.scenario.settings import duration
 from cobond.scenario.text import locate
+from cobond.scenario.units import ONE, are_compatible, split_quantity
 from cobond.scenario.values import check_requirements, scalar_for, shape_of, value_for
 from cobond.system import Member
 from cobond_fmus.errors import BuildError, ModelError
@@ -129,9 +131,21 @@ def _check_kind(variable: Variable, key: str, fmu: Description) -> None:
         raise InputError(f"{name} is a parameter. Give it in parameters = {{ {name} = ... }}.")
 
 
-def assigned(member: Member, name: str, value: Any, key: str = "") -> Member:
-    """`member` with one more value. `key` is the scenario's key, which limits the kind."""
+def assigned(
+    member: Member, name: str, value: Any, key: str = "", unit: Unit | None = None
+) -> Member:
+    """`member` with one more value. `key` is the scenario's key, which limits the kind.
+
+    `unit` is the one that the variable takes from its connections, if it declares none.
+    """
     variable, element = variable_of(member, name)
+    if unit and isinstance(value, str) and (written := split_quantity(value)[1]):
+        # Nothing says whether a parameter in degC is a temperature or a rise in one.
+        is_clear = variable.causality == "input" or not (written.offset or unit.offset)
+        if not is_clear and are_compatible(written, unit):
+            raise InputError(f"{name} works in {unit.name} here. Give it as a bare number in that.")
+        if written.exponents != ONE.exponents:
+            variable = dataclasses.replace(variable, unit=unit)
     _check_kind(variable, key, member.fmu)
     shape = shape_of(variable, member.fmu, member.values)
     converted: Value
@@ -165,6 +179,7 @@ def _member(
     fmu: Description,
     recipe: Recipe | None,
     overrides: Mapping[str, Any],
+    units: Mapping[str, Unit],
 ) -> Member:
     place = f"components.{name}"
     ports = dict(fmu.ports)
@@ -197,7 +212,7 @@ def _member(
     structural = {v.name for v in fmu.variables.values() if v.causality == "structuralParameter"}
     for where, variable, value, key in sorted(given, key=lambda item: item[1] not in structural):
         with at(where):
-            member = assigned(member, variable, value, key)
+            member = assigned(member, variable, value, key, units.get(f"{name}.{variable}"))
     with at(place):
         check_requirements(fmu, member.values)
     return member
@@ -233,8 +248,10 @@ def make_members(
                 path = locate(component.fmu, folder)
                 fmus[place] = opened[path] = opened.get(path) or _open(path)
     fmus.update(_built_as_wished(recipes, document, backend))
+    units = inferred_units(document, {k: fmus[f"components.{k}"] for k in document.components})
     members = []
     for name, component in document.components.items():
         place = f"components.{name}"
-        members.append(_member(name, component, fmus[place], recipes.get(place), changes[name]))
+        recipe = recipes.get(place)
+        members.append(_member(name, component, fmus[place], recipe, changes[name], units))
     return members

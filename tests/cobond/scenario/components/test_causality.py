@@ -246,3 +246,25 @@ def test_a_random_gear_train_agrees_with_lagrange(seed):
     scenario, speeds = random_gear_train(seed)
     result = cobond.run(scenario)
     assert [result[f"j{n}.w"][-1] for n in range(len(speeds))] == pytest.approx(speeds, abs=1e-5)
+
+
+def test_inspect_shows_what_was_merged():
+    found = cobond.inspect("rigid_gear")
+    assert found.cuts == {"joined1": ("rotor", "gear", "load")}
+    assert "because rotor.shaft and gear.a both give w" in found.notes[0]
+    assert found.bonds == (("joined1.rotor_shaft", "motor.shaft"),)
+
+
+def test_inspect_names_the_stiff_bond_alone_and_its_advice_works():
+    scenario = scenario_of(
+        ["heavy.flange soft.a", "soft.b light.flange hard.a"],
+        heavy=("Mass", {"m": 100}),
+        soft=("Spring", {}),
+        light=("Mass", {"m": 0.01}),
+        hard=("Damper", {"d": 1000}),
+    )
+    (advice,) = cobond.inspect(scenario).stiff_bonds
+    assert advice.startswith("light.flange, soft.b, hard.a: it makes a mode of 1e+05 1/s")
+    assert advice.endswith('Put ["light", "soft", "hard"] under [groups].')
+    scenario.data["groups"] = {"fast": ["light", "soft", "hard"]}
+    assert not cobond.inspect(scenario).stiff_bonds
