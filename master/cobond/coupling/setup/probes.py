@@ -34,6 +34,8 @@ _SHORT = 1e-4
 """The share of the step in which a continuous model hardly moves."""
 _SHORTER_DECADES = 10
 """How many powers of ten below that a step may still have to be."""
+_ROUNDING = 1e-12
+"""The share of its largest output that rounding may leave in another."""
 _MOST_IDLE_STEPS = 50
 """How long to wait for outputs to move. Some controllers idle at first."""
 
@@ -96,8 +98,9 @@ class Probes:
         return self._first_finding(test)
 
     def _noise(self, outputs: Vector) -> Vector:
-        """What the FMU's solver may get wrong in each, at its tolerance."""
-        return 10 * (self._tolerance or 1e-6) * np.abs(outputs)
+        """What the FMU's solver may get wrong in each, or rounding in one that should be zero."""
+        sizes = np.abs(outputs)
+        return 10 * (self._tolerance or 1e-6) * sizes + _ROUNDING * sizes.max(initial=0.0)
 
     def step_limits(self) -> StepLimits | None:
         """Whether it bears steps that are far shorter than the others."""
@@ -105,28 +108,33 @@ class Probes:
 
         def test(step: float, perturbation: float) -> StepLimits:
             with self._spare() as spare:
-                first, second = (spare.take(step, perturbation) for _ in range(2))
-                for _ in range(_MOST_IDLE_STEPS):
-                    if not np.array_equal(first, second) or spare.time + 2 * step > stop:
+                ends = [spare.take(step, perturbation) for _ in range(2)]
+                while np.array_equal(*ends[-2:]) and len(ends) < _MOST_IDLE_STEPS:
+                    if spare.time + 2 * step > stop:
                         break
-                    first, second = second, spare.take(step, perturbation)
+                    ends.append(spare.take(step, perturbation))
                 if spare.time + step > stop:
                     raise _Refused
-                keeps_time = spare.has_kept_time
-                try:
-                    # An input may take a few calls to reach an output.
-                    outputs = [spare.take(_SHORT * step, perturbation) for _ in range(5)]
-                except _FAULTS:
-                    return StepLimits("refuses short steps")
-                if keeps_time and not spare.has_kept_time:
-                    return StepLimits("works in fixed steps")
-                moved = np.abs(np.diff(outputs[2:], axis=0)).min(axis=0) - self._noise(second)
-                usual = np.abs(second - first)
-                if ((usual > 0) & (moved > usual / 50)).any():
-                    return StepLimits("advances with each call, however short its step")
-                return StepLimits(least=self._least_step(spare, _SHORT * step, perturbation))
+                return self._after_short_steps(spare, step, perturbation, *ends[-2:])
 
         return self._first_finding(test)
+
+    def _after_short_steps(
+        self, spare: _SpareInstance, step: float, perturbation: float, before: Vector, last: Vector
+    ) -> StepLimits:
+        """`before` and `last` are the outputs after its last two whole steps."""
+        keeps_time = spare.has_kept_time
+        try:
+            # An input may take a few calls to reach an output.
+            outputs = [spare.take(_SHORT * step, perturbation) for _ in range(5)]
+        except _FAULTS:
+            return StepLimits("refuses short steps")
+        if keeps_time and not spare.has_kept_time:
+            return StepLimits("works in fixed steps")
+        moved = np.abs(np.diff(outputs[2:], axis=0)).min(axis=0) - self._noise(last)
+        if ((last != before) & (moved > np.abs(last - before) / 50)).any():
+            return StepLimits("advances with each call, however short its step")
+        return StepLimits(least=self._least_step(spare, _SHORT * step, perturbation))
 
     def _least_step(self, spare: _SpareInstance, step: float, perturbation: float) -> float:
         while step / 10 > max(self._timing.epsilon, 10**-_SHORTER_DECADES * _SHORT * self._step):
@@ -199,6 +207,7 @@ class Probes:
             perturbation = perturbation or _TRIES[0][1]
             resting = outputs(step, 0.0)
             held = np.abs(outputs(step, perturbation) - resting)
+            held[held < _ROUNDING * np.abs(resting).max(initial=0.0)] = 0.0
             for order in (3, 2, 1):
                 with suppress(*_FAULTS):
                     effect = np.abs(outputs(step, perturbation, order) - resting)
@@ -253,6 +262,10 @@ class _SpareInstance:
         self.instance.iterate_event()
         self.instance.enter_step_mode()
 
+    def read(self) -> Vector:
+        read = (self.instance.get(v.type, [v.reference], n) for v, n in self._outputs)
+        return np.array([value for values in read for value in values], float)
+
     def _perturbed(self, perturbation: float) -> Iterator[tuple[Variable, Vector, Vector]]:
         """Each input, its resting value, and a change that keeps it within its limits."""
         for (variable, _), resting in zip(self._inputs, self._resting, strict=True):
@@ -297,9 +310,7 @@ class _SpareInstance:
                 self._finish_event()
             self.time, piece = result.reached, end - result.reached
             if piece <= 1e-9 * step:
-                read = (instance.get(v.type, [v.reference], n) for v, n in self._outputs)
-                outputs = np.array([value for values in read for value in values], float)
-                if np.isfinite(outputs).all():
+                if np.isfinite(outputs := self.read()).all():
                     return outputs
                 break
         raise _Refused
