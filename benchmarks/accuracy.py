@@ -1,6 +1,6 @@
 """Whether the tolerance holds, and the error estimate is fair, on the problems in suite/.
 
-docs/benchmarks.md has the method and the figures.
+README.md has the method.
 """
 
 from __future__ import annotations
@@ -109,7 +109,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--set", choices=[*suite.SETS, "all"], default="all", help="what to run if none is named")
     add("--as", dest="kinds", nargs="+", choices=KINDS, help="own by default; all with --write")
     add("--tolerance", nargs="+", type=float, default=TOLERANCES, help="by default 1e-3 and 1e-6")
-    add("--timeout", type=float, default=60.0, help="seconds for each run; by default 60")
+    add("--timeout", type=float, default=30.0, help="seconds for each run; by default 30")
     add("--references", action="store_true", help="only check the references and the models")
     add("--write", action="store_true", help="put the figures into docs/benchmarks.md")
     options = parser.parse_args(arguments)

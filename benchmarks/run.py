@@ -1,4 +1,4 @@
-"""cobond beside its peers, on the same FMUs. docs/benchmarks.md has the method and the figures."""
+"""cobond beside its peers, on the same FMUs. README.md has the method."""
 
 from __future__ import annotations
 

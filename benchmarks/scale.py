@@ -1,4 +1,4 @@
-"""Whether time and memory hold at scale. docs/benchmarks.md has the method and the figures."""
+"""Whether time and memory hold at scale. README.md has the method."""
 
 from __future__ import annotations
 

@@ -59,4 +59,4 @@ def test_writing_figures_keeps_the_rest_of_the_page(tmp_path):
         page.write("scale", text, copy)
     written = copy.read_text(encoding="utf-8")
     assert (written.count("fresh"), written.count("stale")) == (2, 0)
-    assert "## Method" in written
+    assert "## Scale" in written

@@ -50,7 +50,7 @@ class Outcome:
     ranges: tuple[float, ...] = ()
     """Of every signal that the master follows."""
     typical_step: float = 0.0
-    """The mean of the step over time, rather than over the steps."""
+    """The mean of the step over time, rather than over the steps. 0 if no error depends on it."""
     longest_lag: float = 0.0
     """The longest step that had to stand with a jump somewhere inside it."""
     step: float | None = None

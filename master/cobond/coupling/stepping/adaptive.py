@@ -204,7 +204,9 @@ class AdaptiveDriver(Driver):
         noise = self._memory.buffers[Buffer.NOISE]
         outcome.rounding = {labels[j]: float(noise[j]) for j in self._rounding.noisy}
         outcome.longest_lag = self._longest_lag
-        outcome.typical_step = self._r[R.STEP_SQUARES] / (outcome.time - self._timing.start or 1.0)
+        if self._memory.buffers[Buffer.WEIGHT].any():
+            span = outcome.time - self._timing.start
+            outcome.typical_step = self._r[R.STEP_SQUARES] / (span or 1.0)
         outcome.uncovered += [
             f"the noise in {labels[j]}" for j in self._jumps.noisy(self._tolerance)
         ]
