@@ -74,6 +74,19 @@ def _is_loaded(path: Path) -> bool:
     return True
 
 
+def _is_short_of_thread_keys() -> bool:
+    """Some libraries, such as OpenModelica's, keep a few for good each time that they are loaded,
+    and abort once there are none. The system hands out the lowest that is free.
+    """
+    if sys.platform != "linux":
+        return False
+    libc, key = ctypes.CDLL(None), ctypes.c_uint()
+    if libc.pthread_key_create(ctypes.byref(key), None):
+        return True
+    libc.pthread_key_delete(key)
+    return key.value > os.sysconf("SC_THREAD_KEYS_MAX") // 2
+
+
 def _private_copy(fmu: Description, path: Path, cleanup: ExitStack) -> Path:
     """A library that is loaded from another path has static variables of its own."""
     private = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-")))
@@ -168,6 +181,8 @@ def _isolation(
     if fmu.is_python or fmu.extensions != Extensions():
         return Isolation.NONE
     needed = isolation_for(fmu, path)
+    if needed is Isolation.COPY and _is_short_of_thread_keys():
+        needed = Isolation.PROCESS
     if needed is Isolation.PROCESS and (process is False or obstacle()):
         return Isolation.COPY
     return Isolation.COPY if needed is Isolation.NONE and interface.once_per_process else needed

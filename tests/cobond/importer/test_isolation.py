@@ -1,5 +1,6 @@
 """Instances share no static variables, and an FMU gives the same results in its own process."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import cobond
+from cobond.importer import loading
 from cobond.importer.binary import PLATFORM, library
 from cobond.importer.hosted import host
 from cobond.importer.opening import open_fmu
@@ -56,6 +58,22 @@ def test_nor_is_a_singleton_in_cpp(tmp_path):
 def test_a_library_beside_its_own_may_hold_statics_too(tmp_path):
     with_companion(tmp_path)
     assert isolation_of(tmp_path) is Isolation.PROCESS
+
+
+def test_libraries_that_leak_thread_keys_cannot_use_them_all_up(tmp_path, monkeypatch):
+    libc, keys, started = ctypes.CDLL(None), [ctypes.c_uint() for _ in range(600)], []
+    monkeypatch.setattr(loading, "Host", lambda *a: started.append(a) or host.Host(*a))
+    system = quirks.driven(quirks.fmu(tmp_path))
+    cobond.run(system, step=0.1, plain=True)
+    assert not started
+    try:
+        for key in keys:
+            libc.pthread_key_create(ctypes.byref(key), None)
+        cobond.run(system, step=0.1, plain=True)
+    finally:
+        for key in keys:
+            libc.pthread_key_delete(key)
+    assert started
 
 
 def assert_same_in_a_process(system, **options):
