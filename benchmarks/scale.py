@@ -159,7 +159,10 @@ def many_states(folder: Path, shrink: int) -> list[Finding]:
         claim = f"Linear from {sizes[0]:,} to {sizes[-1]:,} states of a stiff rod: {what}"
         return Finding(claim, f"For each power of ten {seconds} s; {memory} MB{remark}", holds)
 
+    ratio = builds[-1][0] / builds[0][0]
+    claim = f"An array of {sizes[-1]:,} cells builds within twice the time of {sizes[0]:,}"
     return [
+        Finding(claim, f"{digits(ratio)} times", ratio <= 2),
         finding("the build", builds),
         finding("the run", runs, f"; at most {error:.1e} from the closed form"),
     ]

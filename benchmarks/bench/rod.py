@@ -10,25 +10,31 @@ from typing import Any
 
 import numpy as np
 
-from cobond_fmus import Component, Parameter, State, der
+from cobond_fmus import Component, Parameter, Size, State, der
 from cobond_fmus.export import build
 from cobond_fmus.language import model_of
 
 STOP_TIME, ROWS, TOLERANCE = 0.2, 100, 1e-6
 
 
+class Rod(Component):
+    n = Size(4, "Cells")
+    a = Parameter((n + 1) ** 2, None, "Diffusivity over the squared length of a cell")
+    u = State(1.0, None, "Temperature", size=n)
+
+    equations = (
+        der(u[0]) == a * (u[1] - 2 * u[0]),
+        der(u[1:-1]) == a * (u[:-2] - 2 * u[1:-1] + u[2:]),
+        der(u[-1]) == a * (u[-2] - 2 * u[-1]),
+    )
+
+
 def build_rod(cells: int, folder: Path) -> Path:
-    a = Parameter((cells + 1) ** 2, None, "Diffusivity over the squared length of a cell")
-    states = [State(1.0, None, "Temperature") for _ in range(cells)]
-    u = [0, *states, 0]
-    body = {"a": a, **{f"u{k}": state for k, state in enumerate(states, 1)}}
-    rates = (der(u[k]) == a * (u[k - 1] - 2 * u[k] + u[k + 1]) for k in range(1, cells + 1))
-    rod = type(f"Rod{cells}", (Component,), {**body, "equations": tuple(rates)})
-    return build(model_of(rod), folder)
+    return build(model_of(Rod, tables={"n": (cells,)}), folder / f"Rod{cells}.fmu")
 
 
 def _recorded(cells: int) -> dict[str, int]:
-    return {f"rod.u{k}": k for k in (max(cells // 10, 1), cells // 2)}
+    return {f"rod.u[{k}]": k for k in (max(cells // 10, 1), cells // 2)}
 
 
 def scenario(cells: int, fmu: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, cast
 
 from cobond_fmus.errors import ModelError
+from cobond_fmus.language.arrays import Expansion
 from cobond_fmus.language.declarations import (
     Computed,
     Declaration,
@@ -36,6 +37,7 @@ from cobond_fmus.language.terms import (
     Operation,
     Term,
     Time,
+    array_of,
     as_term,
     caller,
 )
@@ -105,7 +107,7 @@ class Component(metaclass=_ComponentType):
         _check_units(cls, contents)
         # With connections, the balance is checked when the equations of all parts are at hand.
         if not (partial or contents.parts or contents.connections):
-            _check_balance(contents)
+            _check_balance(Expansion(contents, {}).scalar_contents())
 
 
 def _part_value(component: type[Component], name: str, value: Any) -> Any:
@@ -121,6 +123,8 @@ def _part_value(component: type[Component], name: str, value: Any) -> Any:
         return ListParameter(value, declared.unit.name if declared.unit else None).values
     if isinstance(value, Term) and isinstance(declared, Parameter | Input):
         return value
+    if declared.takes_list(name) and isinstance(value, list | tuple):
+        return declared.read(value)
     if not isinstance(value, numbers.Real) or isinstance(value, bool) or not math.isfinite(value):
         unit = f" in {declared.unit.name}" if declared.unit and declared.unit.name != "1" else ""
         raise ModelError(f"{place}: {name} cannot be `{value!r}`. Give a finite number{unit}.")
@@ -139,7 +143,8 @@ class _Variables(dict[str, Quantity | ListParameter]):
     def find(self, name: str) -> Quantity | ListParameter | None:
         head, _, rest = name.partition(".")
         if head not in self._parts:
-            return self.get(name)
+            # An element has the declaration of its array.
+            return self.get(name, self.get(name.partition("[")[0]))
         component = self._parts[head]._component
         if component not in self._of_parts:
             self._of_parts[component] = contents_of(component).variables
@@ -173,12 +178,14 @@ class Contents:
 
     def feeds(self) -> list[Equation]:
         """An equation for each input of a part that was given an expression."""
-        return [
-            Equation(getattr(part, key), value)
-            for part in self.parts.values()
-            for key, value in part._values.items()
-            if isinstance(value, Term) and isinstance(getattr(part._component, key), Input)
-        ]
+        return [feed for part in self.parts.values() for feed in part._feeds()]
+
+    def of_part(self, name: str) -> Contents:
+        return contents_of(self.parts[name]._component)
+
+    def no_list(self, name: str) -> ModelError:
+        choices = [declared.name for declared in self.of_kind(ListParameter)]
+        return ModelError(f"{self.name} has no list parameter {name}. {nearest(name, choices)}")
 
 
 def _parts(component: type[Component]) -> dict[str, Part]:
@@ -376,7 +383,7 @@ def _check_passed(declared: Declaration, value: Node, contents: Contents) -> Non
 def _check_kinds(node: Node, contents: Contents) -> None:
     """A subclass may declare a name again, but not as what its inherited uses cannot take."""
     for part in node.walk():
-        for operand in part.operands:
+        for operand in map(array_of, part.operands):
             if not isinstance(operand, Declaration):
                 continue
             now = contents.variables[operand.name]

@@ -44,8 +44,24 @@ class Declaration(Node):
         return self.name or f"{type(self).__name__}(...)"
 
 
-class Quantity(Declaration, Term):
-    """A scalar variable. One whose unit is None passes every unit check."""
+class _Valued(Declaration, Term):
+    """A declaration that can be given a list of values, in its unit."""
+
+    unit: Unit | None
+
+    def read(self, values: Iterable[Any] | Column) -> Values:
+        if isinstance(values, Column):
+            return read_column(values, self.unit)
+        return tuple(
+            self.read(item)
+            if isinstance(item, Iterable) and not isinstance(item, str | Term)
+            else _number(item)
+            for item in values
+        )
+
+
+class Quantity(_Valued):
+    """A variable, or with `size` an array of them. The unit None passes every unit check."""
 
     is_continuous = True
     formula: Term | None = None
@@ -54,7 +70,7 @@ class Quantity(Declaration, Term):
 
     def __init__(
         self,
-        value: float | Term,
+        value: float | Term | Iterable[float],
         unit: str | None = None,
         description: str = "",
         *,
@@ -62,10 +78,18 @@ class Quantity(Declaration, Term):
         max: float | None = None,
         above: float | None = None,
         difference: bool = False,
+        size: int | Term | None = None,
     ) -> None:
         super().__init__(description)
         if isinstance(value, Term) and self._takes_formula:
             self.formula, value = value, 0.0
+        self.values: tuple[float, ...] = ()
+        """One for each element, if they were given so."""
+        if isinstance(value, Iterable) and not isinstance(value, str | Term):
+            self.values = tuple(map(_number, value))
+            size = len(self.values) if size is None else size
+            value = self.values[0] if self.values else 0.0
+        self.length = None if size is None else as_term(size)
         self.value = value = _number(value)
         self.unit = declared_unit(unit)
         self.minimum, self.maximum, self.above = (
@@ -76,6 +100,11 @@ class Quantity(Declaration, Term):
             raise ModelError(
                 f"{self.place}: the value {value} breaks its own limit {limit}. Change either."
             )
+
+    def takes_list(self, name: str) -> bool:
+        """Whether `name` is this array as a whole, and its values can be given."""
+        is_free = self.formula is None and not isinstance(self, Output)
+        return is_free and self.length is not None and not name.endswith("]")
 
     def broken_limit(self, value: float) -> str:
         if self.minimum is not None and value < self.minimum:
@@ -106,7 +135,7 @@ class Parameter(Quantity):
 
     def __new__(
         cls,
-        value: float | Term = 0.0,
+        value: float | Term | Iterable[float] = 0.0,
         unit: str | None = None,
         description: str = "",
         *,
@@ -114,12 +143,32 @@ class Parameter(Quantity):
         max: float | None = None,
         above: float | None = None,
         difference: bool = False,
+        size: int | Term | None = None,
     ) -> Any:
         if not isinstance(value, Term):
             return super().__new__(cls)
         return Computed(
-            value, unit, description, min=min, max=max, above=above, difference=difference
+            value,
+            unit,
+            description,
+            min=min,
+            max=max,
+            above=above,
+            difference=difference,
+            size=size,
         )
+
+
+class Size(Parameter):
+    """A whole number that gives arrays their sizes. It is compiled into the FMU."""
+
+    def __new__(cls, value: int = 1, description: str = "") -> Any:
+        return object.__new__(cls)
+
+    def __init__(self, value: int, description: str = "") -> None:
+        if not isinstance(value, numbers.Integral):
+            raise ModelError(f"{caller()}: `{value!r}` is no size. Give a whole number.")
+        super().__init__(value, "1", description, min=1)
 
 
 class Input(Quantity):
@@ -149,8 +198,9 @@ class Output(Quantity):
         *,
         guess: float = 0.0,
         difference: bool = False,
+        size: int | Term | None = None,
     ) -> None:
-        super().__init__(guess, unit, description, difference=difference)
+        super().__init__(guess, unit, description, difference=difference, size=size)
 
 
 class Computed(Output):
@@ -164,8 +214,8 @@ class Computed(Output):
         self.equation = Equation(self, formula)
 
 
-class ListParameter(Declaration):
-    """An axis of a table or its values, for `interpolate`. They are compiled into the FMU.
+class ListParameter(_Valued):
+    """An axis or the values of a table, or an array of constants. It is compiled into the FMU.
 
     The values of a table with several axes are nested lists, with the first axis outermost. The
     file of a `Column` is looked for beside the file that declares it.
@@ -180,16 +230,6 @@ class ListParameter(Declaration):
             values = Column(str(Path(calling_place()[0]).parent / values.file), values.name)
         self.values = self.read(values)
 
-    def read(self, values: Iterable[Any] | Column) -> Values:
-        if isinstance(values, Column):
-            return read_column(values, self.unit)
-        return tuple(
-            self.read(item)
-            if isinstance(item, Iterable) and not isinstance(item, str | Term)
-            else _number(item)
-            for item in values
-        )
-
 
 class Trigger:
     """Updates `after(x) == value`. A value may use the `after` of an earlier update."""
@@ -197,12 +237,18 @@ class Trigger:
     def __init__(self, *updates: Equation) -> None:
         self.place = caller()
         self.updates = updates
-        done: set[Node] = set()
         for update in updates:
             if not isinstance(update, Equation) or update.operands[0].operator != "after":
                 raise ModelError(
                     f"{self.place}: `{update!r}` is not an update. Write after(x) == value."
                 )
+        # Slices can overlap, which shows only when the sizes are known.
+        if not any(node.operator == "index" for update in updates for node in update.walk()):
+            self.check_order()
+
+    def check_order(self) -> None:
+        done: set[Node] = set()
+        for update in self.updates:
             target, value = update.operands
             for node in value.walk():
                 if node.operator == "after" and node.operands[0] not in done:

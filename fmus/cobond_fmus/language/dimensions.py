@@ -45,10 +45,10 @@ class UnitCheck:
         match node.operator:
             case operator if operator in _SAME_UNIT_OPERATORS:
                 return self._common(*operands)
-            case "negative" | "abs" | "after":
+            case "negative" | "abs" | "after" | "index" | "sum":
                 return self.dimension(operands[0])
-            case "*" | "/":
-                power = 1 if node.operator == "*" else -1
+            case "*" | "/" | "@":
+                power = -1 if node.operator == "/" else 1
                 return _product(self.dimension(operands[0]), self.dimension(operands[1]), power)
             case "der":
                 return _product(self.dimension(operands[0]), _SECOND, -1)
@@ -66,7 +66,7 @@ class UnitCheck:
                 return self.dimension(operands[-1])
             case "atan2":
                 self._common(*operands)
-            case "sign" | "&" | "|" | "~" | "at_start":
+            case "sign" | "&" | "|" | "~" | "at_start" | "size":
                 for operand in operands:
                     self.dimension(operand)
             case _:

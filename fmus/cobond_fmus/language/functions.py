@@ -14,6 +14,7 @@ from cobond_fmus.language.terms import (
     Operation,
     Term,
     Time,
+    array_of,
     as_condition,
     as_term,
     caller,
@@ -22,9 +23,9 @@ from cobond_fmus.language.terms import (
 time: Term = Time("time")
 
 
-def der(state: State) -> Term:
+def der(state: Term) -> Term:
     """The rate of change of a state."""
-    if not isinstance(state, State):
+    if not isinstance(array_of(state), State):
         raise ModelError(
             f"{caller()}: der({state!r}) needs a State. Declare one, and equate it to what you "
             "want to differentiate, or apply the chain rule yourself."
@@ -32,14 +33,19 @@ def der(state: State) -> Term:
     return Operation("der", state)
 
 
-def after(variable: State | Discrete) -> Term:
+def after(variable: Term) -> Term:
     """The value of a state or a discrete just after an event."""
-    if not isinstance(variable, State | Discrete):
+    if not isinstance(array_of(variable), State | Discrete):
         raise ModelError(
             f"{caller()}: after({variable!r}) needs a State or a Discrete, "
             "since an event can set nothing else."
         )
     return Operation("after", variable)
+
+
+def arange(count: Term | int) -> Term:
+    """The array 0, 1, ... count - 1."""
+    return Operation("arange", as_term(count))
 
 
 def constant(value: float, unit: str) -> Term:
@@ -79,7 +85,8 @@ def interpolate(
     For two or three dimensions, x and xs are tuples. Between the points it is linear along each
     axis, or with `smooth` a cubic spline.
     """
-    point, axes = (tuple(each) if isinstance(each, Sequence) else (each,) for each in (x, xs))
+    point = tuple(x) if isinstance(x, Sequence) else (x,)
+    axes = tuple(xs) if isinstance(xs, Sequence) else (xs,)
     if not all(isinstance(each, ListParameter) for each in (*axes, ys)):
         raise ModelError(f"{caller()}: interpolate(x, xs, ys) needs ListParameters as xs and ys.")
     if not 1 <= len(point) == len(axes) <= 3:

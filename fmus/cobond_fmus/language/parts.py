@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cobond_fmus.errors import ModelError
-from cobond_fmus.language.declarations import Declaration
+from cobond_fmus.language.declarations import Declaration, Input
 from cobond_fmus.language.ports import Electrical, Port
-from cobond_fmus.language.terms import caller
+from cobond_fmus.language.terms import Equation, Term, caller
 
 
 class Part:
@@ -34,6 +34,14 @@ class Part:
 
     def __repr__(self) -> str:
         return self._name or f"{self._component.__name__}(...)"
+
+    def _feeds(self) -> list[Equation]:
+        """An equation for each of its inputs that was given an expression."""
+        return [
+            Equation(getattr(self, key), value)
+            for key, value in self._values.items()
+            if isinstance(value, Term) and isinstance(getattr(self._component, key, None), Input)
+        ]
 
     def _own_copy(self, name: str, declared: Any) -> Any:
         if isinstance(declared, Part):

@@ -36,6 +36,8 @@ class Node:
 
     def __repr__(self) -> str:
         level = _PRECEDENCE.get(self.operator)
+        if self.operator == "sum":
+            return f"{self.operands[0]._within(len(_PRECEDENCE))}.sum()"
         if level is None:
             return f"{self.operator}({', '.join(map(repr, self.operands))})"
         if len(self.operands) == 1:
@@ -60,7 +62,7 @@ _LONGEST_CHAIN = 32
 """A sum of up to this many terms keeps the grouping that it was written with."""
 _PRECEDENCE = {
     **dict.fromkeys(("==", "<", "<=", ">", ">="), 0),
-    **{"|": 1, "&": 2, "+": 3, "-": 3, "*": 4, "/": 4, "negative": 5, "~": 5, "**": 6},
+    **{"|": 1, "&": 2, "+": 3, "-": 3, "*": 4, "/": 4, "@": 4, "negative": 5, "~": 5, "**": 6},
 }
 
 
@@ -185,6 +187,27 @@ class Term(Node):
     def __abs__(self) -> Term:
         return Operation("abs", self)
 
+    def __matmul__(self, other: Term) -> Term:
+        return Operation("@", self, as_term(other))
+
+    def __getitem__(self, key: int | Term | slice) -> Term:
+        return Indexed(self, key)
+
+    def __iter__(self) -> NoReturn:
+        raise ModelError(
+            f"{caller()}: Python cannot loop over `{self!r}`, since an array's size is only known "
+            "when the FMU is built. Use slices, and x.sum()."
+        )
+
+    def sum(self) -> Term:
+        """Of an array's elements."""
+        return Operation("sum", self)
+
+    @property
+    def size(self) -> Term:
+        """The number of an array's elements, or of a matrix's rows."""
+        return Length(self)
+
     def __xor__(self, other: object) -> NoReturn:
         raise ModelError(f"{caller()}: `{self!r} ^ {other!r}` is no power in Python. Write **.")
 
@@ -200,6 +223,41 @@ class Operation(Term):
 
     It is no base of any other term, since Python swaps the sides of `base == subclass`.
     """
+
+
+class Indexed(Term):
+    """An element of an array, or a slice of it."""
+
+    def __init__(self, array: Term, key: int | Term | slice) -> None:
+        super().__init__("index", array)
+        self.key = key
+        for bound in self._bounds():
+            if not isinstance(bound, numbers.Integral | Term | None):
+                raise ModelError(f"{caller()}: `{bound!r}` is no index. Give a whole number.")
+
+    def _bounds(self) -> tuple[int | Term | None, ...]:
+        key = self.key
+        return (key.start, key.stop, key.step) if isinstance(key, slice) else (key,)
+
+    def __repr__(self) -> str:
+        key = ":".join("" if n is None else repr(n) for n in self._bounds()).removesuffix(":")
+        return f"{self.operands[0]._within(len(_PRECEDENCE))}[{key}]"
+
+
+class Length(Term):
+    """The size of an array. The array is no operand, since its values do not matter."""
+
+    def __init__(self, array: Term) -> None:
+        super().__init__("size")
+        self.array = array
+
+    def __repr__(self) -> str:
+        return f"{self.array._within(len(_PRECEDENCE))}.size"
+
+
+def array_of(node: Node) -> Node:
+    """What a node is an element or a slice of, or else the node itself."""
+    return array_of(node.operands[0]) if isinstance(node, Indexed) else node
 
 
 class Number(Term):

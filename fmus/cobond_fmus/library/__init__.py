@@ -29,7 +29,8 @@ _DOMAINS = {
     "mechanisms": "Drum ElasticBelt CartPendulum TwoLinkArm",
     "hydraulic": "PressureSource FlowSource Pump Accumulator Restriction Orifice ReliefValve "
     "FluidInertia Cylinder HydraulicSeries",
-    "signals": "Step Ramp Sine Pulse PWM Gain Sum Limiter Lookup SampleHold PID SampledPID",
+    "signals": "Step Ramp Sine Pulse PWM Gain Sum Limiter Lookup SampleHold "
+    "TransferFunction StateSpace PID SampledPID",
 }
 
 NAMES = {name: f"{__name__}.{domain}" for domain in _DOMAINS for name in _DOMAINS[domain].split()}

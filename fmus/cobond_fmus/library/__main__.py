@@ -13,6 +13,7 @@ from cobond_fmus import Component, ListParameter, Output, library
 from cobond_fmus.language.component import contents_of
 from cobond_fmus.language.declarations import Quantity
 from cobond_fmus.language.ports import PortQuantity
+from cobond_fmus.recipe import Values
 
 _INTRODUCTION = """\
 # The component library
@@ -68,14 +69,20 @@ def _entry(component: type[Component]) -> Iterator[str]:
 
 def _row(variable: Quantity | ListParameter) -> tuple[str, ...]:
     if isinstance(variable, ListParameter):
-        default, limits = ", ".join(f"{value:g}" for value in variable.values), ""
+        default, limits = _listed(variable.values), ""
     else:
         default = "" if isinstance(variable, Output) else f"{variable.value:g}"
         bounds = (("≥", variable.minimum), (">", variable.above), ("≤", variable.maximum))
         limits = ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
     unit = f"`{variable.unit.name}`" if variable.unit else ""
     kind = type(variable).__name__
+    if isinstance(variable, Quantity) and variable.length is not None:
+        kind += f", `size={variable.length!r}`"
     return f"`{variable.name}`", kind, default, unit, limits, variable.description
+
+
+def _listed(values: Values) -> str:
+    return ", ".join(f"[{_listed(x)}]" if isinstance(x, tuple) else f"{x:g}" for x in values)
 
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

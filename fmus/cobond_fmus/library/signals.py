@@ -159,6 +159,41 @@ class SampleHold(Component):
     events = (Every(period, after(y) == u, offset=t0),)
 
 
+class TransferFunction(Component):
+    """A ratio of polynomials in s, of order one or more, that starts at rest.
+
+    The numerator must be no longer than the denominator, whose first coefficient is not zero.
+    """
+
+    numerator = ListParameter((1.0,), None, "Coefficients, from the highest power of s")
+    denominator = ListParameter((1.0, 1.0), None, "Coefficients, from the highest power of s")
+    u = Input(0.0, None, "Signal in")
+    x = State(0.0, None, "States of the controllable canonical form", size=denominator.size - 1)
+    z = Output(None, "der(x[1]), then x", size=denominator.size)
+    y = Output(None, "Signal out")
+
+    equations: Equations = (
+        denominator @ z == u,
+        z[1:] == x,
+        der(x) == z[:-1],
+        y == numerator @ z[-numerator.size :],
+    )
+
+
+class StateSpace(Component):
+    """A linear system, whose matrices are lists of rows. Its signals are u[1], y[1] and so on."""
+
+    A = ListParameter(((-1.0,),), None, "State matrix")
+    B = ListParameter(((1.0,),), None, "Input matrix")
+    C = ListParameter(((1.0,),), None, "Output matrix")
+    D = ListParameter(((0.0,),), None, "Feed-through matrix")
+    u = Input(0.0, None, "Signals in", size=B[0].size)
+    x = State(0.0, None, "States", size=A.size)
+    y = Output(None, "Signals out", size=C.size)
+
+    equations: Equations = (der(x) == A @ x + B @ u, y == C @ x + D @ u)
+
+
 class _Controller(Component, partial=True):
     """What the continuous and the sampled controller share."""
 

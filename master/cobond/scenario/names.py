@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from cobond.errors import InputError
-from cobond.importer.description import Variable
+from cobond.importer.description import Description, Variable
 from cobond.messages import suggest
 from cobond.scenario.values import shape_of
 from cobond.system import Member, Signal
@@ -35,6 +35,12 @@ def assembled_name(part: str, variable: str) -> str:
     if variable.startswith("der("):
         return f"der({part}.{variable.removeprefix('der(')}"
     return f"{part}.{variable}"
+
+
+def elements_of(fmu: Description, array: str) -> list[str]:
+    """A model's array is one scalar variable for each element."""
+    names = (f"{array}[{n}]" for n in itertools.count(1))
+    return list(itertools.takewhile(fmu.variables.__contains__, names))
 
 
 def variable_of(member: Member, name: str) -> tuple[Variable, int | None]:
@@ -106,6 +112,8 @@ class Names:
     def find(self, name: str) -> list[Named]:
         """One entry for a scalar or an element; all of them for a whole array."""
         member, rest = self.split(name)
+        if member.recipe and (scalars := elements_of(member.fmu, rest)):
+            return [e for each in scalars for e in elements(member, member.fmu.variables[each])]
         variable, element = variable_of(member, rest)
         found = elements(member, variable)
         return list(found if element is None else itertools.islice(found, element, element + 1))

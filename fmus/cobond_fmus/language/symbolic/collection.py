@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import inspect
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language import model
-from cobond_fmus.language.component import Component, Contents, contents_of, nearest
+from cobond_fmus.language.arrays import Expansion, Lists
+from cobond_fmus.language.component import Component, Contents, contents_of
 from cobond_fmus.language.declarations import (
     Computed,
     Discrete,
     Every,
     Input,
-    ListParameter,
     Output,
     Parameter,
     Quantity,
@@ -31,9 +29,7 @@ from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
 from cobond_fmus.language.symbolic.requirements import limits, requirement
 from cobond_fmus.language.symbolic.translation import Translation
 from cobond_fmus.language.terms import Node, Term
-from cobond_fmus.recipe import Column, Joint, Values
-
-Lists = Mapping[str, Sequence[Any] | Column]
+from cobond_fmus.recipe import Joint
 
 
 class Collector:
@@ -49,17 +45,20 @@ class Collector:
         return self._done[key]
 
     def _collect(self, component: type[Component], tables: Lists) -> Unsolved:
-        contents = contents_of(component)
-        lists = _lists(contents, tables)
-        translation = Translation(contents, lists)
+        written = contents_of(component)
+        expansion = Expansion(written, tables)
+        contents = expansion.scalar_contents()
+        translation = Translation(contents, expansion.lists)
         computed = _computed(contents, translation)
         passed = {k: _passed(k, part, translation, computed) for k, part in contents.parts.items()}
         own = _own(component, contents, translation, computed)
+        texts = map(repr, (*written.equations, *written.feeds(), *written.events))
+        own = replace(own, model=replace(own.model, equations=tuple(texts)))
         if not contents.parts and not contents.connections:
             return own
         whole = Whole(own)
         for name, part in contents.parts.items():
-            inner = {k[len(name) + 1 :]: v for k, v in lists.items() if k.startswith(f"{name}.")}
+            inner = expansion.lists_of(name)
             _add_part(whole, name, part, self.collect(part._component, inner), passed[name])
         try:
             whole.join(list(_joints(contents)))
@@ -75,7 +74,7 @@ def _computed(contents: Contents, translation: Translation) -> dict[model.Symbol
         symbol(p.name): translation.expression(p.equation.operands[1]) / translation.scale(p.name)
         for p in contents.of_kind(Computed)
     }
-    for _ in values:
+    for _ in range(len(values).bit_length()):  # Each round halves the longest chain.
         values = {name: substitute(value, values) for name, value in values.items()}
     return values
 
@@ -86,14 +85,13 @@ def _own(
     translation: Translation,
     computed: Mapping[model.Symbol, model.Expr],
 ) -> Unsolved:
-    equations = [*contents.equations, *contents.feeds()]
     # Written out, a computed parameter is seen to be constant where an equation is differentiated.
     definitions = {id(parameter.equation) for parameter in contents.of_kind(Computed)}
     residuals = tuple(
         Residual(
             substitute(translation.expression(e), {} if id(e) in definitions else computed), repr(e)
         )
-        for e in equations
+        for e in contents.equations
     )
     events = tuple(
         model.Event(translation.trigger(event.condition), translation.updates(event))
@@ -112,7 +110,7 @@ def _own(
     meters = tuple(_meters(contents, translation))
     starts = tuple(replace(s, value=substitute(s.value, computed)) for s in translation.starts())
     inputs = (q for q in contents.of_kind(Quantity) if isinstance(q, Input | PortQuantity))
-    read: list[Node] = [*equations, *(u for event in contents.events for u in event.updates)]
+    read: list[Node] = [*contents.equations, *(u for e in contents.events for u in e.updates)]
     read += [event.condition for event in contents.events if isinstance(event, When)]
     declared = model.Model(
         name=contents.name,
@@ -137,7 +135,6 @@ def _own(
         clocks=clocks,
         tables=tuple(translation.tables),
         meters=meters,
-        equations=tuple(map(repr, (*equations, *contents.events))),
         requirements=tuple(requirement(condition, contents) for condition in contents.requires),
         starts=starts,
         same_units=tuple(map(tuple, UnitCheck(contents.variables).same_units(read))),
@@ -153,7 +150,7 @@ def _passed(
         key: substitute(translation.expression(value), computed)
         / translation.scale(f"{name}.{key}")
         for key, value in part._values.items()
-        if isinstance(value, Term) and isinstance(getattr(part._component, key), Parameter)
+        if isinstance(value, Term)
     }
 
 
@@ -207,30 +204,3 @@ def given_variable(quantity: Quantity) -> model.Variable:
         quantity.above,
         quantity.difference,
     )
-
-
-def _lists(contents: Contents, given: Lists) -> dict[str, Values]:
-    """The values of all list parameters that are declared or set here, those of parts included."""
-    defaults = {declared.name: declared.values for declared in contents.of_kind(ListParameter)}
-    for name, values in given.items():
-        found = contents.variables.find(name)
-        if found is None:
-            raise ModelError(
-                f"{contents.name} has no list parameter {name}. {nearest(name, list(defaults))}"
-            )
-        if not isinstance(found, ListParameter):
-            raise ModelError(f"{contents.name}.{name} cannot be a list. Give one value.")
-        if not isinstance(values, Column) and not _is_finite(values):
-            raise ModelError(f"{contents.name}.{name} holds NaN or infinity. Give finite numbers.")
-        defaults[name] = found.read(values)
-    of_parts = {
-        f"{name}.{key}": defaults[value.name] if isinstance(value, ListParameter) else value
-        for name, part in contents.parts.items()
-        for key, value in part._values.items()
-        if isinstance(value, ListParameter | tuple)
-    }
-    return {**of_parts, **defaults}
-
-
-def _is_finite(values: Any) -> bool:
-    return all(map(_is_finite, values)) if isinstance(values, Iterable) else math.isfinite(values)

@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from cobond_fmus.errors import ModelError
+from cobond_fmus.language.arrays import Lists
 from cobond_fmus.language.component import Component, nearest
 from cobond_fmus.language.model import Assignment, Model, Port, Symbol
 from cobond_fmus.language.structure import choose_inputs, match
 from cobond_fmus.language.symbolic.calculus import needed_blocks, reads, symbol, targets, value_at
-from cobond_fmus.language.symbolic.collection import Collector, Lists
+from cobond_fmus.language.symbolic.collection import Collector
 from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
 from cobond_fmus.language.symbolic.reduction import NeedsRate, Reduction
 from cobond_fmus.language.symbolic.requirements import value_of

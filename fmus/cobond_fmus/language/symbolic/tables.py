@@ -24,8 +24,8 @@ class Spline(sympy.AtomicExpr):  # type: ignore[misc]
     """With the last axis varying fastest."""
     name: str
 
-    def __new__(cls, degrees: Any, knots: Any, coefficients: Any) -> Any:
-        self = super().__new__(cls)
+    def __new__(cls, degrees: Any, knots: Any, coefficients: Any) -> Spline:
+        self: Spline = super().__new__(cls)
         self.degrees, self.knots, self.coefficients = degrees, knots, coefficients
         data = repr((degrees, knots, coefficients)).encode()
         self.name = f"spline_{hashlib.sha256(data).hexdigest()[:24]}"

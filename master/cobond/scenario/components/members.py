@@ -15,7 +15,7 @@ from cobond.messages import at, shown, suggest
 from cobond.scenario import schema
 from cobond.scenario.components.bonds import declared_port
 from cobond.scenario.components.signal_units import inferred_units
-from cobond.scenario.names import variable_of
+from cobond.scenario.names import elements_of, variable_of
 from cobond.scenario.reuse import once
 from cobond.scenario.settings import duration
 from cobond.scenario.text import locate
@@ -138,6 +138,16 @@ def assigned(
 
     `unit` is the one that the variable takes from its connections, if it declares none.
     """
+    if member.recipe and (elements := elements_of(member.fmu, name)):
+        values = value if isinstance(value, list) else [value] * len(elements)
+        if len(values) != len(elements):
+            raise InputError(f"{name} has {len(elements)} elements. Give as many values, or one.")
+        parts = (
+            assigned(dataclasses.replace(member, values={}), *pair, key)
+            for pair in zip(elements, values, strict=True)
+        )
+        new = {each: x for part in parts for each, x in part.values.items()}
+        return dataclasses.replace(member, values={**member.values, **new})
     variable, element = variable_of(member, name)
     if unit and isinstance(value, str) and (written := split_quantity(value)[1]):
         # Nothing says whether a parameter in degC is a temperature or a rise in one.
@@ -218,6 +228,17 @@ def _member(
     return member
 
 
+def _new_sizes(values: Mapping[str, Any], fmu: Description) -> list[tuple[str, Values]]:
+    """A model's sizes are compiled in, and show as parameters whose two limits are the same."""
+    return [
+        (name, (float(value),))
+        for name, value in sorted(values.items())
+        if type(value) in (int, float)
+        and (variable := fmu.variables.get(name))
+        and value != variable.minimum == variable.maximum is not None
+    ]
+
+
 def make_members(
     document: schema.Document, overrides: Mapping[str, Any], folder: Path, backend: Backend
 ) -> list[Member]:
@@ -248,6 +269,13 @@ def make_members(
                 path = locate(component.fmu, folder)
                 fmus[place] = opened[path] = opened.get(path) or _open(path)
     fmus.update(_built_as_wished(recipes, document, backend))
+    resized = {}
+    for name, component in document.components.items():
+        place, given = f"components.{name}", {**component.parameters, **changes[name]}
+        if (recipe := recipes.get(place)) and (sizes := _new_sizes(given, fmus[place])):
+            resized[place] = dataclasses.replace(recipe, tables=(*recipe.tables, *sizes))
+    recipes |= resized
+    fmus |= built(resized, backend)
     units = inferred_units(document, {k: fmus[f"components.{k}"] for k in document.components})
     members = []
     for name, component in document.components.items():
