@@ -60,6 +60,12 @@ def find(source: str, folder: Path) -> Path:
     return path
 
 
+def _split_variant(source: str) -> tuple[str, str]:
+    """`system.ssp#Variant.ssd` names one of the systems in an archive."""
+    found = re.fullmatch(r"(.+\.ssp)#([^/\\]+\.ssd)", source, re.IGNORECASE)
+    return (found[1], found[2]) if found else (source, "")
+
+
 def _syntax_message(error: Exception, text: str) -> str:
     # Before Python 3.14, tomllib gives the line's number only in its message.
     found = re.search(r"line (\d+)", str(error))
@@ -86,7 +92,7 @@ def _opening_comment(text: str) -> str:
     return "\n".join(line.lstrip("#").strip() for line in comment).strip()
 
 
-def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+def _read(path: Path, chain: tuple[Path, ...], variant: str = "") -> dict[str, Any]:
     if is_fmu(path):
         name = re.sub(r"^(?=\d)|\W", "_", path.stem)[:100]
         return {"components": {name: {"fmu": str(path)}}}
@@ -96,7 +102,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
         if path.suffix.lower() in (".ssp", ".ssd"):
             from cobond.scenario.ssp.reader import read_ssp
 
-            return normalised(read_ssp(path))
+            return normalised(read_ssp(path, variant))
         text, _ = decode(read_bytes(path, MAX_BYTES))
         try:
             data = normalised(_parsed(text))
@@ -134,8 +140,9 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
     with at("extends"):
         # A user's motor_cart.toml may extend the example of the same name.
         is_own_name = bool(chain) and chain[-1].stem == source and source in examples()
+        source, variant = _split_variant(source)
         path = examples()[source] if is_own_name else find(source, folder)
-        base = _read(path, chain)
+        base = _read(path, chain, variant)
     _make_paths_absolute(base, path.parent)
     sections = [s for s in (base.get("components"), base.get("inputs")) if isinstance(s, dict)]
     for name in map(str, removed):
@@ -148,11 +155,13 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
 
 def load(source: str | os.PathLike[str]) -> Scenario:
     """Read a scenario file, an SSP, a lone FMU, or a shipped example by its name."""
-    path = find(os.fspath(source), Path.cwd())
+    file, variant = _split_variant(os.fspath(source))
+    path = find(file, Path.cwd())
     # Every project has a file of such a name, and their results must not replace each other.
     is_generic = path.name in ("scenario.toml", "SystemStructure.ssd")
     name = (path.resolve().parent.name if is_generic else "") or path.stem
-    scenario = Scenario(_read(path, ()), name=name, folder=path.parent)
+    name += f"-{Path(variant).stem}" if variant else ""
+    scenario = Scenario(_read(path, (), variant), name=name, folder=path.parent)
     scenario.path = path
     scenario.document()
     return scenario

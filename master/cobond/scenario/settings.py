@@ -10,10 +10,12 @@ from cobond.errors import InputError, StopTimeMissing
 from cobond.importer.description import Experiment
 from cobond.messages import at
 from cobond.scenario.schema import Document, Master
-from cobond.scenario.units import magnitude, seconds
+from cobond.scenario.units import magnitude, note_doubt, seconds
 from cobond.system import Member, Settings
 
 DEFAULT_TOLERANCE = 1e-4
+DEFAULT_DURATION = 1.0
+"""In seconds, for an FMU or another tool's system that names no stop time."""
 DEFAULT_ROWS = 500
 MAX_ROWS = 1_000_000_000
 MAX_STEPS = 10**13
@@ -57,10 +59,17 @@ def make_settings(
         own, interface = members[0].fmu.experiment, members[0].fmu.co_simulation
         own_step = own.step or (interface.internal_step if interface else None)
         begin = own.start_time or 0.0
-        stop_time = begin + 1 if own.stop_time is None or own.stop_time <= begin else own.stop_time
+        stop_time = own.stop_time or 0.0
+        if own.stop_time is None or stop_time <= begin:
+            stop_time = begin + DEFAULT_DURATION
         defaults = Experiment(own.start_time, stop_time, step=own_step or None)
     start = _time("experiment.start_time", experiment.start_time, defaults.start_time) or 0.0
     stop = _time("experiment.stop_time", experiment.stop_time, defaults.stop_time)
+    if experiment.stop_time is None and experiment.default_duration is not None:
+        stop = start + (duration("experiment.default_duration", experiment.default_duration) or 0)
+        if defaults.stop_time is not None and members[0].fmu.experiment.stop_time is not None:
+            stop = defaults.stop_time
+        note_doubt(f"No stop time is given, so it runs to t = {stop:g} s. Pass --stop-time.")
     if stop is None:
         raise StopTimeMissing("experiment.stop_time is missing. Add it, or pass --stop-time.")
     if not 0 < stop - start < math.inf:

@@ -55,7 +55,7 @@ def parse_unit(text: str) -> Unit:
 
 @contextmanager
 def noting_doubts(warnings: list[str]) -> Iterator[None]:
-    """Add a warning for each unit, used inside, whose definition does not agree with its name."""
+    """Collect what `note_doubt` is told inside, as of a unit whose definition belies its name."""
     token = _DOUBTS.set(warnings)
     try:
         yield
@@ -63,7 +63,7 @@ def noting_doubts(warnings: list[str]) -> Iterator[None]:
         _DOUBTS.reset(token)
 
 
-def _doubt(warning: str) -> None:
+def note_doubt(warning: str) -> None:
     warnings = _DOUBTS.get()
     if warnings is not None and warning not in warnings:
         warnings.append(warning)
@@ -100,7 +100,7 @@ def _reconciled(unit: Unit, named: Unit) -> Unit:
     if any(has_factor) and has_offset:
         return named if angles else unit
     is_lacking = (any(has_factor) or unit.factor == 1) and (has_offset or unit.offset == 0)
-    _doubt(
+    note_doubt(
         f"The unit {unit.name} is defined with {_scale(unit)}, but its name stands for "
         f"{_scale(named._replace(factor=factors[0]))}. "
         f"Conversions follow the {'name' if is_lacking else 'definition'}. "

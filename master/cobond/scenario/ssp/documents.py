@@ -17,12 +17,17 @@ from cobond.errors import InputError
 from cobond.importer.archive import parse_xml, unpack
 from cobond.importer.description import Unit
 from cobond.importer.variables import BASE_UNITS
-from cobond.messages import at, shown
+from cobond.messages import at, listed, shown
+from cobond.scenario.units import note_doubt
 from cobond_fmus.export.store import cached, file_digest
 
 Element: TypeAlias = Any
 
 DEFAULT_SSD = "SystemStructure.ssd"
+
+_STANDARD_PREFIXES = frozenset(("ssc", "ssd", "ssv", "ssm", "ssb"))
+_MAX_UNDECLARED = 16
+_UP_TO_ROOT_TAG = re.compile(rb"\A(?:<!--.*?-->|<[?!][^>]*>|[^<])*+<[^\s/>]+", re.DOTALL)
 
 
 def tag(element: Element) -> str:
@@ -100,23 +105,25 @@ def unit_named(name: str | None, units: dict[str, Unit]) -> Unit | None:
 
 @dataclass(frozen=True)
 class Base:
-    """What relative references start from, and the tree that they may not leave."""
+    """What relative references start from, and the archive's tree that they may not leave."""
 
     folder: Path
-    tree: Path
+    tree: Path | None = None
 
     def path(self, reference: str) -> Path:
         try:
             parts = urlsplit(reference.replace("\\", "/"))
             path = (self.folder / unquote(parts.path)).resolve()
             is_relative = not (parts.scheme or parts.netloc or parts.path.startswith("/"))
-            is_inside = is_relative and path.is_relative_to(self.tree)
+            is_inside = is_relative and (self.tree is None or path.is_relative_to(self.tree))
             exists = is_inside and path.exists()
         except (OSError, RuntimeError, ValueError):
             raise InputError(f"{shown(reference)} is no usable reference. Correct it.") from None
+        if not is_relative:
+            raise InputError(f"{shown(reference, 200)} is no relative path. Refer to it by one.")
         if not is_inside:
             raise InputError(
-                f"{shown(reference, 200)} lies outside the archive or the folder of the .ssd. "
+                f"{shown(reference, 200)} lies outside the archive. "
                 "Copy the file into it, and refer to it by a relative path."
             )
         if not exists:
@@ -134,20 +141,32 @@ def unpacked(archive: Path) -> Base:
     return base_of(cached("ssp", file_digest(archive), lambda to: unpack(archive, to)))
 
 
+def _undeclared_prefix(error: InputError) -> str | None:
+    if getattr(error.__context__, "code", None) != etree.ErrorTypes.NS_ERR_UNDEFINED_NAMESPACE:
+        return None
+    found = re.search(r"prefix ([\w.-]+)", str(error.__context__), re.ASCII)
+    return found[1] if found else None
+
+
 def _parse_leniently(path: Path) -> Element:
-    """Files written for tools that know no namespaces use the customary prefixes undeclared."""
-    try:
-        return parse_xml(path, path.name)
-    except InputError as error:
-        if getattr(error.__context__, "code", None) != etree.ErrorTypes.NS_ERR_UNDEFINED_NAMESPACE:
-            raise
-    text = path.read_bytes()
-    missing = [p for p in (b"ssc", b"ssd", b"ssv", b"ssm", b"ssb") if b"xmlns:%s=" % p not in text]
-    declarations = b"".join(b' xmlns:%s="urn:%s"' % (prefix, prefix) for prefix in missing)
+    """Files written for tools that know no namespaces use prefixes without declaring them."""
+    source, declared = path, set[str]()
     with tempfile.TemporaryDirectory(prefix="cobond-") as scratch:
-        mended = Path(scratch, "mended.xml")
-        mended.write_bytes(re.sub(rb"(<ss\w:\w+)", rb"\1" + declarations, text, count=1))
-        return parse_xml(mended, path.name)
+        while True:
+            try:
+                root = parse_xml(source, path.name)
+                break
+            except InputError as error:
+                prefix = _undeclared_prefix(error)
+                if prefix is None or prefix in declared or len(declared) >= _MAX_UNDECLARED:
+                    raise
+            declared.add(prefix)
+            text, source = source.read_bytes(), Path(scratch, "mended.xml")
+            declaration = f' xmlns:{prefix}="urn:{prefix}"'.encode()
+            source.write_bytes(_UP_TO_ROOT_TAG.sub(rb"\g<0>" + declaration, text))
+    if vendors := sorted(declared - _STANDARD_PREFIXES):
+        note_doubt(f"XML prefixes that {path.name} does not declare: {listed(vendors)}.")
+    return root
 
 
 def parse(path: Path, kind: str) -> Element:

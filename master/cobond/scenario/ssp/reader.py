@@ -167,14 +167,14 @@ def _component(leaf: Leaf, base_step: float | None) -> dict[str, Any]:
     }
 
 
-def read_ssp(path: Path) -> dict[str, Any]:
-    root, base = open_system(path, xml.base_of(path.parent))
-    structure = Structure(root, base)
-    if not structure.leaves:
-        raise InputError("there is no FMU in this system. Add a Component.")
+def read_ssp(path: Path, variant: str = "") -> dict[str, Any]:
     warnings: list[str] = []
-    sections = vendors.settings(root, structure.systems, warnings)
     with noting_doubts(warnings):
+        root, base = open_system(path, xml.Base(path.parent.resolve()), variant)
+        structure = Structure(root, base)
+        if not structure.leaves:
+            raise InputError("there is no FMU in this system. Add a Component.")
+        sections = vendors.settings(root, structure.systems, warnings)
         found = _Translation(structure, sections["master"].get("step"))
     if structure.unmatched:
         warnings.append(f"Bound values that match nothing: {listed(structure.unmatched)}.")

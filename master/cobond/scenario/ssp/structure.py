@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from cobond.errors import InputError
 from cobond.importer import open_fmu
 from cobond.importer.description import Description, Unit, Variable
-from cobond.messages import at, suggest
+from cobond.messages import at, shown, suggest
 from cobond.scenario.schema import MAX_COMPONENTS
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Base, Element
@@ -97,7 +97,14 @@ def open_system(path: Path, base: Base, variant: str = "") -> tuple[Element, Bas
     """The root element of an .ssd, or of one in an .ssp, and where its references start."""
     if path.suffix.lower() != ".ssd":
         base = xml.unpacked(path)
-        path = base.path(variant or xml.DEFAULT_SSD)
+        variant = variant or xml.DEFAULT_SSD
+        variants = sorted(found.name for found in base.folder.glob("*.ssd"))
+        if variants and "/" not in variant and variant not in variants:
+            raise InputError(
+                f"there is no {shown(variant)} in it. Name a variant, as in "
+                f"{path.name}#{variants[0]}. {suggest(variant, variants)}"
+            )
+        path = base.path(variant)
     return xml.parse(path, "SystemStructureDescription"), replace(base, folder=path.parent)
 
 

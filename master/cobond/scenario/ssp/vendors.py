@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from cobond.scenario.settings import DEFAULT_DURATION
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Element
 
@@ -64,6 +65,8 @@ def settings(root: Element, systems: Sequence[Element], warnings: list[str]) -> 
     for key, attribute in (("start_time", "startTime"), ("stop_time", "stopTime")):
         if default is not None and default.get(attribute):
             experiment[key] = xml.real(default.get(attribute))
+    if "stop_time" not in experiment:
+        experiment["default_duration"] = DEFAULT_DURATION
     if next(_annotated(holders, "Scenario"), None) is not None:
         warnings.append(
             "Its Ecos scenario of timed actions is not applied. Give those values under [inputs], "

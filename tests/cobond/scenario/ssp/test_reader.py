@@ -319,11 +319,7 @@ def sourced(source):
 @pytest.mark.parametrize(
     ("parts", "links", "message"),
     [
-        ([fmu("a", source="../Gain.fmu")], [], "lies outside"),
-        ([fmu("a", source="%2E%2E/Gain.fmu")], [], "lies outside"),
-        ([fmu("a", source="link.fmu")], [], "lies outside"),
-        ([fmu("a", source="file:Gain.fmu")], [], "lies outside"),
-        (sourced("..\\p.ssv"), [], "lies outside"),
+        ([fmu("a", source="file:Gain.fmu")], [], "no relative path"),
         (sourced("SystemStructure.ssd"), [], "not a ParameterSet"),
         ([fmu("a", "Gian")], [], "a: 'Gian.fmu' does not exist"),
         ([fmu("a", source="SystemStructure.ssd")], [], "refers to itself"),
@@ -346,9 +342,46 @@ def sourced(source):
     ],
 )
 def test_what_cannot_be_done_is_refused_by_name(folder, parts, links, message):
-    (folder / "link.fmu").symlink_to(shutil.copy(folder / "Gain.fmu", folder.parent))
     with pytest.raises(cobond.InputError, match=f"^SystemStructure.ssd: .*{message}"):
         cobond.load(write(folder, system("top", parts, links)))
+
+
+@pytest.mark.parametrize("source", ["../Gain.fmu", "%2E%2E/Gain.fmu", "..\\Gain.fmu"])
+def test_a_file_on_disk_may_refer_upwards_but_an_archive_may_not(folder, source):
+    shutil.copy(folder / "Gain.fmu", folder.parent)
+    top = system("top", [fmu("a", source=source, inside=bound({"u": 3}))])
+    assert finals(write(folder, top)) == {"a.y": 3}
+    with pytest.raises(cobond.InputError, match="lies outside the archive"):
+        cobond.load(packed(folder))
+
+
+def test_with_no_stop_time_it_runs_for_a_second_and_says_so(folder):
+    path = write(folder, system("top", [ONE, fmu("a")], [link("one:y", "a:u")]))
+    path.write_text(path.read_text().replace("stopTime='2'", ""))
+    result = cobond.run(path, start_time=4)
+    assert result.time[-1] == 5
+    assert result.warnings == ["No stop time is given, so it runs to t = 5 s. Pass --stop-time."]
+    assert not cobond.run(path, stop_time=3).warnings
+
+
+def test_any_variant_of_an_archive_can_be_chosen(folder):
+    for name, value in (("SystemStructure.ssd", 1), ("Heavy.ssd", 2)):
+        write(folder, system("top", [fmu("a", inside=bound({"u": value}))]), name)
+    archive = packed(folder)
+    assert finals(archive) == {"a.y": 1}
+    assert finals(f"{archive}#Heavy.ssd") == finals({"extends": f"{archive}#Heavy.ssd"})
+    assert finals(f"{archive}#Heavy.ssd") == {"a.y": 2}
+    with pytest.raises(cobond.InputError, match="Did you mean Heavy"):
+        cobond.load(f"{archive}#Heavi.ssd")
+
+
+def test_an_undeclared_vendor_prefix_is_a_warning(folder):
+    step = notes('<oms:FixedStepMaster stepSize="0.25" tool:mark="1"/>')
+    path = write(folder, system("top", [ONE], inside=step))
+    path.write_text(f"<?xml version='1.0'?><!-- <a> -->{path.read_text()}")
+    built = build_system(path)
+    assert built.settings.step == 0.25
+    assert "does not declare: oms and tool." in built.warnings[0]
 
 
 def test_a_later_version_and_a_broken_archive_are_refused(folder):
