@@ -54,6 +54,7 @@ __all__ = [
     "constant",
     "cos",
     "cosh",
+    "delay",
     "der",
     "exp",
     "interpolate",

@@ -121,25 +121,28 @@ class _Description:
         if self.fmi == 2:
             common["canNotUseMemoryManagementFunctions"] = True
         stepping = {"canHandleVariableCommunicationStepSize": True}
+        # An importer's solver does not show the path between its steps, which a delay records.
+        exchanges = not self.model.delays
         if not self.native:
             # Python is a library to it, not a tool. PyFMI refuses any FMU with needsExecutionTool.
             _add(root, "CoSimulation", **common, **stepping)
         elif self.fmi == 3:
             common["providesDirectionalDerivatives"] = True
-            _add(root, "ModelExchange", **common, needsCompletedIntegratorStep=True)
+            if exchanges:
+                _add(root, "ModelExchange", **common, needsCompletedIntegratorStep=True)
             _add(
                 root,
                 "CoSimulation",
                 **common,
                 **stepping,
                 providesIntermediateUpdate=True,
-                mightReturnEarlyFromDoStep=bool(self.model.switches or self.model.clocks),
+                mightReturnEarlyFromDoStep=self.model.has_events,
                 hasEventMode=True,
             )
         else:
             common["providesDirectionalDerivative"] = True
             for interface in (
-                _add(root, "ModelExchange", **common),
+                *([_add(root, "ModelExchange", **common)] if exchanges else []),
                 _add(root, "CoSimulation", **common, **stepping, canInterpolateInputs=True),
             ):
                 _add(_add(interface, "SourceFiles"), "File", name="all.c")
@@ -210,7 +213,9 @@ class _Description:
         for slot in slots:
             roots = self.dependencies.through_switches(slot.variable.symbol)
             if "discrete" in roles:  # At the start, where a computed value stands for its formula.
-                formulas = [self.starts.get(root, root) for root in roots]
+                formulas = [
+                    self.starts.get(root, root) for root in self.dependencies.through_delays(roots)
+                ]
                 roots = self.dependencies.direct(*formulas)
             knowns = [self.knowns[root] for root in roots if root in self.knowns]
             indices = sorted(self._index(k) for k in knowns if k.role in roles and k is not slot)

@@ -97,7 +97,7 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
         ],
         "meter": [meter.variable for meter in model.meters],
     }
-    if model.switches or model.clocks:
+    if model.has_events:
         groups["event_time"] = [
             Variable("cobond.event_time", None, SECOND, "First event inside the last step")
         ]
@@ -157,7 +157,8 @@ class Dependencies:
     """Which times, parameters, inputs, states, discretes and switches a symbol is computed from."""
 
     def __init__(self, model: Model) -> None:
-        self._roots: dict[Symbol, frozenset[Symbol]] = {}
+        self._roots = {delay.symbol: frozenset({TIME, delay.symbol}) for delay in model.delays}
+        self._befores = {delay.symbol: delay.before for delay in model.delays}
         self._switches = {switch.symbol: switch for switch in model.switches}
         for block in model.blocks:
             if isinstance(block, Assignment):
@@ -170,6 +171,17 @@ class Dependencies:
         """The dependencies between events, while the switches are constant."""
         symbols = {s for e in expressions for s in getattr(e, "free_symbols", ())}
         return frozenset().union(*(self._roots.get(s, {s}) for s in symbols))
+
+    def through_delays(self, roots: frozenset[Symbol]) -> frozenset[Symbol]:
+        """With what the delays among these dependencies take their first values from."""
+        while more := {
+            root
+            for s in roots
+            if s in self._befores
+            for root in self.through_switches(self._befores[s])
+        }.difference(roots):
+            roots |= more
+        return roots
 
     def through_switches(self, expression: Symbol) -> frozenset[Symbol]:
         """The dependencies at the start and at events, when switches follow their indicators."""

@@ -307,6 +307,8 @@ def _check_units(component: type[Component], contents: Contents) -> None:
                     f"`{part!r}` is not declared in this class. Give it a class attribute of its "
                     "own, or inherit it."
                 )
+            if part.operator == "delay" and not _is_constant(part.operands[1], contents):
+                raise ModelError(f"the delay `{part.operands[1]!r}` can change. Use a parameter.")
             if part.operator == "after" and not update:
                 raise ModelError(f"{part!r} only exists in an update. Move it to When or Every.")
         _check_kinds(node, contents)
@@ -398,7 +400,7 @@ def _check_kinds(node: Node, contents: Contents) -> None:
 def _is_constant(term: Node, contents: Contents) -> bool:
     return not any(
         isinstance(node, Time)
-        or node.operator == "where"
+        or node.operator in ("where", "delay")
         or (
             isinstance(node, Quantity)
             and not isinstance(contents.variables[node.name], Parameter | Computed)

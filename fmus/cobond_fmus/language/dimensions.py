@@ -64,6 +64,9 @@ class UnitCheck:
                 for coordinate, axis in zip(operands[:count], operands[count:-1], strict=True):
                     self._common(coordinate, axis)
                 return self.dimension(operands[-1])
+            case "delay":
+                self.require(operands[1], "s")
+                return self._common(operands[0], operands[-1 if len(operands) > 2 else 0])
             case "atan2":
                 self._common(*operands)
             case "sign" | "&" | "|" | "~" | "at_start" | "size":
@@ -86,6 +89,8 @@ class UnitCheck:
             if node.operator in (*_SAME_UNIT_OPERATORS, "negative", "abs", "after", "where"):
                 found = [name for names in below for name in names]
                 cliques.append(found)
+            elif node.operator == "delay":
+                cliques.append(found := [name for names in below[::2] for name in names])
             elif node.operator in ("*", "/") and self.dimension(node.operands[1]) == _ONE:
                 found = below[0]
             elif node.operator == "*" and self.dimension(node.operands[0]) == _ONE:

@@ -43,6 +43,17 @@ def after(variable: Term) -> Term:
     return Operation("after", variable)
 
 
+class Delayed(Term):
+    """Its operands are the signal, the delay, and perhaps the value before the signal comes."""
+
+    is_continuous = True
+
+
+def delay(u: Term | float, T: Term, before: Term | float | None = None) -> Term:
+    """The value that u had T earlier. For the first T it is `before`, or else u's start value."""
+    return Delayed("delay", *map(as_term, (u, T) if before is None else (u, T, before)))
+
+
 def arange(count: Term | int) -> Term:
     """The array 0, 1, ... count - 1."""
     return Operation("arange", as_term(count))

@@ -106,6 +106,17 @@ class Clock:
 
 
 @dataclass(frozen=True)
+class Delay:
+    """A symbol that is `signal` as it was `time` earlier. Like a state, it is known to `blocks`."""
+
+    symbol: Symbol
+    signal: Expr
+    time: Expr
+    before: Expr
+    """Its value at the start of a run is the symbol's for the first `time`."""
+
+
+@dataclass(frozen=True)
 class Port:
     name: str
     domain: str
@@ -205,8 +216,18 @@ class Model:
     """What ties the declared states to each other, for start values to meet."""
     same_units: tuple[tuple[str, ...], ...] = ()
     """Sets of variables that declare no unit, but must all have the same."""
+    delays: tuple[Delay, ...] = ()
     starts: tuple[Assignment, ...] = ()
     """Start values of states and discretes that are computed from parameters, and cannot be set."""
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self.switches or self.clocks or self.delays)
+
+    @property
+    def delay_values(self) -> list[Expr]:
+        """Each delay's signal, then their times, then their values before."""
+        return [getattr(d, field) for field in ("signal", "time", "before") for d in self.delays]
 
     @property
     def unfired_at_start(self) -> list[Switch]:

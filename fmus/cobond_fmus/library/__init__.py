@@ -30,7 +30,7 @@ _DOMAINS = {
     "hydraulic": "PressureSource FlowSource Pump Accumulator Restriction Orifice ReliefValve "
     "FluidInertia Cylinder HydraulicSeries",
     "signals": "Step Ramp Sine Pulse PWM Gain Sum Limiter Lookup SampleHold "
-    "TransferFunction StateSpace PID SampledPID",
+    "Delay TransferFunction StateSpace PID SampledPID",
 }
 
 NAMES = {name: f"{__name__}.{domain}" for domain in _DOMAINS for name in _DOMAINS[domain].split()}

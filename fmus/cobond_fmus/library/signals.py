@@ -15,6 +15,7 @@ from cobond_fmus import (
     after,
     clip,
     cos,
+    delay,
     der,
     interpolate,
     maximum,
@@ -157,6 +158,17 @@ class SampleHold(Component):
     y = Discrete(0.0, None, "Last sample")
 
     events = (Every(period, after(y) == u, offset=t0),)
+
+
+class Delay(Component):
+    """Passes a signal on unchanged, a fixed time later."""
+
+    T = Parameter(1.0, "s", "Dead time", above=0)
+    y0 = Parameter(0.0, None, "Value until the signal comes")
+    u = Input(0.0, None, "Signal in")
+    y = Output(None, "Signal out")
+
+    equations: Equations = (y == delay(u, T, y0),)
 
 
 class TransferFunction(Component):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import Failure
+from .delays import History
 from .duals import Number, plain, seeded, slope_matrix
 from .integrator import Vector, rounding
 from .kinks import Kinks
@@ -21,6 +22,8 @@ _MAX_RANDOM_ROUNDS = 1000
 """Of the search for consistent switches in an algebraic loop."""
 _INDICATOR_ROUNDING = 8 * math.ulp(1.0)
 """Relative to the size of its terms."""
+_MAX_START_ROUNDS = 200
+"""Of the search for start values that delays pass round a loop."""
 _TINY = 1e-300
 
 
@@ -37,7 +40,9 @@ class Equations:
         self._state_switches = [n for n, (_, _, timed) in enumerate(self._switches) if not timed]
         self.states = len(code["STATES"])
         self.has_indicators = bool(self._state_switches)
-        self.has_events = bool(self._switches or code["CLOCKS"])
+        self.has_events = bool(self._switches or code["CLOCKS"] or code["DELAYS"])
+        self.history = History(code["DELAYS"]) if code["DELAYS"] else None
+        self.last_event = -math.inf
         watched, timed = (
             [[0.0] if table is None else code["TABLES"][table][0] for table in code[group]]
             for group in ("WATCHED_KINKS", "TIMED_KINKS")
@@ -70,9 +75,43 @@ class Equations:
                 (y if is_state else self.knowns)[index] = value
         return y
 
+    def _outside(self, time: float) -> Sequence[float]:
+        """The inputs, then the delayed signals."""
+        inputs = self.inputs(time)
+        return [*inputs, *self.history.values(time)] if self.history else inputs
+
+    def start_delays(self, time: float, y: Vector) -> list[float]:
+        """Find what each delay gives until its signal comes. Returns their times."""
+        if (history := self.history) is None:
+            return []
+        count = len(history.before)
+        history.before = [0.0] * count
+        for _ in range(_MAX_START_ROUNDS):
+            knowns = self.with_consistent_switches(time, y, self.knowns)
+            values = self.call("signals", time, y, knowns)
+            if np.allclose(values[2 * count :], history.before, rtol=1e-14, atol=0):
+                return values[count : 2 * count]
+            history.before = values[2 * count :]
+        raise Failure(
+            "A delay depends on itself, and has no start value. Give it one with before=."
+        )
+
+    def record(
+        self, start: float, end: float, states: Callable[[float], Vector], tolerance: float
+    ) -> None:
+        """Add a step to the history of the delays."""
+        assert self.history
+        count = len(self.history.delays)
+
+        def signals(time: float) -> list[float]:
+            return self.call("signals", time, states(time), self.knowns)[:count]
+
+        self.history.record(signals, start, end, tolerance, start == self.last_event)
+        self.next_time = min(self.next_time, self.history.next_jump())
+
     def call(self, name: str, time: float, y: Vector, knowns: list[float]) -> list[float]:
         """One generated function. What is undefined is NaN, and `fault` says why."""
-        arguments = (time, y.tolist(), self.inputs(time), knowns)
+        arguments = (time, y.tolist(), self._outside(time), knowns)
         try:
             # With a copy of the roots, evaluating here cannot change later results.
             results: list[float] = self._code[name](*arguments, self.roots.copy())
@@ -100,9 +139,9 @@ class Equations:
     ) -> list[Number]:
         inputs = seeded(self.inputs(time), len(y))
         numbers = [np.float64(value) for value in knowns or self.knowns]
-        return self.on_duals(
-            name, seeded([time], len(y) + len(inputs))[0], seeded(y), inputs, numbers
-        )
+        now = seeded([time], len(y) + len(inputs))[0]
+        delayed = map(np.float64, self.history.values(time) if self.history else ())
+        return self.on_duals(name, now, seeded(y), [*inputs, *delayed], numbers)
 
     def differentiate(self, name: str, time: float, y: Vector) -> Vector:
         """The exact Jacobian of a generated function by `y`, then the inputs, then the time."""
@@ -116,7 +155,7 @@ class Equations:
         rates: list[float]
         states = y if isinstance(y, list) else y.tolist()
         try:
-            rates = self._rates(time, states, self.inputs(time), self.knowns, self.roots)
+            rates = self._rates(time, states, self._outside(time), self.knowns, self.roots)
         except _FAULTS:
             earlier = self.fault
             rates = self.call("rates", time, np.array(y), self.knowns)
@@ -213,6 +252,9 @@ class Equations:
     def begin(self, time: float, y: Vector) -> Vector:
         """Set the switches, and serve the clocks and the events that are due at the start."""
         y, first = self.with_computed_starts(time, y), self.first_switch
+        if self.history:
+            self.history.begin(time, self.start_delays(time, y))
+        self.last_event = time
         self.knowns = self.with_consistent_switches(time, y, self.knowns)
         self.missed = [
             switch
@@ -248,6 +290,8 @@ class Equations:
         due = [clock for clock, tick in zip(code["CLOCKS"], ticks, strict=True) if tick <= now]
         self.ticked = now
         y_before, knowns_before = y, self.knowns
+        if self.history and self.history.pass_jumps(now):
+            y = y.copy()
         for _ in range(_MAX_EVENT_ROUNDS):
             knowns = self.with_consistent_switches(time, y, self.knowns)
             if knowns == self.knowns and not due:
@@ -264,8 +308,11 @@ class Equations:
             values = self.call("indicators", time, y, self.knowns)
             starts = [at for at, switch in zip(values, self._switches, strict=True) if switch[2]]
             self.next_time = min([self.next_time, *(at for at in starts if at > now)])
+        if self.history:
+            self.next_time = min(self.next_time, self.history.next_jump())
         if y is y_before:
             return None
+        self.last_event = time
         if code["LOSSES"]:
             before = self.call("energies", time, y_before, knowns_before)
             after = self.call("energies", time, y, self.knowns)

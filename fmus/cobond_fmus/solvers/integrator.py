@@ -112,14 +112,20 @@ class Integrator:
         self._burst_start, self._burst_events, self._sliding_reviews = -math.inf, 0, 0
         self._span = self._last_stall_check = 0.0
 
-    def advance(self, model: Hybrid, end: float, observe: Observer | None = None) -> None:
-        """Go to `end`, handling the events on the way and those due at either end."""
+    def advance(
+        self, model: Hybrid, end: float, observe: Observer | None = None, delay: float = math.inf
+    ) -> None:
+        """Go to `end`, handling the events on the way and those due at either end.
+
+        A model that reads its own past, which `observe` records, gives its shortest `delay`.
+        """
         self.first_event = math.nan
         self._span = end - self.time
         self._last_stall_check = -math.inf
         self._handle_events(model)
         while self.time < end:
-            known = min(model.next_time, model.kinks.next_time(self.time, self.y))
+            reach = self.time + max(delay, rounding(self.time))
+            known = min(model.next_time, model.kinks.next_time(self.time, self.y), reach)
             stop = known if known < end - rounding(end) else end
             if not model.states and not model.has_indicators:
                 self._integrate_meters(model, stop, observe)

@@ -54,6 +54,9 @@ class _Generator:
         self._reserve(switch.symbol for switch in model.switches)
         self.places = {symbol: f"v[{n}]" for symbol, n in self.index.items()}
         self._reserve(z for block in self.implicit.values() for z in block.unknowns)
+        self.first_delayed = self.value_count
+        self._reserve(delay.symbol for delay in model.delays)
+        self.places |= {delay.symbol: f"v[{self.index[delay.symbol]}]" for delay in model.delays}
         for n in self.implicit:
             operands = self.reads[n].difference(self.index)
             self._reserve(sorted(operands, key=sympy.default_sort_key))
@@ -93,6 +96,7 @@ class _Generator:
             self._changes("rounding", dict(enumerate(rounded)), bound=True),
             self._changes("tangent", calculated | derivatives, bound=False),
             self._update(),
+            self._values("signals", dict(enumerate(model.delay_values))),
             self._values("start", {self.index[s.target]: s.value for s in model.starts}),
         ]
         jacobian, jacobian_fields = self._jacobian()
@@ -151,18 +155,20 @@ class _Generator:
         names = [parameter.partition("*")[2] for parameter in parameters]
         unused = ", ".join(f"(void){name}" for name in names)
 
+        recall = "    cb_recall(s);\n" * bool(self.model.delays)
+
         def defined(head: str, text: str) -> str:
             return f"{head}({', '.join(parameters)}) {{\n    {unused};\n{text}    return 1;\n}}\n"
 
         lines = body.lines()
         if len(lines) <= _LONGEST_FUNCTION:
-            return defined(f"static int model_{name}", body.text())
+            return defined(f"static int model_{name}", recall + body.text())
         texts, scratch = as_parts(lines, self.value_count + self.largest_implicit)
         self.scratch_count = max(self.scratch_count, self.largest_implicit + scratch)
         parts = {f"model_{name}_{n}": text for n, text in enumerate(texts)}
         calls = "".join(f"    if (!{part}({', '.join(names)})) return 0;\n" for part in parts)
         helpers = [defined(f"NOINLINE static int {part}", text) for part, text in parts.items()]
-        return "".join([*helpers, defined(f"static int model_{name}", calls)])
+        return "".join([*helpers, defined(f"static int model_{name}", recall + calls)])
 
     def _divided(self, body: Body, n: int, drifts: Iterable[str]) -> list[str]:
         """Divide changes of a block's residuals by its Jacobian. Name the results at once."""
@@ -299,6 +305,7 @@ class _Generator:
             [
                 *(update.value for update in model.updates),
                 *(meter.value for meter in model.meters),
+                *model.delay_values,
                 *(e for s in model.switches for e in (s.indicator, s.at) if e is not None),
                 *(e for clock in model.clocks for e in (clock.period, clock.offset)),
             ]
@@ -351,6 +358,7 @@ class _Generator:
             "switches": f"{{{len(slots)}, {len(model.switches)}}}",
             "roots": f"{{{len(slots) + len(model.switches)}, {sum(sizes)}}}",
             "event_time": next((slot.reference for slot in self.layout.of("event_time")), -1),
+            "delayed": f"{{{self.first_delayed}, {len(model.delays)}}}",
             "clock_count": len(model.clocks),
             "integral_count": len(self.integrals),
             "store_count": len(self.stores),
@@ -360,7 +368,7 @@ class _Generator:
                 for name in ("variables", "switch_table", "kink_table", "integrals", "stores")
             },
             **{n: f"model_{n}" for n in ("rates", "calculate", "monitor", "rounding", "tangent")},
-            **{name: f"model_{name}" for name in ("kinks", "update", "start")},
+            **{name: f"model_{name}" for name in ("kinks", "update", "start", "signals")},
             **more_fields,
         }
         return (

@@ -1,7 +1,8 @@
 """A model as Python source, for `solvers.program` to run.
 
-Each function takes the time, `y` (states, then integrated meters), the inputs, the knowns
-(parameters, discretes, switches) and the last roots of the implicit blocks, and returns a list:
+Each function takes the time, `y` (states, then integrated meters), the inputs (then the delayed
+signals), the knowns (parameters, discretes, switches) and the last roots of the implicit blocks,
+and returns a list:
 
 - `rates`: the derivatives, then the integrated meters' rates;
 - `outputs`: the outputs, then the derivatives;
@@ -9,6 +10,7 @@ Each function takes the time, `y` (states, then integrated meters), the inputs, 
 - `indicators`: each switch's indicator, or the time from which it is on;
 - `kinks`: each kink's argument, then the rates of the timed ones;
 - `timings`: each clock's period and offset;
+- `signals`: what each delay records, then their times, then their values before;
 - `starts`: the start values that are computed from parameters;
 - `event_N` and `clock_N`: the new values of what they update.
 """
@@ -49,7 +51,7 @@ class _Writer:
         knowns = [v.symbol for v in (*model.parameters, *model.discretes)]
         self.groups = {
             "y": [v.symbol for v in model.states],
-            "inputs": [v.symbol for v in model.inputs],
+            "inputs": [v.symbol for v in model.inputs] + [d.symbol for d in model.delays],
             "knowns": knowns + [switch.symbol for switch in model.switches],
         }
         for group, symbols in self.groups.items():
@@ -76,6 +78,7 @@ class _Writer:
                 group.upper(): [float(v.start or 0.0) for v in getattr(model, group)]
                 for group in ("parameters", "inputs", "states", "discretes")
             },
+            "DELAYS": len(model.delays),
             "INTEGRALS": len(integrals),
             "METERS": [(m.kind == "stored", places[id(m)]) for m in model.meters],
             "LOSSES": [(n, sinks[m.owner]) for n, m in enumerate(stores) if m.owner in sinks],
@@ -100,6 +103,7 @@ class _Writer:
             "energies": [meter.value for meter in stores],
             "indicators": [s.indicator if s.at is None else s.at for s in model.switches],
             "kinks": kinks.values(),
+            "signals": model.delay_values,
             "starts": [start.value for start in model.starts],
             "timings": [value for c in model.clocks for value in (c.period, c.offset)],
             **{f"event_{n}": [u.value for u in e.updates] for n, e in enumerate(model.events)},

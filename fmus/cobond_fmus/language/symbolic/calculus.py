@@ -108,6 +108,7 @@ def splines_in(model: Model) -> list[Spline]:
         *(r for b in model.blocks for r in (b.residuals if isinstance(b, Implicit) else [b.value])),
         *(each.value for each in (*model.updates, *model.starts)),
         *(meter.value for meter in model.meters),
+        *model.delay_values,
         *(e for s in model.switches for e in (s.indicator, s.at) if e is not None),
         *(e for clock in model.clocks for e in (clock.period, clock.offset)),
     ]

@@ -136,6 +136,7 @@ def _own(
         tables=tuple(translation.tables),
         meters=meters,
         requirements=tuple(requirement(condition, contents) for condition in contents.requires),
+        delays=tuple(translation.delays.values()),
         starts=starts,
         same_units=tuple(map(tuple, UnitCheck(contents.variables).same_units(read))),
     )

@@ -52,6 +52,7 @@ class Kinks:
 @once_per_model
 def kinks_of(model: Model) -> Kinks:
     indicators = [switch.indicator for switch in model.switches if switch.at is None]
+    indicators += [delay.signal for delay in model.delays]
     solved = set(needed_blocks(model.blocks, free_symbols([*model.derivatives, *indicators])))
     found = [(kink, True) for indicator in indicators for kink in _kinks_in(indicator)]
     for n, block in enumerate(model.blocks):
@@ -100,6 +101,7 @@ class _Motion:
 
     def __init__(self, model: Model) -> None:
         self.varying = {TIME, *(v.symbol for v in (*model.inputs, *model.states))}
+        self.varying.update(delay.symbol for delay in model.delays)
         self._lines: dict[Symbol, Expr] = {TIME: TIME}
         for block in model.blocks:
             if not self.varying.isdisjoint(reads(block)):

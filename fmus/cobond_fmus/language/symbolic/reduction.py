@@ -120,6 +120,8 @@ class Reduction:
         forms = [residual]
         for _ in range(count):
             value, text = forms[-1]
+            if any(value.has(delay.symbol) for delay in self.model.delays):
+                raise ModelError(f"`{residual.text}` ties a state to a delayed signal")
             if inputs := sorted(s.name for s in value.free_symbols & self._varying):
                 raise NeedsRate(
                     f"`{residual.text}` ties a state to the input {inputs[0]}, whose rate of "

@@ -46,7 +46,7 @@ class Renaming:
         self._passed = passed or {}
         given = (*model.parameters, *model.inputs, *model.states, *model.discretes, *model.outputs)
         hidden = [target for block in model.blocks for target in targets(block)]
-        hidden += [switch.symbol for switch in model.switches]
+        hidden += [each.symbol for each in model.switches] + [each.symbol for each in model.delays]
         self._symbols = {old: symbol(f"#{position}.{old.name}") for old in hidden}
         self._symbols |= {old: symbol(self.name(old.name)) for old in inner}
         for variable in given:

@@ -20,7 +20,7 @@ from cobond_fmus.language.declarations import (
     Trigger,
 )
 from cobond_fmus.language.functions import Interpolation
-from cobond_fmus.language.model import TIME, Assignment, Expr, Switch, Symbol, Table, lookup
+from cobond_fmus.language.model import TIME, Assignment, Delay, Expr, Switch, Symbol, Table, lookup
 from cobond_fmus.language.symbolic.calculus import (
     FUNCTIONS,
     HALF,
@@ -71,6 +71,7 @@ class Translation:
         self._updated: dict[str, Expr] = {}
         self.switches: dict[tuple[Expr, bool], Switch] = {}
         self.tables: list[Table] = []
+        self.delays: dict[tuple[Expr, ...], Delay] = {}
 
     def expression(self, node: Node) -> Expr:
         """A term's value in SI, an equation's residual, or a condition as 0 or 1."""
@@ -119,6 +120,11 @@ class Translation:
                 return self.scale(repr(node.operands[0])) * symbol(repr(node))
             case "after":
                 return self._updated[repr(node.operands[0])]
+            case "delay":
+                signal, time, *before = key = tuple(map(self._translate, node.operands))
+                delayed = symbol(f"#delay{len(self.delays)}")
+                entry = Delay(delayed, signal, time, before[0] if before else signal)
+                return self.delays.setdefault(key, entry).symbol
             case "at_start":
                 # Inclusive, so that it is never the switch of a When that waits for a change.
                 indicator = self._translate(node.operands[0]) - HALF

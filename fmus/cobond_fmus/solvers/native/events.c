@@ -108,6 +108,10 @@ static int detect_events(Instance *s, int *due) {
         *due |= is_due(s, i, tick);
         next = smaller(next, tick);
     }
+    if (m->delayed.count) {
+        next = smaller(next, next_delayed_jump(s));
+        *due |= next_delayed_jump(s) <= s->v[0] + time_rounding(s->v[0]);
+    }
     s->memory->next_time_event = s->v[m->event_time + 1] = next;
     return 1;
 }
@@ -181,6 +185,7 @@ static int count_state_event(Instance *s, int which) {
 static int event_round(Instance *s, int *cause) {
     const CbModel *m = &s->model;
     const int total = m->switches.count;
+    pass_delayed_jumps(s);
     copy(s->switches_before, switches(s), total);
     if (!update_switches(s)) return 0;
     copy(s->z_new, s->z_probe, total);
@@ -260,7 +265,7 @@ COLD static int leave_initialization(Instance *s) {
     if (m->event_time < 0) return 1;
     for (int i = 0; i < m->clock_count; i++) s->ticked[i] = -INFINITY;
     skip_past_ticks(s);
-    if (!update_switches(s)) return 0;
+    if ((m->delayed.count && !begin_history(s)) || !update_switches(s)) return 0;
     arm_events(s);
     if (!detect_events(s, &due)) return 0;
     return !s->co_simulation || s->returns_at_events || handle_events(s);

@@ -60,8 +60,15 @@ typedef struct {
     int efficient_steps, inefficient_steps; /* Implicit steps worth their cost, and not. */
     int noise_age; /* Counts steps, from 1, to renew `noise`; 0 until that is first measured. */
     int burst_events;
-    int sliding, unused; /* The evidence that a sign() flips to and fro. */
+    int sliding; /* The evidence that a sign() flips to and fro. */
+    int history_rows;
 } Memory;
+
+typedef struct {
+    double time;
+    double passed, ahead; /* When its signal made the last jump that has come out, and the next. */
+    double low, high;     /* The signal's range so far. */
+} Delay;
 
 /* An entry of Radau's real system, and the same entry of its complex one. */
 typedef struct {
@@ -87,8 +94,14 @@ struct CbInstance {
     double *kink_low, *kink_high; /* In model exchange, the arguments that end a smooth piece. */
     double *x, *k;          /* The states and rates at the solver's current time. */
     double *u;              /* The inputs at a step's start. */
+    Delay *delays;
+
+    /* What the delays have recorded. It grows, and a saved state holds a copy. */
+    double *history;
+    size_t history_capacity; /* In rows. */
 
     /* Working space. */
+    double *signals;
     double *x_new, *gain, *stages, *stage_inputs, *roots, *sizes;
     double *jacobian_new, *collocation;
     double *z_new, *z_probe, *z_inner, *switches_before, *fired, *updated, *stored, *d;
@@ -126,6 +139,15 @@ typedef struct {
 /* Provided by the FMI layer. */
 static void log_message(const Instance *s, int is_error, const char *message);
 static inline void request_inputs(Instance *s, double time);
+
+/* Provided by delays.c. */
+static int begin_history(Instance *s);
+static double next_delayed_jump(const Instance *s);
+static void pass_delayed_jumps(Instance *s);
+
+static inline size_t history_width(const Instance *s) {
+    return 2 + 5 * (size_t)s->model.delayed.count;
+}
 
 static inline int within(CbRange range, unsigned slot) {
     return slot - (unsigned)range.first < (unsigned)range.count;

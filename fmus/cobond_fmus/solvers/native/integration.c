@@ -273,6 +273,7 @@ static inline int integrate(Instance *s, double target, long *attempts) {
             prepare_retry(s, &p, h);
             continue;
         }
+        if (m->delayed.count && !record_history(s, p.t, t1)) return 0;
         accept(s, p.t, t1);
         if (m->indicators.count) {
             if (!check_impacts(s)) return 0;

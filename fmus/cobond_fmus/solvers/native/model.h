@@ -98,11 +98,11 @@ typedef struct {
     int variable_count, value_count;
     int scratch_count; /* The last values, which mean nothing between calls. */
     CbRange parameters, inputs, states, discretes, outputs, derivatives, indicators;
-    CbRange switches, roots;
+    CbRange switches, roots, delayed;
     /* Their indicators for model exchange. The next timed kink's time follows, if there is any. */
     CbRange watched_kinks;
     int timed_kink_count;
-    int event_time; /* Followed by the next event's time; -1 without switches and clocks. */
+    int event_time; /* Followed by the next event's time; -1 in a model without events. */
     int clock_count, integral_count, store_count, largest_implicit;
     const CbVariable *variables;
     const CbSwitch *switch_table;
@@ -114,6 +114,7 @@ typedef struct {
     CbEvaluate *calculate; /* Outputs, stored energies and indicators, by slot. */
     CbEvaluate *monitor;   /* Each switch's indicator, then each clock's period and offset. */
     CbEvaluate *start;     /* The start values that are computed, by slot. It may be left out. */
+    CbEvaluate *signals;   /* What each delay records, then their times, then their first values. */
     CbEvaluate *kinks;     /* Each kink's argument, then the rates of the timed ones. */
     CbEvaluate *rounding;  /* The size of each derivative's, switch's and watched kink's terms. */
     /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
@@ -133,6 +134,8 @@ CB_SHARED const CbModel *cb_model(void);
 CB_SHARED int cb_solve(CbInstance *s, const CbImplicit *block);
 /* Divide `change` by the Jacobian of a block that has been solved. */
 CB_SHARED void cb_divide(CbInstance *s, const CbImplicit *block, double *change);
+/* Put the delayed signals at the present time into `v`. */
+CB_SHARED void cb_recall(CbInstance *s);
 CB_SHARED double cb_lookup(const CbTable *table, double x);
 CB_SHARED double cb_lookup_slope(const CbTable *table, double x);
 /* Each decimal digit of `orders`, from the last, is the order of one axis's derivative. */

@@ -142,6 +142,7 @@ def linearise(
     from cobond.analysis.reference.integrator import failures_as_errors
 
     flat, settings = FlatSystem(system), system.settings
+    flat.refuse_delays("a linear model")
     with failures_as_errors(system.name):
         if at == "start":
             time, y = settings.start_time, flat.start(settings.start_time)

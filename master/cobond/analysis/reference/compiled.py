@@ -84,7 +84,8 @@ def load(flattening: Flattening) -> tuple[Description, list[ctypes.CDLL]]:
         libraries = [*_cvode(), kernel.library()]
         _driver()
         fmu = open_fmu(*cached_fmus([flattening.assembly("reference")], "native"))
-        assert fmu.model_exchange is not None
+        if fmu.model_exchange is None:
+            raise Unsolved("a delay needs the path within each step")
         return fmu, [*libraries, ctypes.CDLL(str(library(fmu, fmu.model_exchange)))]
     except (OSError, BuildError, ModelError, InputError) as error:
         raise Unsolved(str(error)) from error

@@ -35,6 +35,8 @@ class FlatSystem(Equations):
         except (ModelError, BuildError) as error:
             raise InputError(str(error)) from None
         super().__init__(program, self._inputs_at)
+        if self.history:
+            self.history.least_jump = 0.0  # Its inputs are exact.
 
         self.event_times = array("d")
         self.held = [float(variable.start or 0.0) for variable in model.inputs]
@@ -46,6 +48,13 @@ class FlatSystem(Equations):
         self._places = {name: place for place, name in enumerate([*names, "time"])}
         self._driven = [self.place(drive.target) for drive in drives]
         self.columns = [self.place(c.signal) for c in system.columns if self.holds(c.signal)]
+
+    def refuse_delays(self, use: str) -> None:
+        if self.history:
+            raise InputError(
+                f"{self._system.name}: {use} cannot have a delay. Replace it by a "
+                "TransferFunction with its Padé approximation."
+            )
 
     def place(self, signal: Signal) -> int:
         """Where a signal is among the `values`. The inputs come first."""

@@ -30,6 +30,7 @@ class MixedSystem(FmuRates):
     def __init__(self, system: System) -> None:
         self._system, self._time = system, system.settings.start_time
         self._flat = FlatSystem(system)
+        self._flat.refuse_delays("a monolithic solution with other tools' FMUs")
         self.kinks = replace(self._flat.kinks, values=self._kink_values, noise=self._kink_noise)
         self._cleanup = ExitStack()
         self.event_times = array("d")

@@ -20,6 +20,7 @@ from scipy.integrate import ODEintWarning, odeint
 from cobond.errors import SimulationError
 from cobond.system import System
 from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.equations import Equations
 from cobond_fmus.solvers.integrator import (
     Hybrid,
     Integrator,
@@ -56,7 +57,7 @@ class ReferenceIntegrator(Integrator):
         self._end, self._times = end, times
         self._decay = 0.0
         """The fastest decay rate; 0 until the model has proved stiff, and while it oscillates."""
-        self._has_failed = False
+        self.may_use_lsoda = True
         self._stop, self._first_interval = start, self._review_interval
 
     def _integrate(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
@@ -68,12 +69,12 @@ class ReferenceIntegrator(Integrator):
         if stop < self._end and self._suits_lsoda(model, stop - self.time):
             if self._integrate_by_lsoda(model, stop, observe):
                 return True
-            self._has_failed = True
+            self.may_use_lsoda = False
         return super()._integrate(model, stop, observe)
 
     def _suits_lsoda(self, model: Hybrid, length: float) -> bool:
         may_be_stiff = self.stiff or self._decay * length > _MIN_LSODA_SPAN
-        if is_watching(model) or self._has_failed or not may_be_stiff:
+        if is_watching(model) or not self.may_use_lsoda or not may_be_stiff:
             return False
         jacobian = np.nan_to_num(model.jacobian(self.time, self.y), posinf=0.0, neginf=0.0)
         rates = np.linalg.eigvals(jacobian)
@@ -148,6 +149,18 @@ def solve_rows(model: FlatSystem | MixedSystem, system: System, times: Vector) -
         integrator = ReferenceIntegrator(
             start, end, model.start(start), model.tolerance, pending[::-1]
         )
-        integrator.advance(model, end, observe)
+        if isinstance(model, Equations) and model.history:
+            record = model.record
+
+            def observe_and_record(
+                first: float, last: float, states: Callable[..., Vector]
+            ) -> None:
+                observe(first, last, states)
+                record(first, last, states, model.tolerance)
+
+            integrator.may_use_lsoda = False  # It shows only the rows.
+            integrator.advance(model, end, observe_and_record, min(model.history.delays))
+        else:
+            integrator.advance(model, end, observe)
         rows[len(times) - len(pending) :] = model.row(end, integrator.y)
     return rows

@@ -55,7 +55,7 @@ FMI(Status) EITHER(FreeFMUstate, FreeFMUState)(void *s, void **state) {
 FMI(Status) EITHER(SerializedFMUstateSize, SerializedFMUStateSize)(void *s, void *state,
                                                                    size_t *size) {
     if (!IN(OUTSIDE_A_STEP) || !is_own(s, state)) return FMI(Error);
-    *size = snapshot_size(s);
+    *size = ((const Snapshot *)state)->size;
     return FMI(OK);
 }
 

@@ -73,11 +73,22 @@ COLD static int reset(Instance *s) {
 COLD static void destroy(Instance *s) {
     if (!s) return;
     free(s->memory);
+    free(s->history);
     free(s->newton_pivots);
     free(s->factors);
     free(s->full_pattern);
     free(s->name);
     free(s);
+}
+
+static int reserve_history(Instance *s, int rows) {
+    if ((size_t)rows <= s->history_capacity) return 1;
+    const size_t size = 2 * (size_t)rows * history_width(s) * sizeof(double);
+    double *history = rows < INT_MAX / 2 ? realloc(s->history, size) : NULL;
+    if (!history) return 0;
+    s->history = history;
+    s->history_capacity = 2 * (size_t)rows;
+    return 1;
 }
 
 /* The columns are left to `measure_jacobian`, so that their memory is touched only if needed. */
@@ -108,6 +119,8 @@ COLD static int allocate(Instance *s) {
     const size_t implicit = (size_t)m->largest_implicit, slots = (size_t)m->variable_count;
     const size_t kinks = (size_t)m->watched_kinks.count;
     const size_t kink_values = kinks + 2 * (size_t)m->timed_kink_count;
+    const size_t delays = (size_t)m->delayed.count;
+    double *delay_space;
     const struct {
         double **array;
         size_t count;
@@ -126,8 +139,10 @@ COLD static int allocate(Instance *s) {
         {&s->x, n},
         {&s->k, rates},
         {&s->u, inputs},
+        {&delay_space, delays * sizeof(Delay) / sizeof(double)},
         {&s->v, (size_t)m->value_count},
         {&s->x_new, n},
+        {&s->signals, 3 * delays},
         {&s->gain, (size_t)m->integral_count},
         {&s->stages, 6 * rates},
         {&s->stage_inputs, 3 * inputs},
@@ -161,6 +176,7 @@ COLD static int allocate(Instance *s) {
     s->correction = s->factors + entries;
     double *next = (double *)(s->memory + 1);
     for (size_t i = 0; i < part_count; next += parts[i++].count) *parts[i].array = next;
+    s->delays = (Delay *)delay_space;
     s->memory_size = (size_t)((char *)(s->x_new - m->scratch_count) - (char *)s->memory);
     return 1;
 }

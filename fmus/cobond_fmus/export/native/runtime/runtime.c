@@ -13,6 +13,7 @@
 #include "radau.c"
 #include "methods.c"
 #include "events.c"
+#include "delays.c"
 #include "crossings.c"
 #include "kinks.c"
 #include "integration.c"

@@ -16,6 +16,7 @@ static int integrate_to_kink(Instance *s, double limit, long *attempts) {
         if (!s->model.kinks(s, s->v, s->kink)) return fail_unsolved(s);
         next = next_kink_time(s, s->kink);
     }
+    if (s->model.delayed.count) next = smaller(next, history_reach(s));
     return integrate(s, next < limit - time_rounding(limit) ? next : limit, attempts);
 }
 

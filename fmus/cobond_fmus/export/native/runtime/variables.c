@@ -30,6 +30,7 @@ static int evaluate_for_importer(Instance *s, CbEvaluate *evaluate, double *out)
         copy(s->switches_before, switches(s), m->switches.count);
         done = update_switches(s);
     }
+    if (done && m->delayed.count && !s->memory->history_rows) done = start_delays(s);
     /* Not fatal: an importer that iterates may try other inputs. */
     if (done && !evaluate(s, s->v, out)) done = refuse(s, UNSOLVED, s->v[0], s->unsolved->names);
     if (preview) copy(switches(s), s->switches_before, m->switches.count);

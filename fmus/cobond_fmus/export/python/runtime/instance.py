@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,7 @@ class Instance:
         equations, integrator = self._equations, self._integrator
         if equations.ticked == -math.inf:  # The run has not begun.
             integrator.y = equations.with_computed_starts(integrator.time, integrator.y)
+            equations.start_delays(integrator.time, integrator.y)
         time, y, knowns = integrator.time, integrator.y, equations.knowns
         if self._switches_outdated:
             knowns = equations.with_consistent_switches(time, y, knowns)
@@ -96,7 +98,11 @@ class Instance:
             triples = zip(self._inputs, slopes[::3], slopes[1::3], slopes[2::3], strict=True)
             self._cubics = [(u, a, b / 2, c / 6) for u, a, b, c in triples]
         try:
-            integrator.advance(self._equations, time + size)
+            if history := self._equations.history:
+                record = partial(self._equations.record, tolerance=integrator.tolerance)
+                integrator.advance(self._equations, time + size, record, min(history.delays))
+            else:
+                integrator.advance(self._equations, time + size)
             self._inputs = list(self._inputs_at(time + size))
         finally:
             self._cubics, self._slopes = [], [0.0] * len(slopes)
@@ -106,6 +112,7 @@ class Instance:
 
     def save(self) -> list[Any]:
         equations = self._equations
+        history = equations.history.saved() if equations.history else []
         return [
             vars(self._integrator).copy(),
             [self._inputs.copy(), self._slopes.copy(), self._event_time, self._switches_outdated],
@@ -116,7 +123,7 @@ class Instance:
                 equations.shifts.copy(),
                 equations.missed,
             ],
-            [equations.next_time, equations.ticked],
+            [equations.next_time, equations.ticked, equations.last_event, history],
         ]
 
     def restore(self, saved: list[Any]) -> None:
@@ -131,4 +138,6 @@ class Instance:
         self._inputs, self._slopes = inputs.copy(), slopes.copy()
         equations.knowns, equations.roots, equations.rebounds = map(list, lists[:3])
         equations.shifts, equations.missed = map(list, lists[3:])
-        equations.next_time, equations.ticked = times
+        equations.next_time, equations.ticked, equations.last_event, history = times
+        if equations.history:
+            equations.history.restore(history)
