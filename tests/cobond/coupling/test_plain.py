@@ -5,6 +5,7 @@ import pytest
 from scipy.linalg import expm
 
 import cobond
+from cobond.scenario.build import build_system
 from support import quirks, stickler
 
 
@@ -70,3 +71,12 @@ def test_it_makes_no_spare_instance(tmp_path, monkeypatch):
 def test_what_no_classical_master_does_is_refused(options, remedy):
     with pytest.raises(cobond.InputError, match=remedy):
         cobond.run(stickler.two_masses(2, "vr"), plain=True, **options)
+
+
+def test_an_ssp_keeps_plain_and_process(tmp_path):
+    system = quirks.driven(quirks.fmu(tmp_path / "m"))
+    system["components"]["m"]["process"], system["inputs"] = False, {}
+    system["master"] = {"plain": True, "step": 0.1}
+    cobond.export(system, tmp_path / "m.ssp")
+    again = build_system(tmp_path / "m.ssp")
+    assert (again.settings.plain, again.members[0].process) == (True, False)

@@ -100,7 +100,8 @@ class Probes:
     def _noise(self, outputs: Vector) -> Vector:
         """What the FMU's solver may get wrong in each, or rounding in one that should be zero."""
         sizes = np.abs(outputs)
-        return 10 * (self._tolerance or 1e-6) * sizes + _ROUNDING * sizes.max(initial=0.0)
+        rounding = _ROUNDING * float(sizes.max(initial=0.0))
+        return np.asarray(10 * (self._tolerance or 1e-6) * sizes + rounding)
 
     def step_limits(self) -> StepLimits | None:
         """Whether it bears steps that are far shorter than the others."""
@@ -109,7 +110,7 @@ class Probes:
         def test(step: float, perturbation: float) -> StepLimits:
             with self._spare() as spare:
                 ends = [spare.take(step, perturbation) for _ in range(2)]
-                while np.array_equal(*ends[-2:]) and len(ends) < _MOST_IDLE_STEPS:
+                while np.array_equal(ends[-2], ends[-1]) and len(ends) < _MOST_IDLE_STEPS:
                     if spare.time + 2 * step > stop:
                         break
                     ends.append(spare.take(step, perturbation))
