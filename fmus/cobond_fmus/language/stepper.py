@@ -45,6 +45,11 @@ class Stepper(StepperBase, Component, partial=True):
             scope = {**scope, **frame.f_locals}
         cls._origin = (frame.f_code.co_filename, frame.f_lineno, scope)
         for name, variable in contents.variables.items():
+            if getattr(variable, "length", None) is not None:
+                raise ModelError(
+                    f"{variable.place}: {cls.__name__} is step code, so {name} cannot be an array. "
+                    "Declare a variable for each element."
+                )
             if getattr(variable, "formula", None) is not None:
                 raise ModelError(
                     f"{variable.place}: {cls.__name__} is step code, so {name} cannot be computed "
