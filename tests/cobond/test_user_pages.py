@@ -37,6 +37,7 @@ PAGES = [
     "guarding-a-library",
     "sweeps",
     "ssp",
+    "osp",
     "modes",
     "energy",
 ]
@@ -48,7 +49,7 @@ def text_of(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(page, tmp_path, monkeypatch, capfd):
-    if page == "ssp":
+    if page in ("ssp", "osp"):
         need(find_compiler(), "needs a C compiler")
     monkeypatch.chdir(tmp_path)
     blocks, names = BLOCK.findall(text_of(page)), {}

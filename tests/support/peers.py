@@ -1,4 +1,4 @@
-"""Runs an SSP or an FMU in another master: peers.py TOOL FILE STEP STOP NAME...
+"""Runs an SSP, an OSP system or an FMU in another master: peers.py TOOL FILE STEP STOP NAME...
 
 It prints a row of the named variables for each tenth of the run. It is a script, since these
 libraries can crash the process that loads them.
@@ -34,6 +34,8 @@ def libcosimpy(path, step, steps, names):
 
     if path.endswith(".ssp"):
         execution = CosimExecution.from_ssp_file(path, round(step * 1e9))
+    elif path.endswith(".xml"):
+        execution = CosimExecution.from_osp_config_file(path)
     else:
         execution = CosimExecution.from_step_size(round(step * 1e9))
         slave = CosimLocalSlave(path, "fmu")

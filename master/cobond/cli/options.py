@@ -15,7 +15,8 @@ from typer import Argument, Option
 from cobond.errors import InputError
 
 Scenario = Annotated[
-    str, Argument(metavar="SCENARIO", help="A scenario, SSP or FMU file, or an example's name.")
+    str,
+    Argument(metavar="SCENARIO", help="A scenario, SSP, OSP or FMU file, or an example's name."),
 ]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="Where results go.  [default: results/NAME]")

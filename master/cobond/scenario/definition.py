@@ -98,6 +98,8 @@ def merged(base: Any, change: Any, path: tuple[str, ...] = ()) -> Any:
     if path == ("master",) or (len(path) == 2 and path[0] == "components"):
         for key in change.keys() & _EXCLUDES.keys():
             result.pop(_EXCLUDES[key], None)
+        if path == ("master",) and "tolerance" in change:
+            result.pop("plain", None)  # It goes with the step.
     for key, value in change.items():
         result[key] = merged(result.get(key), value, (*path, key))
     return result

@@ -103,6 +103,10 @@ def _read(path: Path, chain: tuple[Path, ...], variant: str = "") -> dict[str, A
             from cobond.scenario.ssp.reader import read_ssp
 
             return normalised(read_ssp(path, variant))
+        if path.suffix.lower() == ".xml":
+            from cobond.scenario.osp.reader import read_osp
+
+            return normalised(read_osp(path))
         text, _ = decode(read_bytes(path, MAX_BYTES))
         try:
             data = normalised(_parsed(text))
@@ -154,12 +158,15 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
 
 
 def load(source: str | os.PathLike[str]) -> Scenario:
-    """Read a scenario file, an SSP, a lone FMU, or a shipped example by its name."""
+    """Read a scenario file, an SSP or OSP system, a lone FMU, or a shipped example by its name."""
     file, variant = _split_variant(os.fspath(source))
     path = find(file, Path.cwd())
     # Every project has a file of such a name, and their results must not replace each other.
-    is_generic = path.name in ("scenario.toml", "SystemStructure.ssd")
-    name = (path.resolve().parent.name if is_generic else "") or path.stem
+    is_generic = path.name in ("scenario.toml", "SystemStructure.ssd", "OspSystemStructure.xml")
+    project = path.resolve().parent
+    if path.suffix == ".xml" and project.name == "config":
+        project = project.parent
+    name = (project.name if is_generic else "") or path.stem
     name += f"-{Path(variant).stem}" if variant else ""
     scenario = Scenario(_read(path, (), variant), name=name, folder=path.parent)
     scenario.path = path

@@ -42,6 +42,12 @@ def _name(name: str) -> str:
     return name
 
 
+def _component_name(name: str) -> str:
+    """It may also hold spaces between its words, as the names of OSP's simulators do."""
+    _name(re.sub(r"(?<=\S) +(?=\S)", "_", name))
+    return name
+
+
 def _pair(value: Any) -> Any:
     if isinstance(value, list):
         if len(value) != 2:
@@ -65,6 +71,7 @@ Quantity = Annotated[Any, PlainValidator(_quantity, json_schema_input_type=float
 Value = Annotated[Any, PlainValidator(_value, json_schema_input_type=_Plain)]
 Degree = Annotated[Any, PlainValidator(_degree, json_schema_input_type=Literal["auto", 0, 1, 2, 3])]
 Name = Annotated[str, AfterValidator(_name)]
+ComponentName = Annotated[str, AfterValidator(_component_name)]
 
 
 def _key(description: str, default: Any = None, **rules: Any) -> Any:
@@ -129,6 +136,7 @@ class Signal(_Keys):
     to: str = Field(description="An input.")
     gain: Quantity = _key("A factor, applied after the conversion of units.")
     offset: Quantity = _key("Added last, in the input's unit.")
+    add: bool = _key("Add it to the earlier signals into this input.", False)
     map: dict[str, Value] = _key("Whole numbers or items of the output, and what each becomes.", {})
 
 
@@ -188,7 +196,9 @@ class Document(_Keys):
     parameters: dict[Name, Value] = _key("Values named once, and used as '$NAME'.", {})
     experiment: Experiment = Field(default_factory=Experiment.model_construct)
     master: Master = Field(default_factory=Master.model_construct)
-    components: dict[Name, Component] = _key("The system's parts.", {}, max_length=MAX_COMPONENTS)
+    components: dict[ComponentName, Component] = _key(
+        "The system's parts.", {}, max_length=MAX_COMPONENTS
+    )
     groups: dict[Name, list[str]] = _key("Components (names or globs) that share one FMU.", {})
     connections: Connections = Field(default_factory=Connections.model_construct)
     inputs: dict[

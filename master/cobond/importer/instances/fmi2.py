@@ -142,3 +142,7 @@ class Fmi1Slave(Fmi1Or2Instance):
         # FMI 1 initialises in one call, and has no outputs before it.
         self.handle.initialize(start, stop)
         self.is_running = True
+        # Other masters read outputs before they set an input, and some FMUs start up only then.
+        outputs = (v for v in self.fmu.variables.values() if v.causality == "output")
+        if references := [v.reference for v in outputs if v.type == "Float64"]:
+            self.get("Float64", references, len(references))

@@ -63,11 +63,14 @@ def from_outputs(system: System) -> System:
     feeding = {link.target: link for link in system.links}
 
     def traced(link: Link) -> Link:
-        (source, gain), *others = link.terms
-        if others or source not in feeding:
+        if not any(source in feeding for source, _ in link.terms):
             return link
-        terms = tuple((signal, gain * factor) for signal, factor in feeding[source].terms)
-        return Link(link.target, terms, link.offset + gain * feeding[source].offset)
+        terms, offset = list[tuple[Signal, float]](), link.offset
+        for source, gain in link.terms:
+            feeder = feeding.get(source) or Link(source, ((source, 1.0),))
+            terms += [(signal, gain * factor) for signal, factor in feeder.terms]
+            offset += gain * feeder.offset
+        return Link(link.target, tuple(terms), offset)
 
     return dataclasses.replace(system, links=tuple(map(traced, system.links)))
 
@@ -142,6 +145,14 @@ class InputSources:
         )
         check_requirements(changed.fmu, changed.values)
 
+    def _added(self, link: Link, target: Named) -> Link:
+        """The sum of `link` and the earlier signals into its input, whose link it replaces."""
+        earlier = next((other for other in self.links if other.target == link.target), None)
+        if earlier is None or not target.variable.type.startswith("Float"):
+            raise InputError(f"add needs a real input with an earlier signal, not {target.name}.")
+        self.links.remove(earlier)
+        return Link(link.target, earlier.terms + link.terms, earlier.offset + link.offset)
+
     def connect(self, connections: schema.Connections) -> None:
         for number, ports in enumerate(connections.bonds, 1):
             with at(place := f"connections.bonds[{number}]"):
@@ -166,12 +177,14 @@ class InputSources:
                         f"{len(targets)}. Connect them one by one, as in NAME[1]."
                     )
                 for source, target in zip(sources, targets, strict=True):
-                    self._feed(target.signal, place)
+                    if not signal.add:
+                        self._feed(target.signal, place)
                     has_factor = signal.gain is not None or signal.offset is not None
                     typed = None if has_factor else self._with_unit(source)
                     if not (typed and are_compatible(typed.variable.unit, target.variable.unit)):
                         typed = source
-                    self.links.append(_signal_link(typed, target, signal))
+                    link = _signal_link(typed, target, signal)
+                    self.links.append(self._added(link, target) if signal.add else link)
                     if pairs := value_pairs(source, target, signal):
                         self.maps.append(ValueMap(target.signal, pairs))
 

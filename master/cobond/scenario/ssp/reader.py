@@ -10,18 +10,19 @@ from typing import Any
 from cobond.errors import InputError
 from cobond.importer.description import Unit, Variable
 from cobond.messages import at, listed, suggest
+from cobond.scenario.foreign import scaling, unused_name
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp import vendors
 from cobond.scenario.ssp.structure import Leaf, Node, Structure, open_system
 from cobond.scenario.ssp.values import BoundValue, Transform, kind_of, linear_map, value_map
-from cobond.scenario.units import are_compatible, conversion, noting_doubts
+from cobond.scenario.units import noting_doubts
 from cobond.scenario.values import spelled
 
 _INTERFACES = {"any": None, "CoSimulation": "co-simulation", "ModelExchange": "model-exchange"}
 
 
 def _names(leaves: list[Leaf]) -> dict[Leaf, str]:
-    """A component's name in a scenario holds no dot and no space."""
+    """Each path as one word, with no dot and no space."""
     wanted = {
         leaf: re.sub(r"^(?=[\d-]|$)|[^\w-]", "_", "_".join(leaf.path))[-90:] for leaf in leaves
     }
@@ -29,12 +30,8 @@ def _names(leaves: list[Leaf]) -> dict[Leaf, str]:
     taken: set[str] = set()
     # Those that need no change keep their names.
     for leaf in sorted(leaves, key=lambda leaf: (wanted[leaf],) != leaf.path):
-        name, number = wanted[leaf], 1
-        while name in taken:
-            number += 1
-            name = f"{wanted[leaf]}_{number}"
-        taken.add(name)
-        names[leaf] = name
+        names[leaf] = unused_name(wanted[leaf], taken)
+        taken.add(names[leaf])
     return names
 
 
@@ -68,7 +65,6 @@ def _value(binding: BoundValue, variable: Variable) -> Any:
 
 
 def _signal(source: Node, transforms: tuple[Transform, ...], target: Variable) -> dict[str, Any]:
-    """A scenario converts between the two FMUs' units itself: its gain and offset do the rest."""
     given = source.variable
     assert given is not None
     if given.causality != "output" or target.causality != "input":
@@ -82,12 +78,7 @@ def _signal(source: Node, transforms: tuple[Transform, ...], target: Variable) -
         table := value_map(transforms, given)
     ):
         return {"map": table}
-    if not are_compatible(given.unit, target.unit):
-        return {"gain": gain, "offset": offset}
-    own_gain, own_offset = conversion(given.unit, target.unit, difference=difference)
-    factor = gain / own_gain
-    shift = offset - factor * own_offset
-    return {} if (factor, shift) == (1, 0) else {"gain": factor, "offset": shift}
+    return scaling(given, target, gain, offset)
 
 
 def _constant(

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from cobond.scenario.foreign import osp_step
 from cobond.scenario.settings import DEFAULT_DURATION
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Element
@@ -92,6 +92,4 @@ def component_settings(component: Element, base_step: float | None) -> dict[str,
     hint = _least(list(_annotated([component], "StepSizeHint")), "value")
     if hint is None or base_step is None or base_step <= 0:
         return {"step": hint}
-    # OSP steps a component at a whole multiple of the base step.
-    multiple = math.floor(min(hint / base_step * (1 + 1e-9), 1e18))
-    return {"step": multiple * base_step if multiple > 1 else None}
+    return {"step": osp_step(hint, base_step)}

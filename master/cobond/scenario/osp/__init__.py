@@ -1,0 +1,1 @@
+"""Systems of the Open Simulation Platform (OSP), read as scenarios."""
