@@ -37,6 +37,10 @@ def mode_of(system: System, parts: Parts | None) -> str:
     """`control`, `estimate` or `off`. Raises InputError if the one asked for is not possible."""
     asked, settings = system.global_error, system.settings
     obstacle = ""
+    if system.real_time:
+        if asked not in (None, "off"):
+            raise InputError(f'master.global_error = {asked}: real time has one pass. Use "off".')
+        return "off"
     if settings.step is not None:
         obstacle = "" if asked == "estimate" else "it needs a tolerance, and the step is fixed"
     elif settings.control == "ecco" or (parts and parts.control):
@@ -51,6 +55,8 @@ def why_no_estimate(system: System, outcome: Outcome | None = None) -> str:
     """For a system whose mode is `off`, or a run that came to no second pass."""
     if outcome and outcome.status != "done":
         return "The run did not finish."
+    if system.real_time:
+        return "A run in real time has one pass."
     if not system.columns:
         return "Nothing is recorded."
     if system.global_error == "off":

@@ -135,7 +135,7 @@ def prepare(
 def _with_estimate(job: Job) -> Job:
     """The job, made to estimate its error. Raises InputError where it cannot."""
     system = replace(job.system, settings=replace(job.system.settings, is_tolerance_given=True))
-    if system.settings.step and system.global_error is None:
+    if system.settings.step and system.global_error is None and not system.real_time:
         system = replace(system, global_error="estimate")
     if mode_of(system, job.parts) == "off":
         raise InputError(
@@ -145,10 +145,25 @@ def _with_estimate(job: Job) -> Job:
     return replace(job, system=system)
 
 
+def _in_real_time(job: Job, factor: float) -> Job:
+    if not (isinstance(factor, int | float) and 0 < factor < math.inf):
+        raise InputError(f"the real-time factor must be a number above 0, not {factor!r}.")
+    settings = job.system.settings
+    if settings.step is None:
+        # The run waits between steps, so the rows of a longer step would all come at once.
+        longest = min(settings.max_step or math.inf, settings.output_interval)
+        settings = replace(settings, max_step=max(longest, settings.min_step or 0.0))
+    system = replace(job.system, settings=settings, real_time=float(factor))
+    with at(job.scenario.place):
+        mode_of(system, job.parts)
+    return replace(job, system=system)
+
+
 def run(
     scenario: Source,
     *,
     max_error: float | None = None,
+    real_time: float | None = None,
     out: str | os.PathLike[str] | None = None,
     format: Format = "csv",
     report: bool = False,
@@ -160,7 +175,8 @@ def run(
     """Co-simulate a Scenario, a dict of its keys, a file, or a shipped example.
 
     Under a tolerance it makes two passes or more, to estimate the error and hold it.
-    `max_error` adds a check on that estimate, which `passed` then reflects.
+    `max_error` adds a check on that estimate, which `passed` then reflects. `real_time` makes one
+    pass, held to that many simulated seconds for each second of wall time.
 
     With `out`, results stream to that folder. `protected` runs the FMUs in a process of their
     own, so that a crash is an exception; `timeout`, in seconds, implies it. `progress` is told the
@@ -170,6 +186,8 @@ def run(
     """
     check_max_error(max_error)
     job = prepare(scenario, options, protected, timeout)
+    if real_time is not None:
+        job = _in_real_time(job, real_time)
     if max_error is not None:
         job = _with_estimate(job)
     with Recorder(job.scenario, job.system, out, format, report=report, progress=progress) as files:

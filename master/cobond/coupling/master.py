@@ -12,6 +12,7 @@ from cobond.coupling import faults
 from cobond.coupling.control import Ecco, PredictionControl
 from cobond.coupling.events.iteration import Events
 from cobond.coupling.outcome import Outcome
+from cobond.coupling.pacing import Pacer
 from cobond.coupling.parts import Parts
 from cobond.coupling.predictors import BestDegree, FixedDegree
 from cobond.coupling.setup.readback import dropped_values, missed_events
@@ -54,6 +55,7 @@ class Master:
         self._shared = shared or SharedMemory()
         self._startup = Startup(system, self._parts, self._shared, is_open_ended)
         self._timing, self._wiring = self._startup.timing, self._startup.wiring
+        self._pacer = Pacer(system.real_time) if system.real_time else None
         self._cleanup = ExitStack()
         self._outcome = Outcome(time=self._timing.start)
         self._has_instances = self._has_begun = self._is_over = False
@@ -142,7 +144,8 @@ class Master:
         view, strategy = RunView(self._wiring, context.memory, self._timing), self._startup.strategy
         choice, scheme = SchemeChoice(context, strategy), strategy.implicit or strategy.scheme
         self._step = CommunicationStep(context, self._executor, self._members, choice)
-        self._monitor = Monitor(context, self._threads, parts.observers, view)
+        observers = [self._pacer, *parts.observers] if self._pacer else parts.observers
+        self._monitor = Monitor(context, self._threads, observers, view)
         default = BestDegree() if settings.degree is None else FixedDegree(settings.degree)
         predictor = parts.predictor or default
         exchangeable = [scheme, predictor, getattr(scheme, "acceleration", None)]
@@ -351,3 +354,5 @@ class Master:
             rows.flush(keep=0)
             if self._has_begun:
                 self._update_outcome()
+                if self._pacer:
+                    self._pacer.report(self._outcome)

@@ -64,5 +64,8 @@ class Outcome:
     """The power of the step with which the error grows."""
     is_too_costly: bool = False
     """It failed only because it used up the attempts that the pass was allowed."""
+    overruns: int = 0
+    worst_overrun: float = 0.0
+    """In real time: how many steps ended late, and the most seconds by which one did."""
     rounding: dict[str, float] = field(default_factory=dict)
     """The noise of each signal that was found to be mere rounding."""

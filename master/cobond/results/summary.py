@@ -74,6 +74,12 @@ def after_run(system: System, outcome: Outcome, rows: int) -> dict[str, Any]:
         "rejected_steps": outcome.rejected_steps,
         "do_steps": outcome.do_steps,
         "seconds": outcome.seconds,
+        "real_time": system.real_time
+        and {
+            "factor": system.real_time,
+            "overruns": outcome.overruns,
+            "worst_overrun": outcome.worst_overrun,
+        },
         "engine": outcome.engine,
         "scheme": outcome.scheme,
         "scheme_reason": outcome.scheme_reason,

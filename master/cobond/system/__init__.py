@@ -169,6 +169,8 @@ class System:
     """The recorded strings and binaries, which rows of numbers cannot hold."""
     fmu_log: bool = False
     """The FMUs' debug logging is on, and their messages are printed."""
+    real_time: float | None = None
+    """The simulated seconds for each second of wall time. None runs as fast as it can."""
     refinement: Refinement = Refinement()
     checked: tuple[str, ...] = ()
     """The columns whose extremes are checked, so that steps have to follow them between rows."""

@@ -15,6 +15,10 @@ def run(
     *,
     scenario: options.Scenario,
     max_error: options.MaxError = None,
+    real_time: Annotated[
+        float | None,
+        typer.Option(metavar="FACTOR", help="Pace the run: 1 is real time, 2 twice as fast."),
+    ] = None,
     report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
     out: options.Out = None,
     run_options: options.RunOptions,
@@ -37,6 +41,7 @@ def run(
         result = cobond.run(
             loaded,
             max_error=max_error,
+            real_time=real_time,
             out=out,
             format=format,
             report=report,
