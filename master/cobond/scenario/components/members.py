@@ -233,9 +233,9 @@ def _new_sizes(values: Mapping[str, Any], fmu: Description) -> list[tuple[str, V
     return [
         (name, (float(value),))
         for name, value in sorted(values.items())
-        if type(value) in (int, float)
+        if (type(value) in (int, float) or (isinstance(value, str) and value.isdecimal()))
         and (variable := fmu.variables.get(name))
-        and value != variable.minimum == variable.maximum is not None
+        and float(value) != variable.minimum == variable.maximum is not None
     ]
 
 
