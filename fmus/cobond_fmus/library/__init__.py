@@ -29,7 +29,7 @@ _DOMAINS = {
     "mechanisms": "Drum ElasticBelt CartPendulum TwoLinkArm",
     "hydraulic": "PressureSource FlowSource Pump Accumulator Restriction Orifice ReliefValve "
     "FluidInertia Cylinder HydraulicSeries",
-    "signals": "Step Ramp Sine Pulse PWM Gain Sum Limiter Lookup SampleHold "
+    "signals": "Step Ramp Sine Pulse PWM Gain Sum Blend Limiter Lookup SampleHold "
     "Delay TransferFunction StateSpace PID SampledPID",
 }
 

@@ -126,6 +126,17 @@ class Sum(Component):
     equations: Equations = (y == k1 * u1 + k2 * u2,)
 
 
+class Blend(Component):
+    """Fades from one signal to another, without lag. A weight of 0 or 1 makes it a switch."""
+
+    u1 = Input(0.0, None, "Signal at w = 0")
+    u2 = Input(0.0, None, "Signal at w = 1")
+    w = Input(0.0, "1", "Weight of u2")
+    y = Output(None, "Signal out")
+
+    equations: Equations = (y == (1 - w) * u1 + w * u2,)
+
+
 class Limiter(Component):
     """Keeps a signal between two limits. Reaching one is an event."""
 

@@ -19,6 +19,7 @@ from cobond.scenario.formulas import parse_formula
 from cobond.scenario.names import Named, Names, matches
 from cobond.scenario.schema import Document
 from cobond.scenario.settings import make_settings
+from cobond.scenario.timeline import follow_timeline
 from cobond.scenario.units import noting_doubts
 from cobond.scenario.values import is_numeric
 from cobond.system import Column, Condition, Member, Signal, System
@@ -197,8 +198,10 @@ def build_system(
         sources = InputSources(members, document)
         sources.connect(document.connections)
         sources.drive(document, scenario.overrides, scenario.folder, settings)
+        unused_starts = sources.unused_starts(document)
+        overriders = follow_timeline(document.at, sources, settings, backend)
         open_inputs = sources.open_inputs()
-        warnings += document.warnings + open_inputs + sources.unused_starts(document)
+        warnings += document.warnings + open_inputs + unused_starts
         warnings += sources.loose_nodes()
         warnings += _unrecorded_texts(document, members)
         unused = document.master.model_fields_set & {"min_step", "max_step", "control"}
@@ -216,7 +219,7 @@ def build_system(
         columns, texts = _columns(document, sources.names, sources.undecided())
         system = System(
             name=scenario.name,
-            members=tuple(sources.names.members.values()),
+            members=(*sources.names.members.values(), *overriders),
             settings=settings,
             columns=tuple(columns),
             links=tuple(sources.links),

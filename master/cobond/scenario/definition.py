@@ -82,6 +82,9 @@ def normalised(data: Mapping[str, Any]) -> dict[str, Any]:
         result["inputs"] = _dotted(result["inputs"], frozenset(Input.model_fields))
     if isinstance(connections := result.get("connections"), dict) and "circuit" in connections:
         connections["circuit"] = _dotted(connections["circuit"])
+    for entry in result["at"] if isinstance(result.get("at"), list) else ():
+        if isinstance(entry, dict) and "set" in entry:
+            entry["set"] = _dotted(entry["set"])
     for component in tables_in(result, "components"):
         for key in component.keys() & {"parameters", "start"}:
             component[key] = _dotted(component[key])

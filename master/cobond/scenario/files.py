@@ -103,7 +103,7 @@ def _read(path: Path, chain: tuple[Path, ...], variant: str = "") -> dict[str, A
             from cobond.scenario.ssp.reader import read_ssp
 
             return normalised(read_ssp(path, variant))
-        if path.suffix.lower() == ".xml":
+        if path.suffix.lower() in (".xml", ".json"):
             from cobond.scenario.osp.reader import read_osp
 
             return normalised(read_osp(path))

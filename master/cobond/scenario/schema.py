@@ -168,6 +168,12 @@ class Input(_Keys):
     offset: Quantity = _key("Added to the table's values last, in the input's unit.")
 
 
+class At(_Keys):
+    time: Quantity = Field(description="When it happens.")
+    set: dict[str, Value] = _key("New values of tunable parameters and of inputs.", {})
+    release: list[str] = _key("Those that go back to their connection or first value.", [])
+
+
 class Check(_Keys):
     signal: str = Field(description="The variable to check.")
     min: Quantity = _key("It never falls below this.")
@@ -204,6 +210,7 @@ class Document(_Keys):
     inputs: dict[
         str, Annotated[Input, BeforeValidator(_constant, json_schema_input_type=Input | _Plain)]
     ] = _key("Values, formulas and tables for inputs and tunable parameters.", {})
+    at: list[At] = _key("What changes at given times.", [])
     checks: list[Check] = _key("What must hold of the result.", [])
     baseline: Baseline = Field(default_factory=Baseline.model_construct)
 

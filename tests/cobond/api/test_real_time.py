@@ -51,5 +51,5 @@ def test_overruns_are_counted_and_change_no_row():
     [{"real_time": 0}, {"real_time": np.nan}, {"global_error": "control"}, {"max_error": 1}],
 )
 def test_what_real_time_rules_out_is_refused(options):
-    with pytest.raises(cobond.InputError, match="real.time"):
+    with pytest.raises(cobond.InputError, match=r"real.time"):
         cobond.run(SWING, **{"real_time": 1, **options})

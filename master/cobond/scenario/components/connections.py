@@ -137,6 +137,15 @@ class InputSources:
             )
         return found
 
+    def changeable(self, name: str) -> list[Named]:
+        """The elements that the timeline sets under this name. They no longer count as open."""
+        found = self._drivable(name)
+        for target in found:
+            if target.signal in self._of_ports:
+                raise InputError(f"{name} is in a bond, and only a signal can be overridden.")
+            self._feeders.setdefault(target.signal, "[[at]]")
+        return [self._with_unit(target) or target for target in found]
+
     def _assign(self, name: str, value: Any) -> None:
         member, rest = self.names.split(name)
         member = self.names.members[member.name]

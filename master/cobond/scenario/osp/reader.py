@@ -11,6 +11,7 @@ from cobond.importer.archive import parse_xml
 from cobond.messages import at, listed, shown, suggest
 from cobond.scenario.foreign import osp_step, unused_name
 from cobond.scenario.osp.connections import Connections
+from cobond.scenario.osp.events import read_events
 from cobond.scenario.osp.simulators import Simulator
 from cobond.scenario.schema import MAX_COMPONENTS
 from cobond.scenario.settings import DEFAULT_DURATION
@@ -22,6 +23,7 @@ _SECTIONS = (
     *("StartTime", "EndTime", "BaseStepSize", "Algorithm", "Description"),
     *("Simulators", "Functions", "Connections", "EccoConfiguration"),
 )
+_USUAL_NAME = "OspSystemStructure.xml"
 _DEFAULT_STEP = 0.1
 """What libcosim takes where the file gives no BaseStepSize."""
 _ECCO_KEYS = {
@@ -91,12 +93,12 @@ def _note_scenario_files(folder: Path) -> None:
     files = sorted(p.name for p in folder.glob("scenarios/*") if p.suffix in (".json", ".yml"))
     if files:
         note_doubt(
-            f"OSP's scenario files are not applied: {listed(files)}. Give their values under "
-            "[inputs], in a scenario that extends this system."
+            f"OSP's scenario files are not applied: {listed(files)}. To apply one, name it in "
+            "place of this file."
         )
 
 
-def _scenario(root: Element, folder: Path) -> dict[str, Any]:
+def _scenario(root: Element, folder: Path, events: Path | None) -> dict[str, Any]:
     master, end_time = _master(root), _number(root, "EndTime")
     elements = list(xml.every(root, "Simulators/Simulator"))
     simulators = _simulators(elements, folder)
@@ -122,11 +124,16 @@ def _scenario(root: Element, folder: Path) -> dict[str, Any]:
                     is_parameter = variable.causality in ("parameter", "structuralParameter")
                     key = "parameters" if is_parameter else "start"
                     component.setdefault(key, {})[variable.name] = value
-    _note_scenario_files(folder)
+    start_time, timeline = _number(root, "StartTime") or 0.0, list[dict[str, Any]]()
+    if events is None:
+        _note_scenario_files(folder)
+    else:
+        timeline, own_end = read_events(events, simulators, start_time)
+        end_time = end_time if own_end is None else own_end
     return {
         "description": (root.findtext("{*}Description") or "").strip(),
         "experiment": {
-            "start_time": _number(root, "StartTime") or 0.0,
+            "start_time": start_time,
             "stop_time": end_time,
             "default_duration": DEFAULT_DURATION if end_time is None else None,
             "output_interval": master.get("step"),
@@ -135,11 +142,22 @@ def _scenario(root: Element, folder: Path) -> dict[str, Any]:
         "components": components,
         "connections": {"bonds": connections.bonds, "signals": connections.signals},
         "inputs": inputs,
+        "at": timeline,
     }
 
 
 def read_osp(path: Path) -> dict[str, Any]:
-    root = parse_xml(path, "the file")
+    """`path` is the system's file, or a JSON scenario file beside it or one folder below."""
+    events = path if path.suffix.lower() == ".json" else None
+    if events:
+        places = (folder / _USUAL_NAME for folder in events.parents[:2])
+        path = next((place for place in places if place.is_file()), events)
+        if path is events:
+            raise InputError(
+                f"a JSON file is taken for an OSP scenario, but there is no {_USUAL_NAME} in its "
+                "folder or the one above. Move it there."
+            )
+    root = parse_xml(path, path.name if events else "the file")
     if xml.tag(root) != "OspSystemStructure":
         raise InputError(f"holds a {xml.tag(root)}, not an OspSystemStructure. Name that file.")
     for element in xml.every(root, "*"):
@@ -147,5 +165,5 @@ def read_osp(path: Path) -> dict[str, Any]:
             known = suggest(xml.tag(element), _SECTIONS)
             raise InputError(f"line {element.sourceline}: {xml.tag(element)} is unknown. {known}")
     with noting_doubts(warnings := list[str]()):
-        scenario = _scenario(root, path.parent)
+        scenario = _scenario(root, path.parent, events)
     return {**scenario, "warnings": [f"{path.name}: {warning}" for warning in warnings]}

@@ -167,6 +167,21 @@ def test_what_is_changed_or_left_out_is_said(write, tmp_path):
         assert text in " ".join(system.warnings)
 
 
+def test_a_scenario_file_is_the_timeline_of_its_system(write):
+    head = "<StartTime>2</StartTime><BaseStepSize>0.25</BaseStepSize>"
+    path = write(simulator("g", "Gain", u=1), head=head).with_name("scenarios") / "storm.json"
+    path.parent.mkdir()
+    events = [{"time": 0.25, "value": 5}, {"time": 0.75, "action": "reset"}]
+    defaults = {"model": "g", "variable": "u", "action": "override"}
+    path.write_text(json.dumps({"defaults": defaults, "events": events, "end": 1.25}))
+    result = cobond.run(path, record=["g.u"])
+    assert result.time.tolist() == [2, 2.25, 2.5, 2.75, 3, 3.25]
+    assert result["g.u"].tolist() == [1, 5, 5, 1, 1, 1]
+    path.write_text(path.read_text().replace("reset", "bias"))
+    with pytest.raises(cobond.InputError, match=r"events\[2\]: the action 'bias' is not"):
+        cobond.load(path)
+
+
 def test_units_that_differ_are_not_converted(write):
     path = write(SWING, joined("the mass:x", "spring:a.v"))
     system = build_system(path)
