@@ -167,6 +167,10 @@ def read_ssp(path: Path, variant: str = "") -> dict[str, Any]:
             raise InputError("there is no FMU in this system. Add a Component.")
         sections = vendors.settings(root, structure.systems, warnings)
         found = _Translation(structure, sections["master"].get("step"))
+    if record := sections["experiment"].get("record"):
+        renamed = {leaf.path: name for leaf, name in found.names.items()}
+        parts = (name.partition(".") for name in record)
+        record[:] = [renamed.get((head,), head) + dot + rest for head, dot, rest in parts]
     if structure.unmatched:
         warnings.append(f"Bound values that match nothing: {listed(structure.unmatched)}.")
     if found.calculated:

@@ -142,6 +142,14 @@ def test_libcosim_gives_the_same_rows(write, tmp_path):
     assert "spring steps by 0.02 s, not 0.025 s" in " ".join(result.warnings)
 
 
+def test_it_can_be_exported_as_an_ssp(write, tmp_path):
+    path = write(SWING, BOND)
+    exported = cobond.export(path, tmp_path / "swing.ssp")
+    np.testing.assert_array_equal(
+        cobond.run(exported)["the_mass.v"], cobond.run(path)["the mass.v"]
+    )
+
+
 def test_ecco_keeps_to_the_files_limits(write):
     settings = (
         "<EccoConfiguration><SafetyFactor>0.9</SafetyFactor><MaximumStepSize>0.002"
