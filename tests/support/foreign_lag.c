@@ -1,6 +1,7 @@
 /* A co-simulation FMU for x' = u - x, for FMI 1 or 2, with the habits of some exporters: it takes
  * only first derivatives of its input, and logs only when asked. With `euler`, a step is one
- * Euler step. It fails from the time `fails` on.
+ * Euler step. It fails from the time `fails` on. In FMI 1, it loses its start value if a real is
+ * set after initialisation before any is read.
  */
 #include <math.h>
 #include <stddef.h>
@@ -14,7 +15,7 @@ typedef struct {
     double r[REALS], slope;
     char flags[2];
     Logger *logger;
-    int is_logging;
+    int is_logging, is_unread;
 } Model;
 
 #if FMI == 1
@@ -32,12 +33,14 @@ static Model *create(void)
 
 int F(GetReal)(Model *m, const unsigned *at, size_t count, double *values)
 {
+    m->is_unread = 0;
     for (size_t i = 0; i < count; i++) values[i] = m->r[at[i]];
     return OK;
 }
 
 int F(SetReal)(Model *m, const unsigned *at, size_t count, const double *values)
 {
+    if (m->is_unread) m->r[X] = 0;
     for (size_t i = 0; i < count; i++) m->r[at[i]] = values[i];
     return OK;
 }
@@ -56,7 +59,7 @@ int F(DoStep)(Model *m, double time, double step)
 
 #if FMI == 1
 void *F(InstantiateSlave)(void) { return create(); }
-int F(InitializeSlave)(void) { return OK; }
+int F(InitializeSlave)(Model *m) { return m->is_unread = 1, OK; }
 int F(TerminateSlave)(void) { return OK; }
 void F(FreeSlaveInstance)(Model *m) { free(m); }
 

@@ -150,6 +150,12 @@ def test_it_can_be_exported_as_an_ssp(write, tmp_path):
     )
 
 
+def test_an_fmi_1_fmu_is_read_before_it_is_fed(write, tmp_path):
+    foreign.lag(tmp_path / "fmus" / "lag.fmu", 1)
+    path = write(simulator("lag", "lag") + simulator("zero", "Gain"), joined("zero:y", "lag:u"))
+    assert cobond.run(path)["lag.x"][-1] == pytest.approx(np.exp(-1))
+
+
 def test_ecco_keeps_to_the_files_limits(write):
     settings = (
         "<EccoConfiguration><SafetyFactor>0.9</SafetyFactor><MaximumStepSize>0.002"
