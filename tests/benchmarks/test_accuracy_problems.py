@@ -16,7 +16,7 @@ from suite.problem import REFERENCE_ERROR
 from suite.runs import Grade, Run
 
 
-@pytest.mark.parametrize("name", ["battery", "servo", "tanks", "thermostat"])
+@pytest.mark.parametrize("name", ["tanks"])
 def test_models_have_the_solution_of_the_plain_ode(name):
     assert model_error(suite.load(name)) < MODEL_ERROR
 

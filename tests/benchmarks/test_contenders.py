@@ -54,9 +54,9 @@ def test_target_is_judged_by_its_median():
 def test_writing_figures_keeps_the_rest_of_the_page(tmp_path):
     copy = tmp_path / "page.md"
     copy.write_bytes(page.PAGE.read_bytes())
-    for text in ("stale", "fresh"):
+    for text in ("stale", "renewed"):
         page.write("figures", text, copy)
         page.write("scale", text, copy)
     written = copy.read_text(encoding="utf-8")
-    assert (written.count("fresh"), written.count("stale")) == (2, 0)
+    assert (written.count("renewed"), written.count("stale")) == (2, 0)
     assert "## Scale" in written

@@ -40,7 +40,8 @@ def _ratio(difference: Difference) -> float:
 
 def _usual_ratio(difference: Difference) -> float:
     """Of the tolerances of a pass and the one that checks it. At a low order, less must do."""
-    return FIRST_FACTOR if difference.fine.outcome.order > 4 else 10.0
+    outcome = difference.fine.outcome
+    return FIRST_FACTOR if outcome.order > 4 and not outcome.longest_lag else 10.0
 
 
 def _is_jump(difference: Difference) -> bool:

@@ -63,7 +63,7 @@ def test_a_band_changes_no_step_and_spares_most_questions(name):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_observers_and_threads_change_no_step(name):
-    times, options = Times(), {"stop_time": 1.0, "tolerance": 1e-6}
+    times, options = Times(), {"stop_time": 1.0, "tolerance": 1e-4}
     plain = cobond.run(SCENARIOS[name](), **options)
     watched = cobond.run(SCENARIOS[name](), observers=[times], **options)
     threaded = cobond.run(SCENARIOS[name](), set={"master.threads": 2}, **options)

@@ -44,7 +44,8 @@ def test_held_inputs_on_motor_cart_err_in_proportion_to_the_step(scheme):
 
 def test_python_and_native_fmus_give_the_same_run():
     native, python = (
-        cobond.run("motor_cart", step=1e-3, degree=0, backend=each) for each in ("native", "python")
+        cobond.run("motor_cart", step=1e-3, degree=0, stop_time=5, backend=each)
+        for each in ("native", "python")
     )
     assert max(systems.error(python[name], native[name]) for name in native) < 1e-6
 

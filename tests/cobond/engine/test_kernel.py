@@ -34,7 +34,7 @@ def compiler():
 
 def assert_identical(scenario, **options):
     # Threads, which a busy machine can set off, finish a stage's steps before one is rejected.
-    options = {"threads": 1, **options}
+    options = {"threads": 1, "global_error": "off", **options}
     fast, slow = (cobond.run(scenario, engine=each, **options) for each in ("kernel", "fmpy"))
     assert np.array_equal(fast.rows, slow.rows)
     for key in ("steps", "rejected_steps", "do_steps", "warnings"):
@@ -72,7 +72,13 @@ def test_engines_agree_to_the_bit_on_black_boxes(fmi, letters, master):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("make", [systems.random_chain, systems.random_tank, systems.random_heat])
 def test_engines_agree_to_the_bit_on_random_systems(make, seed):
-    assert_identical(make(np.random.default_rng(seed)).scenario, tolerance=1e-2, global_error="off")
+    assert_identical(make(np.random.default_rng(seed)).scenario, tolerance=1e-2)
+
+
+@pytest.mark.parametrize("scheme", ["jacobi", "implicit"])
+@pytest.mark.parametrize("name", ["motor_cart", "split_mass", "cart_balance"])
+def test_engines_agree_over_all_passes_at_high_degrees(name, scheme):
+    assert_identical(name, stop_time=0.3, tolerance=1e-7, scheme=scheme, global_error="control")
 
 
 def test_engines_agree_on_own_steps_tables_and_conditions(tmp_path):
@@ -148,7 +154,9 @@ def test_the_kernel_passes_these_tests_under_sanitizers(compiler, tmp_path):
         "ASAN_OPTIONS": "detect_leaks=0",
         "PYTHONMALLOC": "malloc",
     }
-    chosen = "black_boxes or own_steps or formulas or (examples and ball)"
+    chosen = (
+        "black_boxes or own_steps or formulas or (examples and ball) or (passes_at and balance)"
+    )
     command = [
         sys.executable,
         "-m",

@@ -14,10 +14,11 @@ def iterate(updates):
     )
 
 
-def test_an_event_iterates_until_it_rests_and_keeps_a_request_to_end_the_run():
+@pytest.mark.parametrize("last", [Update(False, False, True, 2.0), Update(True, True, False)])
+def test_an_event_iterates_until_it_rests_or_asks_to_end_the_run(last):
     later = Update(False, False, False, 9.0)
-    updates = iter([Update(True, True, False), Update(False, False, True, 2.0), later])
-    assert iterate(updates) == Update(False, True, True, 2.0)
+    updates = iter([Update(True, False, False), last, later])
+    assert iterate(updates) == last
     assert list(updates) == [later]
 
 

@@ -54,7 +54,7 @@ def test_a_ball_bounces_on_time(tmp_path, fmi, rollback, is_alone):
     folder = oscillator(tmp_path, fmi, rollback)
     parts = {"ball": part(folder, {"x": 1.0}, g=8, floor=1)}
     parts |= {} if is_alone else {"other": part(folder, {"x": 1.0}, k=1)}
-    result = cobond.run(scenario(parts, stop_time=1.7))
+    result = cobond.run(scenario(parts, stop_time=1.7), global_error="off")
     # It lands at 0.5 s with 4 m/s, and again 0.8 s later with 3.2 m/s.
     time = result.time
     since = np.select([time < 0.5, time < 1.3], [time + 0.5, time - 0.5], time - 1.3)
