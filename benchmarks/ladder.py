@@ -1,4 +1,4 @@
-"""RC ladders from source to result, beside OpenModelica. docs/benchmarks.md has the method."""
+"""RC ladders from source to result, beside OpenModelica. README.md has the method."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench import page
 from bench.figures import digits, table
 
 TOLERANCE = 1e-6
@@ -107,22 +108,36 @@ def with_openmodelica(size: int, folder: Path) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[100, 1000])
-    tools = {"cobond": with_cobond}
-    if shutil.which("omc"):
-        tools["OpenModelica"] = with_openmodelica
-    else:
-        print("OpenModelica is left out: omc is not on the PATH.", file=sys.stderr)
+    parser.add_argument("--write", action="store_true", help="put them into docs/benchmarks.md")
+    parser.add_argument("--repeats", type=int, default=1, help="the fastest run counts")
+    options = parser.parse_args()
+    if not shutil.which("omc"):
+        parser.error("omc is not on the PATH. Install conda-forge's omcompiler.")
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        # An empty cache, but for cobond's own C, which OpenModelica too has compiled beforehand.
-        os.environ["COBOND_CACHE"] = str(Path(scratch, "cache"))
-        with_cobond(WATCHED, Path(tempfile.mkdtemp(dir=scratch)))
-        for size in parser.parse_args().sizes:
-            for name, run in tools.items():
-                cost = run(size, Path(tempfile.mkdtemp(dir=scratch)))
-                figures = digits(cost.seconds), f"{cost.megabytes:.0f}", f"{cost.error:.0e}"
-                rows.append([f"{size:,}", name, *figures])
-    print(table(["Sections", "Tool", "CPU seconds", "Peak MB", "Error in V"], rows))
+        warm = Path(scratch, "cache")
+        os.environ["COBOND_CACHE"] = str(warm)
+        with_cobond(WATCHED, Path(scratch))
+
+        def fresh() -> Path:
+            """With a cache that holds cobond's own C, which OpenModelica too has compiled."""
+            folder = Path(tempfile.mkdtemp(dir=scratch))
+            os.environ["COBOND_CACHE"] = str(shutil.copytree(warm, folder / "cache"))
+            return folder
+
+        for size in options.sizes:
+            tools = (with_cobond, with_openmodelica)
+            runs = [[run(size, fresh()) for run in tools] for _ in range(options.repeats)]
+            ours, theirs = map(min, zip(*runs, strict=True))
+            cells = (
+                f"{digits(s)} s, {mb:.0f} MB, {error:.0e} V" for s, mb, error in (ours, theirs)
+            )
+            rows.append([f"{size:,}", *cells, f"{ours.seconds / theirs.seconds:.2f}"])
+    version = subprocess.check_output(["omc", "--version"], text=True).strip()
+    text = table(["Sections", "cobond", f"OpenModelica {version}", "Ratio of times"], rows)
+    print(text)
+    if options.write:
+        page.write("ladder", f"{page.machine()}\n\n{text}")
 
 
 if __name__ == "__main__":

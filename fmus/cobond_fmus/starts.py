@@ -205,6 +205,16 @@ def _project(level: Level, values: dict[str, float], fixed: set[str], evaluate: 
         values.update(zip(names, first.tolist(), strict=True))
         broken = [c for c, is_unmet in zip(level.constraints, unmet, strict=True) if is_unmet]
         raise _contradiction(level, broken, values, fixed)
+    left, singular, _ = np.linalg.svd(jacobian)
+    # Each column is a sum of constraints that no unknown changes.
+    if (sums := left[:, (singular > _RANK).sum() :]).size:
+        shares = zip(level.constraints, abs(sums).max(axis=1), strict=True)
+        rules = dict.fromkeys(constraint.text for constraint, share in shares if share > _AGREEMENT)
+        raise ModelError(
+            f"at these parameters and start values, {', '.join(list(rules)[:6])} repeat each "
+            "other, so the forces or flows that hold them are not determined. Remove one of them, "
+            "or put a compliance (a spring, a resistance) in its path."
+        )
     # Rounding must not turn a start of zero into one of 1e-17.
     for clean in (np.zeros_like(point), first):
         point = np.where(abs(point - clean) <= _ROUNDING * largest, clean, point)

@@ -12,6 +12,10 @@ from cobond_fmus.errors import ModelError
 from cobond_fmus.graphs import cycles_in_order
 
 
+class Unbalanced(ModelError):
+    """Some equations are too many, or some unknowns have too few."""
+
+
 def match(
     unknowns: Sequence[str], equations: Sequence[str], uses: Sequence[Sequence[int]]
 ) -> list[int]:
@@ -41,7 +45,7 @@ def match(
             if free == len(missing)
             else f"there are too few equations for {names}"
         )
-    raise ModelError(", and ".join(faults))
+    raise Unbalanced(", and ".join(faults))
 
 
 def _some(entries: Sequence[str], most: int = 10) -> str:

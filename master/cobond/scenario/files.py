@@ -153,6 +153,12 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
         if all(section.pop(name, None) is None for section in sections):
             known = suggest(name, itertools.chain(*sections))
             raise InputError(f"remove: {path.name} has no component or input {name}. {known}")
+    # A list of bonds can be replaced, but a circuit's keys merge, so its branches go here.
+    connections = base.get("connections")
+    if isinstance(connections, dict) and isinstance(circuit := connections.get("circuit"), dict):
+        connections["circuit"] = {
+            k: v for k, v in circuit.items() if k.split(".")[0] not in removed
+        }
     result: dict[str, Any] = merged(base, change)
     return result
 

@@ -12,7 +12,7 @@ from cobond_fmus.errors import ModelError
 from cobond_fmus.language.arrays import Lists
 from cobond_fmus.language.component import Component, nearest
 from cobond_fmus.language.model import Assignment, Model, Port, Symbol
-from cobond_fmus.language.structure import choose_inputs, match
+from cobond_fmus.language.structure import Unbalanced, choose_inputs, match
 from cobond_fmus.language.symbolic.calculus import needed_blocks, reads, symbol, targets, value_at
 from cobond_fmus.language.symbolic.collection import Collector
 from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
@@ -65,11 +65,12 @@ def solve_network(name: str, parts: Sequence[tuple[str, Unsolved]], network: Net
             f"{error}. Give that input a constant, feed it from a Sine, a Ramp or another model "
             "that has no inputs, or put a compliance (a spring, a resistance) between the two."
         ) from None
-    except ModelError as error:
+    except Unbalanced as error:
         raise ModelError(
-            f"{error}. Look for sources that impose the same quantity, and for one that nothing "
-            "determines."
+            f"{error}. Look for two sources that impose the same quantity, and remove one."
         ) from None
+    except ModelError as error:
+        raise ModelError(f"{error}.") from None
     # The scenario's parameters are not known here, and it solves for the starts again.
     with suppress(ModelError):
         model = _started(model)
@@ -224,6 +225,8 @@ def _unsolvable(declared: Model, turned: Mapping[str, str], fault: ModelError) -
         return ModelError(
             f"{declared.name}: {fault}. Make that rate the input, or, for a port, remove `takes`."
         )
+    if not turned and not isinstance(fault, Unbalanced):
+        return ModelError(f"{declared.name}: {fault}.")
     if not turned:
         return ModelError(
             f"{declared.name}: {fault}. Write one independent equation for each output, each "

@@ -12,6 +12,7 @@ import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.model import Assignment, Expr, Implicit, Symbol, lookup
+from cobond_fmus.language.structure import Unbalanced
 from cobond_fmus.language.symbolic.calculus import ONE, ZERO, choose, free_symbols, substitute
 
 # Beyond this, Cramer's rule is both longer and less accurate than pivoting at run time.
@@ -99,7 +100,7 @@ def is_singular(rows: Sequence[Row]) -> bool:
 
 def singular(unknowns: Iterable[Symbol]) -> ModelError:
     names = ", ".join(unknown.name for unknown in unknowns if not unknown.name.startswith("#"))
-    return ModelError(f"the equations for {names} repeat or contradict each other")
+    return Unbalanced(f"the equations for {names} repeat or contradict each other")
 
 
 class LinearSolver:

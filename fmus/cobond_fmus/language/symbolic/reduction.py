@@ -131,7 +131,9 @@ class Reduction:
             try:
                 forms.append(Residual(derivative(value, rates), text))
             except ModelError as error:
-                raise ModelError(f"`{text}` ties states to each other, but {error}") from None
+                raise ModelError(
+                    f"`{text}` ties states to each other, but {error}. Write the curve as a formula"
+                ) from None
         self.residuals += forms[1:]
         return forms
 
@@ -148,7 +150,9 @@ class Reduction:
             dependent, ambiguous = select(slopes, reluctance, self._parameters)
         except Dependent as error:
             texts = quoted([constraints[n].text for n in error.rows])
-            raise ModelError(f"{texts} repeat or contradict each other") from None
+            raise ModelError(
+                f"{texts} repeat or contradict each other. Remove one of them"
+            ) from None
         calculated = dependent.union(*(each.candidates for each in ambiguous))
         for x in (x for x in variables if x in calculated and x in self._declared):
             if x in self._updated:
@@ -243,28 +247,20 @@ class Reduction:
         return Unknown(x.name, value, bool(state), is_given, place, formula, tuple(names))
 
     def _constraint(self, residual: Residual, slopes: Mapping[Symbol, Expr]) -> Constraint:
-        """As formulas, with each switch written as its condition."""
         model = self.model
-        conditions = {s.symbol: s for s in model.switches}
-        readable = {v.symbol for v in (*model.parameters, *model.discretes, *model.inputs)}
-        readable = (readable - self._varying) | {TIME, *self._moving}
-
-        def resolved(expression: Expr) -> Expr:
-            values = {}
-            for flag in expression.free_symbols & conditions.keys():
-                switch = conditions[flag]
-                indicator = resolved(substitute(switch.indicator, self._aliases))
-                if not indicator.free_symbols <= readable:
-                    raise ModelError(
-                        f"`{residual.text}` ties states to each other, so its condition "
-                        f"{switch.text} may read only states, parameters and the time"
-                    )
-                test = (sympy.Ge if switch.inclusive else sympy.Gt)(indicator, 0, evaluate=False)
-                values[flag] = sympy.Piecewise((1, test), (0, True), evaluate=False)
-            return _replaced(expression, values)
-
+        switches = {
+            switch.symbol: replace(switch, indicator=substitute(switch.indicator, self._aliases))
+            for switch in model.switches
+        }
         names = {x.name: n for n, x in enumerate(slopes)}
-        value, *rest = (formula_of(resolved(e), names) for e in (residual.value, *slopes.values()))
+        value, *rest = (formula_of(e, names, switches) for e in (residual.value, *slopes.values()))
+        known = {v.symbol for v in (*model.parameters, *model.discretes, *model.inputs)}
+        known = (known - self._varying) | {TIME, *self._moving}
+        if others := sorted(name for name in names if symbol(name) not in known):
+            raise ModelError(
+                f"`{residual.text}` ties states to each other, so its conditions may read only "
+                f"states, parameters and the time, and not {others[0]}"
+            )
         return Constraint(f"`{residual.text}`", value, tuple(names), tuple(rest))
 
     def finished(self, blocks: Sequence[Assignment | Implicit]) -> Model:
@@ -323,8 +319,3 @@ class Reduction:
             block.names,
         )
         return [moved, *map(Assignment, values, values.values())]
-
-
-def _replaced(expression: Expr, values: Mapping[Symbol, Expr]) -> Expr:
-    with sympy.evaluate(False):
-        return expression.xreplace(values)

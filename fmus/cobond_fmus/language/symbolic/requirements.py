@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language.component import Contents
 from cobond_fmus.language.declarations import Computed, Declaration
-from cobond_fmus.language.model import Expr, Requirement, Variable
+from cobond_fmus.language.model import Expr, Requirement, Switch, Symbol, Variable
 from cobond_fmus.language.symbolic.calculus import ON_FLOATS
 from cobond_fmus.language.terms import Condition, Node, Number
 
@@ -46,17 +46,27 @@ def limits(parameter: Variable) -> Iterator[Requirement]:
             yield Requirement(text, f"(x0 {sign} ({limit!r}))", (parameter.name,))
 
 
-def formula_of(expression: Expr, names: dict[str, int]) -> str:
-    """`names` numbers the symbols, as x0, x1 and so on. It gains those that are new."""
+def formula_of(
+    expression: Expr, names: dict[str, int], switches: Mapping[Symbol, Switch] | None = None
+) -> str:
+    """`names` numbers the symbols, as x0, x1 and so on. It gains those that are new.
+
+    Each of the `switches` is written as its condition.
+    """
+    if switches and (switch := switches.get(expression)):
+        relation = ">=" if switch.inclusive else ">"
+        return f"({formula_of(switch.indicator, names, switches)} {relation} 0)"
     if expression.is_Symbol:
         return f"x{names.setdefault(expression.name, len(names))}"
     if expression.is_Number or expression.is_NumberSymbol:
         return f"({float(expression)!r})"
     if isinstance(expression, sympy.Piecewise):
         (then, test), (otherwise, _) = expression.args
-        return f"where({', '.join(formula_of(e, names) for e in (test, then, otherwise))})"
+        return (
+            f"where({', '.join(formula_of(e, names, switches) for e in (test, then, otherwise))})"
+        )
     kind = type(expression).__name__
-    operands = [formula_of(argument, names) for argument in expression.args]
+    operands = [formula_of(argument, names, switches) for argument in expression.args]
     signs = {"Add": "+", "Mul": "*", "Pow": "**"}
     if sign := expression.rel_op if expression.is_Relational else signs.get(kind):
         return f"({f' {sign} '.join(operands)})"

@@ -39,7 +39,7 @@ def inferred_units(document: schema.Document, fmus: Mapping[str, Description]) -
             fed[signal.to] = source.unit, signal.source
         elif target.unit and not source.unit:
             feeding.setdefault(signal.source, []).append(target.unit)
-    units = {}
+    units: dict[str, Unit] = {}
     for names in connected(cliques):
         entering = sorted(name for name in names if name in fed)
         for name in entering[1:]:

@@ -20,6 +20,7 @@ def started(system: System) -> System:
     """With values only for what can be set, and a warning about defaults that had to move."""
     if not any(member.fmu.extensions.constraints for member in system.members):
         return system
+    _check_drives(system)
     moved: list[str] = []
     members = tuple(_started(m, system.settings.start_time, moved) for m in system.members)
     warning = (
@@ -28,6 +29,22 @@ def started(system: System) -> System:
     )
     warnings = (*system.warnings, *([warning] if moved else []))
     return dataclasses.replace(system, members=members, warnings=warnings)
+
+
+def _check_drives(system: System) -> None:
+    """A constraint was differentiated with its parameters constant, so they must not glide."""
+    members = {member.name: member for member in system.members}
+    for drive in system.drives:
+        member, name = members[drive.target.member], drive.target.variable
+        for constraint in (
+            c for each in member.fmu.extensions.constraints for c in each.constraints
+        ):
+            if name in constraint.variables:
+                raise InputError(
+                    f"{member.label(name)} cannot follow a formula or a table, since it stands in "
+                    f"{constraint.text}, which ties states to each other. Give it a constant, or "
+                    "write its course into that equation, as a function of the time."
+                )
 
 
 @functools.lru_cache(maxsize=4096)

@@ -268,3 +268,28 @@ def test_inspect_names_the_stiff_bond_alone_and_its_advice_works():
     assert advice.endswith('Put ["light", "soft", "hard"] under [groups].')
     scenario.data["groups"] = {"fast": ["light", "soft", "hard"]}
     assert not cobond.inspect(scenario).stiff_bonds
+
+
+def test_a_ramp_accelerates_a_mass_for_as_long_as_it_lasts():
+    parts = {"s": ("VelocitySource", {}), "m": ("Mass", {"m": 3})}
+    scenario = scenario_of(["s.flange m.flange"], **parts, ramp=("Ramp", {"duration": 0.5}))
+    result = cobond.run(scenario.connect("ramp.y", "s.v"), output_interval=0.2)
+    assert result["m.flange.F"] == pytest.approx([6, 6, 6, 0, 0, 0])
+    assert result["m.x"][-1] == pytest.approx(0.75)
+
+
+def test_two_equal_gears_side_by_side_are_refused_as_redundant():
+    wheel, gear = ("Inertia", {}), ("Gear", {})
+    scenario = scenario_of(["a.shaft g.a h.a", "g.b h.b b.shaft"], a=wheel, b=wheel, g=gear, h=gear)
+    with pytest.raises(cobond.InputError, match=r"`g: a.w == .*`h: a.w == .* repeat each other"):
+        build_system(scenario)
+
+
+def test_a_parameter_in_a_constraint_cannot_be_driven():
+    with pytest.raises(cobond.InputError, match=r"gear\.ratio cannot follow a formula"):
+        build_system({"extends": "rigid_gear", "inputs": {"gear.ratio": {"formula": "10 + t"}}})
+
+
+def test_a_removed_component_leaves_its_circuit():
+    result = cobond.run({"extends": "wheatstone", "remove": ["meter"], "checks": []})
+    assert result["R2.port.u"] - result["R4.port.u"] == pytest.approx(5 / 21)
