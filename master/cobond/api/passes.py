@@ -80,8 +80,12 @@ def refined(
         # them, and the passes would agree on the same error.
         outcome, share = last.outcome, factor / last.factor
         max_step = outcome.typical_step * share ** (1 / outcome.order)
-        # A jump that is seen late errs in proportion to the step, whatever the order.
-        max_step = min(max_step or math.inf, outcome.longest_lag * share or math.inf)
+        if outcome.longest_lag:
+            # A jump that is seen late errs in proportion to the step, whatever the order. One in a
+            # short step has been found by the step control, which finds it more closely next time.
+            late = max(outcome.longest_lag, outcome.typical_step) * share
+            max_step = min(max_step or math.inf, late)
+        max_step = max_step or math.inf
         iterates = outcome.scheme == "implicit"
         refinement = replace(
             refinement, ranges=outcome.ranges, iterates=iterates, max_step=max_step
