@@ -1,6 +1,6 @@
 """Components that are hard on the master's error control."""
 
-from cobond_fmus import Component, Input, Output, Parameter, State, der, exp, time
+from cobond_fmus import Component, Input, Output, Parameter, State, cos, der, exp, sin, time
 
 
 class LorenzX(Component):
@@ -30,6 +30,16 @@ class Ringing(Component):
     v = State(0.0, None, "Velocity over w")
 
     equations = (der(x) == w * v, der(v) == -w * x)
+
+
+class Balance(Component):
+    """Its residual is zero but for rounding."""
+
+    u = Input(0.0, None, "Any signal")
+    x = State(1.0, None, "Its lagged value")
+    residual = Output(None, "Zero")
+
+    equations = (der(x) == u - x, residual == sin(x) ** 2 + cos(x) ** 2 - 1)
 
 
 class Cell(Component):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import median
 
 from cobond.messages import listed
-from cobond.results.estimate import Difference, Estimate
+from cobond.results.estimate import WHOLLY_WRONG, Difference, Estimate
 
 FIRST_FACTOR = 30.0
 """On the first pass's tolerance. At order 6 it then takes 57% of the second's steps."""
@@ -26,8 +26,6 @@ _MAX_FIRST_JUMP = 100
 """A first pass that is further off may be so for a reason that the second no longer has."""
 _MIN_TOLERANCE = 1e-12
 """Below this, the steps' errors are lost in rounding."""
-_WHOLLY_WRONG = 0.1
-"""Passes that differ by this share of a signal's range have nothing to do with each other."""
 
 
 class NoFurther(Exception):
@@ -86,7 +84,8 @@ def estimate_from(difference: Difference, before: Difference | None, tolerance: 
         return cautious
     # The run may have to end here, and then needs the likeliest figure rather than a safe one.
     gain = _divisor(_ratio(difference), min(power, 1.0))
-    likely = _estimate(difference, gain if difference.size < _WHOLLY_WRONG else 1.0, tolerance)
+    is_falling = difference.size < WHOLLY_WRONG and not difference.fine.outcome.uncovered
+    likely = _estimate(difference, gain if is_falling else 1.0, tolerance)
     return replace(likely, is_met=None) if likely.is_met else likely
 
 
@@ -100,7 +99,7 @@ def is_closer(difference: Difference, before: Difference, tolerance: float) -> b
         return True
     # Passes that are wholly wrong do not show how near they are. Under chaos all of them are, but a
     # tighter one goes wrong later. A lone signal that is wrong is more likely noise.
-    if difference.size >= _WHOLLY_WRONG and median(difference.by_signal.values()) > tolerance:
+    if difference.size >= WHOLLY_WRONG and median(difference.by_signal.values()) > tolerance:
         return True
     return difference.first_excess(tolerance) > before.first_excess(tolerance)
 
@@ -137,7 +136,7 @@ def remedy(difference: Difference) -> str:
             "An FMU takes only constant inputs over a step, so the error falls slowly: ask for "
             "less, or use its model exchange if it has that."
         )
-    if difference.size >= _WHOLLY_WRONG:
+    if difference.size >= WHOLLY_WRONG:
         return (
             "The system amplifies errors, as chaos does: shorten the run, or trust only its start."
         )

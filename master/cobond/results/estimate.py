@@ -12,6 +12,11 @@ from cobond.results.jumps import EventTimes, events_of
 from cobond.results.result import Signals
 from cobond.system import System
 
+WHOLLY_WRONG = 0.1
+"""Passes that differ by this share of a signal's range have nothing to do with each other."""
+_ROUNDING_SHARE = 1e-11
+"""If the signal is also this small beside another of its FMU, it is the rounding of a zero."""
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -48,6 +53,10 @@ class Difference:
                 *_common_rows(coarse, fine, name), events=events[0], reference_events=events[1]
             )
             is_rounding = found.absolute <= fine.outcome.rounding.get(name, 0.0)
+            if found.error >= WHOLLY_WRONG and not is_rounding:
+                is_rounding = found.absolute <= _ROUNDING_SHARE * _largest_beside(
+                    name, system, fine
+                )
             by_signal[name] = max(0.0 if is_rounding else found.error, float(shift))
         return cls(coarse, fine, by_signal, events)
 
@@ -66,6 +75,13 @@ class Difference:
         times = (first_excess(*each, limit, events=coarse, reference_events=fine) for each in rows)
         end = min(self.coarse.outcome.time, self.fine.outcome.time)
         return min((time for time in times if time is not None), default=end)
+
+
+def _largest_beside(name: str, system: System, done: Pass) -> float:
+    """The greatest size of any recorded signal from the same FMU."""
+    member = next(column.signal.member for column in system.columns if column.name == name)
+    beside = (column.name for column in system.columns if column.signal.member == member)
+    return max(abs(extreme) for each in beside for extreme in done.outcome.extremes[each])
 
 
 def _common_rows(coarse: Pass, fine: Pass, name: str) -> tuple[Any, Any, Any]:

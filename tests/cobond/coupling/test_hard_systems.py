@@ -73,3 +73,11 @@ def test_a_loop_starts_from_its_inputs_start_values():
 def test_a_root_at_zero_is_not_taken_for_lasting_noise():
     result = cobond.run("quarter_car_b_root", tolerance=1e-7)
     assert (result.summary["tolerance_met"], result.warnings) == (True, [])
+
+
+def test_a_recorded_zero_that_is_only_rounding_does_not_miss_the_tolerance():
+    scenario = built(1.0, balance=hard.Balance)
+    scenario.drive("balance.u", formula="sin(9 * t)")
+    result = cobond.run(scenario, tolerance=1e-6)
+    assert 0 < np.ptp(result["balance.residual"]) < 1e-15
+    assert (result.summary["tolerance_met"], result.summary["passes"]) == (True, 2)
