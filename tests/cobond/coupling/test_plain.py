@@ -54,8 +54,8 @@ def test_a_step_that_does_not_divide_the_run_ends_on_the_stop_time(tmp_path):
 
 
 def test_it_makes_no_spare_instance(tmp_path, monkeypatch):
-    monkeypatch.setattr("cobond.coupling.setup.spares.Worker", None)
-    monkeypatch.setattr("cobond.coupling.setup.probes.make_instance", None)
+    monkeypatch.setattr("cobond.coupling.probing.spares.Worker", None)
+    monkeypatch.setattr("cobond.coupling.probing.probes.make_instance", None)
     system = quirks.driven(quirks.fmu(tmp_path, 2, quirks.ROLLS_BACK), stop_time=1.5)
     assert cobond.run(system, plain=True, step=0.1)["m.x"][-1] == pytest.approx(1.5)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from cobond.coupling.parts import Parts
+from cobond.coupling.setup.plan_writer import PlanWriter
 from cobond.coupling.setup.planner import Planner
 from cobond.coupling.setup.wiring import Wiring
 from cobond.engine.plan import Plan
@@ -23,7 +24,7 @@ def _structure(member: Member) -> Member:
 
 def planned(wiring: Wiring, parts: Parts, **choices: Any) -> tuple[Planner, Plan]:
     """`choices` are the planner's other arguments."""
-    planner = Planner(wiring, parts=parts, **choices)
+    planner = PlanWriter(wiring, parts=parts, **choices)
     if parts != Parts():
         return planner, planner.plan()
     members = tuple(map(_structure, wiring.system.members))
@@ -34,6 +35,6 @@ def planned(wiring: Wiring, parts: Parts, **choices: Any) -> tuple[Planner, Plan
         if known == key:
             return planner, plan
     # It is made from its key alone, so that it cannot depend on anything else.
-    plan = Planner(Wiring(system, roles), parts=parts, **choices).plan()
+    plan = PlanWriter(Wiring(system, roles), parts=parts, **choices).plan()
     _recent.appendleft((key, plan))
     return planner, plan

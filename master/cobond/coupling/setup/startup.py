@@ -14,13 +14,13 @@ import numpy as np
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco
 from cobond.coupling.parts import Parts
+from cobond.coupling.probing.adjusting import CapabilityProbes, solver_tolerance
 from cobond.coupling.setup import strategy
 from cobond.coupling.setup.capabilities import Delivery, capabilities_of, is_uncoupled
 from cobond.coupling.setup.joints import find_joints, with_joints
 from cobond.coupling.setup.mislabelled import relabelled
 from cobond.coupling.setup.planner import Planner
 from cobond.coupling.setup.plans import planned
-from cobond.coupling.setup.probing import CapabilityProbes, solver_tolerance
 from cobond.coupling.setup.wiring import Wiring, size_of, slots_of
 from cobond.coupling.timing import SHORTEST_SHARE, Timing
 from cobond.engine.interpreter import Interpreter

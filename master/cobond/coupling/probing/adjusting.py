@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from cobond.coupling.probing.probes import Probes, StepLimits
+from cobond.coupling.probing.spares import findings
 from cobond.coupling.setup.capabilities import Delivery, Role
 from cobond.coupling.setup.planner import deliveries, highest_degree
-from cobond.coupling.setup.probes import Probes, StepLimits
-from cobond.coupling.setup.spares import findings
 from cobond.coupling.setup.wiring import WiredOutput, Wiring
 from cobond.coupling.timing import Timing
 from cobond.importer.instances.base import Logger

@@ -14,7 +14,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-from cobond.coupling.setup.probes import Probes
+from cobond.coupling.probing.probes import Probes
 from cobond.errors import Error
 from cobond.importer.instances.base import Logger
 from cobond_fmus.export.store import digest

@@ -1,0 +1,1 @@
+"""Tests, on spare instances, of what foreign FMUs claim or do not declare."""
