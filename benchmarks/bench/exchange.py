@@ -120,7 +120,7 @@ def _lone_fmus(folder: Path) -> list[Lone]:
         Lone("Van der Pol, μ = 1", oscillator, 20, "x", _van_der_pol(1), {}),
         Lone("Van der Pol, μ = 100", oscillator, 200, "x", _van_der_pol(100), {"mu": 100}),
         Lone("Ball, 11 bounces", ball, 6, "x", _ball, {}),
-        Lone(f"Rod, {_CELLS} cells", rod.build_rod(_CELLS, folder), 0.2, "u50", _rod, {}),
+        Lone(f"Rod, {_CELLS} cells", rod.build_rod(_CELLS, folder), 0.2, "u[50]", _rod, {}),
     ]
 
 
