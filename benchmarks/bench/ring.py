@@ -34,6 +34,8 @@ def build_node(folder: Path, work: float = 0.0) -> Path:
 class Ring:
     fmu: Path
     size: int
+    hosted: int = 0
+    """How many of the FMUs have a process of their own."""
 
     @property
     def names(self) -> list[str]:
@@ -61,7 +63,8 @@ class Ring:
             "master": {"step": STEP, "scheme": "jacobi", **master},
             "components": {
                 name: {"fmu": str(self.fmu), "start": {"y1": y1}}
-                for name, y1 in self.starts.items()
+                | ({"process": True} if number < self.hosted else {})
+                for number, (name, y1) in enumerate(self.starts.items())
             },
             "connections": {"signals": [list(wire) for wire in self.wires]},
         }

@@ -147,6 +147,21 @@ def writing(folder: Path, effort: Effort, sizes: Sequence[int]) -> Section:
     return Section("A fixed step, with every output written to CSV", costs.text(sizes), targets)
 
 
+def boundary(folder: Path, effort: Effort) -> Section:
+    """One FMU of a ring of two has a process of its own."""
+    ring, costs = Ring(build_node(folder), 2), Costs()
+    apart = "cobond, one FMU in a process of its own"
+    field = {
+        HELD: [Setting(tools.Cobond, {"ring": ring, "degree": 0})],
+        apart: [Setting(tools.Cobond, {"ring": replace(ring, hosted=1), "degree": 0})],
+    }
+    costs.measure(ring, field, effort)
+    pairs = zip(costs.samples[apart][2], costs.samples[HELD][2], strict=True)
+    extra = [1e6 * (there - here) for there, here in pairs]
+    target = Target("µs that a process boundary adds to an FMU's step", extra, at_most=20)
+    return Section("A step across a process boundary", costs.text([2]), [target])
+
+
 def threads(folder: Path, effort: Effort) -> Section:
     ring, costs = Ring(build_node(folder, work=1e-3), 8), Costs()
     serial, free = "cobond, one thread", "cobond, threads as it chooses"

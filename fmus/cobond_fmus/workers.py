@@ -37,6 +37,18 @@ POLL_SECONDS = 0.1
 EXIT_SECONDS = 1.0
 """How long a worker that has finished may take to flush its output and exit."""
 
+_WINDOWS_ERRORS = 0x8000_0000
+"""On Windows a crash's exit status is its exception's code, which is at least this."""
+_WINDOWS_EXCEPTIONS = {
+    0xC000_0005: "access violation",
+    0xC000_001D: "illegal instruction",
+    0xC000_0094: "integer division by zero",
+    0xC000_00FD: "stack overflow",
+    0xC000_0374: "heap corruption",
+    0xC000_0409: "abort",
+    0xE06D_7363: "uncaught C++ exception",
+}
+
 _BOOTSTRAP = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     f"from {__name__} import _start_fresh; _start_fresh(*pickle.load(sys.stdin.buffer))"
@@ -53,6 +65,8 @@ class WorkerDied(Exception):
     def __init__(self, code: int) -> None:
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
         how = f"crashed ({name})" if code < 0 else f"exited (status {code})"
+        if code >= _WINDOWS_ERRORS:
+            how = f"crashed ({_WINDOWS_EXCEPTIONS.get(code, f'exception {code:#x}')})"
         super().__init__(f"the process {how}")
         self.code = code
 

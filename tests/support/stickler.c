@@ -6,7 +6,6 @@
  * Its instantiation token holds a letter for each capability that its description declares. */
 #define _POSIX_C_SOURCE 199309L
 #include <math.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -159,7 +158,7 @@ static int misbehave(Fmu *f, double before)
     if (before > r[FAULT_TIME] || r[TIME] <= r[FAULT_TIME] + (r[FAULT] == KICK ? 0 : 1e-9)) return OK;
     if (r[FAULT] && r[FAULT] <= NOT_A_NUMBER) say(f, OK, "the bearing is getting hot");
     switch ((int)r[FAULT]) {
-    case SEGFAULT: return raise(SIGSEGV);
+    case SEGFAULT: return *(volatile int *)(size_t)f->now.mode;
     case ABORT: abort();
     case EXIT: exit(0);
     case HANG: for (;;) nanosleep(&(struct timespec){1, 0}, NULL);

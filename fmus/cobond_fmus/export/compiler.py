@@ -101,6 +101,14 @@ def find_compiler() -> Compiler | None:
     return _working(zig.command) if zig else None
 
 
+def find_windows_compiler() -> Compiler | None:
+    """One that builds for x86-64 Windows. MinGW-w64 comes first, as zig's first build is slow."""
+    if program := shutil.which("x86_64-w64-mingw32-gcc"):
+        return Compiler((program,))
+    zig = find_zig()
+    return Compiler((*zig.command, "-target", "x86_64-windows-gnu")) if zig else None
+
+
 def require_compiler() -> Compiler:
     compiler = find_compiler()
     if compiler is None:
@@ -150,3 +158,13 @@ def cached_library(name: str, sources: Sequence[Path], flags: Sequence[str] = ()
         compiler.run(["-shared", *sources, "-o", library, *flags, "-lm"], folder)
 
     return cached("library", digest(name, compiler.identity, *flags, *contents), fill) / library
+
+
+def cached_program(name: str, source: Path, flags: Sequence[str], compiler: Compiler) -> Path:
+    """A program, compiled again when any C file in the folder of its source has changed."""
+    contents = [f"{path.name} {file_digest(path)}" for path in sorted(source.parent.glob("*.[ch]"))]
+
+    def fill(folder: Path) -> None:
+        compiler.run([source, "-o", name, *flags], folder)
+
+    return cached("library", digest(name, compiler.identity, *flags, *contents), fill) / name

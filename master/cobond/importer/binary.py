@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from cobond.errors import InputError
 from cobond.importer.build_description import CODE_SUFFIXES, RULES, read_build
 from cobond.importer.description import Description, Interface
+from cobond.importer.hosted import wine
 from cobond_fmus.errors import BuildError
 from cobond_fmus.export.compiler import require_compiler
 from cobond_fmus.export.store import cached, digest
@@ -33,8 +36,25 @@ def has_sources(fmu: Description) -> bool:
 
 
 def shipped_library(fmu: Description, interface: Interface) -> Path | None:
-    for name in (PLATFORM, _OLD_SYSTEM):
-        found = sorted((fmu.folder / "binaries" / name).glob(f"*{SUFFIX}"))
+    return _shipped(fmu, interface, (PLATFORM, _OLD_SYSTEM), SUFFIX)
+
+
+def wine_library(fmu: Description, interface: Interface) -> Path | None:
+    """Its Windows library, if this is a machine on which Wine could run that."""
+    is_possible = PLATFORM == "x86_64-linux"
+    return _shipped(fmu, interface, ("x86_64-windows", "win64"), ".dll") if is_possible else None
+
+
+def needs_wine(library: Path) -> bool:
+    return library.suffix.lower() == ".dll" != SUFFIX
+
+
+def _shipped(
+    fmu: Description, interface: Interface, folders: Sequence[str], suffix: str
+) -> Path | None:
+    for name in folders:
+        files = (fmu.folder / "binaries" / name).glob("*")
+        found = sorted(path for path in files if path.suffix.lower() == suffix)
         wanted = interface.identifier.lower()
         named = [path for path in found if path.stem.lower() in (wanted, f"lib{wanted}")]
         # A misnamed library is common, and harmless while there is only one.
@@ -44,27 +64,38 @@ def shipped_library(fmu: Description, interface: Interface) -> Path | None:
 
 
 def library(fmu: Description, interface: Interface) -> Path:
+    """This machine's own, else one compiled from its sources, else one for Wine."""
     if found := shipped_library(fmu, interface):
         return found
+    windows = wine_library(fmu, interface)
+    fallback = windows if windows and not wine.lacking() else None
     if has_sources(fmu):
-        return _compiled(fmu, interface)
-    raise no_binary(fmu, interface)
+        return _compiled(fmu, interface, fallback)
+    if fallback is None:
+        raise no_binary(fmu, interface)
+    return fallback
 
 
 def no_binary(fmu: Description, interface: Interface) -> InputError:
     return InputError(
         f"{fmu.origin}: has no {interface.identifier}{SUFFIX} for {PLATFORM}, and no sources. "
         f"It has binaries for {', '.join(platforms(fmu)) or 'no platform'}. "
-        f"Ask its supplier for a {PLATFORM} build."
+        f"Ask its supplier for a {PLATFORM} build.{_wine_remedy(fmu, interface)}"
     )
 
 
-def _compiled(fmu: Description, interface: Interface) -> Path:
+def _wine_remedy(fmu: Description, interface: Interface) -> str:
+    lacking = wine_library(fmu, interface) and wine.lacking()
+    return f" Or, to run its Windows binary here, install {lacking}." if lacking else ""
+
+
+def _compiled(fmu: Description, interface: Interface, fallback: Path | None) -> Path:
+    """With a `fallback`, a failure is kept in the cache too, as an entry without a library."""
     name = f"model{SUFFIX}"
     try:
         compiler = require_compiler()
 
-        def fill(folder: Path) -> None:
+        def compile_all(folder: Path) -> None:
             build = read_build(fmu, interface, PLATFORM)
             # Sources of FMI 2 and 3 prefix their functions unless told otherwise, each tool in
             # its own way.
@@ -78,13 +109,21 @@ def _compiled(fmu: Description, interface: Interface) -> Path:
             # Some tools ship their whole runtime, in a hundred files.
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 list(pool.map(compile_one, build.files, objects))
-            compiler.run(["-shared", *objects, "-o", name, *build.libraries, "-lm"], folder)
-            for target in objects:
+            # Sources for Windows may call functions that would be missed only at loading.
+            link = ["-shared", "-Wl,--no-undefined"] if fallback else ["-shared"]
+            compiler.run([*link, *objects, "-o", name, *build.libraries, "-lm"], folder)
+
+        def fill(folder: Path) -> None:
+            with suppress(BuildError, InputError) if fallback else nullcontext():
+                compile_all(folder)
+            for target in folder.glob("*.o"):
                 target.unlink()
 
-        key = digest(fmu.sha256, compiler.identity, interface.identifier, RULES)
-        return cached("compiled", key, fill) / name
+        key = digest(fmu.sha256, compiler.identity, interface.identifier, RULES, str(not fallback))
+        built = cached("compiled", key, fill) / name
+        return fallback if fallback and not built.is_file() else built
     except BuildError as error:
         raise InputError(
-            f"{fmu.origin}: has only sources for {PLATFORM}, and they do not compile. {error}"
+            f"{fmu.origin}: has only sources for {PLATFORM}, and they do not compile."
+            f"{_wine_remedy(fmu, interface)} {error}"
         ) from None

@@ -22,12 +22,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.importer.binary import library
+from cobond.importer.binary import library, needs_wine
 from cobond.importer.description import Description, Extensions, Interface
 from cobond.importer.hosted.host import Host, Log, obstacle
 from cobond.importer.instances.base import ERROR
 from cobond.importer.statics import Isolation, isolation_for
 from cobond.importer.times import OwnTimeUnit
+from cobond_fmus.errors import BuildError
 
 _kept_open: dict[tuple[Path, bool], Any] = {}
 """Libraries in the cache never change. Those that instances can share are loaded only once."""
@@ -131,7 +132,8 @@ def _open(fmu: Description, interface: Interface, path: Path, host: Host | None 
     # FMPy's constructor would choose the library itself, and refuse one that lacks a function.
     handle: Any = object.__new__(kind)
     handle.guid, handle.modelIdentifier = fmu.token, interface.identifier
-    handle.unzipDirectory, handle.dll, handle.functions = str(fmu.folder), dll, {}
+    handle.folder = host.seen_there(fmu.folder) if host else fmu.folder
+    handle.dll, handle.functions = dll, {}
     handle.component = handle.callbacks = None
     for name, declared in _declared(kind).items():
         symbol = name.replace("fmi1", f"{interface.identifier}_fmi")
@@ -171,6 +173,13 @@ def check_supported(fmu: Description) -> None:
 def _isolation(
     fmu: Description, path: Path, interface: Interface, process: bool | None
 ) -> Isolation:
+    if needs_wine(path):
+        if process is False:
+            raise InputError(
+                f"{fmu.origin}: runs under Wine, and so needs a process of its own. "
+                "Remove process = false."
+            )
+        return Isolation.PROCESS
     if process:
         if reason := obstacle():
             raise InputError(
@@ -195,7 +204,8 @@ def load(
     process: bool | None = None,
     log: Log = lambda status, message: None,
 ) -> Any:
-    """FMPy's object for one instance, not yet instantiated. `functions` holds the C functions.
+    """FMPy's object for one instance, not yet instantiated. `functions` holds the C functions,
+    and `folder` is the FMU's as its library must name it.
 
     The instance shares no static variables with any other, present or past. With `process` None,
     it gets a process of its own if it needs one for that, and its messages then go to `log`.
@@ -204,7 +214,10 @@ def load(
     path = library(fmu, interface)
     isolation = _isolation(fmu, path, interface, process)
     if isolation is Isolation.PROCESS:
-        host = cleanup.enter_context(closing(Host(fmu.is_python, log)))
+        try:
+            host = cleanup.enter_context(closing(Host(fmu.is_python, log, needs_wine(path))))
+        except BuildError as error:
+            raise InputError(f"{fmu.origin}: its process cannot be started. {error}") from None
         return _open(fmu, interface, path, host)
     if isolation is Isolation.NONE and (fmu.is_python or fmu.folder != fmu.origin):
         return copy.copy(_shared(fmu, interface, path))

@@ -136,3 +136,12 @@ def test_the_process_ends_with_its_master_even_while_the_fmu_hangs(tmp_path, mon
 def test_the_sources_have_no_warnings(compiler, tmp_path, source):
     strict = ["-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
     compiler.run([*strict, host._SOURCES / source], tmp_path)
+
+
+@pytest.mark.skipif(PLATFORM != "x86_64-linux", reason="Wine serves only x86-64 Linux")
+def test_without_wine_a_windows_fmu_is_refused_with_what_to_install(tmp_path, monkeypatch):
+    binaries = lag(tmp_path, 2) / "binaries"
+    ((binaries / PLATFORM).rename(binaries / "win64") / "lag.so").rename(binaries / "win64/lag.dll")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(cobond.InputError, match=r"install Wine .*apt install wine wine64"):
+        cobond.run(tmp_path)

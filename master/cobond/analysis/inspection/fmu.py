@@ -9,6 +9,7 @@ from cobond.errors import InputError
 from cobond.importer import binary
 from cobond.importer.dependencies import load_problems
 from cobond.importer.description import Description, Interface, Scalar, Variable
+from cobond.importer.hosted import wine
 from cobond.importer.loading import check_supported
 from cobond.system import Member
 from cobond_fmus.export.compiler import find_compiler
@@ -97,6 +98,8 @@ def _problems(fmu: Description, interface: Interface, missing: list[str]) -> Ite
     except InputError as error:
         yield str(error)
     if (library := binary.shipped_library(fmu, interface)) is None:
+        if binary.wine_library(fmu, interface) and not wine.lacking():
+            return
         if not binary.has_sources(fmu):
             yield str(binary.no_binary(fmu, interface))
         elif find_compiler() is None:

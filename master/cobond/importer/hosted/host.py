@@ -1,7 +1,7 @@
 """Starting the process that hosts an FMU, and the functions that call into it.
 
 `native/calls.h` lists the calls. The host uses nothing but a mapped file and its standard input and
-output, so it opens no port, and could as well be a program for another system.
+output, so it opens no port, and can be a Windows program under Wine.
 """
 
 from __future__ import annotations
@@ -16,10 +16,11 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from ctypes import CFUNCTYPE, Structure, byref, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
+from cobond.importer.hosted import wine
 from cobond.importer.instances.base import FATAL, OK
 from cobond_fmus.export.compiler import cached_library, find_compiler
 from cobond_fmus.workers import EXIT_SECONDS, WorkerDied
@@ -42,7 +43,8 @@ class _Proxy(Structure):
     _fields_ = (
         ("shared", c_void_p),
         ("size", c_size_t),
-        *((name, c_int32) for name in ("side", "pipe_in", "pipe_out", "is_broken")),
+        *((name, ctypes.c_ssize_t) for name in ("pipe_in", "pipe_out")),
+        *((name, c_int32) for name in ("side", "is_broken")),
         *((name, c_uint32) for name in ("spins", "waits")),
         ("log", _Log),
         ("report_death", _Notice),
@@ -72,17 +74,22 @@ def _command(is_python: bool) -> list[str | Path]:
 class Host:
     """One process, for one instance. Close it."""
 
-    def __init__(self, is_python: bool, log: Log) -> None:
-        self._log = log
+    def __init__(self, is_python: bool, log: Log, uses_wine: bool = False) -> None:
+        self._log, self._uses_wine = log, uses_wine
+        if uses_wine:
+            command, environment = wine.command(), wine.environment()
+        else:
+            command = _command(is_python)
+            environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         with ExitStack() as cleanup:
             file = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="cobond-"))
             file.truncate(_FILE_BYTES)
             self._memory = mmap.mmap(file.fileno(), _FILE_BYTES)
             process: Any = subprocess.Popen(
-                [*_command(is_python), file.name],
+                [*command, self.seen_there(Path(file.name))],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env=environment,
                 start_new_session=True,  # Ctrl-C is for the master to handle.
             )
             self._process, self._cleanup = process, cleanup.pop_all()
@@ -95,6 +102,10 @@ class Host:
             report_death=_Notice(self._report_death),
         )
 
+    def seen_there(self, path: Path) -> PurePath:
+        """What the FMU must call a file."""
+        return wine.windows_path(path) if self._uses_wine else path
+
     def _call(self, name: str, *arguments: Any) -> int:
         return int(getattr(_proxies(), f"proxy_{name}")(byref(self._proxy), *arguments))
 
@@ -102,14 +113,15 @@ class Host:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(EXIT_SECONDS)
         self._process.kill()
-        return int(self._process.wait())
+        status = int(self._process.wait())
+        return c_uint32.from_buffer_copy(self._memory).value or status  # `Shared.exception`
 
     def _report_death(self) -> None:
         self._log(FATAL, str(WorkerDied(self._end())).encode())
 
     def load(self, path: Path) -> None:
         """Raises OSError, as `ctypes.CDLL` does."""
-        texts = (byref(c_char_p(os.fsencode(each))) for each in (path, path.parent))
+        texts = (byref(c_char_p(os.fsencode(self.seen_there(p)))) for p in (path, path.parent))
         if self._call("host_load", *texts, byref(fault := c_char_p())):
             raise OSError(os.fsdecode(fault.value) if fault.value else WorkerDied(self._end()))
 

@@ -14,6 +14,7 @@ from fmpy import fmi1, fmi2
 from cobond.importer.instances.base import DISCARD, CallFailed, StepResult
 from cobond.importer.instances.loaded import LibraryInstance, decoded, encoded
 
+_FMI1_MIME_TYPE = "application/x-fmu-sharedlibrary"
 _NAMES = {"Float64": "Real", "Int32": "Integer", "Enumeration": "Integer"}
 
 _listening: WeakValueDictionary[bytes, LibraryInstance] = WeakValueDictionary()
@@ -86,7 +87,7 @@ class Fmi2Instance(Fmi1Or2Instance):
     _free_function = "fmi2FreeInstance"
 
     def _instantiate(self) -> Any:
-        resources = self.fmu.folder / "resources"
+        resources = self.handle.folder / "resources"
         # pythonfmu decodes only the spaces of a URI.
         is_raw = self.fmu.is_python and os.name == "posix"
         return self.handle.fmi2Instantiate(
@@ -135,8 +136,14 @@ class Fmi1Slave(Fmi1Or2Instance):
     in_kernel = True
 
     def _instantiate(self) -> Any:
-        self.handle.instantiate(functions=self._callbacks, loggingOn=self.options.is_logging)
-        return self.handle.component
+        texts = self.name, self.fmu.token, self.handle.folder.as_uri(), _FMI1_MIME_TYPE
+        no, yes = fmi1.fmi1False, fmi1.fmi1True
+        return self.handle.fmi1InstantiateSlave(
+            *map(str.encode, texts),
+            *(0, no, no),  # No timeout, neither visible nor interactive.
+            self._callbacks,
+            yes if self.options.is_logging else no,
+        )
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         # FMI 1 initialises in one call, and has no outputs before it.

@@ -23,7 +23,7 @@ class Fmi3Instance(LibraryInstance):
     _free_function = "fmi3FreeInstance"
 
     def _identity(self) -> tuple[bytes, bytes, bytes]:
-        resources = os.fsencode(self.fmu.folder / "resources") + os.sep.encode()
+        resources = os.fsencode(self.handle.folder / "resources" / "_")[:-1]  # With its separator.
         return self.name.encode(), self.fmu.token.encode(), resources
 
     def _logger(self) -> Any:

@@ -8,11 +8,47 @@
 #include <errno.h>
 #include <stddef.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "calls.h"
 
+/* A pipe's end is a handle on Windows, and elsewhere a descriptor. False means that the other end
+ * has closed. */
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#define EXPORT __declspec(dllexport)
+
+static inline int write_byte(Word end)
+{
+    DWORD count;
+    return WriteFile((HANDLE)end, "", 1, &count, NULL);
+}
+
+static inline int read_byte(Word end)
+{
+    char byte;
+    DWORD count;
+    return ReadFile((HANDLE)end, &byte, 1, &count, NULL) && count == 1;
+}
+#else
+#include <unistd.h>
 #define EXPORT __attribute__((visibility("default")))
+
+static inline int write_byte(Word end)
+{
+    ssize_t count;
+    while ((count = write((int)end, "", 1)) < 0 && errno == EINTR) {}
+    return count == 1;
+}
+
+static inline int read_byte(Word end)
+{
+    char byte;
+    ssize_t count;
+    while ((count = read((int)end, &byte, 1)) < 0 && errno == EINTR) {}
+    return count == 1;
+}
+#endif
 
 enum Side { MASTER, HOST };
 enum { STATUS_OK = 0, STATUS_ERROR = 3, STATUS_FATAL = 4 };
@@ -21,6 +57,7 @@ enum { STATUS_OK = 0, STATUS_ERROR = 3, STATUS_FATAL = 4 };
 enum { MOST_SPINS = 1 << 17, WAITS_BETWEEN_TRIES = 256 };
 
 typedef struct {
+    uint32_t exception; /* The code of the one that ended a host for Windows. */
     int32_t turn, is_asleep[2], message;
     size_t used;
     Cell cells[MOST_ARGUMENTS];
@@ -29,7 +66,8 @@ typedef struct {
 typedef struct {
     Shared *shared;
     size_t size;
-    int32_t side, pipe_in, pipe_out, is_broken;
+    Word pipe_in, pipe_out;
+    int32_t side, is_broken;
     uint32_t spins, waits;
 } Channel;
 
@@ -43,8 +81,7 @@ static inline void send_message(Channel *c, int message)
     const int other = !c->side;
     shared->message = message;
     SWAP(&shared->turn, other);
-    if (LOAD(&shared->is_asleep[other]) && SWAP(&shared->is_asleep[other], 0))
-        while (write(c->pipe_out, "", 1) < 0 && errno == EINTR) {}
+    if (LOAD(&shared->is_asleep[other]) && SWAP(&shared->is_asleep[other], 0)) write_byte(c->pipe_out);
 }
 
 static inline int spin(Channel *c)
@@ -64,10 +101,7 @@ static inline int receive_message(Channel *c)
     while (!c->is_broken && LOAD(&shared->turn) != c->side) {
         SWAP(&shared->is_asleep[c->side], 1);
         if (LOAD(&shared->turn) == c->side && SWAP(&shared->is_asleep[c->side], 0)) break;
-        char byte;
-        ssize_t count;
-        while ((count = read(c->pipe_in, &byte, 1)) < 0 && errno == EINTR) {}
-        c->is_broken = count != 1;
+        c->is_broken = !read_byte(c->pipe_in);
     }
     return c->is_broken ? QUIT : shared->message;
 }

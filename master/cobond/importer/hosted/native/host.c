@@ -1,14 +1,9 @@
 /* The process that holds one FMU instance, and makes the calls that the proxy sends it.
  * FMI 1 gives its logger no environment, so the one instance's state is global. */
 #define _POSIX_C_SOURCE 200809L
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "channel.h"
 #include "fmi2FunctionTypes.h"
@@ -20,6 +15,12 @@ static Channel channel;
 static void *library, *instance;
 static Function functions[CALLS];
 static __thread int is_in_call;
+
+#ifdef _WIN32
+#include "host_windows.h"
+#else
+#include "host_posix.h"
+#endif
 
 static int serve(void);
 
@@ -69,25 +70,10 @@ static void update(void *environment, double time, bool is_asked, bool may_get, 
     if (when && cells[0].word) *when = cells[1].real;
 }
 
-/* Some libraries look for those that they need in the working directory. */
 static int host_load(void *unused, const char **path, const char **folder, const char **fault)
 {
-    const int before = open(".", O_RDONLY | O_CLOEXEC);
-    const int has_moved = before >= 0 && chdir(*folder) == 0;
     (void)unused;
-    library = dlopen(*path, RTLD_NOW | RTLD_LOCAL);
-    *fault = library ? NULL : dlerror();
-    const int is_back = !has_moved || fchdir(before) == 0;
-    close(before);
-    return library && is_back ? STATUS_OK : STATUS_ERROR;
-}
-
-static Function exported(const char *symbol)
-{
-    Function function;
-    void *address = dlsym(library, symbol);
-    memcpy(&function, &address, sizeof function);
-    return function;
+    return (library = open_library(*path, *folder, fault)) ? STATUS_OK : STATUS_ERROR;
 }
 
 /* Let the library's `symbol` serve the call of this name. */
@@ -95,7 +81,7 @@ static int host_find(void *unused, const char **name, const char **symbol)
 {
 #define NAME(name, ...) #name,
     static const char *const names[] = {EACH_CALL(NAME)};
-    const Function function = exported(*symbol);
+    const Function function = exported(library, *symbol);
     (void)unused;
     for (int call = 0; call < CALLS; call++)
         if (!strcmp(names[call], *name)) functions[call] = function;
@@ -125,7 +111,7 @@ static int host_instantiate(void *unused, const char **texts, size_t text_count,
     static const fmi2CallbackFunctions callbacks = {log_formatted, calloc, free, NULL, NULL};
     const ModelCallbacks1 old = {log_formatted, calloc, free};
     const char *name = texts[0], **t = texts + 2;
-    const Function f = exported(texts[1]);
+    const Function f = exported(library, texts[1]);
     (void)unused, (void)text_count, (void)flag_count;
     if (!strcmp(name, "fmi1InstantiateModel"))
         instance = ((InstantiateModel1 *)f)(t[0], t[1], old, (char)flags[0]);
@@ -194,27 +180,9 @@ static int serve(void)
     return message;
 }
 
-/* An FMU that hangs would otherwise outlive its master. */
-static void *follow_master(void *unused)
-{
-    struct pollfd master = {channel.pipe_in, 0, 0};
-    while (poll(&master, 1, -1) < 0) {}
-    _exit(1);
-    return unused;
-}
-
-/* Standard input and output are the pipes. What the FMU prints goes to standard error. */
 EXPORT int host_main(const char *path)
 {
-    const int file = open(path, O_RDWR | O_CLOEXEC);
-    channel = (Channel){.size = (size_t)lseek(file, 0, SEEK_END), .side = HOST,
-                        .pipe_in = fcntl(0, F_DUPFD_CLOEXEC, 3),
-                        .pipe_out = fcntl(1, F_DUPFD_CLOEXEC, 3)};
-    channel.shared = mmap(NULL, channel.size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    pthread_t follower;
-    if (channel.shared == MAP_FAILED || !freopen("/dev/null", "r", stdin) || dup2(2, 1) < 0
-        || pthread_create(&follower, NULL, follow_master, NULL))
-        return 1;
+    if (!open_channel(path)) return 1;
     functions[CALL_host_load] = (Function)host_load;
     functions[CALL_host_find] = (Function)host_find;
     functions[CALL_host_instantiate] = (Function)host_instantiate;
