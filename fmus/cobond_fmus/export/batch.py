@@ -2,49 +2,57 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
-from cobond_fmus.export.cache import own_files
-from cobond_fmus.export.isolated import build_isolated
+from cobond_fmus.export.loading import resolve
+from cobond_fmus.export.model_files import LOCK, ModelFiles
 from cobond_fmus.export.packaging import prepare
 from cobond_fmus.recipe import Assembly, Recipe
 
-Keep: TypeAlias = Callable[[Recipe | Assembly, Path, Mapping[str, str]], None]
-"""Takes a recipe, its FMU in a temporary folder, and the hashes of the user's files it read."""
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The garbage collector would walk a large model's expressions often, and free nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
-def build_all(recipes: Sequence[Recipe | Assembly], backend: str, fmi: int, keep: Keep) -> None:
+def build_all(
+    recipes: Sequence[Recipe | Assembly],
+    files: ModelFiles | None,
+    backend: str,
+    fmi: int,
+    keep: Callable[[Recipe | Assembly, Path], None],
+) -> None:
+    """`keep` gets each recipe with its FMU, which is in a temporary folder."""
     with (
         tempfile.TemporaryDirectory(prefix="cobond-") as scratch,
         ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)) as pool,
     ):
-        folders = {recipe: Path(scratch, str(n)) for n, recipe in enumerate(recipes)}
         jobs: list[Future[object]] = []
         if backend == "native":
             from cobond_fmus.export.native.binary import runtime_object
 
             jobs.append(pool.submit(runtime_object, fmi))
 
-        def build_own(own: Sequence[Recipe | Assembly]) -> None:
-            built = build_isolated([(recipe, folders[recipe]) for recipe in own], backend, fmi)
-            for recipe, (fmu, read) in zip(own, built, strict=True):
-                keep(recipe, fmu, read)
+        def finish(recipe: Recipe | Assembly, write: Callable[[Path], Path], folder: Path) -> None:
+            keep(recipe, write(folder))
 
-        def finish(recipe: Recipe | Assembly, write: Callable[[Path], Path]) -> None:
-            keep(recipe, write(folders[recipe]), {})
-
-        if own := [recipe for recipe in recipes if own_files(recipe)]:
-            jobs.append(pool.submit(build_own, own))
-        for recipe in recipes:
-            if not own_files(recipe):
-                from cobond_fmus.export.loading import resolve
-
-                # SymPy and Pint stay in this thread; only compiling and zipping leave it.
-                jobs.append(pool.submit(finish, recipe, prepare(resolve(recipe), backend, fmi)))
+        for number, recipe in enumerate(recipes):
+            # SymPy and Pint stay in this thread; only compiling and zipping leave it.
+            with LOCK, _without_collection():
+                write = prepare(resolve(recipe, files), backend, fmi)
+            jobs.append(pool.submit(finish, recipe, write, Path(scratch, str(number))))
         for job in jobs:
             job.result()

@@ -1,20 +1,26 @@
-"""FMUs built on first use and kept by content. A hit imports no SymPy and starts no process."""
+"""FMUs built on first use and kept by content. A hit imports no SymPy and starts no process.
+
+A library model is keyed by its name and this package's source. A user's file may take its values
+from anywhere, so it is run for every job, and its classes are keyed by what they then declare.
+"""
 
 from __future__ import annotations
 
 import functools
-import json
-import os
 import platform
 import shutil
 import sys
-import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export.compiler import find_compiler, package_folder, require_compiler
-from cobond_fmus.export.store import cached, digest, entry_path, file_digest, is_intact
+from cobond_fmus.export.store import cached, digest, entry_path, file_digest, is_intact, stored
 from cobond_fmus.recipe import Assembly, Column, Recipe
+
+if TYPE_CHECKING:
+    from cobond_fmus.export.model_files import ModelFiles
 
 
 def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3) -> list[Path]:
@@ -22,32 +28,48 @@ def cached_fmus(recipes: Iterable[Recipe | Assembly], backend: str, fmi: int = 3
     recipes = list(recipes)
     if not recipes:
         return []
-    keys = _keys(recipes, backend, fmi)
-    found = {recipe: fmu for recipe, key in keys.items() if (fmu := _look_up(recipe, key))}
-    if missing := [recipe for recipe in keys if recipe not in found]:
-        from cobond_fmus.export.batch import build_all
+    files = None
+    if any(":" in part.model for recipe in recipes for part in _parts(recipe)):
+        from cobond_fmus.export.loading import model_files
 
-        def keep(recipe: Recipe | Assembly, fmu: Path, read: Mapping[str, str]) -> None:
-            found[recipe] = _keep(recipe, keys[recipe], fmu, read)
-
-        build_all(missing, backend, fmi, keep)
-    return [found[recipe] for recipe in recipes]
-
-
-def _keys(
-    recipes: Iterable[Recipe | Assembly], backend: str, fmi: int
-) -> dict[Recipe | Assembly, str]:
+        files = model_files()
     # A Python FMU gains a small native loader where there is a compiler.
     compiler = require_compiler() if backend == "native" else find_compiler()
     common = digest(code_digest(), backend, str(fmi), compiler.identity if compiler else "")
-    return {recipe: digest(common, repr(recipe), *own_files(recipe)) for recipe in recipes}
+    keys = {recipe: _key(common, recipe, files) for recipe in recipes}
+    found = {recipe: fmu for recipe, key in keys.items() if (fmu := _look_up(key))}
+    if missing := [recipe for recipe in keys if recipe not in found]:
+        from cobond_fmus.export.batch import build_all
+
+        def keep(recipe: Recipe | Assembly, fmu: Path) -> None:
+            if _key(common, recipe, files) != keys[recipe]:
+                raise BuildError(f"A file of {fmu.stem} changed while it was built. Run again.")
+            found[recipe] = cached("fmu", keys[recipe], lambda to: shutil.copy(fmu, to)) / fmu.name
+
+        build_all(missing, files, backend, fmi, keep)
+    return [found[recipe] for recipe in recipes]
 
 
-def files_read(recipe: Recipe, backend: str, fmi: int = 3) -> list[Path]:
-    """The user's files that the FMU of a recipe is built from."""
-    cached_fmus([recipe], backend, fmi)
-    listing = _dependency_list(_keys([recipe], backend, fmi)[recipe])
-    return list(map(Path, json.loads(listing.read_bytes()))) if own_files(recipe) else []
+def _parts(recipe: Recipe | Assembly) -> Iterator[Recipe]:
+    if isinstance(recipe, Recipe):
+        yield recipe
+    else:
+        for _, part in recipe.parts:
+            yield from _parts(part)
+
+
+def _key(common: str, recipe: Recipe | Assembly, files: ModelFiles | None) -> str:
+    parts = dict.fromkeys(_parts(recipe))
+    tables = (t.file for part in parts for _, t in part.tables if isinstance(t, Column))
+    classes = (files.key(part.model) for part in parts if files and ":" in part.model)
+    return digest(common, repr(recipe), *map(file_digest, tables), *classes)
+
+
+def _look_up(key: str) -> Path | None:
+    entry = entry_path("fmu", key)
+    return (
+        next((p for p in entry.iterdir() if p.suffix == ".fmu"), None) if is_intact(entry) else None
+    )
 
 
 @functools.cache
@@ -65,47 +87,19 @@ def code_digest() -> str:
     )
 
 
-def own_files(recipe: Recipe | Assembly) -> list[str]:
-    """The user's files that its classes and tables come from, with links followed."""
-    if isinstance(recipe, Assembly):
-        return [file for _, part in recipe.parts for file in own_files(part)]
-    file = recipe.model.rpartition(":")[0]
-    tables = [values.file for _, values in recipe.tables if isinstance(values, Column)]
-    return [os.path.realpath(each) for each in (file, *tables) if each]
+def stored_unit(text: str) -> tuple[str, tuple[int, ...], float, float]:
+    """A unit's name, exponents, factor and offset. Importing Pint outlasts most runs."""
 
+    def read() -> object:
+        from cobond_fmus.language.units import read_unit
 
-# Which files a user's model reads is known only once it has run. So each recipe has a list of
-# the files that its last build read, and its FMU is kept under the content of those files.
-
-
-def _dependency_list(key: str) -> Path:
-    return entry_path("read", key).with_suffix(".json")
-
-
-def _content_key(key: str, read: Mapping[str, str]) -> str:
-    return digest(key, json.dumps(sorted(read.items())))
-
-
-def _look_up(recipe: Recipe | Assembly, key: str) -> Path | None:
-    read = {}
-    if own_files(recipe):
         try:
-            names = json.loads(_dependency_list(key).read_bytes())
-            read = {name: file_digest(Path(name)) for name in names}
-        except (OSError, ValueError, TypeError):
-            return None
-    entry = entry_path("fmu", _content_key(key, read))
-    return (
-        next((p for p in entry.iterdir() if p.suffix == ".fmu"), None) if is_intact(entry) else None
-    )
+            unit = read_unit(text)
+        except ModelError as error:
+            return str(error)
+        return unit.name, unit.exponents, unit.factor, unit.offset
 
-
-def _keep(recipe: Recipe | Assembly, key: str, fmu: Path, read: Mapping[str, str]) -> Path:
-    entry = cached("fmu", _content_key(key, read), lambda folder: shutil.copy(fmu, folder))
-    if own_files(recipe):
-        listing = _dependency_list(key)
-        listing.parent.mkdir(exist_ok=True)
-        partial = listing.with_suffix(f".{uuid.uuid4().hex}")
-        partial.write_text(json.dumps(sorted(read)))
-        partial.replace(listing)
-    return entry / fmu.name
+    found = stored("units", f"{code_digest()} {text!a}", read)
+    if isinstance(found, str):
+        raise ModelError(found)
+    return found[0], tuple(found[1]), found[2], found[3]

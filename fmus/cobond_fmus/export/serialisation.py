@@ -1,9 +1,10 @@
 """A class from a script, a notebook or a function, serialised into a model file of its own.
 
-FMUs are built from files, in another process. Running the user's script there would start its
-simulation again, and a notebook has no file at all.
+A recipe names a file, which the processes of a sweep run too. Running the user's script would start
+its simulation again, and a notebook has no file at all. A cluster gets every class in this form,
+since its machines lack whatever the class's own file reads.
 
-The file's text is the cache key. cloudpickle would not do: its bytes for one class differ from
+The file's name is a hash of its text. cloudpickle would not do: its bytes for one class differ from
 process to process, and an FMU made from them would need cobond and the same version of Python.
 """
 
@@ -24,7 +25,7 @@ from typing import Any
 
 import cobond_fmus
 from cobond_fmus.errors import ModelError
-from cobond_fmus.export.loading import is_own
+from cobond_fmus.export.model_files import is_own
 from cobond_fmus.export.store import cached
 from cobond_fmus.language.component import SECTIONS, Component
 from cobond_fmus.language.declarations import Declaration
@@ -54,6 +55,10 @@ class _Pickler(pickle.Pickler):
         is_component = isinstance(value, type) and issubclass(value, Component)
         if is_component and not value.__module__.startswith("cobond_fmus."):
             return deserialise, (value.__name__, _pickled(value))
+        is_declaration = isinstance(value, type) and issubclass(value, Declaration)
+        if is_declaration and not value.__module__.startswith("cobond_fmus."):
+            data = {k: v for k, v in vars(value).items() if k[:2] != "__" and _is_data(v)}
+            return type, (value.__name__, value.__bases__, data)
         return NotImplemented
 
 

@@ -14,10 +14,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from cobond_fmus.errors import BuildError
+from cobond_fmus.export.eviction import MANIFEST, count_in, lease
 
-_MANIFEST = ".cobond-manifest.json"
 _ALWAYS_HASHED = 4 << 20
 """Larger files are hashed only once their modification time has changed."""
 _SETTLED_NANOSECONDS = 2 * 10**9
@@ -70,7 +71,7 @@ def check_room(output: str) -> None:
 
 
 def cache_root() -> Path:
-    """`COBOND_CACHE`, else the user's cache folder; a temporary one if that cannot be written."""
+    """`COBOND_CACHE`, else the user's cache folder; a temporary one if that will not do."""
     chosen = os.environ.get("COBOND_CACHE")
     if not chosen:
         import platformdirs
@@ -80,13 +81,18 @@ def cache_root() -> Path:
     with suppress(OSError):
         if not root.is_dir():
             root.mkdir(parents=True, exist_ok=True)
-        if os.access(root, os.W_OK | os.X_OK):
+        if os.access(root, os.W_OK | os.X_OK) and not _is_noexec(root):
             return root
     return _temporary_root()
 
 
+def _is_noexec(folder: Path) -> bool:
+    """Whether it is mounted so that no library can be loaded from it."""
+    return sys.platform == "linux" and bool(os.statvfs(folder).f_flag & os.ST_NOEXEC)
+
+
 def _temporary_root() -> Path:
-    remedy = "Set COBOND_CACHE to a folder that you can write to."
+    remedy = "Set COBOND_CACHE to a folder that you can write to, and run programs from."
     try:
         user = "" if sys.platform == "win32" else f"-{os.getuid()}"
         root = Path(tempfile.gettempdir()) / f"cobond-cache{user}"
@@ -97,6 +103,11 @@ def _temporary_root() -> Path:
     # Libraries are loaded from here, so nobody else may be able to put one in.
     if sys.platform != "win32" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
         raise BuildError(f"{root}: other users can write to this build cache. {remedy}")
+    if _is_noexec(root):
+        raise BuildError(
+            f"The build cache cannot be written or is mounted noexec, and so is {root.parent}, "
+            f"the fallback. {remedy}"
+        )
     return root
 
 
@@ -126,7 +137,14 @@ def cached(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
             _publish(staging, entry)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+    count_in(entry)
     return entry
+
+
+def stored(kind: str, key: str, make: Callable[[], object]) -> Any:
+    """What `make` gave for `key`, as JSON holds it."""
+    entry = cached(kind, key, lambda folder: (folder / "value").write_text(json.dumps(make())))
+    return json.loads((entry / "value").read_bytes())
 
 
 _checked: dict[Path, dict[str, tuple[int, ...] | None]] = {}
@@ -141,7 +159,9 @@ def is_intact(entry: Path) -> bool:
             for path, last in known.items()
         ):
             return True
-        manifest = entry / _MANIFEST
+        if not known:
+            lease(entry)
+        manifest = entry / MANIFEST
         stamps = {str(manifest): stamp(manifest.stat())}
         for name, size, modified, content in json.loads(manifest.read_bytes())["files"]:
             status = os.stat(path := f"{entry}/{name}")  # noqa: PTH116
@@ -164,7 +184,7 @@ def _write_manifest(folder: Path) -> None:
             status = path.stat()
             name = path.relative_to(folder).as_posix()
             files.append((name, status.st_size, status.st_mtime_ns, file_digest(path)))
-    (folder / _MANIFEST).write_text(json.dumps({"files": files}))
+    (folder / MANIFEST).write_text(json.dumps({"files": files}))
 
 
 def _publish(staging: Path, entry: Path) -> None:

@@ -99,11 +99,11 @@ def step_model(stepper: type[Stepper]) -> Model:
         outputs=outputs,
         blocks=tuple(Assignment(output.symbol, follows) for output in outputs),
         discretes=given(Discrete),
-        code=_files(stepper),
+        code=packed_files(stepper),
     )
 
 
-def _files(stepper: type[Stepper]) -> tuple[tuple[str, bytes], ...]:
+def packed_files(stepper: type[Stepper]) -> tuple[tuple[str, bytes], ...]:
     """The class's file first, then the neighbours that it imports, and its data."""
     if stepper._file is None or stepper.__qualname__ != stepper.__name__:
         raise ModelError(

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import re
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from tokenize import TokenError
 from typing import TYPE_CHECKING, Any
@@ -71,8 +73,16 @@ def registry() -> pint.UnitRegistry[Any]:
     return pint.UnitRegistry()
 
 
+READER: ContextVar[Callable[[str], Unit] | None] = ContextVar("reader", default=None)
+"""Stands in for `read_unit` where the answers are kept on disk."""
+
+
 @functools.lru_cache(maxsize=1024)
 def parse_unit(text: str) -> Unit:
+    return (READER.get() or read_unit)(text)
+
+
+def read_unit(text: str) -> Unit:
     """Read a unit such as `N*m/rad`, `N.m`, `kg.m2`, `mOhm` or `degC`.
 
     Angle counts as a dimension, so `Hz` is not `rad/s`. A temperature scale has its offset only

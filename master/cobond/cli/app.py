@@ -24,6 +24,7 @@ COMMANDS = {
     "new": "starting:new",
     "examples": "starting:examples",
     "schema": "starting:schema",
+    "cache": "cache:cache",
 }
 """Each command's module and function, in the order of the help."""
 

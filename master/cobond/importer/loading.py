@@ -15,6 +15,7 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from pathlib import Path
@@ -60,7 +61,13 @@ def _load_library(path: Path, load_one: Callable[[Path], Any], tried: set[str]) 
 
 
 def _load_here(path: Path) -> ctypes.CDLL:
-    # Some libraries look for those that they need in the working directory.
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError:
+        if threading.active_count() > 1:
+            raise
+    # A few libraries look for those that they need in the working folder. They load in a process
+    # of their own, or else here while there is no other thread to notice the move.
     with chdir(path.parent):
         return ctypes.CDLL(str(path))
 

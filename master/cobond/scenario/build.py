@@ -17,6 +17,7 @@ from cobond.scenario.definition import Scenario
 from cobond.scenario.files import load
 from cobond.scenario.formulas import parse_formula
 from cobond.scenario.names import Named, Names, matches
+from cobond.scenario.reuse import reusing
 from cobond.scenario.schema import Document
 from cobond.scenario.settings import make_settings
 from cobond.scenario.timeline import follow_timeline
@@ -181,6 +182,7 @@ def _condition(document: Document, names: Names) -> Condition | None:
     return Condition(formula, tuple(signals))
 
 
+@reusing()
 def build_system(
     scenario: Source,
     *,

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import functools
 import itertools
-import json
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
-from pathlib import Path
 
 from cobond.errors import InputError
 from cobond.importer.description import Unit
 from cobond.messages import shown
 from cobond_fmus.errors import ModelError
-from cobond_fmus.export.cache import code_digest
-from cobond_fmus.export.store import cached
+from cobond_fmus.export.cache import stored_unit
 
 SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
 ONE = Unit("1", (0,) * 8)
@@ -32,25 +29,12 @@ _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\
 
 @functools.lru_cache(maxsize=4096)
 def parse_unit(text: str) -> Unit:
-    """The unit that `text` names. Cached on disk: importing Pint outlasts most runs."""
-
-    def fill(folder: Path) -> None:
-        from cobond_fmus.language import units
-
-        try:
-            unit = units.parse_unit(text)
-            found: object = [list(unit.exponents), unit.factor, unit.offset]
-        except ModelError as error:
-            found = str(error)
-        (folder / "unit.json").write_text(json.dumps(found))
-
     if len(text) > 100:
         raise InputError(f"{shown(text)} is too long for a unit.")
-    entry = cached("units", f"{code_digest()} {text!a}", fill)
-    found = json.loads((entry / "unit.json").read_text())
-    if isinstance(found, str):
-        raise InputError(found)
-    return Unit(text, tuple(found[0]), found[1], found[2])
+    try:
+        return Unit(text, *stored_unit(text)[1:])
+    except ModelError as error:
+        raise InputError(str(error)) from None
 
 
 @contextmanager

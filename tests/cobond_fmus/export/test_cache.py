@@ -1,20 +1,20 @@
-import importlib.util
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import fmpy
 import pytest
-import sympy
 
+from cobond.cli import main
 from cobond_fmus import BuildError, ModelError
 from cobond_fmus.export import store
 from cobond_fmus.export.cache import cached_fmus
 from cobond_fmus.export.compiler import find_compiler
-from cobond_fmus.export.isolated import _Reading
 from cobond_fmus.export.store import cache_root, cached
 from cobond_fmus.recipe import Recipe
 from support.optional import need
@@ -39,6 +39,13 @@ def fill(folder):
     (folder / "second").write_text("2")
 
 print((cached("test", "key", fill) / "second").read_text())
+"""
+USE = """
+import sys
+from cobond_fmus.export.store import cached
+
+for name in sys.argv[1:]:
+    cached("test", name, lambda folder: (folder / name).write_bytes(bytes(180_000)))
 """
 
 
@@ -170,14 +177,43 @@ def test_damage_shows_in_an_entry_that_has_long_been_intact(root, monkeypatch):
     assert (entry() / "file").read_text() == "right"
 
 
-def test_the_libraries_bytecode_is_no_file_of_the_user_wherever_it_lies(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "pycache_prefix", str(tmp_path / "bytecode"))
-    reading, source = _Reading(), tmp_path / "own.py"
-    source.write_text("")
-    reading.listening = True
-    for file in (fmpy.__file__, sympy.__file__, os.__file__, source):
-        bytecode = Path(importlib.util.cache_from_source(file))
-        bytecode.parent.mkdir(parents=True, exist_ok=True)
-        bytecode.touch()
-        reading.hear("open", (bytecode, "r", os.O_RDONLY))
-    assert list(reading.files) == [fmpy.__file__, str(source)]
+def test_the_least_recently_used_go_when_the_limit_is_passed(root, monkeypatch):
+    monkeypatch.setenv("COBOND_CACHE_LIMIT", "1 MB")
+    mine = cached("test", "mine", lambda folder: (folder / "mine").write_bytes(bytes(200_000)))
+    for names in ("ab", "c", "a", "de"):
+        assert python(USE, *names).wait() == 0
+    # This process still uses the oldest, and a was used again after b and c.
+    assert sorted(path.name for path in root.glob("test/*/[a-z]*")) == ["a", "d", "e", "mine"]
+    assert (mine / "mine").exists()
+    monkeypatch.setenv("COBOND_CACHE_LIMIT", "plenty")
+    with pytest.raises(BuildError, match="COBOND_CACHE_LIMIT is 'plenty'"):
+        cached("test", "new", lambda folder: None)
+
+
+def test_clearing_spares_what_is_in_use_and_what_is_not_cobonds(root, capsys):
+    notes = root / "test" / ("0" * 32) / "notes"
+    notes.parent.mkdir(parents=True)
+    notes.touch()
+    cached("test", "mine", lambda folder: (folder / "mine").write_bytes(bytes(100_000)))
+    assert python(USE, "a", "b").wait() == 0
+    assert main(["cache"]) == main(["cache", "--clear"]) == 0
+    assert sorted(path.name for path in root.glob("test/*/[a-z]*")) == ["mine", "notes"]
+    assert re.search(
+        r"(?s)holds 0.5 MB.*Removed 0.4 MB.*0.1 MB are in use", capsys.readouterr().out
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports noexec")
+def test_a_cache_that_is_mounted_noexec_gives_way_or_is_named(root, tmp_path, monkeypatch):
+    def mount(noexec):
+        def statvfs(path):
+            return SimpleNamespace(f_flag=os.ST_NOEXEC * Path(path).is_relative_to(noexec))
+
+        monkeypatch.setattr(os, "statvfs", statvfs)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    mount(root)
+    assert cache_root() == tmp_path / f"cobond-cache-{os.getuid()}"
+    mount(tmp_path)
+    with pytest.raises(BuildError, match=r"noexec.*Set COBOND_CACHE"):
+        cache_root()

@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 import io
 import pickle
-import sysconfig
 import tempfile
 import uuid
 import warnings
@@ -39,7 +38,6 @@ from cobond.importer.description import Description
 from cobond.scenario.reuse import once
 from cobond.system.sources import Table
 from cobond.version import __version__
-from cobond_fmus.export.cache import files_read
 from cobond_fmus.export.compiler import find_compiler
 from cobond_fmus.recipe import Column, Recipe
 
@@ -51,14 +49,26 @@ Files = dict[str, Callable[[], bytes]]
 
 
 def _mirrored(path: Path) -> str:
-    """A file's name on the runner. Folders are kept, so that a model finds what it imports."""
+    """A file's name on the runner."""
     return Path("files", *path.parts[1:]).as_posix()
 
 
+def _serialised(model: str) -> tuple[Path, str]:
+    """A file that defines the class without reading anything, and the name that it has there."""
+    from cobond_fmus.export.loading import load_class
+    from cobond_fmus.export.serialisation import serialise
+    from cobond_fmus.language.stepper import Stepper
+
+    if issubclass(component := load_class(model), Stepper):  # It has no equations to solve.
+        file, _, name = model.rpartition(":")
+        return Path(file), name
+    return serialise(component), component.__name__
+
+
 class _Packer(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, backend: str | None) -> None:
+    def __init__(self, stream: io.BytesIO, has_equations: bool) -> None:
         super().__init__(stream)
-        self._backend = backend
+        self._has_equations = has_equations
         self.files: Files = {}
 
     def _file(self, path: Path) -> str:
@@ -76,13 +86,9 @@ class _Packer(pickle.Pickler):
             return "measured", self._file(item.source), item.keys
         if isinstance(item, Column):
             return "column", self._file(Path(item.file)), item.name
-        if isinstance(item, Recipe) and ":" in item.model and (backend := self._backend):
-            file, _, name = item.model.rpartition(":")
-            installed = sysconfig.get_path("purelib")
-            for path in once((item, "files"), lambda: files_read(item, backend)):
-                if not path.is_relative_to(installed):
-                    self._file(path)
-            return "recipe", self._file(Path(file)), (name, item.takes, item.tables)
+        if isinstance(item, Recipe) and ":" in item.model and self._has_equations:
+            path, name = once((item.model, "serialised"), lambda: _serialised(item.model))
+            return "recipe", self._file(path), (name, item.takes, item.tables)
         return None
 
 
@@ -102,10 +108,9 @@ class _Unpacker(pickle.Unpickler):
 
 
 def pack(job: Job, wanted: Wanted | None) -> tuple[bytes, Files]:
-    """Model files go along only where a reference needs their equations."""
-    is_native = any(member.recipe and not member.fmu.is_python for member in job.system.members)
+    """The user's classes go along only where a reference needs their equations."""
     stream = io.BytesIO()
-    packer = _Packer(stream, ("native" if is_native else "python") if wanted else None)
+    packer = _Packer(stream, has_equations=bool(wanted))
     packer.dump((job, wanted))
     return stream.getvalue(), packer.files
 

@@ -29,7 +29,7 @@ class Journal:
     """Nothing on disk changes before `begin`, so a refused sweep leaves an earlier one alone."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = folder.absolute()
         self._file: IO[bytes] | None = None
         self._earlier: dict[str, int] = {}
         self.units: dict[str, str] = {}

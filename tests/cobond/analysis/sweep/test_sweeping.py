@@ -16,8 +16,6 @@ import pytest
 
 import cobond
 from cobond.cli import main
-from cobond_fmus.export.cache import files_read
-from cobond_fmus.recipe import Recipe
 from support.cluster import cluster
 from support.optional import need
 
@@ -249,9 +247,6 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(tmp_path):
     scenario.add("lag", "lag.py:Lag").drive("lag.u", table="u.csv").check("lag.x", max=0.9)
     vary = {"lag.tau": "0:1.5:31"}
     cobond.sweep(scenario, vary, out=tmp_path / "here")
-    # Dask reads /proc when Pint imports it, which must not count as reading for the model.
-    read = files_read(Recipe(f"{home / 'lag.py'}:Lag"), "native")
-    assert [path for path in read if "site-packages" not in path.parts] == sorted(home.glob("*.py"))
     with cluster(tmp_path / "cluster") as (address, scheduler, workers):
 
         def kill_one(share):
