@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,18 +14,19 @@ import numpy as np
 from cobond.api.running import MasterOptions, prepare
 from cobond.coupling.master import Master
 from cobond.errors import InputError, SimulationError
-from cobond.messages import at
+from cobond.messages import at, listed
 from cobond.process.interrupts import reraising_interrupts
 from cobond.results import summary
 from cobond.results.checks import judge
 from cobond.results.result import Result
 from cobond.results.rows import Array
 from cobond.scenario.build import Source
+from cobond.scenario.components.members import tied_states
 from cobond.scenario.definition import plain
 from cobond.scenario.names import Named, Names
 from cobond.scenario.units import seconds
 from cobond.scenario.values import check_requirements, is_numeric, shape_of, value_for
-from cobond.system import Signal
+from cobond.system import Member, Signal
 
 _NO_ESTIMATE = "A Simulation cannot rerun, so it has no estimate of its error."
 
@@ -130,8 +132,13 @@ class Simulation:
         self._clock = clock
         return self.time
 
-    def get(self, name: str) -> Any:
-        """A variable's value now, in its own unit. An array comes as a NumPy array."""
+    def get(self, name: str | Sequence[str]) -> Any:
+        """A variable's value now, in its own unit, or a list of them for a list of names.
+
+        An array comes as a NumPy array.
+        """
+        if not isinstance(name, str):
+            return [self.get(each) for each in name]
         if (found := self._names.find(name)) and not is_numeric(found[0].variable):
             texts = [self._running().read(named.signal) for named in found]
             return texts if found[0].variable.shape and not name.endswith("]") else texts[0]
@@ -142,30 +149,55 @@ class Simulation:
         member, rest = self._names.split(name)
         return np.reshape(values, shape_of(member.fmu.variables[rest], member.fmu, member.values))
 
-    def set(self, name: str, value: Any) -> None:
-        """Change an input or a tunable parameter from now on. It replaces a formula or table."""
-        with at(f"set {name}"):
-            found = self._find(name)
-            for named in found:
-                variable = named.variable
-                is_tunable = variable.causality == "parameter" and variable.variability == "tunable"
-                if named.signal in self._linked:
-                    raise InputError("this input is connected, so a value cannot take effect.")
-                if variable.causality != "input" and not is_tunable:
-                    raise InputError(
-                        "only inputs and tunable parameters change during a run. "
-                        "Give a start value with Simulation(..., set={...})."
-                    )
-            member = self._names.members[found[0].signal.member]
-            shape = shape_of(variable, member.fmu, member.values) if len(found) > 1 else (1,)
-            values: Any = value_for(variable, shape, plain(value))
-            rules = member.fmu.extensions.requirements
-            related = {name for rule in rules for name in rule.variables}
-            if variable.name in related:
-                now = {name: self._running().get(Signal(member.name, name)) for name in related}
-                check_requirements(member.fmu, {**now, variable.name: values[0]})
-        for named, item in zip(found, values, strict=True):
-            self._running().set(named.signal, item)
+    def set(self, name: str | Mapping[str, Any], value: Any = None) -> None:
+        """Change an input, a tunable parameter or a state, or all those of a dict in one event.
+
+        A value replaces a formula or table. If one is refused, none is set.
+        """
+        if isinstance(name, Mapping) == (value is not None) or not isinstance(name, str | Mapping):
+            raise InputError("set takes a name and a value, or one dict of names and values.")
+        changes: dict[Signal, Any] = {}
+        for each, given in (name if isinstance(name, Mapping) else {name: value}).items():
+            with at(f"set {each}"):
+                found = self._find(each)
+                member, variable = self._names.members[found[0].signal.member], found[0].variable
+                for named in found:
+                    self._check_changeable(member, named)
+                shape = shape_of(variable, member.fmu, member.values) if len(found) > 1 else (1,)
+                values: Any = value_for(variable, shape or (len(found),), plain(given))
+            changes.update(zip((named.signal for named in found), values, strict=True))
+        for owner in {signal.member for signal in changes}:
+            fmu = self._names.members[owner].fmu
+            rules = fmu.extensions.requirements
+            related = {Signal(owner, each) for rule in rules for each in rule.variables}
+            if not related.isdisjoint(changes):
+                now = {s.variable: changes.get(s, self._running().get(s)) for s in related}
+                with at(f"set {name if isinstance(name, str) else listed(name)}"):
+                    check_requirements(fmu, now)
+        self._running().set(changes)
+
+    def _check_changeable(self, member: Member, named: Named) -> None:
+        variable = named.variable
+        if named.signal in self._linked:
+            raise InputError("this input is connected, so a value cannot take effect.")
+        if variable.causality == "input":
+            return
+        if variable.causality == "parameter" and variable.variability == "tunable":
+            return
+        is_own = member.has_equations and member.interface == "co-simulation"
+        is_discrete = is_own and variable.settable and variable.variability == "discrete"
+        if not (variable.is_state or is_discrete):
+            raise InputError(
+                "only inputs, tunable parameters and states change during a run. "
+                "Give a start value with Simulation(..., set={...})."
+            )
+        if variable.name in tied_states(member.fmu):
+            raise InputError("a constraint ties this state to others. Give it as a start value.")
+        if not (is_own or (member.interface == "model-exchange" and member.step is None)):
+            raise InputError(
+                "FMI lets only model exchange set a state. Give the component "
+                'interface = "model-exchange" and no step of its own, or restore a snapshot.'
+            )
 
     def snapshot(self) -> Snapshot:
         state = self._running().snapshot()

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -234,22 +233,30 @@ class Master:
         with self._explained():
             return self._context.read(signal)[signal.element]
 
-    def set(self, signal: Signal, value: float) -> None:
-        """Change an open or driven input, or a tunable parameter, as an event."""
+    def set(self, values: Mapping[Signal, float]) -> None:
+        """Change open or driven inputs, tunable parameters and states, in one event."""
         self._check_running()
-        wiring = self._wiring
-        variable, slot, label = wiring.variable(signal), wiring.find(signal), wiring.label(signal)
-        if slot is not None and slot in wiring.sources:
-            self._events.sources.pin(slot, value)
-            change = None
-        elif signal.variable in wiring.inputs[wiring.index[signal.member]]:
-            raise InputError(f"{label} is connected, so it cannot be set. Set what feeds it.")
-        elif variable.causality == "input" or variable.variability == "tunable":
-            change = partial(self._write, signal, value)
-        else:
-            raise InputError(f"{label} cannot change during a run. Set it in the scenario.")
+        wiring, written = self._wiring, {}
+        for signal, value in values.items():
+            if (slot := wiring.find(signal)) is not None and slot in wiring.sources:
+                self._events.sources.pin(slot, value)
+            elif signal.variable in wiring.inputs[wiring.index[signal.member]]:
+                label = wiring.label(signal)
+                raise InputError(f"{label} is connected, so it cannot be set. Set what feeds it.")
+            else:
+                written[signal] = value
+
+        def change() -> None:
+            states = [s for s in written if wiring.variable(s).causality in ("output", "local")]
+            for signal in states:
+                self._write(signal, written[signal])
+            if states:  # An event reads again only what follows the inputs.
+                self._executor.run(self._context.plan.read)
+            for signal in (each for each in written if each not in states):
+                self._write(signal, written[signal])
+
         with self._explained():
-            self._events.intervene(change)
+            self._events.intervene(change if written else None)
             self._texts.sample()
 
     def _write(self, signal: Signal, value: float) -> None:

@@ -103,7 +103,7 @@ def test_a_simulation_refuses_what_cannot_take_effect():
     with cobond.Simulation("motor_cart") as simulation:
         for call, arguments, cause in (
             (simulation.set, ("cart.drive.F", 1), "connected"),
-            (simulation.set, ("cart.x", 1), "only inputs and tunable parameters"),
+            (simulation.set, ("cart.drive.v", 1), "only inputs, tunable parameters and states"),
             (simulation.set, ("cart.M", -1), "must be above 0"),
             (simulation.get, ("cart.thta",), "Did you mean theta"),
             (simulation.advance, (-1,), "cannot go back"),
@@ -113,6 +113,25 @@ def test_a_simulation_refuses_what_cannot_take_effect():
                 call(*arguments)
     with pytest.raises(cobond.InputError, match="closed"):
         simulation.advance(1)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{}, {"backend": "python"}, {"set": {"components.mass.interface": "model-exchange"}}],
+    ids=["native", "python", "exchange"],
+)
+def test_a_simulation_sets_a_state_and_several_names_at_once(how):
+    swing = cobond.Scenario().add("mass", "Mass").add("link", "Spring", parameters={"k": 4})
+    swing.bond("mass.flange", "link.b")
+    with cobond.Simulation(swing, stop_time=2, tolerance=1e-7, **how) as simulation:
+        simulation.advance(0.5)
+        with pytest.raises(cobond.InputError, match="must be above 0"):
+            simulation.set({"mass.v": 1, "mass.m": -1})
+        assert simulation.get("mass.v") == 0
+        simulation.set({"mass.v": "300 cm/s", "link.s": 1, "link.k": 9})
+        assert simulation.get(["mass.v", "link.F", "mass.flange.F"]) == [3, 9, -9]
+        simulation.advance(1)
+        assert simulation.get("link.s") == pytest.approx(np.cos(3) + np.sin(3), abs=1e-5)
 
 
 def test_a_users_own_scheme_and_control_take_over(block):

@@ -110,6 +110,8 @@ COLD static int may_set(const Instance *s, unsigned slot, double value) {
                       variable->name);
     if (within(m->parameters, slot)) modes |= EVENT | STEP;
     if (within(m->states, slot) && !s->co_simulation) modes |= EVENT | CONTINUOUS_TIME;
+    /* Beyond the standard, co-simulation takes new states and discretes between steps. */
+    if (slot >= (unsigned)m->states.first && s->co_simulation) modes |= EVENT | STEP;
     if (!(s->memory->mode & modes))
         return refuse(s, "%s cannot be set %s.", variable->name, mode_name(s->memory->mode));
     if (isnan(value)) return refuse(s, "%s must be a number, not NaN.", variable->name);
