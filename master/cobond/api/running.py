@@ -127,8 +127,8 @@ def prepare(
         mode_of(system, parts)
     with noting_doubts(warnings := list(system.warnings)):
         checks = resolve_checks(scenario, system)
-    bounded = (c.signal for c in checks if c.at is None and not c.is_final and not c.max_error)
-    system = replace(system, checked=tuple(bounded), warnings=tuple(warnings))
+    limits = dict.fromkeys(check.limit for check in checks if check.limit)
+    system = replace(system, limits=tuple(limits), warnings=tuple(warnings))
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 
 

@@ -18,6 +18,7 @@ from cobond.messages import at, listed
 from cobond.process.interrupts import reraising_interrupts
 from cobond.results import summary
 from cobond.results.checks import judge
+from cobond.results.envelope import sparse_rows_warnings
 from cobond.results.result import Result
 from cobond.results.rows import Array
 from cobond.scenario.build import Source
@@ -223,6 +224,7 @@ class Simulation:
             blocks.append(link.block)
             link = link.earlier
         rows = np.concatenate([np.empty((0, 1 + len(system.columns))), *reversed(blocks)])
+        outcome.warnings += sparse_rows_warnings(system, rows, outcome)
         whole = summary.before_run(self._job.scenario, system)
         whole |= summary.after_run(system, outcome, len(rows))
         whole.update(no_estimate_reason=_NO_ESTIMATE, notes=[*whole["notes"], _NO_ESTIMATE])

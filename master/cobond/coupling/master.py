@@ -341,6 +341,7 @@ class Master:
                 float(min(low[slot], context.rows.low[number])),
                 float(max(high[slot], context.rows.high[number])),
             )
+        context.watcher.report(outcome)
 
     def _close(self) -> None:
         with self._explained(), self._cleanup:

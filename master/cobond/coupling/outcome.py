@@ -6,6 +6,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
+from cobond.system import Limit, Signal
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """The least and the greatest value at the steps' ends, in each of a few hundred spans."""
+
+    places: dict[Signal, int]
+    """Each signal's column in `low` and `high`, which have a row for each span."""
+    edges: NDArray[np.float64]
+    """The times that bound the spans."""
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    """Where no step ended, `low` is infinite and `high` is minus that."""
+
 
 @dataclass
 class Outcome:
@@ -33,6 +51,12 @@ class Outcome:
     """Time inside each member's steps, estimated from a sample of them."""
     extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Each column's least and greatest value over all steps."""
+    envelope: Envelope | None = None
+    """Of the columns and the driven inputs. None if the rows hold every step, or are only two."""
+    breaches: dict[Limit, float] = field(default_factory=dict)
+    """When each limit was first passed, if it was."""
+    replaced_drives: frozenset[Signal] = frozenset()
+    """The inputs that were set during the run, and so left their formulas or tables."""
     texts: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
     """For each recorded string or binary, its first value and each change, with the time."""
     meters: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)

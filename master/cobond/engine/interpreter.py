@@ -10,6 +10,7 @@ from typing import Any
 from cobond.engine import plan as ops
 from cobond.engine.decisions import JUMP, Decisions
 from cobond.engine.memory import Buffer, Memory, Register, Report
+from cobond.engine.watching import Watching
 from cobond.importer.instances.base import DISCARD, INTEGER_LIMIT, CallFailed, Instance
 from cobond.importer.times import ending_at
 
@@ -23,7 +24,7 @@ def _whole(kind: str, value: float) -> int | None:
     return round(value) if fits else None
 
 
-class Interpreter(Decisions):
+class Interpreter(Decisions, Watching):
     def __init__(self, plan: ops.Plan, memory: Memory) -> None:
         super().__init__(plan, memory)
         self.instances: Sequence[Instance] = ()

@@ -312,6 +312,38 @@ class Condition(NamedTuple):
     slots: Indices
 
 
+class Envelop(NamedTuple):
+    """Widen the envelope of the first so many signals, in the span of time that holds TIME.
+
+    The workspace has ENVELOPE_HEAD cells, and then each span's lows and highs. When the spans run
+    out, they merge in pairs.
+    """
+
+    signals: int
+    workspace: int
+    spans: int
+
+
+SPAN_LENGTH, SPAN_NUMBER, SPAN_END, ENVELOPE_HEAD = 0, 1, 2, 4
+
+
+class Watch(NamedTuple):
+    """Stops if a slot, times its weight, has passed a bound. Each has WATCH_CELLS of workspace."""
+
+    continuous: int
+    workspace: int
+    finds_peaks: int
+    """Also sample the last step, if the signal turns within it."""
+    slots: Indices
+    weights: tuple[float, ...]
+    """1 for an upper limit, and -1 for a lower one."""
+
+
+BOUND, PEAK_BOUND, PEAK, BREACH, WATCH_CELLS = range(5)
+"""The bound at the ends of steps; that on the highest sample, PEAK; when the limit was passed."""
+PEAK_SAMPLES = 32
+
+
 class NextGridStep(NamedTuple):
     """Put END on the next point of the fixed grid."""
 
@@ -451,6 +483,8 @@ Operation: TypeAlias = (
     | Power
     | Rows
     | Condition
+    | Envelop
+    | Watch
     | NextGridStep
     | NextBatchStep
     | NextControlledStep
@@ -503,6 +537,9 @@ class Plan:
     """For each Fork, the members that follow it, each with its own operations."""
     workspace: int
     """How many cells it needs beyond the buffers."""
+    envelop: Envelop | None
+    watch: Watch
+    """These two are among the operations, and Python reads what they keep."""
     start: Program
     """Settle every signal in Initialization Mode."""
     read: Program

@@ -22,7 +22,7 @@ from cobond.scenario.definition import Scenario
 from cobond.scenario.names import Names
 from cobond.scenario.units import are_compatible, conversion, magnitude, seconds, split_quantity
 from cobond.scenario.values import item_number
-from cobond.system import System
+from cobond.system import Limit, System
 
 _Finding = tuple[bool | None, str, float | None]
 """The last three fields of a `CheckResult`."""
@@ -86,6 +86,14 @@ class Check:
     wording: Wording = Wording()
     is_held: bool = False
     """The signal is discrete, so it is held between rows and not interpolated."""
+
+    @property
+    def limit(self) -> Limit | None:
+        """None unless it bounds the signal at all times."""
+        if self.at is not None or self.is_final or self.max_error is not None:
+            return None
+        is_upper = self.high < np.inf
+        return Limit(self.signal, 1.0 if is_upper else -1.0, self.high if is_upper else self.low)
 
 
 def _resolved(check: schema.Check, names: Names, system: System) -> list[Check]:
@@ -172,7 +180,7 @@ def _value_at(times: Array, values: Array, time: float, is_held: bool) -> tuple[
 
 def _bounds(check: Check, result: Result) -> _Finding:
     times, values, words = result.time, result[check.signal], check.wording
-    if check.at is not None or check.is_final:
+    if check.limit is None:
         time = float(times[-1]) if check.at is None else check.at
         if time > times[-1] + 1e-12 * abs(time):
             return False, f"the run ended before, at {times[-1]:g} s", time
@@ -181,6 +189,12 @@ def _bounds(check: Check, result: Result) -> _Finding:
         finding = f"it is {words.value(value)} at {time:g} s{between}"
         return passed, finding, None if passed else time
     least, most = result.outcome.extremes.get(check.signal, (np.inf, -np.inf))
+    first = result.outcome.breaches.get(check.limit)
+    if first is not None and first > result.outcome.time:
+        # The last step went on past the end that `stop_when` set, and so do the extremes.
+        first, least, most = None, np.inf, -np.inf
+    if first is None:  # A row can lie nearer to a peak than any step's end.
+        first = _first_time(result, check.signal, lambda x: (x < check.low) | (x > check.high))
     parts = (values[rows] for rows in row_blocks(len(values), values))
     if check.high < np.inf:
         worst = max(most, *(float(part.max()) for part in parts))
@@ -188,12 +202,9 @@ def _bounds(check: Check, result: Result) -> _Finding:
     else:
         worst = min(least, *(float(part.min()) for part in parts))
         margin = worst - check.low
-    first = _first_time(result, check.signal, lambda x: (x < check.low) | (x > check.high))
     reach = f"it reaches {words.value(worst, 7)}"
     if first is not None:
         return False, f"{reach}, and first fails at {first:g} s", first
-    if margin < 0:
-        return False, f"{reach} between rows", None
     return True, f"{reach}, a margin of {words.span(margin)}", None
 
 

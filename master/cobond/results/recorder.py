@@ -13,6 +13,7 @@ from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
 from cobond.messages import shown
 from cobond.results import summary
+from cobond.results.envelope import sparse_rows_warnings
 from cobond.results.folder import Folder, partial, writing
 from cobond.results.result import Result, Signals
 from cobond.results.rows import (
@@ -152,6 +153,7 @@ class Recorder:
             partial(self._folder.path / f"result.{self._format}").unlink(missing_ok=True)
         if self._progress and self._pass and outcome.status == "done":
             self._progress(Progress(1.0, None))
+        outcome.warnings += sparse_rows_warnings(system, rows, outcome)
         whole = {**self._summary, **summary.after_run(self._system, outcome, len(rows))}
         result = Result(system, rows, outcome, whole)
         if self._folder and result.texts and len(rows):

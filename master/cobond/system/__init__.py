@@ -96,6 +96,15 @@ class Column(NamedTuple):
     description: str = ""
 
 
+class Limit(NamedTuple):
+    """What a check allows a column at all times."""
+
+    column: str
+    sign: float
+    """1 for an upper limit, and -1 for a lower one."""
+    value: float
+
+
 class Condition(NamedTuple):
     formula: Formula
     signals: tuple[Signal, ...]
@@ -172,8 +181,12 @@ class System:
     real_time: float | None = None
     """The simulated seconds for each second of wall time. None runs as fast as it can."""
     refinement: Refinement = Refinement()
-    checked: tuple[str, ...] = ()
-    """The columns whose extremes are checked, so that steps have to follow them between rows."""
+    limits: tuple[Limit, ...] = ()
+
+    @property
+    def checked(self) -> set[str]:
+        """The columns that have limits, so that steps have to follow them between rows."""
+        return {limit.column for limit in self.limits}
 
     @property
     def driven_parameters(self) -> list[Signal]:

@@ -39,6 +39,10 @@ def assert_identical(scenario, **options):
     assert np.array_equal(fast.rows, slow.rows)
     for key in ("steps", "rejected_steps", "do_steps", "warnings"):
         assert fast.summary[key] == slow.summary[key]
+    assert fast.summary["extremes"] == slow.summary["extremes"]
+    assert fast.checks == slow.checks
+    for side in ("low", "high") if fast.outcome.envelope else ():
+        assert np.array_equal(*(getattr(each.outcome.envelope, side) for each in (fast, slow)))
     assert np.ptp(fast.rows[:, 1:], axis=0).any()
 
 

@@ -7,7 +7,7 @@ from cobond.analysis.verification.baseline import against_baseline
 from cobond.results.checks import Check
 from cobond.results.result import Signals
 from cobond.system import Column, Signal
-from support import heating
+from support import heating, systems
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def block(tmp_path):
     ("keys", "passed", "time"),
     [
         ({"max": "30 degC"}, True, None),
-        ({"max": "25 degC"}, False, 3.0),
+        ({"max": "25 degC"}, False, pytest.approx(4 * np.log(2), abs=1e-4)),
         ({"min": 294}, False, 0.0),
         ({"min": 294, "at": "1 s"}, True, None),
         ({"value": heating.temperature(10), "tolerance": "0.001 degC"}, True, None),
@@ -46,8 +46,40 @@ def test_a_limit_holds_between_rows_too(block):
     block.drive("block.heat.Phi", formula="50 * sin(2 * pi * t)").check("block.T", max=299)
     result = cobond.run(block, output_interval=1)
     assert result["block.T"].max() < 299
-    assert "between rows" in result.checks[0].finding
+    assert 0 < result.checks[0].time < 0.5
     assert not result.passed
+
+
+def sine(**limits):
+    scenario = cobond.Scenario({"experiment": {"stop_time": 20}})
+    return (
+        scenario.add("area", systems.model("Integrator"))
+        .drive("area.u", formula="cos(t)")
+        .check("area.x", **limits)
+    )
+
+
+@pytest.mark.parametrize("master", [{}, {"step": 1e-3, "degree": 0}, {"engine": "fmpy"}])
+@pytest.mark.parametrize(
+    ("limits", "time"), [({"max": 0.5}, np.pi / 6), ({"min": -0.5}, 7 * np.pi / 6)]
+)
+def test_the_first_failure_does_not_depend_on_the_rows(limits, time, master):
+    for interval in (0.1, np.pi, 4):
+        result = cobond.run(sine(**limits), stop_time=4, output_interval=interval, **master)
+        assert result.checks[0].time == pytest.approx(time, abs=2e-3 if "step" in master else 1e-4)
+
+
+@pytest.mark.parametrize("engine", ["kernel", "fmpy"])
+def test_a_peak_between_two_steps_fails_but_touching_a_limit_does_not(engine):
+    options = {"stop_time": 3, "output_interval": 3, "engine": engine}
+    grazed = cobond.run(sine(max=0.9998), **options)
+    assert grazed.checks[0].time == pytest.approx(np.arcsin(0.9998), abs=1e-3)
+    assert grazed.summary["extremes"]["area.x"][1] == pytest.approx(1, abs=1e-5)
+    assert cobond.run(sine(max=1.00001), **options).passed
+
+
+def test_a_limit_does_not_hold_beyond_the_end_of_the_run():
+    assert cobond.run(sine(max=0.5001), stop_when="area.x > 0.5").passed
 
 
 def test_a_discrete_signal_keeps_its_value_between_rows():

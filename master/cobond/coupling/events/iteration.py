@@ -110,6 +110,7 @@ class Events(Stateful):
         # Until the event has been iterated, a limiter may pass on a jump that it will cut off.
         if outcome.extremes is not None:
             self._context.memory.buffers[[Buffer.LOW, Buffer.HIGH]] = outcome.extremes
+            self._context.watcher.forget_breaches_beyond_extremes()
         for member in self._with_event_mode:
             if self._next_events[member] <= time + epsilon:
                 source = self._instances[member].name

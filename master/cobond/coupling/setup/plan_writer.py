@@ -11,8 +11,11 @@ from cobond.coupling.setup.planner import Planner
 from cobond.coupling.setup.wiring import WiredOutput, slots_of
 from cobond.engine import plan as ops
 from cobond.engine import quasi_newton
-from cobond.engine.memory import LOG_CELLS, Buffer
+from cobond.engine.memory import LOG_CELLS, Buffer, padded
 from cobond.importer.instances.base import MAX_EVENT_ITERATIONS
+
+_FEWEST_SPANS, _MOST_SPANS, _ENVELOPE_CELLS = 64, 256, 2**16
+"""An envelope has a span for every two pixels of a chart, or fewer to keep within these cells."""
 
 
 class PlanWriter(Planner):
@@ -21,6 +24,7 @@ class PlanWriter(Planner):
         self.loops: list[ops.Loop] = []
         self.forks: list[tuple[tuple[int, ops.Program], ...]] = []
         self._workspace = LOG_CELLS
+        self._envelop, self._watch = self._envelop_operation(), self._watch_operation()
         add, wiring, stop_when = self.assembler.add, self.wiring, self.wiring.system.stop_when
         needs = {
             output: inputs
@@ -67,6 +71,8 @@ class PlanWriter(Planner):
             loops=tuple(self.loops),
             stages=tuple(self.forks),
             workspace=self._workspace,
+            envelop=self._envelop,
+            watch=self._watch,
             start=start,
             read=read,
             settle=settle,
@@ -87,6 +93,22 @@ class PlanWriter(Planner):
         self._workspace += quasi_newton.cells_for(len(unknowns))
         return offset
 
+    def _envelop_operation(self) -> ops.Envelop | None:
+        if not self.enveloped:
+            return None
+        signals, offset = 1 + max(map(self.wiring.slot, self.enveloped)), self._workspace
+        spans = min(max(_ENVELOPE_CELLS // (4 * signals) * 2, _FEWEST_SPANS), _MOST_SPANS)
+        self._workspace += ops.ENVELOPE_HEAD + spans * 2 * padded(signals)
+        return ops.Envelop(signals, offset, spans)
+
+    def _watch_operation(self) -> ops.Watch:
+        system, offset = self.wiring.system, self._workspace
+        signals = {column.name: column.signal for column in system.columns if system.limits}
+        slots = tuple(self.wiring.slot(signals[limit.column]) for limit in system.limits)
+        self._workspace += ops.WATCH_CELLS * len(slots)
+        signs = tuple(limit.sign for limit in system.limits)
+        return ops.Watch(self.wiring.continuous, offset, self.controls_step, slots, signs)
+
     def _solved_in_engine(self, op: ops.Operation) -> ops.Operation:
         if not isinstance(op, ops.Solve):
             return op
@@ -105,6 +127,8 @@ class PlanWriter(Planner):
         if stop_when := wiring.system.stop_when:
             slots = tuple(map(wiring.slot, stop_when.signals))
             yield ops.Condition(len(wiring.sources), wiring.continuous, slots)
+        yield self._watch
+        yield from [self._envelop] if self._envelop else []
         yield ops.Rows(
             wiring.continuous, tuple(wiring.slot(c.signal) for c in wiring.system.columns)
         )

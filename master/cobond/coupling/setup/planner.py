@@ -98,8 +98,14 @@ class Planner:
         """For the ports of FMUs that keep no ledger of their own."""
         step = settings.step
         is_held = self.degree == 0 and step and is_multiple(settings.output_interval, step)
-        self.keeps_history = not is_held or bool(wiring.system.stop_when or self.meters)
+        system = wiring.system
+        self.keeps_history = not is_held or bool(system.stop_when or system.limits or self.meters)
         """With held inputs and every row on the grid, nothing needs a history."""
+        has_curves = settings.output_interval < settings.stop_time - settings.start_time
+        columns = () if step and step >= settings.output_interval else system.columns
+        signals = [*(c.signal for c in columns), *(drive.target for drive in system.drives)]
+        self.enveloped = signals if has_curves else []
+        """The signals that are drawn, but have steps that no row holds."""
 
     def given_inputs(self) -> Iterator[GivenInput]:
         """Where to find what each member was given for its last step."""

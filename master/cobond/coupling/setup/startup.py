@@ -23,6 +23,7 @@ from cobond.coupling.setup.planner import Planner
 from cobond.coupling.setup.plans import planned
 from cobond.coupling.setup.wiring import Wiring, size_of, slots_of
 from cobond.coupling.timing import SHORTEST_SHARE, Timing
+from cobond.coupling.watcher import Watcher
 from cobond.engine.interpreter import Interpreter
 from cobond.engine.memory import Buffer, Memory, Register
 from cobond.engine.plan import Operation, Plan, member_of
@@ -51,6 +52,7 @@ class Context:
     engine: Interpreter
     instances: Sequence[Instance]
     rows: RowBuffer
+    watcher: Watcher
     may_reject: bool
     """A step can be rolled back and tried again with another length."""
     is_step_constant: bool
@@ -184,6 +186,7 @@ class Startup:
         context = Context(
             *(wiring, self.timing, planner, plan, memory, engine, engine.instances),
             rows=RowBuffer(memory, sink),
+            watcher=Watcher(planner, plan, memory),
             may_reject=may_reject,
             is_step_constant=is_constant,
             order=1

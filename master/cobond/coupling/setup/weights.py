@@ -33,7 +33,8 @@ def error_weights(planner: Planner, iterates: bool) -> list[float]:
                 weight = interpolated if role.name in bonded else 0.0
             for slot in output.slots:
                 weights[slot] = weight
-    watched = [column.signal for column in system.columns if column.name in system.checked]
+    checked = system.checked
+    watched = [column.signal for column in system.columns if column.name in checked]
     watched += system.stop_when.signals if system.stop_when else ()
     for slot in (*map(wiring.slot, watched), *range(wiring.continuous, wiring.signals)):
         weights[slot] = 1.0

@@ -107,6 +107,8 @@ class Executor:
             case ops.Condition():
                 self._stop_at_condition(op)
                 return INTERRUPTED
+            case ops.Watch():
+                self._context.watcher.locate_breaches()
             case ops.PassStrings():
                 is_initial = self._plan.start.first <= index < self._plan.start.last
                 pass_strings(self._context, self._members, is_initial)

@@ -20,6 +20,7 @@ enum { GO, STOP, JUMP };
 #include "kernel_control.h"
 #include "kernel_high_degree.h"
 #include "kernel_iteration.h"
+#include "kernel_watching.h"
 
 /* To be called once the members have their instances. */
 EXPORT void cobond_link(const Kernel *k)
@@ -75,6 +76,8 @@ EXPORT int cobond_run(const Kernel *k, int first, int last, int repeats)
             case Power: DO(power(k, op));
             case Rows: DO(rows(k, op));
             case Condition: DO(condition(k, op));
+            case Envelop: DO(envelop(k, op));
+            case Watch: DO(watch(k, op));
             case NextGridStep: DO(next_grid_step(r));
             case NextBatchStep: DO(next_batch_step(r));
             case NextControlledStep: DO(next_controlled_step(k, op));

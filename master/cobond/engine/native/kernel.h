@@ -45,9 +45,9 @@ enum Kind {
     EnterStepMode, CorrectOutputs, Linear, Copy, Lookup, Predict, PredictHigher, InterpolateHigher,
     EstimateHigher, CommitHigher, Hold, Interpolate, Limit, EndValue, FirstPartValue, Accumulate,
     Source, SourceCurve, Line, Estimate, TrackChanges, Spread, Commit, RestartHistory, LogStep,
-    Power, Rows, Condition, NextGridStep, NextBatchStep, NextControlledStep, CheckBand, ControlStep,
-    RestartStep, Converge, Jump, BeginEvent, RepeatEvent, TrackErrors, CheckEventTime, Fork, Solve,
-    PassStrings
+    Power, Rows, Condition, Envelop, Watch, NextGridStep, NextBatchStep, NextControlledStep,
+    CheckBand, ControlStep, RestartStep, Converge, Jump, BeginEvent, RepeatEvent, TrackErrors,
+    CheckEventTime, Fork, Solve, PassStrings
 };
 
 enum Instruction {
@@ -78,6 +78,16 @@ enum Instruction {
 #define TINY_SCALE 1e-300
 #define NO_EVENT -1e307
 #define CONDITION_SAMPLES 16
+#define SPAN_LENGTH 0
+#define SPAN_NUMBER 1
+#define SPAN_END 2
+#define ENVELOPE_HEAD 4
+#define BOUND 0
+#define PEAK_BOUND 1
+#define PEAK 2
+#define WATCH_CELLS 4
+#define PEAK_SAMPLES 32
+#define BLOCK 4
 #define INSIDE 0.999999999
 #define TAIL 0.0625
 #define MAX_STACK 128
