@@ -174,4 +174,4 @@ def test_the_kernel_passes_these_tests_under_sanitizers(compiler, tmp_path):
     ]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert "30 passed" in done.stdout
+    assert "32 passed" in done.stdout
