@@ -284,6 +284,9 @@ def isolate(
     linked = (link.target.variable for link in system.links if link.target.member == member.name)
     texts = [name for name in linked if not is_numeric(member.fmu.variables[name])]
     warnings = [f"A table holds only numbers, so {listed(texts)} is not replayed."] * bool(texts)
+    own = (member.fmu.variables[s.variable] for s in system.fed_signals if s.member == member.name)
+    if clocked := [variable.name for variable in own if member.is_clocked(variable)]:
+        warnings.append(f"Clocks and clocked inputs are not replayed: {listed(clocked)}.")
     try:
         run(path, protected=True, timeout=timeout, engine=options.get("engine"), progress=progress)
         alone = ""

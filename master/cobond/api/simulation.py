@@ -22,6 +22,7 @@ from cobond.results.envelope import sparse_rows_warnings
 from cobond.results.result import Result
 from cobond.results.rows import Array
 from cobond.scenario.build import Source
+from cobond.scenario.components.clocks import clock_setting
 from cobond.scenario.components.members import tied_states
 from cobond.scenario.definition import plain
 from cobond.scenario.names import Named, Names
@@ -64,7 +65,7 @@ class Simulation:
         system = self._job.system
         self._names = Names(system.members)
         self._linked = {link.target for link in system.links}
-        self._has_python = any(member.fmu.is_python for member in system.members)
+        self._has_python = any(m.fmu.is_python or m.fmu.clocks for m in system.members)
         self._rows: _RowChain | None = None
         # Counted in decimals, so that ten steps of 0.1 end at 1.
         self._clock = Fraction(repr(system.settings.start_time))
@@ -164,6 +165,9 @@ class Simulation:
                 member, variable = self._names.members[found[0].signal.member], found[0].variable
                 for named in found:
                     self._check_changeable(member, named)
+                if variable.clock:
+                    changes[found[0].signal] = clock_setting(found[0], plain(given))
+                    continue
                 shape = shape_of(variable, member.fmu, member.values) if len(found) > 1 else (1,)
                 values: Any = value_for(variable, shape or (len(found),), plain(given))
             changes.update(zip((named.signal for named in found), values, strict=True))

@@ -125,8 +125,7 @@ class Master:
         self._executor = Executor(context, self._members, self._locator, self._threads)
         self._events = Events(context, self._executor, self._members, self._locator)
 
-        self._events.sources.pass_by(self._timing.start)
-        self._executor.run(context.plan.start)
+        self._events.initialise()
         for instance in context.instances:
             instance.exit_initialization()
         for member, role in enumerate(self._wiring.roles):
@@ -168,6 +167,7 @@ class Master:
             self._events,
             self._events.sources,
             *self._events.multirate,
+            *(self._events.clocks.members if self._events.clocks else ()),
         ]
         stateful += [self._monitor, self._driver, *self._driver.parts, *self._executor.loops]
         stateful += restorable(exchangeable, [view, self._step, *parts.observers])
@@ -238,7 +238,9 @@ class Master:
         self._check_running()
         wiring, written = self._wiring, {}
         for signal, value in values.items():
-            if (slot := wiring.find(signal)) is not None and slot in wiring.sources:
+            if self._events.clocks and wiring.is_clocked(signal):
+                self._events.clocks.set(signal, value)
+            elif (slot := wiring.find(signal)) is not None and slot in wiring.sources:
                 self._events.sources.pin(slot, value)
             elif signal.variable in wiring.inputs[wiring.index[signal.member]]:
                 label = wiring.label(signal)
@@ -332,6 +334,8 @@ class Master:
                 "taken without it. Check that any algebraic loop has a solution."
             )
         self._driver.report(outcome)
+        if self._events.clocks:
+            self._events.clocks.report(outcome)
         outcome.warnings = list(dict.fromkeys(outcome.warnings))
         low, high = memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH]
         outcome.ranges = tuple((high[: wiring.signals] - low[: wiring.signals]).tolist())

@@ -59,6 +59,10 @@ class Outcome:
     """The inputs that were set during the run, and so left their formulas or tables."""
     texts: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
     """For each recorded string or binary, its first value and each change, with the time."""
+    ticks: dict[str, tuple[Sequence[float], Sequence[float] | Sequence[str]]] = field(
+        default_factory=dict
+    )
+    """For each recorded clock and clocked variable, the times of its ticks and its values then."""
     meters: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)
     """For each member, each meter variable's first and last value."""
     port_integrals: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)

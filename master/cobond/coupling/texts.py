@@ -9,6 +9,11 @@ from cobond.coupling.state import Stateful
 from cobond.engine.memory import Register
 
 
+def as_text(value: str | bytes) -> str:
+    raw = value.hex() if isinstance(value, bytes) else value
+    return raw.encode(errors="surrogateescape").decode(errors="replace")
+
+
 class TextRecorder(Stateful):
     """Reads them after each event and at each row's time, on which a step therefore has to end.
 
@@ -34,9 +39,7 @@ class TextRecorder(Stateful):
         context = self._context
         time = float(context.memory.registers[Register.TIME])
         for column, changes in zip(self._columns, self._changes, strict=True):
-            value = context.read(column.signal)[column.signal.element]
-            raw = value.hex() if isinstance(value, bytes) else value
-            text = raw.encode(errors="surrogateescape").decode(errors="replace")
+            text = as_text(context.read(column.signal)[column.signal.element])
             if not changes or changes[-1][1] != text:
                 # A row's time may lie a few floats before the end of the step that reaches it.
                 changes.append((time - context.timing.epsilon, text))

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from cobond_fmus.starts import Level
 
 Scalar: TypeAlias = float | int | bool | str | bytes
 Value: TypeAlias = Scalar | tuple[Scalar, ...]
+InterfaceName: TypeAlias = Literal["co-simulation", "model-exchange", "scheduled-execution"]
 
 
 class Unit(NamedTuple):
@@ -23,6 +26,27 @@ class Unit(NamedTuple):
     offset: float = 0.0
     is_foreign: bool = False
     """Another tool wrote the definition, which may not agree with the name."""
+
+
+class Clock(NamedTuple):
+    """What an FMU declares of one of its clocks. Times are in seconds."""
+
+    kind: str
+    """FMI's intervalVariability: constant, fixed, tunable, changing, countdown or triggered."""
+    interval: Fraction | None = None
+    shift: Fraction = Fraction()
+    priority: int = 0
+    """In scheduled execution, the lowest number runs first."""
+    has_fractions: bool = False
+
+    @property
+    def is_periodic(self) -> bool:
+        return self.kind in ("constant", "fixed", "tunable")
+
+    @property
+    def is_rescheduled(self) -> bool:
+        """Its FMU may give it a new interval in any event."""
+        return self.kind == "countdown" or (self.kind == "tunable" and self.interval is None)
 
 
 @dataclass(frozen=True)
@@ -60,6 +84,12 @@ class Variable:
     """The name and number of each item of an enumeration."""
     is_guess: bool = False
     """Its start value only begins an iteration."""
+    clock: Clock | None = None
+    """If it is one. Its value is then the number of its ticks so far."""
+    clocks: tuple[str, ...] = ()
+    """It may be read or set only while one of these ticks."""
+    is_initialised: bool = False
+    """The FMU lists it among what it calculates during initialisation."""
 
     @property
     def main_name(self) -> str:
@@ -112,7 +142,7 @@ class Meter(NamedTuple):
 
 
 class Interface(NamedTuple):
-    """What an FMU offers for co-simulation, or for model exchange."""
+    """What an FMU offers for co-simulation, model exchange or scheduled execution."""
 
     identifier: str
     variable_step: bool = True
@@ -124,6 +154,8 @@ class Interface(NamedTuple):
     input_derivatives: bool = False
     directional_derivatives: bool = False
     once_per_process: bool = False
+    evaluates_states: bool = False
+    """It works out its discrete states in fmi3EvaluateDiscreteStates."""
 
 
 class Requirement(NamedTuple):
@@ -200,7 +232,30 @@ class Description:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The variables that cobond can neither read nor set, each with what it is."""
     log_categories: tuple[str, ...] = ()
-    timed_clocks: tuple[str, ...] = ()
-    """The input clocks that it expects its importer to tick on time."""
+    scheduled_execution: Interface | None = None
+    transceivers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Its bus terminals of FMI-LS-BUS. Each has its variables by their roles, such as Tx_Data."""
     time_unit: float = 1.0
     """The seconds in the unit of its own time. All times in this description are in seconds."""
+
+    @property
+    def interfaces(self) -> dict[InterfaceName, Interface]:
+        """Those that it offers. The first is used unless a scenario names another."""
+        all_three: dict[InterfaceName, Interface | None] = {
+            "co-simulation": self.co_simulation,
+            "model-exchange": self.model_exchange,
+            "scheduled-execution": self.scheduled_execution,
+        }
+        return {name: interface for name, interface in all_three.items() if interface}
+
+    @cached_property
+    def clocks(self) -> dict[str, Clock]:
+        return {v.name: v.clock for v in self.variables.values() if v.clock and not v.alias_of}
+
+    @property
+    def has_own_ticks(self) -> bool:
+        """In any event it may tick a clock, or give one a new interval."""
+        return any(
+            clock.is_rescheduled or self.variables[name].causality != "input"
+            for name, clock in self.clocks.items()
+        )

@@ -169,14 +169,6 @@ def is_foreign_python(fmu: Description) -> bool:
     return fmu.is_python and fmu.extensions == Extensions()
 
 
-def check_supported(fmu: Description) -> None:
-    if fmu.timed_clocks:
-        raise InputError(
-            f"{fmu.origin}: needs its importer to tick the input clock {fmu.timed_clocks[0]}, "
-            "which cobond does not support. Export it with its sampling inside the FMU."
-        )
-
-
 def _isolation(
     fmu: Description, path: Path, interface: Interface, process: bool | None
 ) -> Isolation:
@@ -217,7 +209,6 @@ def load(
     The instance shares no static variables with any other, present or past. With `process` None,
     it gets a process of its own if it needs one for that, and its messages then go to `log`.
     """
-    check_supported(fmu)
     path = library(fmu, interface)
     isolation = _isolation(fmu, path, interface, process)
     if isolation is Isolation.PROCESS:

@@ -21,17 +21,15 @@ from cobond.importer.description import (
     Requirement,
     Variable,
 )
-from cobond.importer.ports import read_ports
+from cobond.importer.ports import read_ports, read_transceivers
 from cobond.importer.times import seconds_in
 from cobond.importer.variables import (
-    NEGATED_ALIAS,
     derivatives,
     float_dependencies,
     is_true,
     left_out,
     number,
     read_variables,
-    timed_clocks,
 )
 from cobond_fmus.export.store import cached, stamp
 from cobond_fmus.starts import Level
@@ -108,12 +106,10 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         )
     fmi = int(version[0])
     co_simulation, model_exchange = _interfaces(root, fmi)
-    if co_simulation is None and model_exchange is None:
-        offered = "only scheduled execution, which cobond does not support"
-        if root.find("ScheduledExecution") is None:
-            offered = "no interface"
+    scheduled = root.find("ScheduledExecution")
+    if co_simulation is None and model_exchange is None and scheduled is None:
         raise InputError(
-            f"{origin}: offers {offered}. Export it for co-simulation or model exchange."
+            f"{origin}: offers no interface. Export it for co-simulation or model exchange."
         )
     ours = root.find("Annotations/Annotation[@type='org.cobond']/Cobond")
     if ours is None:
@@ -122,6 +118,8 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
     variables = read_variables(
         root, fmi, {e.get("variable"): float(e.get("above")) for e in limits}, ours is None
     )
+    if co_simulation and any(variable.clock for variable in variables.values()):
+        co_simulation = co_simulation._replace(event_mode=True)
     default = root.find("DefaultExperiment")
     keys = ("startTime", "stopTime", "tolerance", "stepSize")
     validate = ours is None and len(variables) <= _MAX_VALIDATED_VARIABLES
@@ -164,7 +162,8 @@ def _describe(root: Any, origin: Path, folder: Path, digest: str) -> Description
         dependencies=float_dependencies(root, fmi) if model_exchange else {},
         left_out=omitted,
         log_categories=tuple(e.get("name", "") for e in root.iterfind("LogCategories/Category")),
-        timed_clocks=timed_clocks(root),
+        scheduled_execution=None if scheduled is None else _interface(scheduled.attrib, fmi),
+        transceivers=read_transceivers(folder, str(origin)) if fmi == 3 else {},
         time_unit=unit,
     )
 
@@ -181,7 +180,7 @@ def _omissions(omitted: Mapping[str, str]) -> Iterator[str]:
     def listed(names: list[str]) -> str:
         return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
-    if clocked := [f"{name} ({kind})" for name, kind in omitted.items() if kind != NEGATED_ALIAS]:
+    if clocked := [f"{name} ({kind})" for name, kind in omitted.items() if "clock" in kind]:
         yield f"cobond neither sets nor records {listed(clocked)}."
 
 
@@ -215,6 +214,7 @@ def _interface(attributes: Any, fmi: int) -> Interface:
             "providesDirectionalDerivatives", "providesDirectionalDerivative"
         ),
         once_per_process=flag("canBeInstantiatedOnlyOncePerProcess"),
+        evaluates_states=flag("providesEvaluateDiscreteStates"),
     )
 
 

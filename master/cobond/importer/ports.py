@@ -1,4 +1,4 @@
-"""Power ports, read from an FMU's terminals."""
+"""Power ports and bus transceivers, read from an FMU's terminals."""
 
 from __future__ import annotations
 
@@ -38,13 +38,27 @@ def _terminals(parent: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from _terminals(terminal, f"{name}.")
 
 
+def _all_terminals(folder: Path, place: str) -> Iterator[tuple[str, Any]]:
+    path = folder / "terminalsAndIcons" / "terminalsAndIcons.xml"
+    if path.is_file():
+        yield from _terminals(parse_xml(path, f"{place}: {path.name}").find("Terminals"))
+
+
+def read_transceivers(folder: Path, place: str) -> dict[str, dict[str, str]]:
+    return {
+        name: {
+            member.get("memberName"): member.get("variableName")
+            for member in terminal.iterfind("TerminalMemberVariable")
+        }
+        for name, terminal in _all_terminals(folder, place)
+        if terminal.get("matchingRule") == "org.fmi-ls-bus.transceiver"
+    }
+
+
 def read_ports(folder: Path, place: str, variables: Mapping[str, Variable]) -> dict[str, Port]:
     """The terminals that hold one signal and one flow, one of them an input, of a known domain."""
-    path = folder / "terminalsAndIcons" / "terminalsAndIcons.xml"
-    if not path.is_file():
-        return {}
     ports = {}
-    for name, terminal in _terminals(parse_xml(path, f"{place}: {path.name}").find("Terminals")):
+    for name, terminal in _all_terminals(folder, place):
         members = terminal.findall("TerminalMemberVariable")
         names = {member.get("variableKind"): member.get("variableName") for member in members}
         shared = variables.get(names.get("signal", ""))

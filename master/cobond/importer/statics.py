@@ -70,8 +70,7 @@ def _examine(library: Path) -> Isolation:
 
 def _ships_other_libraries(fmu: Description, library: Path) -> bool:
     """Copies of the library would all use the same ones."""
-    interfaces = (fmu.co_simulation, fmu.model_exchange)
-    own = {library.name, *(each.identifier + SUFFIX for each in interfaces if each)}
+    own = {library.name, *(each.identifier + SUFFIX for each in fmu.interfaces.values())}
     files = (*library.parent.rglob("*"), *(fmu.folder / "resources").rglob("*"))
     return any(SUFFIX in file.suffixes and file.name not in own for file in files)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -18,9 +19,15 @@ _TIMES = {
     "fmi3EnterInitializationMode": (3, 5),
     "fmi2SetTime": (1,),
     "fmi3SetTime": (1,),
+    "fmi3ActivateModelPartition": (2,),
 }
 """The positions of the arguments that are plain times."""
 _RATES = ("fmi2GetDerivatives", "fmi3GetContinuousStateDerivatives")
+
+
+def exact(time: float) -> Fraction:
+    """The decimal number that a float stands for, so that three times 0.1 is 0.3."""
+    return Fraction(repr(float(time)))
 
 
 def ending_at(

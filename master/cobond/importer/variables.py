@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Any
 
-from cobond.importer.description import Scalar, Unit, Value, Variable
+from cobond.importer.description import Clock, Scalar, Unit, Value, Variable
+from cobond.importer.times import exact, seconds_in
 
 BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
-NEGATED_ALIAS = "a negated alias"
 _FMI3_TYPES = {"Real": "Float64", "Integer": "Int32"}
 _INTEGERS = tuple(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
-_TYPES = ("Float64", "Float32", *_INTEGERS, "Boolean", "Enumeration", "String", "Binary")
+_TYPES = ("Float64", "Float32", *_INTEGERS, "Boolean", "Enumeration", "String", "Binary", "Clock")
+_CLOCK_KINDS = ("constant", "fixed", "tunable", "changing", "countdown", "triggered")
 _OLD_TYPES = ("Real", "Integer", "Boolean", "String", "Enumeration")
 
 _Dependencies = dict[int, tuple[str, ...] | None]
@@ -137,29 +139,56 @@ def _key(element: Any, index: int, fmi: int) -> int:
     return int(element.get("valueReference")) if fmi == 3 else index
 
 
-def _unsupported(element: Any) -> str | None:
-    if element.tag == "Clock":
-        return "a clock"
-    # It has a value only in Event Mode, and only while its clock ticks.
-    if element.get("clocks", "").strip() and "arameter" not in element.get("causality", ""):
-        return "a clocked variable"
+def _unsupported(element: Any, has_clocks: bool) -> str | None:
+    if not has_clocks and (element.tag == "Clock" or _clock_keys(element)):
+        return f"a clock{'ed variable' * (element.tag != 'Clock')} of an FMU without Event Mode"
     # It shares a value reference, and would be read with the wrong sign.
-    return NEGATED_ALIAS if element.get("alias") == "negatedAlias" else None
+    return "a negated alias" if element.get("alias") == "negatedAlias" else None
+
+
+def _may_have_clocks(root: Any) -> bool:
+    """Co-simulation ticks clocks only in Event Mode, which the standard demands of an FMU with any.
+    One that does not declare it can still do without those that are merely triggered."""
+    stepping = root.find("CoSimulation")
+    kinds = (e.get("intervalVariability", "triggered") for e in root.iter("Clock", "ClockType"))
+    is_timed = any(kind != "triggered" for kind in kinds)
+    return stepping is None or is_true(stepping.get("hasEventMode")) or is_timed
 
 
 def left_out(root: Any) -> dict[str, str]:
-    found = ((e.get("name"), _unsupported(e)) for e in root.iterfind("ModelVariables/*"))
+    has_clocks = _may_have_clocks(root)
+    found = (
+        (e.get("name"), _unsupported(e, has_clocks)) for e in root.iterfind("ModelVariables/*")
+    )
     return {name: kind for name, kind in found if kind}
 
 
-def timed_clocks(root: Any) -> tuple[str, ...]:
-    types = _declared_types(root)
-    return tuple(
-        clock.get("name")
-        for clock in root.iterfind("ModelVariables/Clock[@causality='input']")
-        if {**types.get(clock.get("declaredType"), {}), **clock.attrib}.get("intervalVariability")
-        != "triggered"
+def _clock_keys(element: Any) -> list[int]:
+    """A parameter is set whenever its value changes, whatever clocks it names."""
+    is_parameter = "arameter" in element.get("causality", "")
+    return [] if is_parameter else [int(key) for key in element.get("clocks", "").split()]
+
+
+def _clock(name: str, attributes: Mapping[str, str], time_unit: Fraction) -> Clock:
+    def time(what: str) -> Fraction | None:
+        counter, resolution = attributes.get(f"{what}Counter"), int(attributes.get("resolution", 0))
+        decimal = number(attributes.get(f"{what}Decimal"))
+        # Exporters write out a counter's default of 0 beside a decimal.
+        if resolution and counter is not None and (int(counter) or not decimal):
+            return Fraction(int(counter), resolution) * time_unit
+        return None if decimal is None else exact(decimal) * time_unit
+
+    is_input = attributes.get("causality") == "input"
+    clock = Clock(
+        attributes.get("intervalVariability", "") if is_input else "triggered",
+        priority=int(attributes.get("priority", 0)),
+        has_fractions=is_true(attributes.get("supportsFraction")),
     )
+    if clock.is_periodic:
+        clock = clock._replace(interval=time("interval") or None, shift=time("shift") or Fraction())
+    if clock.kind not in _CLOCK_KINDS or min(clock.interval or 0, clock.shift) < 0:
+        raise ValueError(f"the clock {name} is of no known kind, or has a negative time")
+    return clock
 
 
 def _rate_path(fmi: int) -> tuple[str, str]:
@@ -226,9 +255,12 @@ def read_variables(
     }
     has_inputs = any(element.get("causality") == "input" for element in elements)
     undeclared = None if has_inputs else ()
+    has_clocks = _may_have_clocks(root)
+    time_unit = next((e.get("unit") for e in elements if e.get("causality") == "independent"), None)
+    seconds = exact(seconds_in(time_unit and units.get(time_unit, Unit(time_unit, None))) or 1.0)
     variables: dict[str, Variable] = {}
     for index, element in enumerate(elements, 1):
-        if _unsupported(element):
+        if _unsupported(element, has_clocks):
             continue
         typed, key = _typed(element, fmi), _key(element, index, fmi)
         kind = _FMI3_TYPES.get(typed.tag, typed.tag)
@@ -236,12 +268,13 @@ def read_variables(
         if kind not in _TYPES:
             raise ValueError(f"the variable {element.get('name')} is of no known type")
         attributes = {**types.get(typed.get("declaredType"), {}), **typed.attrib}
+        clocks = tuple(names[key] for key in _clock_keys(element))
         shape = tuple(
             int(d.get("start")) if d.get("start") else names[int(d.get("valueReference"))]
             for d in element.iterfind("Dimension")
         )
         start = _start(kind, typed, bool(shape))
-        exact = element.get("initial") == "exact"
+        is_exact = element.get("initial") == "exact"
         unit = attributes.get("unit")
         calculated = causality in ("output", "local") and variability != "constant"
         feeds_from = feeds.get(key, undeclared) if calculated else ()
@@ -254,8 +287,9 @@ def read_variables(
                 reference=int(element.get("valueReference")),
                 type=kind,
                 causality=causality,
-                variability=variability,
+                variability="discrete" if clocks else variability,
                 settable=variability != "constant"
+                and kind != "Clock"
                 and element.get("initial") != "calculated"
                 and (start is not None or causality == "input"),
                 start=start,
@@ -270,12 +304,17 @@ def read_variables(
                 is_internal=name.startswith(("cobond.", "der(cobond.")) or ".cobond." in name,
                 intermediate_update=is_true(element.get("intermediateUpdate")),
                 feeds_from=feeds_from,
-                starts_from=() if exact or not calculated else starts.get(key, feeds_from),
+                starts_from=() if is_exact or not calculated else starts.get(key, feeds_from),
                 alias_of=None if name == main_name else main_name,
                 items=enumerations.get(typed.get("declaredType"), ()),
                 is_guess=element.get("initial") == "approx",
+                clock=_clock(name, attributes, seconds) if kind == "Clock" else None,
+                clocks=clocks,
+                is_initialised=key in starts,
             )
     for variable in variables.values():
+        if not all(variables[name].clock for name in variable.clocks):
+            raise ValueError(f"one of the clocks of {variable.name} is no clock")
         for each in variable.shape:
             size = each if isinstance(each, int) else variables[each].start
             if not isinstance(size, int) or size < 0:

@@ -16,7 +16,7 @@ from cobond.errors import InputError, SimulationError
 SUMMARY = "summary.json"
 _OURS = (
     *("result.csv", "result.parquet", "reference.csv", "reference.parquet", "report.html"),
-    *("study.csv", "study.html"),
+    *("study.csv", "study.html", "ticks.csv"),
 )
 
 

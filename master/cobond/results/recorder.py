@@ -25,6 +25,7 @@ from cobond.results.rows import (
     append_texts,
     blocks,
 )
+from cobond.results.ticks import TICKS, write_ticks
 from cobond.scenario.definition import Scenario
 from cobond.system import System
 
@@ -69,10 +70,12 @@ class Recorder:
         self._system, self._format, self._progress = system, format, progress
         self._has_report = report
         self._summary = summary.before_run(scenario, system)
+        clocked = set(system.clocked_signals)
         names = [
             f"result.{format}",
             *[f"reference.{format}"] * reference,
             *["report.html"] * report,
+            *[TICKS] * any(c.signal in clocked for c in (*system.columns, *system.texts)),
         ]
         self._folder = None if out is None else Folder(out, names)
         self._store = self._new_store()
@@ -173,6 +176,9 @@ class Recorder:
         """
         if self._folder is None:
             return
+        if result.ticks:
+            with self._folder.adding(TICKS, self._summary) as path:
+                write_ticks(path, result.ticks)
         if reference is not None:
             with (
                 self._folder.adding(f"reference.{self._format}", self._summary) as path,

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
 from cobond.messages import suggest
 from cobond.results.folder import write_whole
 from cobond.results.rows import Array, Texts, held_texts
+from cobond.results.ticks import Ticks
 from cobond.scenario.names import matches
 from cobond.system import Column, System
 
@@ -99,6 +102,11 @@ class Result(Signals):
         self.checks: tuple[CheckResult, ...] = ()
         self.texts: Texts = held_texts(outcome.texts, self.time)
         """The recorded strings, and binaries in hexadecimal, with one entry for each row."""
+        self.ticks = {
+            name: Ticks(np.array(times), np.array(values, object if name in self.texts else float))
+            for name, (times, values) in outcome.ticks.items()
+        }
+        """Each recorded clock and clocked variable at every tick, between the rows as well."""
 
     def __getitem__(self, name: str) -> Any:
         return self.texts[name] if name in self.texts else super().__getitem__(name)

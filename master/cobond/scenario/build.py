@@ -226,6 +226,7 @@ def build_system(
             columns=tuple(columns),
             links=tuple(sources.links),
             drives=tuple(sources.drives),
+            clock_drives=tuple(sources.clock_drives),
             maps=tuple(sources.maps),
             texts=tuple(texts),
             fmu_log=document.master.fmu_log,

@@ -126,7 +126,9 @@ class Component(_Keys):
     step: Quantity = _key("Its own communication step.")
     takes: dict[str, str] = _key("The quantity that each port is to take, if it can.", {})
     ports: dict[Name, Port] = _key("Ports declared on an FMU that has none.", {})
-    interface: Literal["co-simulation", "model-exchange"] | None = _key("The FMI interface.")
+    interface: Literal["co-simulation", "model-exchange", "scheduled-execution"] | None = _key(
+        "The FMI interface."
+    )
     get_after_set: bool = _key("The FMU's outputs follow its inputs between steps.", False)
     process: bool | None = _key("The FMU has a process of its own; by default if it needs one.")
 
@@ -166,6 +168,9 @@ class Input(_Keys):
     sheet: str | None = _key("The sheet of an .xlsx file.")
     gain: Quantity = _key("A factor on the table's values, after the conversion of units.")
     offset: Quantity = _key("Added to the table's values last, in the input's unit.")
+    ticks: list[Quantity] | None = _key("The times at which a triggered clock ticks.")
+    interval: Quantity = _key("The time between a clock's ticks.")
+    shift: Quantity = _key("The time from the run's start to the clock's first tick.")
 
 
 class At(_Keys):

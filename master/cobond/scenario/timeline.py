@@ -11,13 +11,14 @@ import numpy as np
 from cobond.errors import InputError
 from cobond.messages import at
 from cobond.scenario import schema
+from cobond.scenario.components.clocks import clock_setting
 from cobond.scenario.components.connections import InputSources
 from cobond.scenario.components.members import Backend, assigned, built
 from cobond.scenario.foreign import unused_name
 from cobond.scenario.names import Named
 from cobond.scenario.units import seconds
 from cobond.scenario.values import is_numeric, value_for
-from cobond.system import Drive, Link, Member, Settings, Signal
+from cobond.system import ClockDrive, Drive, Link, Member, Settings, Signal
 from cobond.system.sources import Table
 from cobond_fmus.recipe import Recipe
 
@@ -26,6 +27,15 @@ class _Changes(NamedTuple):
     target: Named
     values: dict[float, float | None]
     """By time. None is a release."""
+
+
+def _clock_change(target: Named, time: float, value: object) -> ClockDrive:
+    if value is None:
+        raise InputError(f"{target.name} is a clock, and cannot be released. Set it instead.")
+    setting = clock_setting(target, value)
+    if value is True:
+        return ClockDrive(target.signal, ticks=(time,))
+    return ClockDrive(target.signal, changes=((time, setting),))
 
 
 def _collected(entries: Iterable[schema.At], sources: InputSources) -> list[_Changes]:
@@ -37,6 +47,9 @@ def _collected(entries: Iterable[schema.At], sources: InputSources) -> list[_Cha
                 raise InputError("nothing happens at this time. Add set or release.")
             for name, value in [*dict.fromkeys(entry.release).items(), *entry.set.items()]:
                 targets = sources.changeable(name)
+                if targets and targets[0].variable.clock:
+                    sources.clock_drives.append(_clock_change(targets[0], time, value))
+                    continue
                 numbers: list[float | None] = [None] * len(targets)
                 if value is not None and targets:
                     if not is_numeric(variable := targets[0].variable):

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from cobond.importer.description import Description, Port, Value
+from cobond.importer.description import Description, InterfaceName, Port, Value, Variable
 from cobond.system.sources import Formula, Table
 from cobond_fmus.recipe import Assembly, Recipe
 
@@ -35,7 +35,7 @@ class Member:
     ports: Mapping[str, Port] = field(default_factory=dict)
     """The FMU's own ports, and those that the scenario declares on it."""
     step: float | None = None
-    interface: Literal["co-simulation", "model-exchange"] = "co-simulation"
+    interface: InterfaceName = "co-simulation"
     get_after_set: bool = False
     """The user declares that its outputs follow its inputs between steps."""
     recipe: Recipe | Assembly | None = None
@@ -51,6 +51,12 @@ class Member:
     @property
     def has_equations(self) -> bool:
         return self.recipe is not None and not self.is_step_code
+
+    def is_clocked(self, variable: Variable) -> bool:
+        """It is read and set only at ticks. In scheduled execution, so is all that can change."""
+        if self.interface == "scheduled-execution":
+            return variable.variability not in ("constant", "fixed")
+        return bool(variable.clock or variable.clocks)
 
     def label(self, variable: str) -> str:
         """A variable's name in results. Those of an assembly already carry their component's."""
@@ -77,6 +83,17 @@ class Drive(NamedTuple):
 
     target: Signal
     source: Formula | Table
+
+
+class ClockDrive(NamedTuple):
+    """The timing that the scenario gives an input clock, in seconds."""
+
+    target: Signal
+    ticks: tuple[float, ...] = ()
+    interval: float | None = None
+    shift: float | None = None
+    changes: tuple[tuple[float, float], ...] = ()
+    """Times, each with the interval from then on."""
 
 
 class Bond(NamedTuple):
@@ -182,11 +199,32 @@ class System:
     """The simulated seconds for each second of wall time. None runs as fast as it can."""
     refinement: Refinement = Refinement()
     limits: tuple[Limit, ...] = ()
+    clock_drives: tuple[ClockDrive, ...] = ()
 
     @property
     def checked(self) -> set[str]:
         """The columns that have limits, so that steps have to follow them between rows."""
         return {limit.column for limit in self.limits}
+
+    @property
+    def fed_signals(self) -> list[Signal]:
+        fed = [link.target for link in self.links] + [drive.target for drive in self.drives]
+        return fed + [drive.target for drive in self.clock_drives]
+
+    @property
+    def clocked_signals(self) -> list[Signal]:
+        """The clocks that tick on time, and the clocked variables that are fed or recorded."""
+        members = {m.name: m for m in self.members if m.fmu.clocks}
+        if not members:
+            return []
+        used = self.fed_signals
+        used += [signal for link in self.links for signal, _ in link.terms]
+        used += [column.signal for column in (*self.columns, *self.texts)]
+        for member in members.values():
+            timed = (name for name, clock in member.fmu.clocks.items() if clock.kind != "triggered")
+            used += [Signal(member.name, name) for name in timed]
+        found = ((signal, members.get(signal.member)) for signal in dict.fromkeys(used))
+        return [s for s, m in found if m and m.is_clocked(m.fmu.variables[s.variable])]
 
     @property
     def driven_parameters(self) -> list[Signal]:

@@ -142,12 +142,6 @@ def test_xml_that_is_too_large_is_refused_unread(tmp_path):
     assert "larger than the limit of 256 MiB" in refusal_in_little_memory(tmp_path)
 
 
-def test_scheduled_execution_is_refused_by_name(tmp_path):
-    entries = {"modelDescription.xml": described().replace("CoSimulation", "ScheduledExecution")}
-    with pytest.raises(cobond.InputError, match="only scheduled execution"):
-        open_fmu(packed(tmp_path / "m.fmu", entries))
-
-
 def test_a_damaged_archive_opens_or_gets_a_typed_error(tmp_path):
     data, dice, refused = zipped(lag(tmp_path / "m", 2)).read_bytes(), random.Random(1), 0
     for number in range(200):

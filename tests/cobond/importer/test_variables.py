@@ -119,20 +119,13 @@ def test_the_lag_of_a_discrete_signal_through_an_fmu_is_told(tmp_path):
     assert any("lags it by a step" in warning for warning in result.warnings)
 
 
-def clocked(folder, causality, variability):
-    rows = [Row("tick", 300, causality, "Clock", more=f'intervalVariability="{variability}"')]
-    return passer(folder, [*rows, Row("sample", 105, "output", "Int32", more='clocks="300"')])
-
-
-@pytest.mark.parametrize("causality", ["input", "output"])
-def test_clocked_variables_are_left_alone_and_refused_by_name(tmp_path, causality):
-    system = scenario({"a": part(clocked(tmp_path, causality, "triggered"))})
-    result = cobond.run(system, step=0.05)
-    assert any("tick (a clock), sample (a clocked variable)" in w for w in result.warnings)
+def test_without_event_mode_triggered_clocks_are_left_alone_and_refused_by_name(tmp_path):
+    rows = [Row("tick", 300, "input", "Clock", more='intervalVariability="triggered"')]
+    folder = passer(tmp_path, [*rows, Row("sample", 105, "output", "Int32", more='clocks="300"')])
+    description = folder / "modelDescription.xml"
+    description.write_text(description.read_text().replace('hasEventMode="true"', ""))
+    system = scenario({"a": part(folder)})
+    findings = cobond.inspect(system).fmus[0].findings
+    assert any("tick (a clock of an FMU without Event Mode)" in each for each in findings)
     with pytest.raises(cobond.InputError, match=r"a\.sample is a clocked variable"):
         cobond.run(system, record=["a.sample"])
-
-
-def test_an_fmu_that_waits_for_its_clock_to_be_ticked_is_refused(tmp_path):
-    with pytest.raises(cobond.InputError, match="tick the input clock tick"):
-        cobond.run(clocked(tmp_path, "input", "constant"))

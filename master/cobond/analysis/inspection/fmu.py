@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cobond.errors import InputError
 from cobond.importer import binary
 from cobond.importer.dependencies import load_problems
 from cobond.importer.description import Description, Interface, Scalar, Variable
 from cobond.importer.hosted import wine
-from cobond.importer.loading import check_supported
 from cobond.system import Member
 from cobond_fmus.export.compiler import find_compiler
 
@@ -27,6 +25,19 @@ class VariableFacts:
     description: str
     feeds_from: tuple[str, ...] | None
     """The inputs on which it depends directly; None where the FMU does not say."""
+
+
+@dataclass(frozen=True)
+class ClockFacts:
+    name: str
+    causality: str
+    kind: str
+    interval: float | None
+    """In seconds, if the description gives it."""
+    shift: float
+    priority: int
+    variables: tuple[str, ...]
+    """Those that have values when it ticks."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,7 @@ class FmuFacts:
     problems: tuple[str, ...]
     findings: tuple[str, ...]
     """Where it departs from the standard, and what cobond leaves out."""
+    clocks: tuple[ClockFacts, ...] = ()
 
 
 def _capabilities(fmu: Description, interface: Interface) -> tuple[str, ...]:
@@ -91,12 +103,25 @@ def _variable(variable: Variable) -> VariableFacts:
     )
 
 
+def _clocks(fmu: Description) -> Iterator[ClockFacts]:
+    clocked: dict[str, list[str]] = {name: [] for name in fmu.clocks}
+    for variable in fmu.variables.values():
+        for name in () if variable.clock else variable.clocks:
+            clocked[name].append(variable.name)
+    for name, clock in fmu.clocks.items():
+        yield ClockFacts(
+            name=name,
+            causality=fmu.variables[name].causality,
+            kind=clock.kind,
+            interval=None if clock.interval is None else float(clock.interval),
+            shift=float(clock.shift),
+            priority=clock.priority,
+            variables=tuple(clocked[name]),
+        )
+
+
 def _problems(fmu: Description, interface: Interface, missing: list[str]) -> Iterator[str]:
     """Adds the libraries that it lacks to `missing`."""
-    try:
-        check_supported(fmu)
-    except InputError as error:
-        yield str(error)
     if (library := binary.shipped_library(fmu, interface)) is None:
         if binary.wine_library(fmu, interface) and not wine.lacking():
             return
@@ -117,8 +142,7 @@ def _problems(fmu: Description, interface: Interface, missing: list[str]) -> Ite
 
 
 def facts_of(fmu: Description, users: Sequence[Member] = ()) -> FmuFacts:
-    both = {"co-simulation": fmu.co_simulation, "model-exchange": fmu.model_exchange}
-    offered = {name: interface for name, interface in both.items() if interface}
+    offered = fmu.interfaces
     used = [member.interface for member in users] or list(offered)[:1]
     missing: list[str] = []
     problems = [p for name in dict.fromkeys(used) for p in _problems(fmu, offered[name], missing)]
@@ -141,4 +165,5 @@ def facts_of(fmu: Description, users: Sequence[Member] = ()) -> FmuFacts:
         missing_libraries=tuple(dict.fromkeys(missing)),
         problems=tuple(dict.fromkeys(problems)),
         findings=fmu.findings,
+        clocks=tuple(_clocks(fmu)),
     )

@@ -15,10 +15,11 @@ from cobond.coupling.setup.startup import Startup
 from cobond.engine.shared_memory import SharedMemory
 from cobond.errors import InputError, StopTimeMissing
 from cobond.importer import open_fmu
+from cobond.messages import listed
 from cobond.scenario.build import Options, Source, as_scenario, build_system
 from cobond.scenario.files import is_fmu
 from cobond.scenario.names import Names
-from cobond.system import Link, Member, Signal, System
+from cobond.system import ClockDrive, Link, Member, Signal, System
 from cobond_fmus.recipe import Assembly
 
 
@@ -113,6 +114,16 @@ def _sum(link: Link, labels: dict[Signal, str]) -> str:
     return text[2:] if text.startswith("+") else f"-{text[2:]}"
 
 
+def _timing(drive: ClockDrive) -> str:
+    if drive.interval:
+        return f"a tick every {drive.interval:.9g} s" + f" after {drive.shift or 0:.9g} s" * bool(
+            drive.shift
+        )
+    changes = [f"a tick every {interval:.9g} s from t = {t:.9g} s" for t, interval in drive.changes]
+    times = listed(f"{time:.9g} s" for time in drive.ticks)
+    return ", ".join(changes) or (f"a tick at {times}" if times else "no ticks")
+
+
 def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
     names = Names(system.members)
     everything = [named for named in names if not named.variable.alias_of]
@@ -123,10 +134,16 @@ def _wired(system: System, fmus: tuple[FmuFacts, ...]) -> Inspection:
         connections[labels[target]] += f", mapping {changes}"
     for drive in system.drives:
         connections[labels[drive.target]] = getattr(drive.source, "text", "a table")
+    for each in system.clock_drives:
+        earlier = connections.get(labels[each.target])
+        connections[labels[each.target]] = ", and ".join(filter(None, (earlier, _timing(each))))
     open_inputs: dict[str, str] = {}
     for named in everything:
         variable, values = named.variable, names.members[named.signal.member].values
-        if variable.causality == "input" and named.name not in connections:
+        if variable.clock and variable.causality == "input" and named.name not in connections:
+            if variable.clock.kind == "triggered":
+                open_inputs[named.name] = "no ticks"
+        elif variable.causality == "input" and named.name not in connections:
             value = values.get(variable.name, variable.start)
             if isinstance(value, tuple) and value:
                 value = value[named.signal.element % len(value)]

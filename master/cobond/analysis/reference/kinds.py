@@ -178,6 +178,8 @@ def choose_reference(job: Job, asked: Wanted) -> Solver:
         fault = f"not every component offers {wanted}, as that reference needs"
         if system.driven_parameters:
             fault = f"the reference {wanted} cannot follow a parameter that changes"
+        if system.clocked_signals:
+            fault = f"the reference {wanted} cannot tick an FMU's clocks"
         raise InputError(f"{fault}. Name no reference, or choose refined.")
     if wanted in (None, "refined"):
         if not solvers:

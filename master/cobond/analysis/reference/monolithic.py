@@ -22,8 +22,8 @@ def _closed_members(system: System) -> list[str]:
 
 def reference_kind(system: System) -> Literal["equations", "model-exchange"] | None:
     """The best kind of monolithic solution that the system allows, if any."""
-    # To a monolithic solver, a parameter is a constant.
-    if _closed_members(system) or system.driven_parameters:
+    # To a monolithic solver, a parameter is a constant, and no clock of an FMU ticks.
+    if _closed_members(system) or system.driven_parameters or system.clocked_signals:
         return None
     return "equations" if all(m.has_equations for m in system.members) else "model-exchange"
 

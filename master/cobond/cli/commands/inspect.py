@@ -61,6 +61,17 @@ def _fmu(printer: _Printer, fmu: FmuFacts) -> None:
         *(f"warning: {finding}" for finding in fmu.findings),
     ]
     printer.lines(f"{fmu.file}: {fmu.name}", lines)
+    rows = [
+        [
+            *(c.name, c.causality, c.kind, f"{c.interval:.9g} s" if c.interval else ""),
+            *(f"{c.shift:.9g} s" if c.shift else "", str(c.priority)),
+            _short(", ".join(c.variables), 50),
+        ]
+        for c in fmu.clocks
+    ]
+    printer.table(
+        ["clock", "causality", "kind", "interval", "shift", "priority", "variables"], rows
+    )
 
 
 def _variables(printer: _Printer, fmu: FmuFacts, causalities: Sequence[str]) -> None:
@@ -73,7 +84,7 @@ def _variables(printer: _Printer, fmu: FmuFacts, causalities: Sequence[str]) -> 
                 _short(v.description, 50),
             ]
             for v in fmu.variables
-            if v.causality == causality
+            if v.causality == causality and v.type != "Clock"
         ]
         value = "feed-through from" if is_output else "start"
         printer.table([causality, "type", "variability", value, "unit", "description"], rows)

@@ -1,16 +1,18 @@
-"""Finding the next time event, and iterating each event across all members until it rests."""
+"""Iterating each event across all members until it rests."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cobond.coupling import faults
-from cobond.coupling.events.kink_times import KinkTimes
+from cobond.coupling.events.clocks import Clocks
 from cobond.coupling.events.multirate import MultirateMember
+from cobond.coupling.events.queue import TimeEvents
 from cobond.coupling.events.source_events import SourceEvents
 from cobond.coupling.parts import Vector
 from cobond.coupling.setup.startup import Context
@@ -60,11 +62,13 @@ class Events(Stateful):
         self.sources = SourceEvents(wiring.sources, memory, self._timing, is_fixed)
         self.multirate = [MultirateMember(m, context, members) for m in planner.multirate]
         self._with_event_mode = [m for m in planner.stepping if wiring.roles[m].event_mode]
-        self._stopped_for = [m for m in self._with_event_mode if m not in planner.timed]
-        """The driver looks after the time events of the others."""
+        has_clocks = any(instance.clocks for instance in context.instances)
+        self.clocks = Clocks(context, members) if has_clocks else None
         self._last_time_of = _references(context, lambda extensions: extensions.event_time)
         self._next_time_of = _references(context, lambda extensions: extensions.next_event_time)
-        self._kinks = KinkTimes(context)
+        self._queue = TimeEvents(
+            context, self.sources, self.multirate, self.clocks, list(self._next_time_of)
+        )
         self._values = memory.buffers[Buffer.VALUE, : wiring.signals]
         lagging = {output.member for output in unsettled(wiring)}
         may_split = planner.degree and not context.is_step_constant
@@ -76,22 +80,20 @@ class Events(Stateful):
 
     def next_stop(self) -> tuple[float, bool]:
         """The next time that a step must end on, and whether that step crosses an event."""
-        time, shortest = self._r[R.TIME], self._timing.shortest_step
+        time = self._r[R.TIME]
         if self._lag_steps:
             self._lag_steps -= 1
-            return time + shortest, True
-        known, hidden = self.sources.next_time, math.inf
-        for member in self._stopped_for:
-            known = min(known, self._next_events[member])
-        for slow in self.multirate:
-            known = min(known, slow.next_time)
-        known = min(known, self._kinks.next_after(time))
-        # A member without Event Mode handles its event as it arrives, and hides what came before.
-        for member in self._next_time_of:
-            hidden = min(hidden, self._next_events[member])
-        if hidden - time <= 2 * shortest:
-            return min(known, hidden, *(self._next_events[m] for m in self._with_event_mode)), True
-        return min(known, hidden - shortest), False
+            return min(time + self._timing.shortest_step, self._queue.next_tick), True
+        return self._queue.next_stop(time)
+
+    def initialise(self) -> None:
+        """Give all members their first inputs, and find when their clocks tick first."""
+        self.sources.pass_by(self._timing.start)
+        start = partial(self._executor.run, self._context.plan.start)
+        if self.clocks:
+            self.clocks.initialise(start)
+        else:
+            start()
 
     def begin(self) -> None:
         """Members leave initialisation in Event Mode, where they have it."""
@@ -114,13 +116,13 @@ class Events(Stateful):
         for member in self._with_event_mode:
             if self._next_events[member] <= time + epsilon:
                 source = self._instances[member].name
-        if source:
+        is_tick = self._queue.next_tick <= time + epsilon or self._members.has_unseen_ticks
+        if source or is_tick:
             # A clock that ticks just as its input jumps samples the value before the jump.
             self._enter_event_mode()
             self._r[R.END] = time
             self._executor.run(self._context.plan.settle)
-            for member in self._with_event_mode:
-                self._update(member)
+            self._end_instant([])
         passed = self.sources.pass_by(time)
         for slot, point in passed:
             self._locator.note_lag(self._context.wiring.labels[slot], time - point.time)
@@ -128,13 +130,13 @@ class Events(Stateful):
         late = [s for s in self.multirate if is_last and s not in due and s.has_remainder()]
         for slow in due + late:
             slow.step()
-        if source or any(point.jumps for _, point in passed):
+        if source or is_tick or any(point.jumps for _, point in passed):
             self._count(source, time)
         elif not due and not late:
-            if passed or outcome.has_jumped or self._kinks.is_reached(time):
+            if passed or outcome.has_jumped or self._queue.kinks.is_reached(time):
                 self._executor.restart_history()
             return
-        if not source:
+        if not (source or is_tick):
             self._enter_event_mode()
         self._iterate(due)
         self._lag_steps = self._lag_depth
@@ -169,12 +171,13 @@ class Events(Stateful):
         """Pass signals on and update discrete states, until nothing changes any more."""
         self._r[R.END] = self._r[R.TIME]
         before = None
-        for iteration in range(MAX_EVENT_ITERATIONS + len(due)):
+        backlog = self.clocks.backlog if self.clocks else 0
+        for iteration in range(MAX_EVENT_ITERATIONS + len(due) + backlog):
             self._executor.run(self._context.plan.settle)
             # Sampled members can feed each other, but a loop of them is not iterated.
             for slow in due if iteration <= len(due) else ():
                 slow.sample()
-            active = [member for member in self._with_event_mode if self._update(member)]
+            active = self._end_instant(due)
             active += [member for member in self._last_time_of if self._zero_step(member)]
             if self._members.termination or not (self._with_event_mode or due or active):
                 break
@@ -191,6 +194,25 @@ class Events(Stateful):
         for member, reference in self._next_time_of.items():
             self._next_events[member] = self._instances[member].get("Float64", [reference], 1)[0]
         self._executor.restart_history()
+
+    def _end_instant(self, due: list[MultirateMember]) -> list[int]:
+        """Tick the clocks, and update the discrete states. Returns the members that go on."""
+        if not self.clocks:
+            return [member for member in self._with_event_mode if self._update(member)]
+        instances, has_ended = self._instances, self._members.has_ended
+        joining = [s for s in due if instances[s.member].clocks and not has_ended(s.member)]
+        for slow in joining:
+            instances[slow.member].enter_event_mode()
+        self.clocks.tick({slow.member for slow in self.multirate if slow not in joining})
+        updated = [*self._with_event_mode, *(slow.member for slow in joining)]
+        active = [member for member in updated if self._update(member)]
+        ticking = self.clocks.conclude()
+        for slow in joining:
+            if not has_ended(slow.member):
+                self._members.finish_event(slow.member)
+            if slow.member in ticking:
+                slow.begin()
+        return active + [member for member in ticking if member not in active]
 
     def _update(self, member: int) -> bool:
         if self._members.has_ended(member):

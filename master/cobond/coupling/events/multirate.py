@@ -25,7 +25,7 @@ class MultirateMember(Stateful):
         wiring, memory, is_held = context.wiring, context.memory, context.planner.degree == 0
         role = wiring.roles[member]
         assert role.period is not None
-        self._member, self._role, self._period = member, role, role.period
+        self.member, self._role, self._period = member, role, role.period
         self._buffers, self._r = memory.buffers, memory.registers
         self._instance, self._timing = context.instances[member], context.timing
         self._members = members
@@ -56,7 +56,7 @@ class MultirateMember(Stateful):
         return self._timing.start + self.ticks * self._period
 
     def _write(self, input: WiredInput, buffer: Buffer, factor: float = 1.0) -> None:
-        if self._members.has_ended(self._member):
+        if self._members.has_ended(self.member):
             return
         values = (factor * self._buffers[buffer, input.slots]).tolist()
         self._instance.write(input.variable, tuple(map(input.variable.converted, values)))
@@ -106,7 +106,7 @@ class MultirateMember(Stateful):
         return self._take(time, step) or had_event
 
     def _take(self, time: float, step: float) -> bool:
-        self._members.step(self._member, time, step)
+        self._members.step(self.member, time, step)
         if self._event_time is None:
             return False
         return bool(
@@ -135,13 +135,13 @@ class MultirateMember(Stateful):
         for input in self._inputs:
             self._buffers[Buffer.TAKEN, input.slots] = self._buffers[Buffer.VALUE, input.slots]
         can_settle = self._role.feed_through in (FeedThrough.DIRECT, FeedThrough.EVENT_MODE)
-        if not can_settle or self._members.has_ended(self._member):
+        if not can_settle or self._members.has_ended(self.member):
             return
         if self._role.event_mode:
             self._instance.enter_event_mode()
         for input in self._inputs:
             self._write(input, Buffer.VALUE)
         if self._role.event_mode:
-            self._members.finish_event(self._member)
+            self._members.finish_event(self.member)
         for output in self._fed_through:
             self._read(output)

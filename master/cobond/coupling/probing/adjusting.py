@@ -57,7 +57,7 @@ class CapabilityProbes:
         settings, timing = self.settings, self._timing
         step = settings.step or min(timing.duration / 200, settings.max_step or math.inf)
         suspects = [
-            r for r in roles if r.period is None and not r.is_ours and not settings.is_plain
+            r for r in roles if r.steps_with_others and not r.is_ours and not settings.is_plain
         ]
         probes = [
             Probes(role, timing, step, solver_tolerance(role, settings, Refinement()))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from math import factorial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,12 +17,15 @@ from cobond.engine.memory import LEAST_RANGE, TINY_SCALE
 from cobond.engine.plan import TAIL
 from cobond.importer.description import Variable
 from cobond.importer.instances.base import (
+    MAX_EVENT_ITERATIONS,
     CallFailed,
     EventIterationFailed,
     Instance,
     InstanceOptions,
 )
+from cobond.importer.instances.clocks import Timetable
 from cobond.importer.instances.factory import make_instance, prepare
+from cobond.importer.times import exact
 
 Finding = TypeVar("Finding")
 
@@ -84,8 +87,9 @@ class Probes:
             with self._spare(may_rewind=True) as spare:
                 before = spare.take(step, perturbation)
                 spare.instance.save()
-                time, runs = spare.time, []
+                time, ticks, runs = spare.time, spare.timetable, []
                 for amount in (perturbation, -perturbation, perturbation):
+                    spare.timetable = ticks and ticks.copy()
                     runs.append(np.array([spare.take(step, n * amount) for n in (1, 2, 3)]))
                     spare.instance.restore()
                     spare.time = time
@@ -237,16 +241,22 @@ class Probes:
         instance = make_instance(role.name, role.member.fmu, role.interface, options, _Unheard())
         with closing(instance):
             prepare(instance, role.member.values, timing.start, timing.stop, self._tolerance)
+            timetable = Timetable(instance.clocks, timing.epsilon) if instance.clocks else None
+            if timetable:
+                timetable.begin(exact(timing.start), {})
             instance.exit_initialization()
-            yield _SpareInstance(instance, role, timing.start)
+            yield _SpareInstance(instance, role, timing.start, timetable)
 
 
 class _SpareInstance:
-    def __init__(self, instance: Instance, role: Role, start: float) -> None:
-        self.instance, self.time = instance, start
+    def __init__(
+        self, instance: Instance, role: Role, start: float, timetable: Timetable | None
+    ) -> None:
+        self.instance, self.time, self.timetable = instance, start, timetable
         self.has_kept_time = False
         """It has said how far its last step went, and that is about as far as it was asked."""
-        sized = [(v, size_of(role.member, v)) for v in instance.fmu.variables.values()]
+        variables = (v for v in instance.fmu.variables.values() if not role.member.is_clocked(v))
+        sized = [(v, size_of(role.member, v)) for v in variables]
         self._inputs = [(v, n) for v, n in sized if v.causality == "input" and v.is_continuous]
         self._outputs = [
             (v, n)
@@ -260,8 +270,25 @@ class _SpareInstance:
         self._resting = [np.array(instance.get(v.type, [v.reference], n)) for v, n in self._inputs]
 
     def _finish_event(self) -> None:
-        self.instance.iterate_event()
+        if self.timetable:
+            self._tick(self.timetable)
+        else:
+            self.instance.iterate_event()
         self.instance.enter_step_mode()
+
+    def _tick(self, timetable: Timetable) -> None:
+        """An FMU may insist that its clocks tick on time. Those that are triggered never do."""
+        until, now = self.time + 8 * math.ulp(self.time), exact(self.time)
+        for _ in range(MAX_EVENT_ITERATIONS):
+            if due := list(timetable.pass_by(until)):
+                timetable.calls.activate(due)
+            if self.instance.iterate_event().terminate:
+                break
+            timetable.follow(due, now)
+            timetable.reschedule(timetable.calls.new_intervals(), now)
+            if timetable.next_tick > until:
+                return
+        raise _Refused
 
     def read(self) -> Vector:
         read = (self.instance.get(v.type, [v.reference], n) for v, n in self._outputs)
@@ -279,7 +306,7 @@ class _SpareInstance:
     def _set_curves(self, step: float, order: int, perturbation: float) -> None:
         """Have the inputs reach their perturbed values at the step's end, by that power of time."""
         rows = [
-            (variable.reference, n, (n == order) * factorial(order) * change[0] / step**order)
+            (variable.reference, n, (n == order) * math.factorial(order) * change[0] / step**order)
             for variable, _, change in self._perturbed(perturbation)
             for n in range(1, order + 1)
         ]
@@ -301,15 +328,17 @@ class _SpareInstance:
             self._set_curves(step, *curve)
         piece = step
         for _ in range(1000):
+            tick = self.timetable.next_tick if self.timetable else math.inf
+            piece = piece if instance.is_rigid else min(piece, tick - self.time)
             result = instance.do_step(self.time, piece)
             if result.terminate or result.discarded:
                 raise _Refused
             own_time = instance.own_time
             self.has_kept_time = own_time is not None and abs(own_time - result.reached) < piece / 2
-            if result.event:
+            self.time, piece = result.reached, end - result.reached
+            if result.event or tick <= self.time + 8 * math.ulp(self.time):
                 instance.enter_event_mode()
                 self._finish_event()
-            self.time, piece = result.reached, end - result.reached
             if piece <= 1e-9 * step:
                 if np.isfinite(outputs := self.read()).all():
                     return outputs

@@ -63,6 +63,15 @@ class Role:
         return self.interface is self.member.fmu.model_exchange
 
     @property
+    def is_scheduled(self) -> bool:
+        """It takes no steps: only its clocks make it run."""
+        return self.member.interface == "scheduled-execution"
+
+    @property
+    def steps_with_others(self) -> bool:
+        return self.period is None and not self.is_scheduled
+
+    @property
     def is_ours(self) -> bool:
         """It carries cobond's annotation, and so keeps the promises that go with it."""
         return self.member.fmu.extensions.get_after_set
@@ -95,7 +104,7 @@ class Role:
 
 def _interface(member: Member) -> Interface:
     fmu = member.fmu
-    interface = fmu.co_simulation if member.interface == "co-simulation" else fmu.model_exchange
+    interface = fmu.interfaces.get(member.interface)
     if interface is None:
         raise InputError(
             f"{member.name}: {fmu.origin.name} does not offer {member.interface}. "
@@ -106,7 +115,7 @@ def _interface(member: Member) -> Interface:
 
 def _settling(member: Member, interface: Interface, is_plain: bool) -> FeedThrough:
     fmu = member.fmu
-    if is_plain and not member.get_after_set:
+    if is_plain and not member.get_after_set and not fmu.clocks:
         return FeedThrough.NONE
     if fmu.extensions.get_after_set or member.get_after_set or interface is fmu.model_exchange:
         return FeedThrough.DIRECT
@@ -118,7 +127,7 @@ def _settling(member: Member, interface: Interface, is_plain: bool) -> FeedThrou
 def _takes_any_step(member: Member, even: Mapping[str, str]) -> bool:
     interface = _interface(member)
     is_free = interface.variable_step and not interface.internal_step and member.name not in even
-    return is_free or member.interface == "model-exchange"
+    return is_free or member.interface != "co-simulation"
 
 
 def _needed_step(member: Member, settings: Settings) -> float:
@@ -225,6 +234,7 @@ def capabilities_of(system: System, even: Mapping[str, str]) -> Capabilities:
             extensions.event_time or interface.early_return
         )
         skips_event_mode = is_plain or (extensions.get_after_set and needs_no_event_mode)
+        skips_event_mode = skips_event_mode and not member.fmu.clocks
         event_mode = is_exchange or (interface.event_mode and not skips_event_mode)
         is_compiled = is_exchange and member.fmu.fmi > 1 and settings.engine == "kernel"
         feed_through = _settling(member, interface, is_plain)

@@ -61,13 +61,14 @@ def _is_smooth(wiring: Wiring, item: WiredInput | WiredOutput) -> bool:
 
 def _levels(wiring: Wiring) -> dict[WiredInput, int]:
     """Of the inputs that a solver can set. Those in algebraic loops are left to the master."""
+    unknown = {*wiring.sources, *wiring.held.values()}
     inputs = {
         input: None
         for input in wiring.all_inputs()
         if input.origins
         and _is_smooth(wiring, input)
         and all(_is_smooth(wiring, origin) for origin in input.origins)
-        and not any(slot in wiring.sources for _, terms in input.sums for slot, _ in terms)
+        and not any(slot in unknown for _, terms in input.sums for slot, _ in terms)
     }
     needs = {
         input: [each for origin in input.origins for each in wiring.needs(origin) if each in inputs]

@@ -241,6 +241,7 @@ class PlanWriter(Planner):
     def _held_and_known(self) -> Operations:
         wiring = self.wiring
         yield ops.Hold(slots_of(r for r in self.coupled if not r.variable.is_continuous))
+        yield ops.Hold(tuple(wiring.held.values()))
         for number, slot in enumerate(wiring.sources):
             yield ops.SourceCurve(number, slot, self.degree if slot < wiring.continuous else 0)
 

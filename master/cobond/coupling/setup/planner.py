@@ -57,11 +57,7 @@ class Planner:
         self.stepping = sorted(member for stage in stages for member in stage)
         roles = wiring.roles
         self.multirate = [number for number, role in enumerate(roles) if role.period is not None]
-        self.pausing = [
-            m
-            for m in self.stepping
-            if roles[m].feed_through is FeedThrough.EVENT_MODE and wiring.inputs[m]
-        ]
+        self.pausing = [m for m in self.stepping if self._pauses(m)]
         """Members that enter Event Mode at every point, because their inputs jump there."""
         self.event_time_slots = {
             m: wiring.new_slot(f"{roles[m].name} (event time)")
@@ -85,6 +81,7 @@ class Planner:
         self.timed = tuple(m for m in self.stepping if roles[m].event_mode and self.controls_step)
         """The members on whose time events the built-in control ends its steps."""
         is_prompt = not (self.multirate or self.pausing or self.event_time_slots)
+        is_prompt = is_prompt and not any(role.member.fmu.clocks for role in roles)
         is_prompt = is_prompt and all(
             map(wiring.can_settle, filter(wiring.needs, self._outputs_of(self.stepping)))
         )
@@ -106,6 +103,13 @@ class Planner:
         signals = [*(c.signal for c in columns), *(drive.target for drive in system.drives)]
         self.enveloped = signals if has_curves else []
         """The signals that are drawn, but have steps that no row holds."""
+
+    def _pauses(self, member: int) -> bool:
+        role, inputs = self.wiring.roles[member], self.wiring.inputs[member].values()
+        # Model exchange has its own event when a discrete input changes, where no tick is seen.
+        if role.is_exchange and role.member.fmu.has_own_ticks:
+            return not all(input.variable.is_continuous for input in inputs)
+        return role.feed_through is FeedThrough.EVENT_MODE and bool(inputs)
 
     def given_inputs(self) -> Iterator[GivenInput]:
         """Where to find what each member was given for its last step."""

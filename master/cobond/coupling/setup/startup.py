@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +60,8 @@ class Context:
     order: int
     """The power of the step with which the run's error grows."""
     refinement: Refinement
+    holders: dict[str, Callable[[str], list[Any]]] = field(default_factory=dict)
+    """For each member with clocks, what gives a clocked variable's values at its last tick."""
 
     def publish_timing(self) -> None:
         r, timing, step = self.memory.registers, self.timing, self.planner.settings.step
@@ -68,7 +70,9 @@ class Context:
         r[R.STARTUP] = max(timing.startup_interval, 3 * (step or 0.0))
 
     def read(self, signal: Signal) -> list[Any]:
-        """All elements of the signal's variable, straight from its FMU."""
+        """All elements of the signal's variable, straight from its FMU unless it is clocked."""
+        if self.holders and self.wiring.is_clocked(signal):
+            return self.holders[signal.member](signal.variable)
         member, variable = self.wiring.index[signal.member], self.wiring.variable(signal)
         count = size_of(self.wiring.roles[member].member, variable)
         return list(self.instances[member].get(variable.type, [variable.reference], count))
@@ -109,7 +113,7 @@ class Startup:
         share *= math.sqrt(self._refinement.limits)
         self.timing = Timing(start, stop, share, self._is_open_ended, least_step)
         self.wiring = Wiring(system, self.capabilities.roles)
-        self._stepping = [role for role in self.capabilities.roles if role.period is None]
+        self._stepping = [role for role in self.capabilities.roles if role.steps_with_others]
         self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
         """The members that cannot roll back."""
         self._joints = list(find_joints(self.wiring, self.settings, parts))

@@ -55,10 +55,10 @@ def _graph(wiring: Wiring) -> Graph:
 
     def names(inputs: Sequence[WiredInput], member: int) -> tuple[str, ...]:
         origins = {origin.member for input in inputs for origin in input.origins} - {member}
-        return tuple(roles[m].name for m in sorted(origins) if roles[m].period is None)
+        return tuple(roles[m].name for m in sorted(origins) if roles[m].steps_with_others)
 
     lagging: dict[int, list[WiredInput]] = {
-        m: [] for m, role in enumerate(roles) if role.period is None
+        m: [] for m, role in enumerate(roles) if role.steps_with_others
     }
     for output, input in _late_outputs(wiring):
         lagging[output.member].append(input)

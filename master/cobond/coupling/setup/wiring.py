@@ -85,10 +85,12 @@ class Wiring:
     def __init__(self, system: System, roles: tuple[Role, ...]) -> None:
         self.system, self.roles = system, roles
         self.index = {member.name: number for number, member in enumerate(system.members)}
-        self.string_links = [
-            link for link in system.links if self.variable(link.target).type in _TEXT
-        ]
-        links = [link for link in system.links if self.variable(link.target).type not in _TEXT]
+        plain = [link for link in system.links if not self.is_clocked(link.target)]
+        self.string_links = [link for link in plain if self.variable(link.target).type in _TEXT]
+        links = [link for link in plain if self.variable(link.target).type not in _TEXT]
+        self._drives = [drive for drive in system.drives if not self.is_clocked(drive.target)]
+        self.held: dict[Signal, int] = {}
+        """The slots of clocked variables. The plan only reads them (events/clocked.py)."""
         self.outputs: list[dict[str, WiredOutput]] = [{} for _ in roles]
         self.inputs: list[dict[str, WiredInput]] = [{} for _ in roles]
         self.labels: list[str] = []
@@ -111,6 +113,10 @@ class Wiring:
     def variable(self, signal: Signal) -> Variable:
         return self.system.members[self.index[signal.member]].fmu.variables[signal.variable]
 
+    def is_clocked(self, signal: Signal) -> bool:
+        member = self.system.members[self.index[signal.member]]
+        return member.is_clocked(member.fmu.variables[signal.variable])
+
     def slot(self, signal: Signal) -> int:
         return self._signals[signal]
 
@@ -130,7 +136,7 @@ class Wiring:
         self.labels.append(label)
         return len(self.labels) - 1
 
-    def _watched(self, links: list[Link]) -> Iterator[Signal]:
+    def _watched(self) -> Iterator[Signal]:
         for member in self.system.members:
             for variable in member.fmu.variables.values():
                 is_result = variable.causality == "output" or variable.is_state
@@ -141,19 +147,26 @@ class Wiring:
                 )
                 if is_result and is_telling and not variable.is_internal:
                     yield Signal(member.name, variable.main_name)
+        links = (link for link in self.system.links if self.variable(link.target).type not in _TEXT)
         yield from (signal for link in links for signal, _ in link.terms)
         yield from (column.signal for column in self.system.columns)
         yield from self.system.stop_when.signals if self.system.stop_when else ()
-        yield from (drive.target for drive in self.system.drives)
+        yield from (drive.target for drive in self._drives)
 
     def _place_signals(self, links: list[Link]) -> None:
-        driven = {drive.target: drive.source for drive in self.system.drives}
+        driven = {drive.target: drive.source for drive in self._drives}
         fed = {(s.member, s.variable) for s in (*driven, *(link.target for link in links))}
-        watched = dict.fromkeys(self._watched(links))
+        watched = dict.fromkeys(self._watched())
         for is_continuous in (True, False):
             self.continuous = len(self.labels)
             for signal in watched:
                 variable, number = self.variable(signal), self.index[signal.member]
+                if self.system.members[number].is_clocked(variable):
+                    if not is_continuous:
+                        self._signals[signal] = self.held[signal] = self.new_slot(
+                            self.label(signal)
+                        )
+                    continue
                 is_smooth = variable.is_continuous or (
                     signal in driven and is_real_parameter(variable)
                 )
@@ -186,10 +199,10 @@ class Wiring:
 
     def _place_inputs(self, links: list[Link]) -> None:
         # Side by side, a member's inputs can be set without being copied.
-        targets = [drive.target for drive in self.system.drives] + [link.target for link in links]
+        targets = [drive.target for drive in self._drives] + [link.target for link in links]
         for target in sorted(targets, key=lambda signal: self.index[signal.member]):
             self._input(target)
-        for drive in self.system.drives:
+        for drive in self._drives:
             terms = ((self.slot(drive.target), 1.0),)
             self._input(drive.target).sums[drive.target.element] = (0.0, terms)
         for link in links:
@@ -200,7 +213,7 @@ class Wiring:
                 link.offset,
                 tuple((self.slot(signal), gain) for signal, gain in ordered),
             )
-            for signal, _ in ordered:
+            for signal in (signal for signal, _ in ordered if signal not in self.held):
                 origin = self.outputs[self.index[signal.member]][signal.variable]
                 input.origins.append(origin)
                 origin.users.append(input)
@@ -219,7 +232,9 @@ class Wiring:
     def fed(self, member: int) -> set[str]:
         """The names of a member's variables that the master sets during the run."""
         targets = (link.target for link in self.string_links)
+        own = self.roles[member].member
         return {
+            *(name for name in own.values if own.is_clocked(own.fmu.variables[name])),
             *self.inputs[member],
             *(t.variable for t in targets if self.index[t.member] == member),
         }

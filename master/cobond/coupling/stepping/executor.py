@@ -112,7 +112,8 @@ class Executor:
             case ops.PassStrings():
                 is_initial = self._plan.start.first <= index < self._plan.start.last
                 pass_strings(self._context, self._members, is_initial)
-                return INTERRUPTED if self._members.termination else SMOOTH
+                is_eventful = self._members.termination or self._members.has_unseen_ticks
+                return INTERRUPTED if is_eventful else SMOOTH
             case ops.Lookup(buffer, slots=(slot,)):
                 # During initialisation, an output may not have its value yet.
                 if index >= self._plan.start.last:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from cobond.coupling import faults
 from cobond.coupling.setup.startup import Context
 from cobond.coupling.state import Stateful
@@ -24,6 +26,23 @@ class Members(Stateful):
         self._ended: tuple[int, ...] = ()
         self.cut_short: set[str] = set()
         """The members that returned early, although they can take no shorter step to make up."""
+        self._clocks = {m: each.clocks for m, each in enumerate(self._instances) if each.clocks}
+
+    @property
+    def has_unseen_ticks(self) -> bool:
+        """A member's clocks have been active in an event that it handled by itself."""
+        return any(clocks.unseen for clocks in self._clocks.values())
+
+    def forget_ticks(self, members: Iterable[int]) -> None:
+        """Those of a step that these members take back."""
+        for member in self._clocks.keys() & members if self._clocks else ():
+            if self._clocks[member].unseen:
+                self._clocks[member].unseen = []
+
+    def _date_ticks(self, time: float) -> None:
+        for clocks in self._clocks.values():
+            for activity in clocks.unseen or ():
+                activity.time = time if activity.time is None else activity.time
 
     def terminate(self, time: float, reason: str, member: int | None = None) -> None:
         self._ended = self._ended if self.termination else ()
@@ -78,6 +97,7 @@ class Members(Stateful):
             if result.event:
                 instance.enter_event_mode()
                 self.finish_event(member)
+                self._date_ticks(time)
                 if self.has_ended(member):
                     return False
             self._reports[member, Report.DO_STEPS] += 1

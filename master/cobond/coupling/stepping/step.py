@@ -160,6 +160,7 @@ class CommunicationStep(Stateful):
         for member in self._pausing if self._all_stepped else ():
             self._members.finish_event(member, is_kept=False)
         self._all_stepped = True
+        self._members.forget_ticks(self._context.planner.saved)
         if self._repeats_all:
             self._members.termination = None
         self._executor.run(self._plan.restore)

@@ -16,7 +16,12 @@ from cobond.importer.instances.exchange import ModelExchangeInstance
 from cobond.importer.instances.solved import SolvedInstance
 from cobond.importer.loading import is_exported
 
-_OPTIONAL = tuple(map(c.CALLS.index, ("GetNominalsOfContinuousStates", "GetDirectionalDerivative")))
+_OPTIONAL = tuple(
+    map(
+        c.CALLS.index,
+        ("GetNominalsOfContinuousStates", "GetDirectionalDerivative", "CompletedIntegratorStep"),
+    )
+)
 _LONGEST_NOTE = 200
 
 

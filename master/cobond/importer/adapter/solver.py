@@ -12,7 +12,7 @@ from cobond.errors import SimulationError
 from cobond.importer.adapter import structures as c
 from cobond.importer.adapter.sparsity import Rows, sparsity_of
 from cobond.importer.description import Variable
-from cobond.importer.instances.base import ERROR, OK
+from cobond.importer.instances.base import ERROR, OK, Instance
 from cobond.importer.instances.exchange import ModelExchangeInstance
 
 
@@ -147,11 +147,12 @@ class CompiledSolver:
         if self._closed == len(self.parts):
             c.library().adapter_free(byref(self.structure))
 
-    def take_failure(self) -> tuple[ModelExchangeInstance, str, int] | None:
+    def take_failure(self) -> tuple[Instance, str, int] | None:
         """The FMU, function and status of the call that failed, unless the solver itself did."""
         solver = self.structure
         for part in self.parts:
             if addressof(part.structure) == solver.failed_fmu:
                 status, solver.failed_fmu, solver.failed_status = solver.failed_status, None, OK
-                return part.inner, c.function_names(part.inner.fmu.fmi)[solver.failed_call], status
+                function = c.function_names(part.inner.fmu.fmi)[solver.failed_call]
+                return part.inner.culprit(function, status)
         return None

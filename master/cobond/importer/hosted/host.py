@@ -49,6 +49,7 @@ class _Proxy(Structure):
         ("log", _Log),
         ("report_death", _Notice),
         ("update", c_void_p),
+        ("update_clocks", c_void_p),
         ("environment", c_void_p),
     )
 
@@ -148,6 +149,8 @@ class Host:
         if name == "fmi3InstantiateCoSimulation":
             curved, count, self._proxy.environment, _, update = arguments[7:]
             self._proxy.update = ctypes.cast(update, c_void_p).value
+        elif name == "fmi3InstantiateScheduledExecution":
+            self._proxy.update_clocks = ctypes.cast(arguments[7], c_void_p).value
         status = self._call(
             "host_instantiate",
             *((c_char_p * len(texts))(*texts), c_size_t(len(texts))),

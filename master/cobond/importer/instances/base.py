@@ -14,6 +14,7 @@ from cobond.importer.description import Description, Interface, Value, Variable
 
 if TYPE_CHECKING:
     from cobond.importer.adapter.solver import CompiledSolver
+    from cobond.importer.instances.clocks import ClockCalls
 
 OK, WARNING, DISCARD, ERROR, FATAL = range(5)
 INTEGER_LIMIT = 1 << 53
@@ -104,6 +105,8 @@ class Instance(ABC):
     """FMPy's object for it."""
     own_time: float | None = None
     """The lastSuccessfulTime of its last `do_step`, if it gave one."""
+    clocks: ClockCalls | None = None
+    """If it has any, once it is instantiated."""
 
     def __init__(
         self, name: str, fmu: Description, interface: Interface, options: InstanceOptions

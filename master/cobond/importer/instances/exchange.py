@@ -12,6 +12,7 @@ from cobond.importer.instances.base import StepResult, Update
 from cobond.importer.instances.fmi2 import Fmi1Or2Instance, Fmi2Instance
 from cobond.importer.instances.fmi3 import Fmi3Instance
 from cobond.importer.instances.loaded import LibraryInstance
+from cobond.importer.loading import is_exported
 
 
 class ModelExchangeInstance(LibraryInstance):
@@ -68,6 +69,8 @@ class ModelExchangeInstance(LibraryInstance):
 
     def complete_step(self, is_final: bool) -> tuple[bool, bool]:
         """Whether it asks for an event, and for the run to end. A final step is never undone."""
+        if not is_exported(self.handle, f"fmi{self.fmu.fmi}CompletedIntegratorStep"):
+            return False, False
         event, terminate = self.handle.completedIntegratorStep(is_final)
         return bool(event), bool(terminate)
 

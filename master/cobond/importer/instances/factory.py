@@ -23,6 +23,10 @@ def make_instance(
         from cobond.importer.instances.exchange_solver import ModelExchangeSolver
 
         return ModelExchangeSolver(inner)
+    if interface is fmu.scheduled_execution:
+        from cobond.importer.instances.scheduled import Fmi3Scheduled
+
+        return Fmi3Scheduled(name, fmu, interface, options, logger)
     if fmu.fmi == 3:
         from cobond.importer.instances.fmi3 import Fmi3Slave
 

@@ -11,16 +11,60 @@ from typing import Any
 from fmpy import fmi3
 
 from cobond.importer.description import Value, Variable
-from cobond.importer.instances.base import DISCARD, CallFailed, StepResult, Update
+from cobond.importer.instances.base import (
+    DISCARD,
+    ERROR,
+    OK,
+    CallFailed,
+    Instance,
+    StepResult,
+    Update,
+)
+from cobond.importer.instances.clocks import ClockCalls
 from cobond.importer.instances.loaded import LibraryInstance, decoded, encoded
 
 _STORED_AS = {"Enumeration": "Int64"}
+_UPDATE = "fmi3UpdateDiscreteStates"
 
 
 class Fmi3Instance(LibraryInstance):
-    """What co-simulation and model exchange have in common."""
+    """What its three interfaces have in common."""
 
     _free_function = "fmi3FreeInstance"
+    _failure: BaseException | None = None
+    """What went wrong in a callback. An exception cannot pass through C code."""
+
+    def instantiate(self) -> None:
+        super().instantiate()
+        if self.fmu.clocks or self.interface is self.fmu.scheduled_execution:
+            self.clocks = ClockCalls(self)
+            own = self.handle.functions[_UPDATE]
+            self._on_event = ctypes.CFUNCTYPE(own.restype, *own.argtypes)(self._update_for_c)
+
+    def address(self, function: str) -> int | None:
+        # An update ends the ticks of its clocks, so they have to be looked at, whoever calls it.
+        if function == _UPDATE and self.fmu.has_own_ticks:
+            return ctypes.cast(self._on_event, ctypes.c_void_p).value
+        return super().address(function)
+
+    def _update_for_c(self, _: int, *results: Any) -> int:
+        try:
+            again, terminate, changed, next_time = self.update_discrete_states()
+        except BaseException as failure:
+            self._failure = failure
+            return failure.status if isinstance(failure, CallFailed) else ERROR
+        values = (again, terminate, changed, changed, next_time < math.inf, next_time)
+        for result, value in zip(results, values, strict=True):
+            result[0] = value
+        return OK
+
+    def culprit(self, function: str, status: int) -> tuple[Instance, str, int]:
+        failure, self._failure = self._failure, None
+        if isinstance(failure, CallFailed):
+            return self, failure.function, failure.status
+        if failure:
+            raise failure
+        return self, function, status
 
     def _identity(self) -> tuple[bytes, bytes, bytes]:
         resources = os.fsencode(self.handle.folder / "resources" / "_")[:-1]  # With its separator.
@@ -63,7 +107,12 @@ class Fmi3Instance(LibraryInstance):
         return self.handle.getDirectionalDerivative(unknowns, knowns, seed, count)
 
     def update_discrete_states(self) -> Update:
+        clocks = self.clocks
+        has_news = bool(clocks and clocks.note_ticks(is_before_update=True))
         again, terminate, _, changed, is_timed, next_time = self.handle.updateDiscreteStates()
+        if clocks and not terminate:
+            # Asking for another update makes the engine stop, and leave the event to Python.
+            again |= clocks.note_intervals() | clocks.note_ticks(is_before_update=False) | has_news
         return Update(again, terminate, changed, next_time if is_timed else math.inf)
 
 
@@ -74,7 +123,6 @@ class Fmi3Slave(Fmi3Instance):
         options = self.options
         callback, environment = options.callback or (self._set_curves, None)
         self._on_update = fmi3.fmi3IntermediateUpdateCallback(callback if options.curved else 0)
-        self._failure: CallFailed | None = None
         return self.handle.fmi3InstantiateCoSimulation(
             *self._identity(),
             False,
@@ -95,7 +143,6 @@ class Fmi3Slave(Fmi3Instance):
             try:
                 self.set("Float64", self.options.curved, self.options.curves(time))
             except CallFailed as failure:
-                # An exception cannot pass through the FMU's own code.
                 self._failure = failure
 
     def do_step(self, time: float, step: float, is_continued: bool = False) -> StepResult:

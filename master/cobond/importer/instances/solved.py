@@ -48,6 +48,7 @@ class SolvedInstance(Instance):
 
     def instantiate(self) -> None:
         self.inner.instantiate()
+        self.clocks = self.inner.clocks
 
     def close(self) -> None:
         try:

@@ -14,6 +14,7 @@ from cobond.errors import InputError
 from cobond.importer.description import Variable
 from cobond.messages import at, listed, suggest
 from cobond.scenario import schema
+from cobond.scenario.components import clocks
 from cobond.scenario.components.bonds import Branch, End, end_of, ends_of, is_causal
 from cobond.scenario.components.maps import value_pairs
 from cobond.scenario.components.members import assigned
@@ -23,12 +24,14 @@ from cobond.scenario.names import Named, Names
 from cobond.scenario.reuse import once
 from cobond.scenario.units import are_compatible, conversion, magnitude, parse_unit
 from cobond.scenario.values import check_requirements, is_numeric
-from cobond.system import Drive, Link, Member, Settings, Signal, System, ValueMap
+from cobond.system import ClockDrive, Drive, Link, Member, Settings, Signal, System, ValueMap
 from cobond.system.sources import Formula, Table
 
 
 def _signal_link(source: Named, target: Named, signal: schema.Signal) -> Link:
     given, taken = source.variable, target.variable
+    if given.clock or taken.clock:
+        clocks.check_link(source, target, signal)
     if not (is_numeric(given) and is_numeric(taken)):
         if given.type != taken.type:
             raise InputError(f"a {given.type} cannot feed a {taken.type}.")
@@ -87,6 +90,7 @@ class InputSources:
         self.bonds: list[list[End]] = []
         self.circuit: list[Branch] = []
         self.drives: list[Drive] = []
+        self.clock_drives: list[ClockDrive] = []
         self.notes: list[str] = []
         self._feeders: dict[Signal, str] = {}
         self._of_ports: set[Signal] = set()
@@ -115,6 +119,9 @@ class InputSources:
         found = self.names.find(name)
         # Both quantities of a joined port can be read, whichever it turns out to take.
         if causality == "output" and found and found[0].signal in self._of_ports:
+            return found
+        # An input clock can pass its ticks on.
+        if found and found[0].variable.clock and found[0].variable.causality == "input":
             return found
         if found and found[0].variable.causality != causality:
             member, rest = self.names.split(name)
@@ -178,24 +185,28 @@ class InputSources:
                 self.circuit.append(Branch(end, (str(plus), str(minus))))
         for number, signal in enumerate(connections.signals, 1):
             with at(place := f"connections.signals[{number}]"):
-                sources = self._find(signal.source, "output")
-                targets = self._find(signal.to, "input")
-                if len(sources) != len(targets):
-                    raise InputError(
-                        f"{signal.source} has {len(sources)} elements, but {signal.to} has "
-                        f"{len(targets)}. Connect them one by one, as in NAME[1]."
-                    )
-                for source, target in zip(sources, targets, strict=True):
-                    if not signal.add:
-                        self._feed(target.signal, place)
-                    has_factor = signal.gain is not None or signal.offset is not None
-                    typed = None if has_factor else self._with_unit(source)
-                    if not (typed and are_compatible(typed.variable.unit, target.variable.unit)):
-                        typed = source
-                    link = _signal_link(typed, target, signal)
-                    self.links.append(self._added(link, target) if signal.add else link)
-                    if pairs := value_pairs(source, target, signal):
-                        self.maps.append(ValueMap(target.signal, pairs))
+                for each in clocks.through_transceivers(signal, self.names):
+                    self._connect(each, place)
+
+    def _connect(self, signal: schema.Signal, place: str) -> None:
+        sources = self._find(signal.source, "output")
+        targets = self._find(signal.to, "input")
+        if len(sources) != len(targets):
+            raise InputError(
+                f"{signal.source} has {len(sources)} elements, but {signal.to} has "
+                f"{len(targets)}. Connect them one by one, as in NAME[1]."
+            )
+        for source, target in zip(sources, targets, strict=True):
+            if not signal.add:
+                self._feed(target.signal, place)
+            has_factor = signal.gain is not None or signal.offset is not None
+            typed = None if has_factor else self._with_unit(source)
+            if not (typed and are_compatible(typed.variable.unit, target.variable.unit)):
+                typed = source
+            link = _signal_link(typed, target, signal)
+            self.links.append(self._added(link, target) if signal.add else link)
+            if pairs := value_pairs(source, target, signal):
+                self.maps.append(ValueMap(target.signal, pairs))
 
     def drive(
         self,
@@ -211,6 +222,9 @@ class InputSources:
             with at(place := f'inputs."{name}"'):
                 for target in self._drivable(name):
                     self._feed(target.signal, place)
+                if (found := self.names.find(name)) and found[0].variable.clock:
+                    self.clock_drives.append(clocks.clock_drive(entry, found[0], folder, settings))
+                    continue
                 _check_keys(entry)
                 if entry.value is not None:
                     self._assign(name, entry.value)
@@ -284,19 +298,23 @@ class InputSources:
         for named in self.names:
             variable = named.variable
             is_input = variable.causality == "input" and not variable.alias_of
-            if is_input and named.signal not in self._feeders:
+            is_timed = variable.clock and variable.clock.kind != "triggered"
+            if is_input and not is_timed and named.signal not in self._feeders:
                 values = self.names.members[named.signal.member].values
                 value = values.get(variable.name, variable.start)
                 if isinstance(value, tuple) and value:
                     value = value[named.signal.element % len(value)]
                 text = f"{value:g}" if isinstance(value, float) else repr(value)
                 unit = f" {variable.unit.name}" if variable.unit else ""
-                entries.append(f"{named.name} = {text}{unit}")
+                entry = f"{named.name} = {text}{unit}"
+                entries.append(f"{named.name} (which never ticks)" if variable.clock else entry)
         return [f"Open inputs keep their start values: {listed(entries, 40)}."] if entries else []
 
 
 def _check_keys(entry: schema.Input) -> None:
     given = entry.model_fields_set
+    if of_clocks := sorted(given & clocks.KEYS):
+        raise InputError(f"only a clock takes {listed(of_clocks)}. Remove it.")
     kinds = given & {"value", "formula", "table"}
     if len(kinds) != 1:
         raise InputError('give one of a value, { formula = "..." } and { table = "..." }.')

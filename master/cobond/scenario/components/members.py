@@ -117,6 +117,8 @@ def tied_states(fmu: Description) -> set[str]:
 
 def _check_kind(variable: Variable, key: str, fmu: Description) -> None:
     name = variable.name
+    if variable.clock:
+        raise InputError(f"{name} is a clock, and takes no value. Give its timing under [inputs].")
     if not (variable.settable or name in tied_states(fmu)) or variable.is_internal:
         others = [v.name for v in fmu.variables.values() if v.settable and not v.is_internal]
         reason = "a constant" if variable.variability == "constant" else "calculated by the model"
@@ -197,8 +199,10 @@ def _member(
         with at(f"{place}.ports.{port}"):
             ports[port] = declared_port(port, declared, fmu)
     step = duration(f"{place}.step", component.step)
-    interface = component.interface or ("co-simulation" if fmu.co_simulation else "model-exchange")
-    if (fmu.co_simulation if interface == "co-simulation" else fmu.model_exchange) is None:
+    interface = component.interface or next(iter(fmu.interfaces))
+    if step and interface == "scheduled-execution":
+        raise InputError(f"{place}.step: scheduled execution has clocks, not steps. Remove it.")
+    if interface not in fmu.interfaces:
         raise InputError(
             f"{place}.interface: {fmu.name} does not offer {interface}. Remove the key interface."
         )

@@ -18,7 +18,12 @@ from cobond.scenario.ssp.values import BoundValue, Transform, kind_of, linear_ma
 from cobond.scenario.units import noting_doubts
 from cobond.scenario.values import spelled
 
-_INTERFACES = {"any": None, "CoSimulation": "co-simulation", "ModelExchange": "model-exchange"}
+_INTERFACES = {
+    "any": None,
+    "CoSimulation": "co-simulation",
+    "ModelExchange": "model-exchange",
+    "ScheduledExecution": "scheduled-execution",
+}
 
 
 def _names(leaves: list[Leaf]) -> dict[Leaf, str]:
@@ -149,7 +154,7 @@ def _component(leaf: Leaf, base_step: float | None) -> dict[str, Any]:
     if implementation not in _INTERFACES:
         raise InputError(
             f"the implementation {implementation} is not supported. "
-            "Choose CoSimulation or ModelExchange."
+            "Choose CoSimulation, ModelExchange or ScheduledExecution."
         )
     return {
         "fmu": str(leaf.fmu.origin),

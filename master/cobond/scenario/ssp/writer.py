@@ -75,6 +75,22 @@ def _check_scalar(name: str, variable: Variable) -> None:
         raise InputError(f"{name} is an array, which SSP 1.0 cannot hold. Hand over the scenario.")
 
 
+def _check_unclocked(system: System) -> None:
+    members = {member.name: member for member in system.members}
+    for signal in system.fed_signals:
+        if signal.variable in members[signal.member].fmu.clocks:
+            name = members[signal.member].label(signal.variable)
+            raise InputError(
+                f"{name} is a clock, which SSP 1.0 cannot feed. Hand over the scenario."
+            )
+    for member in system.members:
+        if member.interface == "scheduled-execution":
+            raise InputError(
+                f"{member.name} needs scheduled execution, which SSP 1.0 lacks. "
+                "Hand over the scenario."
+            )
+
+
 class _FlatSystem:
     """The system with one source for each input, as SSP demands."""
 
@@ -240,6 +256,7 @@ def _settings(root: Element, top: Element, system: System) -> None:
 
 
 def description_file(system: System, description: str, pack: Packer) -> Mapping[str, bytes]:
+    _check_unclocked(system)
     flat = _FlatSystem(system)
     root = _add(
         None,

@@ -10,7 +10,7 @@ from cobond.errors import InputError, TableKeyNeeded
 from cobond.importer.description import Variable
 from cobond.messages import at, listed
 from cobond.scenario import schema
-from cobond.scenario.tables.header import named
+from cobond.scenario.tables.header import Heading, named
 from cobond.scenario.tables.sheet import Array, Sheet
 from cobond.scenario.text import locate
 from cobond.scenario.units import magnitude
@@ -52,6 +52,27 @@ def _scaled(sheet: Sheet, values: Array, keys: schema.Input, variable: Variable)
     return values
 
 
+def tick_times(keys: schema.Input, folder: Path, settings: Settings) -> tuple[float, ...]:
+    """A clock ticks at each row where the chosen column is not 0."""
+    assert keys.table is not None
+    path = locate(keys.table, folder)
+    if unused := keys.model_fields_set & {"interpolation", "repeat", "unit", "gain", "offset"}:
+        raise InputError(f"{listed(sorted(unused))} cannot take effect on a clock. Remove it.")
+    with at(path.name):
+        sheet = Sheet(path, keys)
+        sheet.load([heading := _heading(sheet, keys)])
+        flags = sheet.values(heading, Variable("", 0, "Boolean", "input", "discrete", True))
+        return tuple(sheet.times(settings.start_time)[flags != 0].tolist())
+
+
+def _heading(sheet: Sheet, keys: schema.Input) -> Heading:
+    if keys.column is None and len(sheet.headings) != 1:
+        known = listed(heading.name for heading in sheet.headings) or "none but the time"
+        raise InputError(f'say which column is meant, with column = "...". It has {known}.')
+    column = sheet.headings[0].text if keys.column is None else keys.column
+    return named([*sheet.headings, sheet.time], column)
+
+
 def table_for(
     keys: schema.Input, variable: Variable, folder: Path, settings: Settings
 ) -> tuple[Table, str]:
@@ -62,12 +83,7 @@ def table_for(
         raise InputError(f'a {variable.type} cannot be interpolated. Use interpolation = "hold".')
     with at(path.name):
         sheet = Sheet(path, keys)
-        if keys.column is None and len(sheet.headings) != 1:
-            known = listed(heading.name for heading in sheet.headings) or "none but the time"
-            raise InputError(f'say which column is meant, with column = "...". It has {known}.')
-        column = sheet.headings[0].text if keys.column is None else keys.column
-        heading = named([*sheet.headings, sheet.time], column)
-        sheet.load([heading])
+        sheet.load([heading := _heading(sheet, keys)])
         times, values = sheet.times(settings.start_time), sheet.values(heading, variable)
         values = _scaled(sheet, values, keys, variable)
         suspects = [values.argmin(), values.argmax()]

@@ -11,7 +11,7 @@ import cobond
 from cobond.importer.binary import PLATFORM
 from cobond_fmus.export.compiler import find_compiler
 from support import stickler
-from support.foreign import Row, lag, oscillator, part, passer, scenario, with_companion, zipped
+from support.foreign import lag, oscillator, part, passer, scenario, with_companion, zipped
 
 
 def command(*arguments):
@@ -69,13 +69,10 @@ def test_a_library_that_is_not_what_its_folder_says_is_a_problem(tmp_path, chang
     assert said in cobond.inspect(tmp_path).problems[0]
 
 
-def test_every_reason_why_it_cannot_run_is_listed(tmp_path):
-    folder = passer(
-        tmp_path, [Row("tick", 300, "input", "Clock", more='intervalVariability="fixed"')]
-    )
+def test_a_library_for_another_platform_is_a_problem(tmp_path):
+    folder = passer(tmp_path)
     shutil.move(folder / "binaries" / PLATFORM, folder / "binaries" / "x86-windows")
-    clock, platform = cobond.inspect(folder).problems
-    assert "input clock tick" in clock
+    (platform,) = cobond.inspect(folder).problems
     assert "It has binaries for x86-windows" in platform
 
 

@@ -325,7 +325,7 @@ def sourced(source):
         ([fmu("a", source="SystemStructure.ssd")], [], "refers to itself"),
         ([fmu("a", source="")], [], "only a design"),
         ([fmu("a", type="text/x-modelica")], [], "text/x-modelica is not supported"),
-        ([fmu("a", implementation="ScheduledExecution")], [], "ScheduledExecution is not"),
+        ([fmu("a", implementation="Hardware")], [], "Hardware is not"),
         ([ONE, ONE], [], "two elements are named one"),
         ([], [], "no FMU"),
         ([ONE, fmu("a")], [link("one:y", "a:y")], "no direction"),

@@ -69,6 +69,7 @@ static int differentiate(const Fmu *f, const double *seed, double *slopes) {
 static inline int call_completed_step(Fmu *f) {
     fmi3Boolean event3 = false, end3 = false;
     fmi2Boolean event2 = 0, end2 = 0;
+    if (!f->function[CompletedIntegratorStep]) return 1;
     const int done = f->fmi == 3 ? CALL(f, CompletedIntegratorStep, fmi3CompletedIntegratorStepTYPE,
                                         !f->may_roll_back, &event3, &end3)
                                  : CALL(f, CompletedIntegratorStep, fmi2CompletedIntegratorStepTYPE,

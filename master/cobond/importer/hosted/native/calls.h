@@ -24,6 +24,7 @@ enum { MOST_ARGUMENTS = 8 };
 #define W6(W, D) W5(W, D) W(5)
 #define W8(W, D) W6(W, D) W(6) W(7)
 #define D1(W, D) D(0)
+#define WD(W, D) W(0) D(1)
 #define DDW(W, D) D(0) D(1) W(2)
 #define DDW5(W, D) DDW(W, D) W(3) W(4) W(5) W(6)
 #define DWD(W, D) D(0) W(1) D(2)
@@ -123,11 +124,22 @@ enum { ONE = -1 };
     X(fmi3GetNumberOfContinuousStates, W1, OUT(8, ONE)) \
     X(fmi3GetNumberOfEventIndicators, W1, OUT(8, ONE)) \
     X(fmi3GetContinuousStateDerivatives, W2, OUT(8, 1)) \
-    X(fmi3CompletedIntegratorStep, W3, VALUE, FLAG, FLAG)
+    X(fmi3CompletedIntegratorStep, W3, VALUE, FLAG, FLAG) \
+    X(fmi3GetClock, W3, REFERENCES, OUT(1, 1)) X(fmi3SetClock, W3, REFERENCES, IN(1, 1)) \
+    X(fmi3GetIntervalDecimal, W4, REFERENCES, OUT(8, 1), OUT(4, 1)) \
+    X(fmi3GetIntervalFraction, W5, REFERENCES, OUT(8, 1), OUT(8, 1), OUT(4, 1)) \
+    X(fmi3GetShiftDecimal, W3, REFERENCES, OUT(8, 1)) \
+    X(fmi3GetShiftFraction, W4, REFERENCES, OUT(8, 1), OUT(8, 1)) \
+    X(fmi3SetIntervalDecimal, W3, REFERENCES, IN(8, 1)) \
+    X(fmi3SetIntervalFraction, W4, REFERENCES, IN(8, 1), IN(8, 1)) \
+    X(fmi3SetShiftDecimal, W3, REFERENCES, IN(8, 1)) \
+    X(fmi3SetShiftFraction, W4, REFERENCES, IN(8, 1), IN(8, 1)) \
+    X(fmi3EvaluateDiscreteStates, W0, VALUE) \
+    X(fmi3ActivateModelPartition, WD, VALUE)
 
 #define NUMBER(name, ...) CALL_##name,
 /* A message is a call, or one of those after CALLS. */
-enum Message { EACH_CALL(NUMBER) CALLS, RETURN, QUIT, LOG, INTERMEDIATE_UPDATE };
+enum Message { EACH_CALL(NUMBER) CALLS, RETURN, QUIT, LOG, INTERMEDIATE_UPDATE, CLOCK_UPDATE };
 
 #define ARGUMENTS_OF(name, shape, ...) {__VA_ARGS__},
 static const Argument ARGUMENTS[CALLS][MOST_ARGUMENTS] = {EACH_CALL(ARGUMENTS_OF)};

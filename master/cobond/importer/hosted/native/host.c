@@ -70,6 +70,16 @@ static void update(void *environment, double time, bool is_asked, bool may_get, 
     if (when && cells[0].word) *when = cells[1].real;
 }
 
+static void update_clocks(void *environment)
+{
+    (void)environment;
+    send_message(&channel, CLOCK_UPDATE);
+    serve();
+}
+
+/* Model partitions run one after the other, so there is no preemption to lock out. */
+static void no_lock(void) {}
+
 static int host_load(void *unused, const char **path, const char **folder, const char **fault)
 {
     (void)unused;
@@ -124,6 +134,9 @@ static int host_instantiate(void *unused, const char **texts, size_t text_count,
     else if (!strcmp(name, "fmi3InstantiateModelExchange"))
         instance = ((fmi3InstantiateModelExchangeTYPE *)f)(t[0], t[1], t[2], flags[0], flags[1], NULL,
                                                            log_plain);
+    else if (!strcmp(name, "fmi3InstantiateScheduledExecution"))
+        instance = ((fmi3InstantiateScheduledExecutionTYPE *)f)(
+            t[0], t[1], t[2], flags[0], flags[1], NULL, log_plain, update_clocks, no_lock, no_lock);
     else
         instance = ((fmi3InstantiateCoSimulationTYPE *)f)(
             t[0], t[1], t[2], flags[0], flags[1], flags[2], flags[3], curved, count, NULL, log_plain,

@@ -7,6 +7,7 @@ typedef struct {
     void (*log)(int status, const char *message);
     void (*report_death)(void);
     fmi3IntermediateUpdateCallback update;
+    fmi3ClockUpdateCallback update_clocks;
     void *environment;
 } Proxy;
 
@@ -30,6 +31,7 @@ static int await_status(Proxy *p)
         if (message == RETURN) return (int)cells[0].word;
         if (message == LOG) p->log((int)cells[0].word, address_of(c, cells[1].word));
         else if (message == INTERMEDIATE_UPDATE) serve_update(p);
+        else if (message == CLOCK_UPDATE) p->update_clocks(p->environment);
         else return p->report_death(), STATUS_FATAL;
         send_message(c, RETURN);
     }
