@@ -30,7 +30,7 @@ class Rod(Component):
 
 
 def build_rod(cells: int, folder: Path) -> Path:
-    return build(model_of(Rod, tables={"n": (cells,)}), folder / f"Rod{cells}.fmu")
+    return build(model_of(Rod, tables={"n": (cells,)}, loops=True), folder / f"Rod{cells}.fmu")
 
 
 def _recorded(cells: int) -> dict[str, int]:

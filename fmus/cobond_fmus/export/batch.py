@@ -52,7 +52,7 @@ def build_all(
         for number, recipe in enumerate(recipes):
             # SymPy and Pint stay in this thread; only compiling and zipping leave it.
             with LOCK, _without_collection():
-                write = prepare(resolve(recipe, files), backend, fmi)
+                write = prepare(resolve(recipe, files, loops=backend == "native"), backend, fmi)
             jobs.append(pool.submit(finish, recipe, write, Path(scratch, str(number))))
         for job in jobs:
             job.result()

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
-from typing import Any, TypeAlias
-
-from lxml import etree
 
 from cobond_fmus.export.layout import Dependencies, Layout, Slot, identifier, layout, token
-from cobond_fmus.language.model import Model
+from cobond_fmus.export.xml_writing import Column, Document, Element, add
+from cobond_fmus.language.arrays.slices import pick, split_at_slices, width
+from cobond_fmus.language.model import Model, Symbol, total
+from cobond_fmus.language.symbolic.slicing import pieces_of
 from cobond_fmus.language.units import BASE_UNITS, Unit
 
-Element: TypeAlias = Any
-
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_WORD = r"[A-Za-z_]\w*(\[\d+\])?"
+_MOST_DEPENDENCIES = 1_000_000
+"""For one array. Beyond it none are listed, which FMI reads as a dependence on everything."""
+_WORD = r"[A-Za-z_]\w*(\[\d+(…\d+)?\])?"
 _DOTTED = rf"{_WORD}(\.{_WORD})*"
 _STRUCTURED = re.compile(rf"{_DOTTED}|der\({_DOTTED}\)", re.ASCII)
 
@@ -43,25 +43,13 @@ _KINDS = {
 
 def description_files(model: Model, backend: str, fmi: int) -> dict[str, bytes]:
     """The XML members of the archive, by name."""
-    files = {"modelDescription.xml": _Description(model, backend, fmi).root()}
+    description = _Description(model, backend, fmi)
+    files = {"modelDescription.xml": description.document.text(description.root())}
     if model.ports:
-        files["terminalsAndIcons/terminalsAndIcons.xml"] = _terminals(model)
+        files["terminalsAndIcons/terminalsAndIcons.xml"] = Document().text(_terminals(model))
     if backend == "native" and fmi == 3:
-        files["sources/buildDescription.xml"] = _build_description(model)
-    return {
-        name: etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
-        for name, root in files.items()
-    }
-
-
-def _add(parent: Element | None, tag: str, /, **attributes: object) -> Element:
-    """A new element, without the attributes that are None."""
-    element = etree.Element(tag) if parent is None else etree.SubElement(parent, tag)
-    for key, value in attributes.items():
-        if value is not None:
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-            element.set(key, _NOT_XML.sub("\ufffd", text))
-    return element
+        files["sources/buildDescription.xml"] = Document().text(_build_description(model))
+    return files
 
 
 def _number(value: float | None) -> str | None:
@@ -75,16 +63,16 @@ class _Description:
         self.fmi = fmi
         self.layout: Layout = layout(model, backend, fmi)
         self.dependencies = Dependencies(model)
-        knowns = self.layout.of("time", "parameter", "input", "state", "discrete")
-        self.knowns = {slot.variable.symbol: slot for slot in knowns}
-        self.updated = {update.target for update in model.updates}
-        self.starts = {start.target: start.value for start in model.starts}
+        self.document = Document()
+        known = (self.layout.known(update.target) for update in model.updates)
+        self.updated = {reference for each in known if each for reference in each[1]}
+        self.starts = {start.target for start in model.starts}
         self.states = dict(zip(self.layout.of("derivative"), self.layout.of("state"), strict=True))
 
     def root(self) -> Element:
         model, three = self.model, self.fmi == 3
         structured = all(_STRUCTURED.fullmatch(slot.name) for slot in self.layout.slots)
-        root = _add(
+        root = add(
             None,
             "fmiModelDescription",
             fmiVersion=f"{self.fmi}.0",
@@ -93,22 +81,22 @@ class _Description:
             description=model.description or None,
             generationTool="cobond" if self.native else f"cobond (PythonFMU{'3' if three else ''})",
             variableNamingConvention="structured" if structured else "flat",
-            numberOfEventIndicators=None if three else len(self.layout.of("indicator", "kink")),
+            numberOfEventIndicators=None if three else self.layout.count("indicator", "kink"),
         )
         self._interfaces(root)
         self._units(root)
         if self.native:
-            categories = _add(root, "LogCategories")
-            _add(categories, "Category", name="logStatusError", description="Why a call failed")
-            _add(categories, "Category", name="logEvents", description="Events, changes of solver")
+            categories = add(root, "LogCategories")
+            add(categories, "Category", name="logStatusError", description="Why a call failed")
+            add(categories, "Category", name="logEvents", description="Events, changes of solver")
         if not three:
-            self._annotation(_add(_add(root, "VendorAnnotations"), "Tool", name="org.cobond"))
-        variables = _add(root, "ModelVariables")
+            self._annotation(add(add(root, "VendorAnnotations"), "Tool", name="org.cobond"))
+        variables = add(root, "ModelVariables")
         for slot in self.layout.slots:
             self._variable(variables, slot)
-        self._structure(_add(root, "ModelStructure"))
+        self._structure(add(root, "ModelStructure"))
         if three:
-            self._annotation(_add(_add(root, "Annotations"), "Annotation", type="org.cobond"))
+            self._annotation(add(add(root, "Annotations"), "Annotation", type="org.cobond"))
         return root
 
     def _interfaces(self, root: Element) -> None:
@@ -125,12 +113,12 @@ class _Description:
         exchanges = not self.model.delays
         if not self.native:
             # Python is a library to it, not a tool. PyFMI refuses any FMU with needsExecutionTool.
-            _add(root, "CoSimulation", **common, **stepping)
+            add(root, "CoSimulation", **common, **stepping)
         elif self.fmi == 3:
             common["providesDirectionalDerivatives"] = True
             if exchanges:
-                _add(root, "ModelExchange", **common, needsCompletedIntegratorStep=True)
-            _add(
+                add(root, "ModelExchange", **common, needsCompletedIntegratorStep=True)
+            add(
                 root,
                 "CoSimulation",
                 **common,
@@ -142,89 +130,113 @@ class _Description:
         else:
             common["providesDirectionalDerivative"] = True
             for interface in (
-                *([_add(root, "ModelExchange", **common)] if exchanges else []),
-                _add(root, "CoSimulation", **common, **stepping, canInterpolateInputs=True),
+                *([add(root, "ModelExchange", **common)] if exchanges else []),
+                add(root, "CoSimulation", **common, **stepping, canInterpolateInputs=True),
             ):
-                _add(_add(interface, "SourceFiles"), "File", name="all.c")
+                add(add(interface, "SourceFiles"), "File", name="all.c")
 
     def _units(self, root: Element) -> None:
         units: dict[str, Unit] = {}
         for slot in self.layout.slots:
             if slot.variable.unit and slot.variable.unit.name:
                 units.setdefault(slot.variable.unit.name, slot.variable.unit)
-        definitions = _add(root, "UnitDefinitions")
+        definitions = add(root, "UnitDefinitions")
         for name, unit in sorted(units.items()):
-            _add(
-                _add(definitions, "Unit", name=name),
+            add(
+                add(definitions, "Unit", name=name),
                 "BaseUnit",
                 **{base: n for base, n in zip(BASE_UNITS, unit.exponents, strict=True) if n},
                 factor=_number(unit.factor) if unit.factor != 1 else None,
                 offset=_number(unit.offset or None),
             )
 
-    def _is_discrete(self, slot: Slot) -> bool:
-        """Whether it changes only at events."""
-        roots = self.dependencies.direct(slot.variable.symbol)
-        roles = {self.knowns[root].role if root in self.knowns else "discrete" for root in roots}
-        return roles - {"parameter"} == {"discrete"}
+    def _known(self, root: Symbol) -> tuple[str, range] | None:
+        return self.layout.known(root.args[0] if isinstance(root, total) else root)
 
-    def _index(self, slot: Slot) -> int:
-        """How the XML refers to a variable: FMI 2 counts them from one."""
-        return slot.reference + (self.fmi == 2)
+    def _variability(self, piece: Symbol) -> str:
+        """That of an output is discrete if it changes only at events."""
+        knowns = map(self._known, self.dependencies.direct(piece))
+        roles = {known[0] if known else "discrete" for known in knowns}
+        return "discrete" if roles - {"parameter"} == {"discrete"} else "continuous"
+
+    def _indices(self, references: range) -> range:
+        """How the XML refers to variables: FMI 2 counts them from one."""
+        shift = self.fmi == 2
+        return range(references.start + shift, references.stop + shift, references.step)
 
     def _variable(self, parent: Element, slot: Slot) -> None:
-        variable = slot.variable
-        causality, variability, initial = _KINDS[slot.role]
-        if slot.role == "output" and self._is_discrete(slot):
-            variability = "discrete"
+        variable, count = slot.variable, len(slot.references)
+        causality, kind, initial = _KINDS[slot.role]
+        variability: object = kind
+        if slot.role == "output":
+            pieces = pieces_of(self.model, variable.symbol)
+            variability = self.document.column(
+                count, [(at, Column(self._variability(piece))) for at, piece in pieces]
+            )
         if variable.symbol in self.starts:
             initial = "calculated"
-        jumps = variable.symbol in self.updated
         has_start = initial == "exact" or slot.role == "input"
         limits = [limit for limit in (variable.minimum, variable.above) if limit is not None]
         general = {
-            "name": variable.name,
-            "valueReference": slot.reference,
-            "description": variable.description or None,
+            "name": Column(*split_at_slices(variable.name, count)),
+            "valueReference": Column(slot.references),
+            "description": Column(*split_at_slices(variable.description, count))
+            if variable.description
+            else None,
             "causality": causality,
             "variability": variability,
             "initial": initial,
         }
+        start = Column(list(map(repr, variable.starts)) or str(_number(variable.start or 0.0)))
         typed = {
             "unit": (variable.unit.name or None) if variable.unit else None,
             "relativeQuantity": variable.difference or None,
             "min": _number(max(limits, default=None)),
             "max": _number(variable.maximum),
-            "start": _number(variable.start or 0.0) if has_start else None,
-            "derivative": self._index(self.states[slot]) if slot.role == "derivative" else None,
-            "reinit": (self.native and slot.role == "state" and jumps) or None,
+            "start": start if has_start else None,
         }
+        if slot.role == "derivative":
+            typed["derivative"] = Column(self._indices(self.states[slot].references))
+        if self.native and slot.role == "state" and not self.updated.isdisjoint(slot.references):
+            typed["reinit"] = Column([str(n in self.updated).lower() for n in slot.references])
         if self.fmi == 3:
             varies = (self.native and slot.role == "input") or None
-            _add(parent, "Float64", **general, **typed, intermediateUpdate=varies)
+            self.document.add(
+                parent, count, ("Float64", general | typed | {"intermediateUpdate": varies})
+            )
         else:
-            _add(_add(parent, "ScalarVariable", **general), "Real", **typed)
+            self.document.add(parent, count, ("ScalarVariable", general), ("Real", typed))
 
     def _unknowns(self, parent: Element, tag: str, slots: Iterable[Slot], *roles: str) -> None:
         """List `slots`, each with the knowns in `roles` that it depends on."""
         slots = list(slots)
         if self.fmi == 2 and slots:
-            parent, tag = _add(parent, tag.removeprefix("ContinuousState") + "s"), "Unknown"
+            parent, tag = add(parent, tag.removeprefix("ContinuousState") + "s"), "Unknown"
         for slot in slots:
-            roots = self.dependencies.through_switches(slot.variable.symbol)
-            if "discrete" in roles:  # At the start, where a computed value stands for its formula.
-                formulas = [
-                    self.starts.get(root, root) for root in self.dependencies.through_delays(roots)
-                ]
-                roots = self.dependencies.direct(*formulas)
-            knowns = [self.knowns[root] for root in roots if root in self.knowns]
-            indices = sorted(self._index(k) for k in knowns if k.role in roles and k is not slot)
-            _add(
-                parent,
-                tag,
-                **{"valueReference" if self.fmi == 3 else "index": self._index(slot)},
-                dependencies=" ".join(map(str, indices)),
-            )
+            count, own = len(slot.references), self._indices(slot.references)
+            pieces = pieces_of(self.model, slot.variable.symbol)
+            found = [(at, *self._needs(piece, roles, pick(own, at))) for at, piece in pieces]
+            attributes = {"valueReference" if self.fmi == 3 else "index": Column(own)}
+            if count == 1 or sum(len(at) * len(x) for at, x, _ in found) <= _MOST_DEPENDENCIES:
+                lists = [(at, _in_order(shared, along)) for at, shared, along in found]
+                attributes["dependencies"] = self.document.column(count, lists)
+            self.document.add(parent, count, (tag, attributes))
+
+    def _needs(
+        self, piece: Symbol, roles: Iterable[str], own: range
+    ) -> tuple[set[int], list[range]]:
+        """The indices that all its elements depend on, and those that go along with them."""
+        roots = self.dependencies.through_switches(piece)
+        shared: set[int] = set()
+        along = []
+        for root in self.dependencies.at_start(roots) if "discrete" in roles else roots:
+            known = self._known(root)
+            if known and known[0] in roles and (indices := self._indices(known[1])) != own:
+                if isinstance(root, total) or len(indices) == 1:
+                    shared.update(indices)
+                else:
+                    along.append(indices)
+        return shared, along
 
     def _structure(self, parent: Element) -> None:
         of = self.layout.of
@@ -238,13 +250,14 @@ class _Description:
         )
         if self.fmi == 3:
             for slot in of("indicator", "kink"):
-                _add(parent, "EventIndicator", valueReference=slot.reference)
+                indicator = {"valueReference": Column(slot.references)}
+                self.document.add(parent, len(slot.references), ("EventIndicator", indicator))
 
     def _annotation(self, parent: Element) -> None:
         def name_of(role: str) -> str | None:
             return next((slot.name for slot in self.layout.of(role)), None)
 
-        cobond = _add(
+        cobond = add(
             parent,
             "Cobond",
             format=1,
@@ -259,34 +272,60 @@ class _Description:
         slopes = [slot.name for slot in self.layout.of("slope")]
         for n, variable in enumerate(self.model.inputs if slopes else ()):
             first, second, third = slopes[3 * n : 3 * n + 3]
-            _add(cobond, "Slopes", input=variable.name, first=first, second=second, third=third)
+            add(cobond, "Slopes", input=variable.name, first=first, second=second, third=third)
         for meter in self.model.meters:
-            _add(cobond, "Meter", variable=meter.variable.name, kind=meter.kind, owner=meter.owner)
+            add(cobond, "Meter", variable=meter.variable.name, kind=meter.kind, owner=meter.owner)
         for slot in self.layout.slots:
             if slot.variable.above is not None:
-                _add(cobond, "Limit", variable=slot.name, above=_number(slot.variable.above))
+                count = len(slot.references)
+                name = Column(*split_at_slices(slot.name, count))
+                limit = {"variable": name, "above": _number(slot.variable.above)}
+                self.document.add(cobond, count, ("Limit", limit))
         for requirement in self.model.requirements:
-            rule = _add(cobond, "Require", text=requirement.text, formula=requirement.formula)
-            for name in requirement.variables:
-                _add(rule, "Operand", variable=name)
+            count = max(map(width, requirement.variables), default=1)
+            text, *names = (
+                Column(*split_at_slices(each, count))
+                for each in (requirement.text, *requirement.variables)
+            )
+            rule = {"text": text, "formula": requirement.formula}
+            self.document.add(
+                cobond,
+                count,
+                ("Require", rule),
+                *(("Operand", {"variable": name}) for name in names),
+            )
         for names in self.model.same_units:
-            same = _add(cobond, "SameUnit")
+            same = add(cobond, "SameUnit")
             for name in names:
-                _add(same, "Operand", variable=name)
+                add(same, "Operand", variable=name)
         for level in self.model.constraints:
-            _add(cobond, "Constraints", json=level.as_json())
+            add(cobond, "Constraints", json=level.as_json())
         for port in self.model.ports:
             if port.is_fixed:
-                _add(cobond, "FixedPort", port=port.name)
+                add(cobond, "FixedPort", port=port.name)
             for other, slope in port.slopes:
-                _add(cobond, "PortSlope", input=port.name, output=other, value=_number(slope))
+                add(cobond, "PortSlope", input=port.name, output=other, value=_number(slope))
+
+
+def _in_order(shared: set[int], along: list[range]) -> Column:
+    """At each position, the indices without repeats and in rising order."""
+    ordered: list[int | range] = [*shared, *along]
+    ordered.sort(key=lambda each: each if isinstance(each, int) else each[0])
+    # Indices that are in order at both ends of a slice are so all along it.
+    for end in (0, -1) if along else ():
+        row = [each if isinstance(each, int) else each[end] for each in ordered]
+        if any(a >= b for a, b in itertools.pairwise(row)):
+            rows = (sorted(shared.union(own)) for own in zip(*along, strict=True))
+            return Column([" ".join(map(str, row)) for row in rows])
+    pieces = [each for index in ordered for each in (" ", index)][1:]
+    return Column(*(str(each) if isinstance(each, int) else each for each in pieces))
 
 
 def _terminals(model: Model) -> Element:
-    root = _add(None, "fmiTerminalsAndIcons", fmiVersion="3.0")
-    terminals = _add(root, "Terminals")
+    root = add(None, "fmiTerminalsAndIcons", fmiVersion="3.0")
+    terminals = add(root, "Terminals")
     for port in model.ports:
-        terminal = _add(
+        terminal = add(
             terminals,
             "Terminal",
             name=port.name,
@@ -295,7 +334,7 @@ def _terminals(model: Model) -> Element:
             description=port.description or None,
         )
         for name, kind in ((port.shared, "signal"), (port.summed, "inflow")):
-            _add(
+            add(
                 terminal,
                 "TerminalMemberVariable",
                 variableName=name,
@@ -306,7 +345,7 @@ def _terminals(model: Model) -> Element:
 
 
 def _build_description(model: Model) -> Element:
-    root = _add(None, "fmiBuildDescription", fmiVersion="3.0")
-    configuration = _add(root, "BuildConfiguration", modelIdentifier=identifier(model))
-    _add(_add(configuration, "SourceFileSet", language="C99"), "SourceFile", name="all.c")
+    root = add(None, "fmiBuildDescription", fmiVersion="3.0")
+    configuration = add(root, "BuildConfiguration", modelIdentifier=identifier(model))
+    add(add(configuration, "SourceFileSet", language="C99"), "SourceFile", name="all.c")
     return root

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, is_dataclass
 
 import sympy
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.export.store import digest
+from cobond_fmus.language.arrays.slices import pick, slice_of, whole, width
 from cobond_fmus.language.model import (
     TIME,
     Assignment,
@@ -19,13 +22,16 @@ from cobond_fmus.language.model import (
     Unit,
     Variable,
     once_per_model,
+    total,
 )
 from cobond_fmus.language.symbolic.kinks import kinks_of
+from cobond_fmus.language.symbolic.slicing import Values
 
 NO_EVENT = -1e308
 NO_NEXT_EVENT = 1e308
 DEFAULT_TOLERANCE = 1e-8
 SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
+_KINK = "Distance from a kink, in model exchange"
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,34 @@ class Slot:
     def name(self) -> str:
         return self.variable.name
 
+    @property
+    def references(self) -> range:
+        """One for each element of a long array."""
+        return range(self.reference, self.reference + width(self.name))
 
-@dataclass(frozen=True)
+
 class Layout:
-    slots: tuple[Slot, ...]
-    """`slots[n].reference == n`."""
+    def __init__(self, slots: Iterable[Slot]) -> None:
+        self.slots = tuple(slots)
+        """Without long arrays, `slots[n].reference == n`."""
+        knowns = self.of("time", "parameter", "input", "state", "discrete")
+        self._scalars = {slot.variable.symbol: slot for slot in knowns}
+        self._arrays = {slice_of(s.name).array: s for s in knowns if width(s.name) > 1}
 
     def of(self, *roles: str) -> tuple[Slot, ...]:
         return tuple(slot for slot in self.slots if slot.role in roles)
+
+    def count(self, *roles: str) -> int:
+        """Of the FMU's variables in these roles, or of all."""
+        return sum(width(slot.name) for slot in (self.of(*roles) if roles else self.slots))
+
+    def known(self, variable: Symbol) -> tuple[str, range] | None:
+        """The role and references of what no block gives, or of a slice of that."""
+        if slot := self._scalars.get(variable):
+            return slot.role, slot.references
+        if self._arrays and (slot := self._arrays.get((piece := slice_of(variable.name)).array)):
+            return slot.role, pick(slot.references, piece.positions)
+        return None
 
 
 def identifier(model: Model) -> str:
@@ -107,19 +133,23 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
         # 1 while a When has not fired, though its updates would have changed something at the
         # start, when its condition was true already.
         groups["missed"] = [
-            Variable(f"cobond.missed_{n}", None, None, switch.text)
+            Variable(
+                whole(f"cobond.missed_{n}", width(switch.symbol.name)), None, None, switch.text
+            )
             for n, switch in enumerate(model.unfired_at_start, 1)
         ]
     kinks = kinks_of(model)
     if backend == "native":
         watched = [switch for switch in model.switches if switch.at is None]
         groups["indicator"] = [
-            Variable(f"cobond.indicator_{n}", None, None, switch.text)
+            Variable(
+                whole(f"cobond.indicator_{n}", width(switch.symbol.name)), None, None, switch.text
+            )
             for n, switch in enumerate(watched, 1)
         ]
         groups["kink"] = [
-            Variable(f"cobond.kink_{n + 1}", None, None, "Distance from a kink, in model exchange")
-            for n in range(len(kinks.watched))
+            Variable(whole(f"cobond.kink_{n}", kink.count), None, None, _KINK)
+            for n, kink in enumerate(kinks.watched, 1)
         ]
     else:
         groups["slope"] = [
@@ -142,7 +172,8 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
         if variable.name in seen:
             raise ModelError(f"{model.name}: two variables are named {variable.name}. Rename one.")
         seen.add(variable.name)
-    return Layout(tuple(Slot(n, role, variable) for n, (role, variable) in enumerate(pairs)))
+    references = itertools.accumulate((width(variable.name) for _, variable in pairs), initial=0)
+    return Layout(Slot(n, *pair) for n, pair in zip(references, pairs, strict=False))
 
 
 def _per_second(unit: Unit | None) -> Unit | None:
@@ -154,25 +185,44 @@ def _per_second(unit: Unit | None) -> Unit | None:
 
 
 class Dependencies:
-    """Which times, parameters, inputs, states, discretes and switches a symbol is computed from."""
+    """Which times, parameters, inputs, states, discretes and switches a symbol is computed from.
+
+    A slice depends on other slices position by position. Through a sum, anything depends on all the
+    elements of a slice, which is written `total(slice, count)`.
+    """
 
     def __init__(self, model: Model) -> None:
         self._roots = {delay.symbol: frozenset({TIME, delay.symbol}) for delay in model.delays}
         self._befores = {delay.symbol: delay.before for delay in model.delays}
-        self._switches = {switch.symbol: switch for switch in model.switches}
+        self._indicators = Values({s.symbol: s.indicator for s in model.switches})
+        self._starts = Values({start.target: start.value for start in model.starts})
         for block in model.blocks:
-            if isinstance(block, Assignment):
-                self._roots[block.target] = self.direct(block.value)
-            else:
+            if not isinstance(block, Assignment):
                 roots = self.direct(*block.residuals) - set(block.unknowns)
                 self._roots.update(dict.fromkeys(block.unknowns, roots))
+            elif width(block.target.name) == 1:
+                self._roots[block.target] = _summed(self.direct(block.value))
+            else:
+                self._roots[block.target] = self.direct(block.value)
 
     def direct(self, *expressions: Symbol) -> frozenset[Symbol]:
         """The dependencies between events, while the switches are constant."""
         symbols = {s for e in expressions for s in getattr(e, "free_symbols", ())}
         return frozenset().union(*(self._roots.get(s, {s}) for s in symbols))
 
-    def through_delays(self, roots: frozenset[Symbol]) -> frozenset[Symbol]:
+    def _behind(self, root: Symbol, formulas: Values) -> frozenset[Symbol] | None:
+        """The dependencies of its formula, if it has one."""
+        is_sum = isinstance(root, total)
+        if (formula := formulas.get(root.args[0] if is_sum else root)) is None:
+            return None
+        return _summed(self.direct(formula)) if is_sum else self.direct(formula)
+
+    def at_start(self, roots: frozenset[Symbol]) -> frozenset[Symbol]:
+        """A start value that is computed stands for its formula."""
+        found = ((root, self._behind(root, self._starts)) for root in self._through_delays(roots))
+        return frozenset().union(*({root} if own is None else own for root, own in found))
+
+    def _through_delays(self, roots: frozenset[Symbol]) -> frozenset[Symbol]:
         """With what the delays among these dependencies take their first values from."""
         while more := {
             root
@@ -190,6 +240,12 @@ class Dependencies:
         while pending:
             symbol = pending.pop()
             found.add(symbol)
-            if switch := self._switches.get(symbol):
-                pending |= self.direct(switch.indicator, switch.at) - found
+            pending |= (self._behind(symbol, self._indicators) or set()) - found
         return frozenset(found)
+
+
+def _summed(roots: frozenset[Symbol]) -> frozenset[Symbol]:
+    return frozenset(
+        total(root, width(root.name)) if root.is_Symbol and width(root.name) > 1 else root
+        for root in roots
+    )

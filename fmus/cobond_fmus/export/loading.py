@@ -25,10 +25,15 @@ def load_class(model: str) -> type[Component]:
     return model_files().load(model)
 
 
-def resolve(recipe: Recipe | Assembly, files: ModelFiles | None = None) -> Model:
-    """Load and solve what a recipe names. An assembly is flattened into one model."""
+def resolve(
+    recipe: Recipe | Assembly, files: ModelFiles | None = None, *, loops: bool = False
+) -> Model:
+    """Load and solve what a recipe names. An assembly is flattened, and so has no `loops`."""
     with LOCK:
-        return _resolve(recipe, files or model_files(), {})
+        files = files or model_files()
+        if isinstance(recipe, Recipe):
+            return model_of(files.load(recipe.model), recipe.takes, recipe.tables, loops=loops)
+        return _resolve(recipe, files, {})
 
 
 def _resolve(recipe: Recipe | Assembly, files: ModelFiles, solved: dict[Recipe, Model]) -> Model:

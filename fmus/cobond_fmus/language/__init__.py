@@ -15,8 +15,13 @@ if TYPE_CHECKING:
     from cobond_fmus.language.symbolic.explicit import Tables, Takes
 
 
-def model_of(component: type[Component], takes: Takes = (), tables: Tables = ()) -> Model:
-    """Solve a class, with the ports in `takes` turned round and its lists set from `tables`."""
+def model_of(
+    component: type[Component], takes: Takes = (), tables: Tables = (), *, loops: bool = False
+) -> Model:
+    """Solve a class, with the ports in `takes` turned round and its lists set from `tables`.
+
+    With `loops`, long arrays stay whole where they can. Such a model serves only a native FMU.
+    """
     from cobond_fmus.language.stepper import Stepper, step_model
     from cobond_fmus.language.symbolic.explicit import solve_component
 
@@ -27,4 +32,4 @@ def model_of(component: type[Component], takes: Takes = (), tables: Tables = ())
                 "Remove `takes`, and give each parameter one value."
             )
         return step_model(component)
-    return solve_component(component, takes, tables)
+    return solve_component(component, takes, tables, loops)

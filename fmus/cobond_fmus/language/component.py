@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, cast
 
 from cobond_fmus.errors import ModelError
-from cobond_fmus.language.arrays import Expansion
+from cobond_fmus.language.arrays.expansion import Expansion
 from cobond_fmus.language.declarations import (
     Computed,
     Declaration,
@@ -107,7 +107,7 @@ class Component(metaclass=_ComponentType):
         _check_units(cls, contents)
         # With connections, the balance is checked when the equations of all parts are at hand.
         if not (partial or contents.parts or contents.connections):
-            _check_balance(Expansion(contents, {}).scalar_contents())
+            _check_shapes_and_balance(contents)
 
 
 def _part_value(component: type[Component], name: str, value: Any) -> Any:
@@ -444,6 +444,18 @@ def _check_misspelt_attributes(component: type[Component], contents: Contents) -
                     f"{entry.place}: {contents.name} holds `{entry!r}` in `{name}`, where it has "
                     "no effect. List it in `connections`."
                 )
+
+
+def _check_shapes_and_balance(contents: Contents) -> None:
+    """A long array is not written out just for this, so its balance is left to the build."""
+    expansion = Expansion(contents, {}, loops=True)
+    try:
+        expanded = expansion.scalar_contents()
+    except ModelError:
+        expansion = Expansion(contents, {})
+        expanded = expansion.scalar_contents()
+    if not expansion.has_loops:
+        _check_balance(expanded)
 
 
 def _check_balance(contents: Contents) -> None:

@@ -247,18 +247,21 @@ class Trigger:
             self.check_order()
 
     def check_order(self) -> None:
-        done: set[Node] = set()
+        def key(variable: Any) -> object:
+            return getattr(variable, "name", "") or variable
+
+        done = set()
         for update in self.updates:
             target, value = update.operands
             for node in value.walk():
-                if node.operator == "after" and node.operands[0] not in done:
+                if node.operator == "after" and key(node.operands[0]) not in done:
                     raise ModelError(
                         f"{self.place}: `{update!r}` uses {node!r} before the event has set it. "
                         "Put that update first."
                     )
-            if target.operands[0] in done:
+            if key(target.operands[0]) in done:
                 raise ModelError(f"{self.place}: the event sets {target!r} twice. Remove one.")
-            done.add(target.operands[0])
+            done.add(key(target.operands[0]))
 
 
 class When(Trigger):

@@ -2,6 +2,9 @@
 
 Each variable stands in expressions as its `symbol`. Evaluating `blocks` in order, from the time,
 parameters, inputs, states, discretes and switches, defines every other symbol.
+
+Only the native back end reads a model with loops. In that, a long array is one variable, and
+expressions hold slices of it (`arrays/slices.py`).
 """
 
 from __future__ import annotations
@@ -30,6 +33,12 @@ class lookup(sympy.Function):  # type: ignore[misc]
     is_real = True
 
 
+class total(sympy.Function):  # type: ignore[misc]
+    """`total(x, count)`: the sum of x over the `count` positions of its slices."""
+
+    is_real = True
+
+
 @dataclass(frozen=True)
 class Variable:
     name: str
@@ -46,11 +55,14 @@ class Variable:
     """A unit's offset does not apply, as for a rise in temperature."""
     guess: float = 0.0
     """Where Newton's method starts, should this output become part of an algebraic loop."""
+    starts: tuple[float, ...] = ()
+    """In place of `start`, for a long array whose elements each have their own."""
 
     def calculated(self) -> Variable:
         """As an output, whose guess is what was its start."""
         guess = self.start or 0.0
-        return replace(self, start=None, minimum=None, maximum=None, above=None, guess=guess)
+        limits: dict[str, Any] = dict.fromkeys(("minimum", "maximum", "above"))
+        return replace(self, start=None, starts=(), guess=guess, **limits)
 
 
 @dataclass(frozen=True)
@@ -219,6 +231,11 @@ class Model:
     delays: tuple[Delay, ...] = ()
     starts: tuple[Assignment, ...] = ()
     """Start values of states and discretes that are computed from parameters, and cannot be set."""
+    constants: tuple[Variable, ...] = ()
+    """Long lists that loops read. They are no variables of the FMU."""
+    pieces: tuple[Symbol, ...] = ()
+    """The slices that make up each long array that is calculated. Each has a block, and so has
+    any other slice of such an array that a block reads."""
 
     @property
     def has_events(self) -> bool:
@@ -246,7 +263,8 @@ class Model:
         def valued(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
             given = ((v, values.get(v.name)) for v in variables)
             return tuple(
-                replace(v, start=float(x)) if isinstance(x, float | int) else v for v, x in given
+                replace(v, start=float(x), starts=()) if isinstance(x, float | int) else v
+                for v, x in given
             )
 
         return replace(

@@ -171,10 +171,10 @@ def export(
     return path
 
 
-def _model(model: str | type) -> Model:
+def _model(model: str | type, loops: bool) -> Model:
     if isinstance(model, type) and issubclass(model, Component) and not issubclass(model, Stepper):
-        return model_of(model)
-    return resolve(Recipe(model_name(plain(model), Path.cwd())))
+        return model_of(model, loops=loops)
+    return resolve(Recipe(model_name(plain(model), Path.cwd())), loops=loops)
 
 
 def build(
@@ -195,7 +195,8 @@ def build(
     with reporting_full_disk(f"{out} or a temporary file"):
         chosen = backend or ("native" if platforms or find_compiler() else "python")
         try:
-            return build_fmu(_model(model), Path(out), chosen, fmi, platforms=platforms)
+            solved = _model(model, loops=chosen == "native")
+            return build_fmu(solved, Path(out), chosen, fmi, platforms=platforms)
         except (ModelError, BuildError) as error:
             raise InputError(str(error)) from None
         except OSError as error:

@@ -1,24 +1,28 @@
-"""Expressions as straight-line C, with their derivatives by the chain rule."""
+"""Expressions as C, with their derivatives by the chain rule.
+
+The code for a slice of an array is in terms of its position n. A value that depends on n is
+computed inside each loop that needs it, and any other value once, before.
+"""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping, MutableMapping
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import sympy
 
 from cobond_fmus.errors import BuildError
-from cobond_fmus.language.model import Expr
+from cobond_fmus.language.model import Expr, total
 from cobond_fmus.language.symbolic.calculus import is_divisor
 
 Changes: TypeAlias = MutableMapping[Expr, str | None]
 """The C name of each expression's change; None where it does not change."""
-Gradient: TypeAlias = dict[int, str]
-"""An expression's slopes in C, by the number of each variable that it depends on."""
+Gradient: TypeAlias = "dict[Columns, str]"
+"""An expression's slopes in C, by the variables that it depends on."""
 Line: TypeAlias = tuple[str | None, str]
-"""The name of a temporary and its value, or None and a statement."""
+"""The name of a temporary and its value or the loop that sums it, or None and a statement."""
 
 # Each function's name in C, and its slope in terms of the argument x and the value y.
 _FUNCTIONS = {
@@ -41,7 +45,29 @@ _FUNCTIONS = {
 _ROOTS = {0.25: "sqrt(sqrt({x}))", 0.5: "sqrt({x})", 1.5: "{x} * sqrt({x})"}
 _LONGEST_SUM = 16
 TEMPORARY = re.compile(r"\bt\d+\b")
+_IN_LOOP = re.compile(r"\b(?:n|u\d+)\b")
 _PLAIN = re.compile(rb"[^\w .,:;<>=+\-()\[\]&|!^*/]")
+
+
+class Columns(NamedTuple):
+    """The variable with the number `first + step * n`."""
+
+    first: int
+    step: int = 0
+    summed: int = 0
+    """If a sum has taken them in, how many. Otherwise n is the expression's own position."""
+
+
+def along(numbers: range) -> str:
+    """The number at the position n."""
+    if len(numbers) == 1:
+        return str(numbers[0])
+    factor = f"{abs(numbers.step)} * " if abs(numbers.step) > 1 else ""
+    return f"{numbers[0]} {'+' if numbers.step > 0 else '-'} {factor}n"
+
+
+def is_sum(line: Line) -> bool:
+    return line[0] is not None and line[1].startswith("for (")
 
 
 def number(value: float) -> str:
@@ -62,18 +88,43 @@ class Body:
     def __init__(self, places: Mapping[Expr, str]) -> None:
         self.values = dict(places)
         self._lines: list[Line] = []
+        self._in_loops: dict[str, str] = {}
         self._partials: dict[Expr, list[tuple[Expr, str]]] = {}
 
     def add(self, statement: str) -> None:
         self._lines.append((None, statement))
 
     def name(self, code: str) -> str:
+        if _IN_LOOP.search(code):
+            self._in_loops[name := f"u{len(self._in_loops)}"] = code
+        else:
+            self._lines.append((name := f"t{len(self._lines)}", code))
+        return name
+
+    def repeat(self, statements: Sequence[str], count: int) -> None:
+        """Add statements that hold at so many positions."""
+        for statement in statements if count == 1 else [self._loop(statements, count)]:
+            self.add(statement)
+
+    def _loop(self, statements: Sequence[str], count: int) -> str:
+        needed: set[str] = set()
+        codes = list(statements)
+        for code in codes:
+            new = set(_IN_LOOP.findall(code)) - needed - {"n"}
+            needed |= new
+            codes += (self._in_loops[name] for name in new)
+        names = sorted(needed, key=lambda name: int(name[1:]))
+        lines = [*(f"const double {name} = {self._in_loops[name]};" for name in names), *statements]
+        inside = "".join(f"        {line}\n" for line in lines)
+        return f"for (int n = 0; n < {count}; n++) {{\n{inside}    }}"
+
+    def _total(self, code: str, count: int) -> str:
         name = f"t{len(self._lines)}"
-        self._lines.append((name, code))
+        self._lines.append((name, self._loop([f"{name} += {code};"], count)))
         return name
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self._lines) + len(self._in_loops)
 
     def lines(self) -> list[Line]:
         """Without the values that nothing uses."""
@@ -86,16 +137,21 @@ class Body:
         return kept[::-1]
 
     def text(self) -> str:
-        return "".join(
-            f"    {code}\n" if name is None else f"    const double {name} = {code};\n"
-            for name, code in self.lines()
-        )
+        def written(name: str | None, code: str) -> str:
+            if is_sum((name, code)):
+                return f"double {name} = 0;\n    {code}"
+            return code if name is None else f"const double {name} = {code};"
+
+        return "".join(f"    {written(*line)}\n" for line in self.lines())
 
     def value(self, e: Expr) -> str:
         if e not in self.values:
             if e.is_Number or e.is_NumberSymbol:
                 return number(e)
-            self.values[e] = self.name(self._evaluate(e))
+            if isinstance(e, total):
+                self.values[e] = self._total(self.value(e.args[0]), int(e.args[1]))
+            else:
+                self.values[e] = self.name(self._evaluate(e))
         return self.values[e]
 
     def change(self, e: Expr, changes: Changes, *, bound: bool = False) -> str | None:
@@ -106,6 +162,11 @@ class Body:
         """
         if e in changes or e.is_Atom:
             return changes.get(e)
+        if isinstance(e, total):
+            if inner := self.change(e.args[0], changes, bound=bound):
+                size = f" + fabs({self.value(e.args[0])})" if bound else ""
+                changes[e] = self._total(inner + size, int(e.args[1]))
+            return changes.setdefault(e, None)
         terms = []
         for argument, slope in self._slopes(e):
             if inner := self.change(argument, changes, bound=bound):
@@ -120,7 +181,15 @@ class Body:
         """From those of the symbols in `gradients`, which gains what is derived on the way."""
         if e in gradients or e.is_Atom:
             return gradients.get(e, {})
-        terms: dict[int, list[str]] = {}
+        if isinstance(e, total):
+            count, gradients[e] = int(e.args[1]), {}
+            for columns, code in self.gradient(e.args[0], gradients).items():
+                if columns.step:
+                    gradients[e][columns._replace(summed=count)] = code
+                else:
+                    gradients[e][columns] = self._total(code, count)
+            return gradients[e]
+        terms: dict[Columns, list[str]] = {}
         for argument, slope in self._slopes(e):
             inner = self.gradient(argument, gradients)
             factor = self.name(slope) if inner and slope != "1" else None

@@ -13,7 +13,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from cobond_fmus.export.native.c_code import TEMPORARY, Line
+from cobond_fmus.export.native.c_code import TEMPORARY, Line, is_sum
 
 _SHORTEST_LOOP = 8
 _LONGEST_STATEMENT = 400
@@ -40,7 +40,11 @@ def as_parts(lines: Sequence[Line], first_scratch: int) -> tuple[list[str], int]
     pieces: list[tuple[str, int]] = []
     for is_free, run in itertools.groupby(lines, _can_move):
         if not is_free:
-            pieces += [(f"    {placed(code)}\n", len(code)) for _, code in run]
+            for name, code in run:
+                if name:
+                    places[name] = f"v[{first_scratch + len(places)}]"
+                start = f"{name} = 0;\n    " if name else ""
+                pieces.append((f"    {placed(start + code)}\n", len(code)))
             continue
         # Statements of one level do not read each other.
         levels: dict[str | None, int] = {}
@@ -67,7 +71,7 @@ def as_parts(lines: Sequence[Line], first_scratch: int) -> tuple[list[str], int]
 
 def _can_move(line: Line) -> bool:
     """Whether it only computes a value. Any other statement keeps its place among all."""
-    return line[0] is not None or bool(_OUTPUT.match(line[1]))
+    return (line[0] is not None and not is_sum(line)) or bool(_OUTPUT.match(line[1]))
 
 
 def _merged(lines: Iterable[Line], uses: Counter[str]) -> Iterable[Line]:

@@ -61,6 +61,8 @@ def _documentation(model: Model) -> bytes:
 
 def _row(v: Variable) -> tuple[str, ...]:
     start = "" if v.start is None else f"{v.start:.15g}"
+    if v.starts:
+        start = f"{v.starts[0]:.15g} … {v.starts[-1]:.15g}"
     bounds = (("≥", v.minimum), (">", v.above), ("≤", v.maximum))
     limits = ", ".join(f"{sign} {bound:.15g}" for sign, bound in bounds if bound is not None)
     return v.name, start, v.unit.name if v.unit else "", limits, v.description

@@ -14,7 +14,7 @@ from typing import Any
 import sympy
 
 from cobond_fmus.errors import ModelError
-from cobond_fmus.language.model import Assignment, Expr, Implicit, Model, Symbol, lookup
+from cobond_fmus.language.model import Assignment, Expr, Implicit, Model, Symbol, lookup, total
 from cobond_fmus.language.symbolic.tables import Spline, spline
 
 ZERO, ONE, HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
@@ -104,7 +104,11 @@ def needed_blocks(blocks: Sequence[Assignment | Implicit], wanted: set[Symbol]) 
 def splines_in(model: Model) -> list[Spline]:
     if not model.tables:  # Each spline's axes are tables.
         return []
-    expressions = [
+    return sorted({table for e in expressions_in(model) for table in e.atoms(Spline)}, key=str)
+
+
+def expressions_in(model: Model) -> list[Expr]:
+    return [
         *(r for b in model.blocks for r in (b.residuals if isinstance(b, Implicit) else [b.value])),
         *(each.value for each in (*model.updates, *model.starts)),
         *(meter.value for meter in model.meters),
@@ -112,7 +116,6 @@ def splines_in(model: Model) -> list[Spline]:
         *(e for s in model.switches for e in (s.indicator, s.at) if e is not None),
         *(e for clock in model.clocks for e in (clock.period, clock.offset)),
     ]
-    return sorted({table for e in expressions for table in e.atoms(Spline)}, key=str)
 
 
 def is_divisor(factor: Expr) -> bool:
@@ -178,10 +181,12 @@ ON_FLOATS: dict[str, Callable[..., float]] = {
 }
 
 
-def value_at(expression: Expr, values: Mapping[Symbol, float]) -> float:
+def value_at(expression: Expr, values: Mapping[Symbol, Any]) -> float:
     """NaN where it is not defined, reads a table, or reads a symbol that has no value."""
     if isinstance(expression, spline):
         return math.nan
+    if isinstance(expression, total):
+        return float(sum(values[expression.args[0]]))
     if expression.is_Atom:
         return float(expression) if expression.is_number else values.get(expression, math.nan)
     if isinstance(expression, sympy.Piecewise):

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.language import model
-from cobond_fmus.language.arrays import Expansion, Lists
+from cobond_fmus.language.arrays.expansion import Expansion, Lists
+from cobond_fmus.language.arrays.slices import slice_of, width
 from cobond_fmus.language.component import Component, Contents, contents_of
 from cobond_fmus.language.declarations import (
     Computed,
@@ -24,9 +25,10 @@ from cobond_fmus.language.declarations import (
 from cobond_fmus.language.dimensions import UnitCheck
 from cobond_fmus.language.parts import Part
 from cobond_fmus.language.ports import PortQuantity, Thermal
-from cobond_fmus.language.symbolic.calculus import ZERO, substitute, symbol
+from cobond_fmus.language.symbolic.calculus import ZERO, symbol
 from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
 from cobond_fmus.language.symbolic.requirements import limits, requirement
+from cobond_fmus.language.symbolic.slicing import Values
 from cobond_fmus.language.symbolic.translation import Translation
 from cobond_fmus.language.terms import Node, Term
 from cobond_fmus.recipe import Joint
@@ -35,7 +37,10 @@ from cobond_fmus.recipe import Joint
 class Collector:
     """Translates each class once, however many parts are made from it."""
 
-    def __init__(self) -> None:
+    def __init__(self, loops: bool = False) -> None:
+        self._loops = loops
+        self.has_loops = False
+        """Whether any array has stayed whole so far."""
         self._done: dict[tuple[type, str], Unsolved] = {}
 
     def collect(self, component: type[Component], tables: Lists) -> Unsolved:
@@ -46,8 +51,11 @@ class Collector:
 
     def _collect(self, component: type[Component], tables: Lists) -> Unsolved:
         written = contents_of(component)
-        expansion = Expansion(written, tables)
-        contents = expansion.scalar_contents()
+        expansion = Expansion(written, tables, self._loops)
+        try:
+            contents = expansion.scalar_contents()
+        finally:
+            self.has_loops |= expansion.has_loops
         translation = Translation(contents, expansion.lists)
         computed = _computed(contents, translation)
         passed = {k: _passed(k, part, translation, computed) for k, part in contents.parts.items()}
@@ -65,33 +73,35 @@ class Collector:
         except ModelError as error:
             raise ModelError(f"{contents.name}: {error}") from None
         read = {s.name for residual in own.residuals for s in residual.value.free_symbols}
+        arrays = {slice_of(name).array for name in read}
+        read |= {x for x in whole.inputs() if width(x) > 1 and slice_of(x).array in arrays}
         return whole.enclosed(read)
 
 
-def _computed(contents: Contents, translation: Translation) -> dict[model.Symbol, model.Expr]:
+def _computed(contents: Contents, translation: Translation) -> Values:
     """Each computed parameter, in terms of those that can be set."""
     values = {
         symbol(p.name): translation.expression(p.equation.operands[1]) / translation.scale(p.name)
         for p in contents.of_kind(Computed)
     }
     for _ in range(len(values).bit_length()):  # Each round halves the longest chain.
-        values = {name: substitute(value, values) for name, value in values.items()}
-    return values
+        known = Values(values)
+        values = {name: known.put_into(value) for name, value in values.items()}
+    return Values(values)
 
 
 def _own(
     component: type[Component],
     contents: Contents,
     translation: Translation,
-    computed: Mapping[model.Symbol, model.Expr],
+    computed: Values,
 ) -> Unsolved:
     # Written out, a computed parameter is seen to be constant where an equation is differentiated.
     definitions = {id(parameter.equation) for parameter in contents.of_kind(Computed)}
     residuals = tuple(
-        Residual(
-            substitute(translation.expression(e), {} if id(e) in definitions else computed), repr(e)
-        )
+        Residual(value if id(e) in definitions else computed.put_into(value), repr(e))
         for e in contents.equations
+        for value in [translation.expression(e)]
     )
     events = tuple(
         model.Event(translation.trigger(event.condition), translation.updates(event))
@@ -108,10 +118,14 @@ def _own(
         if isinstance(event, Every)
     )
     meters = tuple(_meters(contents, translation))
-    starts = tuple(replace(s, value=substitute(s.value, computed)) for s in translation.starts())
+    starts = tuple(replace(s, value=computed.put_into(s.value)) for s in translation.starts())
     inputs = (q for q in contents.of_kind(Quantity) if isinstance(q, Input | PortQuantity))
     read: list[Node] = [*contents.equations, *(u for e in contents.events for u in e.updates)]
     read += [event.condition for event in contents.events if isinstance(event, When)]
+    same_units = (
+        tuple(name for name in names if width(name) == 1)
+        for names in UnitCheck(contents.variables).same_units(read)
+    )
     declared = model.Model(
         name=contents.name,
         description=inspect.cleandoc(component.__doc__ or ""),
@@ -138,18 +152,18 @@ def _own(
         requirements=tuple(requirement(condition, contents) for condition in contents.requires),
         delays=tuple(translation.delays.values()),
         starts=starts,
-        same_units=tuple(map(tuple, UnitCheck(contents.variables).same_units(read))),
+        same_units=tuple(names for names in same_units if len(names) > 1),
+        constants=tuple(translation.constants.values()),
     )
     return Unsolved(declared, residuals)
 
 
 def _passed(
-    name: str, part: Part, translation: Translation, computed: Mapping[model.Symbol, model.Expr]
+    name: str, part: Part, translation: Translation, computed: Values
 ) -> dict[str, model.Expr]:
     """The part's parameters that are given as expressions, each in its own unit."""
     return {
-        key: substitute(translation.expression(value), computed)
-        / translation.scale(f"{name}.{key}")
+        key: computed.put_into(translation.expression(value)) / translation.scale(f"{name}.{key}")
         for key, value in part._values.items()
         if isinstance(value, Term)
     }
@@ -204,4 +218,5 @@ def given_variable(quantity: Quantity) -> model.Variable:
         quantity.maximum,
         quantity.above,
         quantity.difference,
+        starts=quantity.values,
     )

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from cobond_fmus.errors import ModelError
-from cobond_fmus.language.arrays import Lists
+from cobond_fmus.language.arrays.expansion import Lists
 from cobond_fmus.language.component import Component, nearest
-from cobond_fmus.language.model import Assignment, Model, Port, Symbol
+from cobond_fmus.language.model import Model, Port, Symbol
 from cobond_fmus.language.structure import Unbalanced, choose_inputs, match
-from cobond_fmus.language.symbolic.calculus import needed_blocks, reads, symbol, targets, value_at
+from cobond_fmus.language.symbolic.calculus import symbol
 from cobond_fmus.language.symbolic.collection import Collector
 from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
+from cobond_fmus.language.symbolic.loops import Loops
+from cobond_fmus.language.symbolic.port_slopes import with_slopes
 from cobond_fmus.language.symbolic.reduction import NeedsRate, Reduction
 from cobond_fmus.language.symbolic.requirements import value_of
 from cobond_fmus.language.symbolic.simplification import with_hidden_constraints, without_aliases
@@ -26,20 +27,30 @@ from cobond_fmus.starts import consistent_starts
 Takes: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 Tables: TypeAlias = Lists | Iterable[tuple[str, Sequence[Any] | Column]]
 
-_PROBES = (1.0, -1e3, 1e3)
-"""Changes of a port's input, at which an output that is linear in it shows one slope."""
 
-
-def solve_component(component: type[Component], takes: Takes, tables: Tables) -> Model:
-    unsolved = Collector().collect(component, dict(tables))
-    declared = unsolved.model
-    turned = _turned_ports(declared, dict(takes))
+def solve_component(component: type[Component], takes: Takes, tables: Tables, loops: bool) -> Model:
+    takes, tables, collector = dict(takes), dict(tables), Collector(loops)
     try:
-        model = _solved(unsolved, {name: f"{name}.{x}" for name, x in turned.items()}, {}, ())
+        unsolved = collector.collect(component, tables)
+        return _solve_whole(unsolved, takes, Loops(unsolved) if collector.has_loops else None)
+    except ModelError:
+        if not collector.has_loops:
+            raise
+    # Written out, the equations can be solved, or else show which elements are at fault.
+    return solve_component(component, takes, tables, loops=False)
+
+
+def _solve_whole(unsolved: Unsolved, takes: Mapping[str, str], loops: Loops | None) -> Model:
+    declared = unsolved.model
+    turned = _turned_ports(declared, takes)
+    try:
+        quantities = {name: f"{name}.{x}" for name, x in turned.items()}
+        model = _solved(loops.scalar if loops else unsolved, quantities, {}, ())
+        model = loops.finished(model) if loops else model
     except ModelError as error:
         raise _unsolvable(declared, turned, error) from None
     try:
-        return _with_slopes(_started(model), model.ports)
+        return with_slopes(_started(model), model.ports)
     except ModelError as error:
         raise ModelError(f"{declared.name}: {error}") from None
 
@@ -74,7 +85,7 @@ def solve_network(name: str, parts: Sequence[tuple[str, Unsolved]], network: Net
     # The scenario's parameters are not known here, and it solves for the starts again.
     with suppress(ModelError):
         model = _started(model)
-    return _with_slopes(model, [port for port in model.ports if port.name in wishes])
+    return with_slopes(model, [port for port in model.ports if port.name in wishes])
 
 
 def with_takes(unsolved: Unsolved, takes: Takes) -> Unsolved:
@@ -155,49 +166,13 @@ def _check_balance(
     match(names, [residual.text for residual in residuals], _uses(residuals, index))
 
 
-def _starts(model: Model) -> dict[str, float]:
-    known = (*model.parameters, *model.inputs, *model.states, *model.discretes)
-    return {"time": 0.0} | {variable.name: variable.start or 0.0 for variable in known}
-
-
 def _started(model: Model) -> Model:
     """With start values that meet the constraints."""
     if not model.constraints:
         return model
-    return model.with_starts(consistent_starts(model.constraints, _starts(model), {}, value_of))
-
-
-def _with_slopes(model: Model, ports: Sequence[Port]) -> Model:
-    """With the slopes between these ports, from which an importer sees which it can turn round."""
-    gives = {p.name: symbol(p.summed if p.takes == p.shared else p.shared) for p in ports}
-    blocks = [model.blocks[n] for n in needed_blocks(model.blocks, set(gives.values()))]
-    start = {symbol(name): value for name, value in _starts(model).items()}
-
-    def values_at(changes: Mapping[Symbol, float]) -> dict[Symbol, float]:
-        """What needs Newton's method or reads a switch comes out as NaN."""
-        values = start | dict(changes)
-        for block in blocks:
-            found = value_at(block.value, values) if isinstance(block, Assignment) else math.nan
-            values.update(dict.fromkeys(targets(block), found))
-        return values
-
-    base, needs, slopes = values_at({}), list(map(reads, blocks)), {}
-    for port in ports:
-        moved = {taken := symbol(port.takes)}
-        for block, operands in zip(blocks, needs, strict=True):
-            if not moved.isdisjoint(operands):
-                moved.update(targets(block))
-        if moved.isdisjoint(gives.values()):
-            continue
-        probes = [values_at({taken: start[taken] + change}) for change in _PROBES]
-        row = []
-        for name, output in ((name, output) for name, output in gives.items() if output in moved):
-            found = [(at[output] - base[output]) / d for at, d in zip(probes, _PROBES, strict=True)]
-            is_linear = all(math.isclose(slope, found[-1], rel_tol=1e-6) for slope in found)
-            row.append((name, found[-1] if is_linear else math.nan))
-        slopes[port.name] = tuple(row)
-    ports = [replace(port, slopes=slopes.get(port.name, ())) for port in model.ports]
-    return replace(model, ports=tuple(ports))
+    known = (*model.parameters, *model.inputs, *model.states, *model.discretes)
+    starts = {"time": 0.0} | {variable.name: variable.start or 0.0 for variable in known}
+    return model.with_starts(consistent_starts(model.constraints, starts, {}, value_of))
 
 
 def _turned_ports(declared: Model, takes: Mapping[str, str]) -> dict[str, str]:

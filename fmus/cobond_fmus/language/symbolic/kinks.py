@@ -11,10 +11,12 @@ from itertools import combinations
 
 import sympy
 
+from cobond_fmus.language.arrays.slices import slice_of, width
 from cobond_fmus.language.model import TIME, Assignment, Expr, Model, Symbol, lookup, once_per_model
 from cobond_fmus.language.symbolic.calculus import (
     ZERO,
     choose,
+    expressions_in,
     free_symbols,
     needed_blocks,
     reads,
@@ -22,6 +24,7 @@ from cobond_fmus.language.symbolic.calculus import (
     targets,
 )
 from cobond_fmus.language.symbolic.linear import linear_form
+from cobond_fmus.language.symbolic.slicing import pieces_of, width_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Kink:
     """The table whose x values are the knots. Without one, the only knot is zero."""
     jump: str = field(default="", compare=False)
     """For `sign`, whose value jumps and not only its slope: the call, for messages."""
+
+    @property
+    def count(self) -> int:
+        """One for each position along the slices in its argument."""
+        return width_of(self.argument)
 
 
 @dataclass(frozen=True)
@@ -48,12 +56,19 @@ class Kinks:
         """What a generated model evaluates for its solver."""
         return [*(kink.argument for kink in (*self.watched, *self.timed)), *self.rates]
 
+    def counts(self) -> list[int]:
+        """How many values each of those stands for."""
+        return [kink.count for kink in (*self.watched, *self.timed, *self.timed)]
+
 
 @once_per_model
 def kinks_of(model: Model) -> Kinks:
     indicators = [switch.indicator for switch in model.switches if switch.at is None]
     indicators += [delay.signal for delay in model.delays]
-    solved = set(needed_blocks(model.blocks, free_symbols([*model.derivatives, *indicators])))
+    goals = (
+        piece for goal in (*model.derivatives, *indicators) for _, piece in pieces_of(model, goal)
+    )
+    solved = set(needed_blocks(model.blocks, free_symbols(goals)))
     found = [(kink, True) for indicator in indicators for kink in _kinks_in(indicator)]
     for n, block in enumerate(model.blocks):
         expressions = (block.value,) if isinstance(block, Assignment) else block.residuals
@@ -102,6 +117,9 @@ class _Motion:
     def __init__(self, model: Model) -> None:
         self.varying = {TIME, *(v.symbol for v in (*model.inputs, *model.states))}
         self.varying.update(delay.symbol for delay in model.delays)
+        if arrays := {slice_of(each.name).array for each in self.varying if width(each.name) > 1}:
+            read = free_symbols(expressions_in(model))
+            self.varying.update(each for each in read if slice_of(each.name).array in arrays)
         self._lines: dict[Symbol, Expr] = {TIME: TIME}
         for block in model.blocks:
             if not self.varying.isdisjoint(reads(block)):

@@ -9,6 +9,7 @@ from typing import Any
 
 import sympy
 
+from cobond_fmus.language.arrays.slices import slice_of
 from cobond_fmus.language.model import (
     Expr,
     Implicit,
@@ -25,6 +26,7 @@ from cobond_fmus.language.model import (
 )
 from cobond_fmus.language.symbolic.calculus import substitute, symbol, targets
 from cobond_fmus.language.symbolic.requirements import formula_of
+from cobond_fmus.language.symbolic.slicing import Values
 from cobond_fmus.starts import Level
 
 
@@ -45,16 +47,18 @@ class Renaming:
         self._has_tables = bool(model.tables)
         self._passed = passed or {}
         given = (*model.parameters, *model.inputs, *model.states, *model.discretes, *model.outputs)
+        given += model.constants
         hidden = [target for block in model.blocks for target in targets(block)]
         hidden += [each.symbol for each in model.switches] + [each.symbol for each in model.delays]
-        self._symbols = {old: symbol(f"#{position}.{old.name}") for old in hidden}
-        self._symbols |= {old: symbol(self.name(old.name)) for old in inner}
+        symbols = {old: symbol(f"#{position}.{old.name}") for old in hidden}
+        symbols |= {old: symbol(self.name(old.name)) for old in inner}
         for variable in given:
             is_passed = variable.name in self._passed
             new = self._passed[variable.name] if is_passed else symbol(self.name(variable.name))
-            self._symbols[variable.symbol] = new
+            symbols[variable.symbol] = new
         for state, derivative in zip(model.states, model.derivatives, strict=True):
-            self._symbols[derivative] = symbol(f"der({self.name(state.name)})")
+            symbols[derivative] = symbol(f"der({self.name(state.name)})")
+        self._symbols = Values(symbols)
 
     def renamed(self, item: Any) -> Any:
         """A model, or any piece of one."""
@@ -64,7 +68,7 @@ class Renaming:
             case sympy.Basic():
                 # First, as what is passed in has its tables in their places already.
                 shifted = self._shift_tables(item) if self._has_tables else item
-                return substitute(shifted, self._symbols)
+                return self._symbols.put_into(shifted)
             case Model():
                 kept = tuple(p for p in item.parameters if p.name not in self._passed)
                 equations = tuple(map(self.text, item.equations))
@@ -72,7 +76,9 @@ class Renaming:
                 item = replace(item, parameters=kept, equations=equations, same_units=same)
                 return self._each_field(item)
             case Variable():
-                return replace(item, name=self.name(item.name), symbol=self._symbols[item.symbol])
+                return replace(
+                    item, name=self.name(item.name), symbol=self._symbols.get(item.symbol)
+                )
             case Port():
                 name, shared, summed = map(self.name, (item.name, item.shared, item.summed))
                 takes = item.takes and self.name(item.takes)
@@ -102,10 +108,11 @@ class Renaming:
         return f"{self._part}: {text}" if self._part else text
 
     def _requirement(self, old: Requirement) -> Requirement:
-        if self._passed.keys().isdisjoint(old.variables):
+        passed = {slice_of(name).array for name in self._passed}
+        if passed.isdisjoint(slice_of(name).array for name in old.variables):
             return replace(old, variables=tuple(map(self.name, old.variables)))
         names: dict[str, int] = {}
-        operands = [formula_of(self._symbols[symbol(name)], names) for name in old.variables]
+        operands = [formula_of(self._symbols.get(symbol(name)), names) for name in old.variables]
         formula = re.sub(r"\bx(\d+)", lambda found: operands[int(found[1])], old.formula)
         return Requirement(f"{old.text} in {self._part}", formula, tuple(names))
 

@@ -6,21 +6,36 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import sympy
 
 from cobond_fmus.errors import ModelError
+from cobond_fmus.language.arrays.slices import Slice, slice_of, whole
+from cobond_fmus.language.arrays.vectors import ARANGE, Counter, Total
 from cobond_fmus.language.component import Contents
 from cobond_fmus.language.declarations import (
     Computed,
     Declaration,
     Discrete,
+    ListParameter,
     Parameter,
     Quantity,
     Trigger,
 )
 from cobond_fmus.language.functions import Interpolation
-from cobond_fmus.language.model import TIME, Assignment, Delay, Expr, Switch, Symbol, Table, lookup
+from cobond_fmus.language.model import (
+    TIME,
+    Assignment,
+    Delay,
+    Expr,
+    Switch,
+    Symbol,
+    Table,
+    Variable,
+    lookup,
+    total,
+)
 from cobond_fmus.language.symbolic.calculus import (
     FUNCTIONS,
     HALF,
@@ -31,6 +46,7 @@ from cobond_fmus.language.symbolic.calculus import (
     symbol,
 )
 from cobond_fmus.language.symbolic.linear import linear_form
+from cobond_fmus.language.symbolic.slicing import width_of
 from cobond_fmus.language.symbolic.tables import fitted, gridded, spline
 from cobond_fmus.language.terms import Node, Number, Time
 from cobond_fmus.language.units import Unit
@@ -63,15 +79,16 @@ class Translation:
     def __init__(self, contents: Contents, lists: Mapping[str, Values]) -> None:
         self._contents = contents
         self._lists = lists
-        self._constant_between_events = {
-            symbol(variable.name)
-            for kind in (Parameter, Computed, Discrete)
+        self._constant_between_events = {ARANGE} | {
+            slice_of(variable.name).array
+            for kind in (Parameter, Computed, Discrete, ListParameter)
             for variable in contents.of_kind(kind)
         }
         self._updated: dict[str, Expr] = {}
         self.switches: dict[tuple[Expr, bool], Switch] = {}
         self.tables: list[Table] = []
         self.delays: dict[tuple[Expr, ...], Delay] = {}
+        self.constants: dict[str, Variable] = {}
 
     def expression(self, node: Node) -> Expr:
         """A term's value in SI, an equation's residual, or a condition as 0 or 1."""
@@ -109,6 +126,14 @@ class Translation:
     def _translate(self, node: Node) -> Expr:
         if isinstance(node, Number):
             return number(node.value * _factor(node.unit))
+        if isinstance(node, ListParameter):
+            values: Any = node.values
+            name = whole(slice_of(node.name).array, len(values))
+            self.constants[name] = Variable(name, symbol(name), None, "", starts=values)
+        if isinstance(node, Counter):
+            return symbol(Slice(ARANGE, node.values).name)
+        if isinstance(node, Total):
+            return total(self._translate(node.operands[0]), node.count)
         if isinstance(node, Declaration):
             return self.scale(node.name) * symbol(node.name)
         if isinstance(node, Time):
@@ -128,7 +153,7 @@ class Translation:
             case "at_start":
                 # Inclusive, so that it is never the switch of a When that waits for a change.
                 indicator = self._translate(node.operands[0]) - HALF
-                new = Switch(symbol(f"#switch{len(self.switches)}"), indicator, True, repr(node))
+                new = Switch(self._new_switch(indicator), indicator, True, repr(node))
                 key = (indicator, True)
                 return self.switches.setdefault(key, replace(new, at_start=True)).symbol
             case "<" | "<=" | ">" | ">=":
@@ -144,7 +169,8 @@ class Translation:
         indicator = left - right if node.operator[0] == ">" else right - left
         inclusive = node.operator.endswith("=")
         row = linear_form(indicator, {TIME})
-        if row and row.coefficients and row.constant.free_symbols <= self._constant_between_events:
+        read = {slice_of(each.name).array for each in row.constant.free_symbols} if row else set()
+        if row and row.coefficients and read <= self._constant_between_events:
             rate = row.coefficients[TIME]
             if rate.is_Number:
                 # A row at an event holds the value after it, so > and >= are the same here.
@@ -154,8 +180,11 @@ class Translation:
         return self._switch(indicator, inclusive, repr(node))
 
     def _switch(self, indicator: Expr, inclusive: bool, text: str, at: Expr = None) -> Symbol:
-        new = Switch(symbol(f"#switch{len(self.switches)}"), indicator, inclusive, text, at)
+        new = Switch(self._new_switch(indicator), indicator, inclusive, text, at)
         return self.switches.setdefault((indicator, inclusive), new).symbol
+
+    def _new_switch(self, indicator: Expr) -> Symbol:
+        return symbol(whole(f"#switch{len(self.switches)}", width_of(indicator)))
 
     def _interpolate(self, node: Interpolation) -> Expr:
         count = len(node.operands) // 2

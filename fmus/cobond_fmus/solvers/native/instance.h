@@ -109,7 +109,13 @@ struct CbInstance {
     double *newton;
     int *newton_pivots;
     Triple *correction;
-    int *full_pattern; /* The order, columns and rows, for a model that gives none. */
+    double *given_slopes;
+
+    /* What the instance's copy of the model points to. */
+    int *own_pattern;
+    CbVariable *own_variables;
+    CbSwitch *own_switches;
+    CbKink *own_kinks;
 
     /* What follows from the Jacobian is kept until that changes. None of it needs saving, since
      * computing it again would give the same. */

@@ -4,7 +4,7 @@
 static void measure_columns(Instance *s) {
     const CbModel *m = &s->model;
     const int n = m->states.count;
-    int *columns = s->full_pattern + n;
+    int *columns = s->own_pattern + n;
     memset(s->d, 0, (size_t)m->outputs.first * sizeof *s->d);
     for (int j = 0; j < n; j++) {
         s->d[m->states.first + j] = 1;
@@ -23,8 +23,11 @@ static void measure_jacobian(Instance *s, double t) {
     const size_t size = (size_t)m->pattern.count * sizeof *s->jacobian;
     move_to(s, t);
     copy(states(s), s->x, m->states.count);
+    memset(s->jacobian_new, 0, size);
     if (!m->jacobian) measure_columns(s);
-    else if (!m->jacobian(s, s->v, s->jacobian_new)) memset(s->jacobian_new, 0, size);
+    else if (m->jacobian(s, s->v, s->given_slopes))
+        for (int k = 0; k < m->pattern.slope_count; k++)
+            s->jacobian_new[m->pattern.slope_entries[k]] += s->given_slopes[k];
     if (!memcmp(s->jacobian, s->jacobian_new, size)) return;
     for (int e = 0; e < m->pattern.count; e++)
         s->jacobian[e] = isfinite(s->jacobian_new[e]) ? s->jacobian_new[e] : 0;

@@ -76,6 +76,18 @@ typedef struct {
     const char *jump;     /* The text of a sign(), and otherwise empty. */
 } CbKink;
 
+/* A row of a table that stands for each element of a long array. A count of 0 ends their list. */
+typedef struct {
+    int row, count;
+    const char *closing;  /* What follows the index in a variable's name: ")" or nothing. */
+    const double *starts; /* One for each element, if they differ. */
+} CbArray;
+
+/* Entries of the Jacobian along a straight line. Slopes that meet in one entry add up. */
+typedef struct {
+    int count, row, row_step, column, column_step;
+} CbSlopes;
+
 typedef struct {
     int first, diagonal, end;
 } CbRow;
@@ -86,6 +98,8 @@ typedef struct {
     const int *order;   /* The states, in the order of their elimination. */
     const CbRow *rows;  /* For each state, the numbers of the entries in its row. */
     const int *columns; /* For each entry, a state. Within a row they follow `order`. */
+    int slope_count;
+    const int *slope_entries; /* The entry of each slope that the model gives. */
 } CbPattern;
 
 typedef struct CbInstance CbInstance;
@@ -107,6 +121,7 @@ typedef struct {
     const CbVariable *variables;
     const CbSwitch *switch_table;
     const CbKink *kink_table; /* The watched kinks, then the timed ones. */
+    const CbArray *variables_arrays, *switch_table_arrays, *kink_table_arrays; /* Or NULL. */
     const int *integrals; /* The meters that are integrated. */
     const CbStore *stores;
 
@@ -120,10 +135,12 @@ typedef struct {
     /* From the changes of the time, parameters, inputs, states and discretes in `out`, those of
      * the outputs, derivatives, stored energies and indicators, by slot. */
     CbEvaluate *tangent;
-    /* The derivatives' slopes by the states, at their entries of `pattern`. A model may leave out
-     * both. Its Jacobian then counts as full, and comes from `tangent`, a column at a time. */
+    /* The derivatives' slopes by the states, in the order of `slopes`. A model may leave out both.
+     * Its Jacobian then counts as full, and comes from `tangent`, a column at a time. */
     CbEvaluate *jacobian;
-    CbPattern pattern;
+    const CbSlopes *slopes;
+    int slope_runs;
+    CbPattern pattern; /* Each instance makes its own. */
     int is_linear; /* In the states, with a Jacobian that is constant between events. */
     /* The states and discretes, by slot, after the switches and then clocks marked in `fired`. */
     int (*update)(CbInstance *s, double *v, const double *fired, double *out);

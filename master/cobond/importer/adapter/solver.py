@@ -73,6 +73,7 @@ class CompiledSolver:
         self._sparsity = sparsity_of(self._dependencies())
         for name, array in self._sparsity._asdict().items():
             setattr(solver, name, array.ctypes.data)
+        solver.slope_runs = len(self._sparsity.slopes)
         solver.colour_count = int(self._sparsity.colours.max(initial=-1)) + 1
         kinds = zip(*(part.value_names() for part in self.parts), strict=True)
         names = [name.encode() for kind in kinds for own in kind for name in own]

@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cobond_fmus.export.native.sparsity import factor_pattern
-
 Rows = tuple[frozenset[int], ...]
 """For each state, the states on which its derivative depends."""
 
@@ -19,13 +17,8 @@ _DENSE_SHARE = 0.25
 
 
 class Sparsity(NamedTuple):
-    """`order`, `rows` and `columns` are those of the native runtime's `CbPattern`."""
-
-    order: NDArray[np.int32]
-    rows: NDArray[np.int32]
-    columns: NDArray[np.int32]
-    is_fill: NDArray[np.int32]
-    """For each entry: only the factors have it, and not the Jacobian."""
+    slopes: NDArray[np.int32]
+    """Rows of the native runtime's `CbSlopes`."""
     colours: NDArray[np.int32]
     """For each state. Those of one colour share no row, so one call finds all their columns."""
 
@@ -49,14 +42,9 @@ def _colours(rows: Rows) -> list[int]:
 @functools.lru_cache(maxsize=8)
 def sparsity_of(rows: Rows) -> Sparsity:
     n = len(rows)
-    pattern = factor_pattern(rows) if sum(map(len, rows)) < _DENSE_SHARE * n * n else None
-    if pattern is None:
-        each = np.arange(n, dtype=np.int32)
-        spans = np.column_stack([n * each, n * each + each, n * each + n])
-        return Sparsity(each, spans, np.tile(each, n), np.zeros(n * n, np.int32), each)
-    bounds, first = [], 0
-    for i, columns in enumerate(pattern.columns):
-        bounds.append((first, first + columns.index(i), first := first + len(columns)))
-    entries = [(j, j not in rows[i]) for i, columns in enumerate(pattern.columns) for j in columns]
-    arrays = (pattern.order, bounds, *zip(*entries, strict=True), _colours(rows))
-    return Sparsity(*(np.array(values, np.int32) for values in arrays))
+    if sum(map(len, rows)) < _DENSE_SHARE * n * n:
+        slopes = [(1, i, 0, j, 0) for i, row in enumerate(rows) for j in sorted(row)]
+        colours = _colours(rows)
+    else:
+        slopes, colours = [(n, i, 0, 0, 1) for i in range(n)], list(range(n))
+    return Sparsity(np.array(slopes, np.int32), np.array(colours, np.int32))

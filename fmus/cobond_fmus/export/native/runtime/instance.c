@@ -76,7 +76,10 @@ COLD static void destroy(Instance *s) {
     free(s->history);
     free(s->newton_pivots);
     free(s->factors);
-    free(s->full_pattern);
+    free(s->own_pattern);
+    free(s->own_variables);
+    free(s->own_switches);
+    free(s->own_kinks);
     free(s->name);
     free(s);
 }
@@ -91,27 +94,12 @@ static int reserve_history(Instance *s, int rows) {
     return 1;
 }
 
-/* The columns are left to `measure_jacobian`, so that their memory is touched only if needed. */
-COLD static int make_full_pattern(Instance *s) {
-    const int n = s->model.states.count;
-    if (n && n > INT_MAX / n) return 0;
-    int *order = s->full_pattern = calloc((size_t)n * (size_t)(n + 4) + 1, sizeof(int));
-    if (!order) return 0;
-    CbRow *rows = (CbRow *)(order + n * n + n);
-    for (int i = 0; i < n; i++) {
-        const CbRow row = {i * n, i * n + i, i * n + n};
-        order[i] = i;
-        rows[i] = row;
-    }
-    const CbPattern pattern = {n * n, order, rows, order + n};
-    s->model.pattern = pattern;
-    return 1;
-}
-
 /* The arrays of doubles are cut from one block, the saved ones first. */
 COLD static int allocate(Instance *s) {
-    const CbModel *m = &s->model;
-    if (!m->jacobian && !make_full_pattern(s)) return 0;
+    CbModel *m = &s->model;
+    s->own_pattern = m->jacobian ? make_sparse_pattern(m, &m->pattern)
+                                 : make_full_pattern(m->states.count, &m->pattern);
+    if (!s->own_pattern || !write_out_arrays(s)) return 0;
     const size_t entries = (size_t)m->pattern.count;
     const size_t n = (size_t)m->states.count, inputs = (size_t)m->inputs.count;
     const size_t rates = n + (size_t)m->integral_count, switches = (size_t)m->switches.count;
@@ -150,6 +138,7 @@ COLD static int allocate(Instance *s) {
         {&s->sizes, n + switches + kinks},
         {&s->jacobian, entries},
         {&s->jacobian_new, entries},
+        {&s->given_slopes, (size_t)m->pattern.slope_count},
         {&s->collocation, 6 * n},
         {&s->z_new, watched},
         {&s->z_probe, watched},

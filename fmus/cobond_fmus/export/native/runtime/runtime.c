@@ -1,5 +1,7 @@
 /* The runtime that all native FMUs share. Each part uses only those above it. */
 #include "instance.h"
+#include "pattern.c"
+#include "arrays.c"
 #include "instance.c"
 
 #include "lu.c"

@@ -120,7 +120,7 @@ typedef struct {
 } Saved;
 
 static inline size_t jacobian_size(const Instance *s) {
-    return s->memory->stiff ? (size_t)s->model.pattern.count * sizeof(double) : 0;
+    return s->memory->stiff ? (size_t)s->model.pattern.slope_count * sizeof(double) : 0;
 }
 
 EXPORT int adapter_GetFMUState(Fmu *f, Saved **state) {

@@ -104,8 +104,8 @@ typedef struct Solver {
     const Term *terms;
 
     /* The arrays of a `Sparsity` (../sparsity.py). */
-    const int32_t *order, *rows, *columns, *is_fill, *colours;
-    int32_t colour_count;
+    const int32_t *slopes, *colours;
+    int32_t slope_runs, colour_count;
 
     double time_resolution;
     void (*log)(const char *message);

@@ -37,7 +37,6 @@ static int measure_colour(Instance *s, int colour, int is_exact, double *changes
 static int renew_jacobian(Instance *s) {
     const Solver *solver = s->environment;
     const Workspace *w = solver->work;
-    const CbPattern pattern = s->model.pattern;
     const size_t n = (size_t)s->model.states.count;
     const int is_exact =
         solver->fmu_count == 1 && solver->fmus[0]->function[GetDirectionalDerivative];
@@ -45,12 +44,11 @@ static int renew_jacobian(Instance *s) {
     choose_differences(s, w);
     for (int colour = 0; colour < solver->colour_count; colour++)
         if (!measure_colour(s, colour, is_exact, w->changes + (size_t)colour * n)) return 0;
-    for (size_t i = 0; i < n; i++)
-        for (int e = pattern.rows[i].first; e < pattern.rows[i].end; e++) {
-            const int j = pattern.columns[e];
-            const double change = w->changes[(size_t)solver->colours[j] * n + i];
-            w->jacobian[e] = solver->is_fill[e] ? 0 : change / (is_exact ? 1 : w->differences[j]);
-        }
+    double *slope = w->jacobian;
+    EACH_SLOPE(&s->model, i, j) {
+        const double change = w->changes[(size_t)solver->colours[j] * n + (size_t)i];
+        *slope++ = change / (is_exact ? 1 : w->differences[j]);
+    }
     return 1;
 }
 
@@ -65,6 +63,6 @@ static int evaluate_jacobian(Instance *s, double *v, double *jacobian) {
     if (!s->memory->stiff || use->debt >= solver->colour_count)
         use->debt = renew_jacobian(s) ? 0 : INFINITY;
     use->evaluations = 0;
-    copy(jacobian, solver->work->jacobian, s->model.pattern.count);
+    copy(jacobian, solver->work->jacobian, s->model.pattern.slope_count);
     return use->debt < INFINITY;
 }

@@ -34,8 +34,8 @@ static CbModel lay_out(const Solver *solver) {
         .monitor = evaluate_indicators,
         .rounding = evaluate_rounding,
         .jacobian = evaluate_jacobian,
-        .pattern = {n ? solver->rows[3 * n - 1] : 0, solver->order, (const CbRow *)solver->rows,
-                    solver->columns},
+        .slopes = (const CbSlopes *)solver->slopes,
+        .slope_runs = solver->slope_runs,
     };
 }
 
@@ -49,7 +49,8 @@ EXPORT int adapter_start(Solver *solver, double start, double tolerance, const c
     if (!w) return 0;
     w->point_size = (int)point;
     const size_t probes = 3 * (n + indicators), changes = (size_t)solver->colour_count * n;
-    const size_t entries = (size_t)model.pattern.count;
+    size_t entries = 0;
+    for (int run = 0; run < model.slope_runs; run++) entries += (size_t)model.slopes[run].count;
     w->loaded = calloc(2 * point + 2 * n + probes + changes + entries, sizeof(double));
     model.variables = w->variables = calloc(point + n, sizeof(CbVariable));
     model.switch_table = w->switch_table = calloc(indicators + 1, sizeof(CbSwitch));

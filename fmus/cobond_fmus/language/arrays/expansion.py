@@ -1,18 +1,29 @@
 """From equations between arrays to one equation for each element, once the sizes are known.
 
+With `loops`, a long array stays whole, and one equation between slices stands for many.
 Indices in equations are Python's. The elements' names count from 1, as FMI's do: `T[0]` is `T[1]`.
 """
 
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cobond_fmus.errors import ModelError
+from cobond_fmus.language.arrays.slices import (
+    SHORTEST_LOOP,
+    NoLoop,
+    positions_in,
+    slice_of,
+    whole,
+    width,
+)
+from cobond_fmus.language.arrays.vectors import Counter, Total, Vector, changed
 from cobond_fmus.language.declarations import (
     Computed,
     Declaration,
@@ -40,8 +51,7 @@ if TYPE_CHECKING:
 
 Lists: TypeAlias = Mapping[str, Sequence[Any] | Column]
 Elements: TypeAlias = Any
-"""A scalar node, or a list of elements."""
-Copied = TypeVar("Copied")
+"""A scalar node, a list of elements, or a Vector."""
 
 _ARITHMETIC: dict[str, Any] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
@@ -49,17 +59,14 @@ _ARITHMETIC: dict[str, Any] = {
 }
 
 
-def _changed(original: Copied, **attributes: Any) -> Copied:
-    new = object.__new__(type(original))
-    vars(new).update(vars(original), **attributes)
-    return new
-
-
 class Expansion:
     """One class, with the lists, sizes and arrays' values that are `given` from outside."""
 
-    def __init__(self, contents: Contents, given: Lists) -> None:
+    def __init__(self, contents: Contents, given: Lists, loops: bool = False) -> None:
         self._contents = contents
+        self._shortest_loop = SHORTEST_LOOP if loops else math.inf
+        self.has_loops = False
+        """Whether any array has stayed whole so far."""
         self._variables: dict[str, Elements] = {}
         self._inner: dict[str, Expansion] = {}
         self.lists: dict[str, Values] = {v.name: v.values for v in contents.of_kind(ListParameter)}
@@ -95,9 +102,9 @@ class Expansion:
         for name, declared in old.variables.items():
             is_list = isinstance(declared, ListParameter)
             for element in [declared] if is_list else self._each(declared, declared.place):
-                variables[element.name] = element
+                variables[name if width(element.name) > 1 else element.name] = element
             if isinstance(declared, Quantity) and declared.formula is not None:
-                self._spread_formula(declared, _flat(self._variable(name)))
+                self._spread_formula(name, declared.formula)
         definitions = {id(parameter.equation) for parameter in old.of_kind(Computed)}
         written = [e for e in (*old.equations, *old.feeds()) if id(e) not in definitions]
         return replace(
@@ -109,71 +116,87 @@ class Expansion:
             ),
             events=tuple(scalar for event in old.events for scalar in self._events(event)),
             ledger={name: self._scalar(term, name) for name, term in old.ledger.items()},
-            requires=tuple(scalar for each in old.requires for scalar in self._each(each)),
+            requires=tuple(scalar for each in old.requires for scalar in self._requirements(each)),
             parts={name: self._part(name, part) for name, part in old.parts.items()},
         )
 
     def _each(self, node: Node, place: str = "") -> list[Any]:
+        return _flat(self._shaped(node, place))
+
+    def _shaped(self, node: Node, place: str = "") -> Elements:
         try:
-            return _flat(self._expanded(node))
+            return self._expanded(node)
         except ModelError as error:
             start = f"{place}: " if place else ""
             raise ModelError(f"{start}{self._contents.name}, in `{node!r}`: {error}") from None
 
+    def _requirements(self, condition: Node) -> list[Any]:
+        """An importer checks these, with formulas that read nothing but variables."""
+        found = self._each(condition)
+        if any(isinstance(node, Counter | Total) for each in found for node in each.walk()):
+            return Expansion(self._contents, self.lists)._each(condition)
+        return found
+
     def _scalar(self, term: Node, use: str) -> Any:
-        if len(found := self._each(term)) != 1:
+        if _count(found := self._shaped(term)) != 1:
             raise ModelError(
                 f"{self._contents.name}: {use} is one value, but `{term!r}` is an array. "
                 "Take an element, or its .sum()."
             )
-        return found[0]
+        return _flat(found)[0]
 
-    def _spread(self, term: Node, targets: Sequence[Any], name: str) -> list[Any]:
-        """One value for all the targets, or one for each."""
-        values = self._each(term)
-        if len(values) not in (1, len(targets)):
+    def _spread(self, term: Node, name: str) -> list[Any]:
+        """One value for all the elements of a variable, or one for each."""
+        values, targets = self._shaped(term), self._variable(name)
+        if _count(values) == 1:
+            return _flat(values) * len(_flat(targets))
+        if _count(values) != _count(targets):
             raise ModelError(
-                f"{self._contents.name}: {name} has {len(targets)} elements, but its value "
-                f"`{term!r}` has {len(values)}. Give it one value, or one for each element."
+                f"{self._contents.name}: {name} has {_count(targets)} elements, but its value "
+                f"`{term!r}` has {_count(values)}. Give it one value, or one for each element."
             )
-        return values * len(targets) if len(values) == 1 else values
+        if type(values) is not type(targets):
+            raise NoLoop(f"the value of {name} is written out")
+        return _flat(values)
 
-    def _spread_formula(self, declared: Quantity, elements: Sequence[Quantity]) -> None:
-        assert declared.formula is not None
-        formulas = self._spread(declared.formula, elements, declared.name)
-        for element, formula in zip(elements, formulas, strict=True):
+    def _spread_formula(self, name: str, term: Term) -> None:
+        elements = _flat(self._variable(name))
+        for element, formula in zip(elements, self._spread(term, name), strict=True):
             element.formula = formula
             if isinstance(element, Computed):
-                element.equation = _changed(element.equation, operands=(element, formula))
+                element.equation = changed(element.equation, operands=(element, formula))
 
     def _events(self, event: When | Every) -> Iterator[When | Every]:
         """An array of conditions is as many events, each with its own element of every update."""
-        updates = [self._each(update, event.place) for update in event.updates]
+        updates = [self._shaped(update, event.place) for update in event.updates]
         if isinstance(event, Every):
             period, offset = (self._scalar(t, "a time") for t in (event.period, event.offset))
-            yield _checked(_changed(event, period=period, offset=offset), _flat(updates))
+            yield _checked(changed(event, period=period, offset=offset), _flat(updates))
             return
-        conditions = self._each(event.condition, event.place)
-        if len(conditions) > 1 and any(len(each) != len(conditions) for each in updates):
+        conditions = self._shaped(event.condition, event.place)
+        if (count := _count(conditions)) > 1 and any(_count(each) != count for each in updates):
             raise ModelError(
                 f"{event.place}: {self._contents.name}: `{event.condition!r}` is "
-                f"{len(conditions)} conditions, so each update must have as many elements."
+                f"{count} conditions, so each update must have as many elements."
             )
-        for n, condition in enumerate(conditions):
-            own = [each[n] for each in updates] if len(conditions) > 1 else _flat(updates)
-            yield _checked(_changed(event, condition=condition), own)
+        if count > 1 and any(type(each) is not type(conditions) for each in updates):
+            raise NoLoop(f"only a part of `{event!r}` is written out")
+        columns = list(map(_flat, updates))
+        for n, condition in enumerate(_flat(conditions)):
+            own = [column[n] for column in columns] if count > 1 else _flat(updates)
+            yield _checked(changed(event, condition=condition), own)
 
     def _part(self, name: str, part: Part) -> Part:
         """With only the values that are neither compiled in nor equations, each for one element."""
         values: dict[str, Any] = {}
         fed = {repr(feed.operands[0]) for feed in part._feeds()}
         for key, value in part._values.items():
-            if (whole := f"{name}.{key}") not in self.lists and whole not in fed:
-                keys = [v.name.removeprefix(f"{name}.") for v in _flat(self._variable(whole))]
+            if (full := f"{name}.{key}") not in self.lists and full not in fed:
+                keys = [v.name.removeprefix(f"{name}.") for v in _flat(self._variable(full))]
                 is_term = isinstance(value, Term)
-                spread = self._spread(value, keys, whole) if is_term else [value] * len(keys)
+                spread = self._spread(value, full) if is_term else [value] * len(keys)
                 values.update(zip(keys, spread, strict=True))
-        return _changed(part, _values=values)
+        return changed(part, _values=values)
 
     def _variable(self, name: str) -> Elements:
         if name not in self._variables:
@@ -185,36 +208,50 @@ class Expansion:
         part, _, rest = name.partition(".")
         if part in self._contents.parts:
             if isinstance(declared, Quantity) and declared.length is None:
-                return _changed(declared, name=name)
+                return changed(declared, name=name)
             inner = self._within(part)._variable(rest)
+            if isinstance(inner, Vector):
+                return self._vector(changed(inner.node, name=f"{part}.{inner.node.name}"))
             if isinstance(declared, ListParameter):
                 return inner
-            return [_changed(element, name=f"{part}.{element.name}") for element in inner]
+            return [changed(element, name=f"{part}.{element.name}") for element in inner]
         if isinstance(declared, ListParameter):
-            return _numbers(self.lists[name], declared)
+            items = self.lists[name]
+            if len(items) < self._shortest_loop or any(isinstance(x, tuple) for x in items):
+                return _numbers(items, declared)
+            return self._vector(changed(declared, name=whole(name, len(items)), values=items))
         if isinstance(declared, Size):
             value = self._whole(declared)
-            return _changed(declared, value=value, minimum=value, maximum=value)
+            return changed(declared, value=value, minimum=value, maximum=value)
         if declared.length is None:
-            return declared if declared.formula is None else _changed(declared)
+            return declared if declared.formula is None else changed(declared)
         count = self._whole(declared.length)
-        values: Any = self.lists.get(name, declared.values or (declared.value,) * count)
-        if count < 1 or len(values) != count or any(isinstance(x, tuple) for x in values):
+        given: Any = self.lists.get(name, declared.values or None)
+        values = (declared.value,) * count if given is None else given
+        if count < 1 or len(values) != count or any(isinstance(x, tuple) for x in given or ()):
             raise ModelError(
                 f"{name} has the size {count}, and {len(values)} values. Give it a size of at "
                 "least 1, and one number for all elements or one for each."
             )
-        for value in values if declared.formula is None else ():
+        for value in given or ():
             if limit := declared.broken_limit(value):
                 raise ModelError(f"the value {value:g} breaks the limit {limit}. Change it.")
+        if count >= self._shortest_loop:
+            array = changed(declared, name=whole(name, count), values=given or (), length=None)
+            return self._vector(array)
         return [
-            _changed(declared, name=f"{name}[{n}]", value=value, length=None)
+            changed(declared, name=f"{name}[{n}]", value=value, values=(), length=None)
             for n, value in enumerate(values, 1)
         ]
 
+    def _vector(self, array: Declaration) -> Vector:
+        self.has_loops = True
+        return Vector(array, width(array.name))
+
     def _within(self, part: str) -> Expansion:
         if part not in self._inner:
-            self._inner[part] = Expansion(self._contents.of_part(part), self.lists_of(part))
+            contents, loops = self._contents.of_part(part), self._shortest_loop < math.inf
+            self._inner[part] = Expansion(contents, self.lists_of(part), loops)
         return self._inner[part]
 
     def _whole(self, term: Term | float) -> int:
@@ -232,7 +269,7 @@ class Expansion:
             part, _, rest = node.name.partition(".")
             if isinstance(size := self._contents.variables.find(node.name), Size):
                 if rest:
-                    return self._within(part)._number(_changed(size, name=rest))
+                    return self._within(part)._number(changed(size, name=rest))
                 values: Any = self.lists.get(node.name, (size.value,))
                 if len(values) != 1 or isinstance(values[0], tuple) or values[0] < 1:
                     raise ModelError(f"{node!r} is a size. Give it one whole number, at least 1.")
@@ -244,8 +281,8 @@ class Expansion:
             "numbers, a Size, or an array's .size."
         )
 
-    def _array(self, node: Node) -> list[Any]:
-        if not isinstance(found := self._expanded(node), list):
+    def _array(self, node: Node) -> list[Any] | Vector:
+        if not isinstance(found := self._expanded(node), list | Vector):
             raise ModelError(f"`{node!r}` is one value, not an array. Declare it with size=.")
         return found
 
@@ -258,9 +295,13 @@ class Expansion:
             return Number(self._number(node))
         match node.operator, node.operands:
             case "arange", (Term() as stop,):
-                return [Number(n) for n in range(self._whole(stop))]
+                if (count := self._whole(stop)) < self._shortest_loop:
+                    return [Number(n) for n in range(count)]
+                self.has_loops = True
+                return Vector(Counter(range(count)), count)
             case "sum", (array,):
-                return _sum(_flat(self._array(array)))
+                terms = self._array(array)
+                return Total(terms) if isinstance(terms, Vector) else _sum(_flat(terms))
             case "@", (left, right):
                 return _product(self._array(left), self._array(right), node)
         # A table's lists stay whole.
@@ -288,21 +329,28 @@ class Expansion:
 
 def _broadcast(node: Node, operands: Sequence[Elements]) -> Elements:
     """The operation on each element. A single value goes with every one of them."""
-    lengths = {len(operand) for operand in operands if isinstance(operand, list)}
+    arrays = [operand for operand in operands if isinstance(operand, list | Vector)]
+    lengths = set(map(len, arrays))
     if not lengths:
         is_same = all(map(operator.is_, operands, node.operands))
-        return node if is_same else _changed(node, operands=tuple(operands))
+        return node if is_same else changed(node, operands=tuple(operands))
     if len(lengths) > 1:
         pairs = zip(node.operands, operands, strict=True)
-        sizes = [f"`{term!r}` has {len(each)}" for term, each in pairs if isinstance(each, list)]
+        sizes = [f"`{t!r}` has {len(each)}" for t, each in pairs if not isinstance(each, Node)]
         raise ModelError(f"the arrays differ in size: {', and '.join(sizes)} elements.")
     (count,) = lengths
-    columns = [each if isinstance(each, list) else [each] * count for each in operands]
+    # Each delay has a history of its own.
+    if node.operator != "delay" and all(isinstance(array, Vector) for array in arrays):
+        return Vector(changed(node, operands=tuple(_flat(list(operands)))), count)
+    columns = [[each] * count if isinstance(each, Node) else each for each in operands]
     return [_broadcast(node, row) for row in zip(*columns, strict=True)]
 
 
-def _product(left: list[Any], right: list[Any], node: Node) -> Elements:
+def _product(left: list[Any] | Vector, right: list[Any] | Vector, node: Node) -> Elements:
     """Of a vector or a matrix, and a vector."""
+    if isinstance(left, Vector) and isinstance(right, Vector) and len(left) == len(right):
+        return Total(Vector(Operation("*", left.node, right.node), len(left)))
+    left, right = list(left), list(right)
     if left and isinstance(left[0], list):
         return [_product(row, right, node) for row in left]
     if len(left) != len(right) or any(isinstance(each, list) for each in (*left, *right)):
@@ -318,7 +366,14 @@ def _sum(terms: Sequence[Term]) -> Term:
     return sum(terms[1:], terms[0]) if terms else Number(0.0)
 
 
+def _count(elements: Elements) -> int:
+    return len(elements if isinstance(elements, Vector) else _flat(elements))
+
+
 def _flat(elements: Elements) -> list[Any]:
+    """The scalars. A Vector gives the one term that stands for all of its own."""
+    if isinstance(elements, Vector):
+        return [elements.node]
     if not isinstance(elements, list):
         return [elements]
     return [scalar for each in elements for scalar in _flat(each)]
@@ -333,6 +388,10 @@ def _numbers(values: Values | float, declared: ListParameter) -> Elements:
 def _checked(event: When | Every, updates: Iterable[Equation]) -> When | Every:
     event.updates = tuple(updates)
     event.check_order()
+    targets = [slice_of(repr(update.operands[0].operands[0])) for update in event.updates]
+    for a, b in itertools.product((each for each in targets if len(each.elements) > 1), targets):
+        if a is not b and a.array == b.array and positions_in(a.elements, b.elements):
+            raise NoLoop(f"{a.name} and {b.name} overlap")
     return event
 
 
