@@ -278,12 +278,12 @@ class _Description:
         for slot in self.layout.slots:
             if slot.variable.above is not None:
                 count = len(slot.references)
-                name = Column(*split_at_slices(slot.name, count))
-                limit = {"variable": name, "above": _number(slot.variable.above)}
+                elements = Column(*split_at_slices(slot.name, count))
+                limit = {"variable": elements, "above": _number(slot.variable.above)}
                 self.document.add(cobond, count, ("Limit", limit))
         for requirement in self.model.requirements:
             count = max(map(width, requirement.variables), default=1)
-            text, *names = (
+            text, *operands = (
                 Column(*split_at_slices(each, count))
                 for each in (requirement.text, *requirement.variables)
             )
@@ -292,7 +292,7 @@ class _Description:
                 cobond,
                 count,
                 ("Require", rule),
-                *(("Operand", {"variable": name}) for name in names),
+                *(("Operand", {"variable": name}) for name in operands),
             )
         for names in self.model.same_units:
             same = add(cobond, "SameUnit")

@@ -14,6 +14,7 @@ import sympy
 from cobond_fmus.errors import ModelError
 from cobond_fmus.export.store import digest
 from cobond_fmus.language.arrays.slices import pick, slice_of, whole, width
+from cobond_fmus.language.arrays.vectors import ARANGE
 from cobond_fmus.language.model import (
     TIME,
     Assignment,
@@ -24,6 +25,7 @@ from cobond_fmus.language.model import (
     once_per_model,
     total,
 )
+from cobond_fmus.language.symbolic.calculus import expressions_in, free_symbols
 from cobond_fmus.language.symbolic.kinks import kinks_of
 from cobond_fmus.language.symbolic.slicing import Values
 
@@ -196,6 +198,10 @@ class Dependencies:
         self._befores = {delay.symbol: delay.before for delay in model.delays}
         self._indicators = Values({s.symbol: s.indicator for s in model.switches})
         self._starts = Values({start.target: start.value for start in model.starts})
+        constants = {ARANGE, *(slice_of(constant.name).array for constant in model.constants)}
+        for each in free_symbols(expressions_in(model)) if model.pieces else ():
+            if slice_of(each.name).array in constants:
+                self._roots[each] = frozenset()
         for block in model.blocks:
             if not isinstance(block, Assignment):
                 roots = self.direct(*block.residuals) - set(block.unknowns)

@@ -28,7 +28,8 @@ def add(parent: Element | None, tag: str, /, **attributes: object) -> Element:
 class Column:
     """An attribute's text in each of many elements, joined from pieces.
 
-    A piece is a text that all have, or else has a number or a plain word for each. It is not escaped.
+    A piece is a text that all have, or else holds a number for each, or a word that needs no
+    escaping.
     """
 
     def __init__(self, *pieces: Piece) -> None:

@@ -24,6 +24,7 @@ from cobond_fmus.export.native.binary import host_platform
 from cobond_fmus.export.native.c_model import model_source
 from cobond_fmus.language import model_of
 from cobond_fmus.language.model import Assignment, Model, Switch, Variable
+from support import array_models
 from support import native_models as models
 from support.native import Instance, built
 from support.optional import need
@@ -94,6 +95,8 @@ def test_all_generated_c_is_free_of_warnings(tmp_path):
     sources = built(models.Diode, 2).with_suffix("") / "sources"
     for name in library.NAMES:
         (tmp_path / f"{name}.c").write_text(model_source(model_of(getattr(library, name))))
+    for model in (array_models.Strides, array_models.Neurons):
+        (tmp_path / f"{model.__name__}.c").write_text(model_source(model_of(model, loops=True)))
     cc(*STRICT, "-fsyntax-only", f"-I{sources}", sources / "all.c", *tmp_path.glob("*.c"))
 
 

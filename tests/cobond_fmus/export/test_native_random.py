@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sympy
 
-from cobond_fmus.export.native import c_loops, c_model, sparsity
+from cobond_fmus.export.native import c_loops, c_model
 from cobond_fmus.language.model import (
     TIME,
     Assignment,
@@ -118,7 +118,7 @@ def test_loops_change_no_bit_and_the_two_jacobians_agree(seed, monkeypatch):
     monkeypatch.setattr(c_loops, "_SHORTEST_LOOP", 2)
     monkeypatch.setattr(c_loops, "_PART_LENGTH", 300)
     assert stiff_run(seed, "InLoops") == (states, asked)
-    monkeypatch.setattr(sparsity, "_MOST_ENTRIES", 0)
+    monkeypatch.setattr(c_model, "_MOST_SLOPES", 0)
     by_columns, asked_again = stiff_run(seed, "ByColumns")
     assert by_columns == pytest.approx(states, rel=1e-7)
     assert len(asked_again) == pytest.approx(len(asked), rel=0.02)

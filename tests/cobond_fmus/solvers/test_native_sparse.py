@@ -1,13 +1,16 @@
 """The sparse Jacobian and linear algebra of the stiff solver, and the code of large models."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 from cobond_fmus import Component, Input, Output, Parameter, State, der, sign
+from cobond_fmus.export.compiler import cached_library
+from cobond_fmus.export.native.binary import solver_options
 from cobond_fmus.export.native.c_model import model_source
-from cobond_fmus.export.native.sparsity import factor_pattern
 from cobond_fmus.language import model_of
 from support.native import Instance
 
@@ -129,7 +132,34 @@ def test_only_a_linear_model_is_solved_by_one_correction():
     assert not any(map(is_linear, others))
 
 
-@pytest.mark.parametrize("name", ["star", "one_way_ring"])
-def test_the_order_keeps_the_factors_sparse(name):
-    pattern = factor_pattern([np.flatnonzero(row).tolist() for row in MATRICES[name]])
-    assert sum(map(len, pattern.columns)) < 5 * COUNT
+PATTERN = """#include "instance.h"
+#include "pattern.c"
+/* Marks the factors' entries in `filled`, and leaves the order in `order`. */
+void factor(int n, const CbSlopes *slopes, int count, char *filled, int *order) {
+    CbModel m = {.states = {0, n}, .slopes = slopes, .slope_runs = count};
+    int *memory = make_sparse_pattern(&m, &m.pattern);
+    for (int i = 0; i < n; i++)
+        for (int e = m.pattern.rows[i].first; e < m.pattern.rows[i].end; e++)
+            filled[i * n + m.pattern.columns[e]] = 1;
+    memcpy(order, m.pattern.order, (size_t)n * sizeof(int));
+    free(memory);
+}"""
+
+
+def test_the_pattern_is_that_of_the_factors_and_the_order_keeps_them_sparse(tmp_path):
+    (tmp_path / "test.c").write_text(PATTERN)
+    library = ctypes.CDLL(str(cached_library("pattern", [tmp_path / "test.c"], solver_options())))
+    hubs = np.eye(300) + np.eye(300, k=1)
+    hubs[:, 7] = hubs[100] = 1
+    cases = {**MATRICES, "hubs": hubs}
+    for name, most in {"star": 3, "one_way_ring": 5, "plate": 11, "hubs": 7}.items():
+        n, (rows, columns) = len(cases[name]), np.nonzero(cases[name])
+        slopes = np.column_stack([rows**0, rows, 0 * rows, columns, 0 * rows]).astype(np.int32)
+        filled, order = np.zeros((n, n), bool), np.zeros(n, np.int32)
+        library.factor(n, slopes.ctypes, len(slopes), filled.ctypes, order.ctypes)
+        expected = (abs(cases[name]) + abs(cases[name].T) + np.eye(n) > 0)[np.ix_(order, order)]
+        for k in range(n):
+            expected[k:, k:] |= np.outer(expected[k:, k], expected[k, k:])
+        assert sorted(order) == list(range(n))
+        assert (filled[np.ix_(order, order)] == expected).all()
+        assert filled.sum() <= most * n

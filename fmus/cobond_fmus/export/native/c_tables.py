@@ -46,14 +46,14 @@ def spline_table(table: Spline) -> str:
 
 class _Row(NamedTuple):
     fields: str
-    count: int
+    width: int
     """How many elements of a long array it stands for."""
     elements: str = "0, 0"
     """The rest of its `CbArray`."""
 
 
 def _table(kind: str, name: str, rows: Sequence[_Row]) -> str:
-    long = [f"{{{n}, {row.count}, {row.elements}}}" for n, row in enumerate(rows) if row.count > 1]
+    long = [f"{{{n}, {row.width}, {row.elements}}}" for n, row in enumerate(rows) if row.width > 1]
     return array(kind, f"model_{name}", (f"{{{row.fields}}}" for row in rows)) + array(
         "CbArray", f"model_{name}_arrays", [*long, "{0, 0, 0, 0}"] if long else []
     )

@@ -70,9 +70,10 @@ class Loops:
         """For an array of switches or of start values, the arrays that it follows."""
         self._model = model = self._with_named_goals(declared)
         residuals = [Residual(self._without_sums(r.value), r.text) for r in unsolved.residuals]
-        self._solve([r for r in residuals if width_of(r.value) > 1])
-        self._singles = {array: self._left_over(p) for array, p in self._calculated.items()}
         scalar = tuple(r for r in residuals if width_of(r.value) == 1)
+        in_scalar = free_symbols(r.value for r in scalar)
+        self._solve([r for r in residuals if width_of(r.value) > 1], in_scalar)
+        self._singles = {array: self._left_over(p) for array, p in self._calculated.items()}
 
         guesses = {_slice(v.symbol).array: v.guess for v in model.outputs}
         unknown = [
@@ -83,7 +84,7 @@ class Loops:
         variables = [v for kind in _KINDS for v in getattr(model, kind)]
         arrays = {_slice(v.symbol).array for v in (*variables, *model.constants) if _is_long(v)}
         arrays |= {*self._calculated, *(name.name for name, _ in self._sums.values())}
-        read = {s.name for s in free_symbols(r.value for r in scalar) if _slice(s).array in arrays}
+        read = {s.name for s in in_scalar if _slice(s).array in arrays}
         given = sorted(read.difference(v.name for v in unknown))
         self._stand_ins = {*given, *(v.name for v in unknown)}
         short: Any = {k: tuple(v for v in getattr(model, k) if not _is_long(v)) for k in _KINDS}
@@ -148,8 +149,14 @@ class Loops:
             positions_in(piece.elements, loop.target.elements) for loop in self._loops[piece.array]
         )
 
-    def _solve(self, residuals: Sequence[Residual]) -> None:
+    def _solve(self, residuals: Sequence[Residual], in_scalar: set[Symbol]) -> None:
         """First each equation with one open slice. Failing that, sets with as many as equations."""
+
+        def is_written_out(variable: Symbol) -> bool:
+            """Scalar equations hold all its elements, and so may give them."""
+            piece = _slice(variable)
+            return all(symbol(_element(piece, n).name) in in_scalar for n in piece.elements)
+
         left = {n: list(dict.fromkeys(slices_in(r.value))) for n, r in enumerate(residuals)}
         while left:
             left = {n: list(filter(self._is_open, slices)) for n, slices in left.items()}
@@ -165,7 +172,10 @@ class Loops:
                     for n in numbers:
                         del left[n]
             if len(left) == before:
-                raise NoLoop("elements of an array depend on each other")
+                fewer = {n: [x for x in own if not is_written_out(x)] for n, own in left.items()}
+                if fewer == left:
+                    raise NoLoop("elements of an array depend on each other")
+                left = fewer
 
     def _add_loops(self, blocks: Sequence[Assignment | Implicit]) -> None:
         count = max(width(target.name) for block in blocks for target in targets(block))
@@ -209,7 +219,8 @@ class Loops:
 
     def _cut_alike(self, slices: Iterable[Symbol], count: int) -> list[range]:
         """Pieces that lie within one piece of each of the slices."""
-        runs, singles = [range(count)], set()
+        runs = [range(count)]
+        singles: set[int] = set()
         for cut in map(self._cut, dict.fromkeys(slices)):
             singles.update(positions[0] for positions in cut if len(positions) == 1)
             pairs = itertools.product(runs, (positions for positions in cut if len(positions) > 1))

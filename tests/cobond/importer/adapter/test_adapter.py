@@ -138,8 +138,8 @@ def test_the_colours_of_a_mesh_are_few_and_tell_its_entries_apart():
     )
     found = sparsity_of(rows)
     assert found.colours.max() < 10
-    for row, (first, _, end) in zip(rows, found.rows, strict=True):
-        assert set(found.columns[first:end][found.is_fill[first:end] == 0]) == row
+    for i, row in enumerate(rows):
+        assert set(found.slopes[found.slopes[:, 1] == i, 3]) == row
         assert len(set(found.colours[list(row)])) == len(row)
 
 
