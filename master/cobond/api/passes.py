@@ -74,7 +74,7 @@ def refined(
     system: System, factor: float, last: Pass | None = None, budget: float = math.inf
 ) -> System:
     """The system for a pass at `factor` times its tolerance, which follows the pass `last`."""
-    refinement = Refinement(factor, factor / FIRST_FACTOR, max_attempts=budget)
+    refinement = Refinement(factor, factor / FIRST_FACTOR, is_checked=True, max_attempts=budget)
     if last and last.outcome.status == "done":
         # Where stability or max_step limits the steps, a tighter tolerance alone would repeat
         # them, and the passes would agree on the same error.

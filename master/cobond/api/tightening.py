@@ -11,6 +11,8 @@ from cobond.results.estimate import WHOLLY_WRONG, Difference, Estimate
 
 FIRST_FACTOR = 30.0
 """On the first pass's tolerance. At order 6 it then takes 57% of the second's steps."""
+_SHORT_RATIO = 10.0
+"""Of two passes' tolerances, where tighter ones are dear, or the looser seems to hold already."""
 _EXPECTED_POWER = 0.75
 """The error should fall with the tolerance. It is taken to fall only with this power of it."""
 _LUCKY_POWER = 1.5
@@ -39,7 +41,7 @@ def _ratio(difference: Difference) -> float:
 def _usual_ratio(difference: Difference) -> float:
     """Of the tolerances of a pass and the one that checks it. At a low order, less must do."""
     outcome = difference.fine.outcome
-    return FIRST_FACTOR if outcome.order > 4 and not outcome.longest_lag else 10.0
+    return FIRST_FACTOR if outcome.order > 4 and not outcome.longest_lag else _SHORT_RATIO
 
 
 def _is_jump(difference: Difference) -> bool:
@@ -110,6 +112,7 @@ def next_factor(
     """The next pass's tolerance, as a multiple of the one asked for. Raises NoFurther."""
     coarse, fine, usual = difference.coarse, difference.fine, _usual_ratio(difference)
     jump = min(difference.size / (_ratio(difference) - 1) / (_AIM * tolerance), _MAX_JUMP)
+    usual = _SHORT_RATIO if jump <= 1 else usual
     jump = usual if is_first and jump > _MAX_FIRST_JUMP else jump
     room = fine.factor * tolerance / _MIN_TOLERANCE
     # The attempts grow with this power of the tolerance. Late events are errors of order 1.

@@ -164,6 +164,8 @@ class Refinement:
     """The factor on the tolerance."""
     limits: float = 1.0
     """The factor on the errors that step control does not see, of FMUs' solvers and of events."""
+    is_checked: bool = False
+    """Its error is measured against another pass."""
     ranges: tuple[float, ...] = ()
     """Of every signal, as the pass before found them."""
     iterates: bool = False

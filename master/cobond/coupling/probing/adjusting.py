@@ -32,10 +32,12 @@ def solver_tolerance(role: Role, settings: Settings, refinement: Refinement) -> 
     # The native solver keeps a solution of a higher order than the one whose error it estimates.
     is_native = role.is_compiled or (role.is_ours and not role.is_exchange)
     share = 1e-3 if is_native and role.period is None else 1e-4
+    # Where another pass measures how its errors add up, it needs less of a margin.
+    slack = 10 if is_native and role.period is None and refinement.is_checked else 1
     tolerance = settings.tolerance * refinement.tolerance
     # It nears what the solver can do ever more slowly, so that no two passes share its error.
     least = (1e-14 if is_native else 1e-12) * max(tolerance / 1e-12, 1.0) ** 0.4
-    return max(min(share * tolerance, 1e-6 * refinement.limits), least)
+    return max(slack * min(share * tolerance, 1e-6 * refinement.limits), least)
 
 
 class CapabilityProbes:
