@@ -16,6 +16,7 @@ from pathlib import Path
 
 from cobond_fmus.errors import BuildError
 from cobond_fmus.export.store import cached, check_room, digest, file_digest
+from cobond_fmus.reuse import once
 
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
@@ -87,6 +88,10 @@ def find_zig() -> Compiler | None:
 
 def find_compiler() -> Compiler | None:
     """`CC` if it is set, else the system's compiler, else ziglang's; None if none works."""
+    return once(find_compiler, _first_working)
+
+
+def _first_working() -> Compiler | None:
     chosen = os.environ.get("CC", "").strip()
     if chosen:
         try:

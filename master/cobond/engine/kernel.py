@@ -174,6 +174,15 @@ def _encoded(operations: tuple[ops.Operation, ...], kinds: tuple[type, ...]) -> 
     return _Code(operations)
 
 
+@functools.cache
+def _function_names(fmi: int) -> tuple[dict[str, str], list[str], list[str]]:
+    """By the field of a member; then those that get each type, and those that set it."""
+    # FMI 1's DoStep is like FMI 2's. Its last argument is true, as no step is undone.
+    names = {key: pair[fmi == 3].replace("fmi2", f"fmi{fmi}") for key, pair in _FUNCTIONS.items()}
+    types = [kind if fmi == 3 else _FMI2_TYPES.get(kind, kind) for kind in ops.TYPES]
+    return names, [f"fmi{fmi}Get{t}" for t in types], [f"fmi{fmi}Set{t}" for t in types]
+
+
 class Kernel(Interpreter):
     """Members that only Python can call, as in FMI 1 model exchange, fall to the interpreter."""
 
@@ -204,24 +213,26 @@ class Kernel(Interpreter):
         # Without argtypes, ctypes passes a reference and three ints at half the cost.
         self._run = functools.partial(library().cobond_run, ctypes.byref(self._kernel))
 
-    def _array(self, values: Any, kind: type) -> int:
-        self._kept.append(np.ascontiguousarray(values, dtype=kind))
-        return int(self._kept[-1].ctypes.data)
+    def _array(self, values: Sequence[float], kind: Any) -> int:
+        self._kept.append((kind * len(values))(*values))
+        return ctypes.addressof(self._kept[-1])
 
     def callback(self, member: int, references: ops.Indices, slots: ops.Indices) -> Any:
         target = self._members[member]
-        target.curved_references = _List(self._array(references, np.uint32), len(references))
-        target.curved_slots = _List(self._array(slots, np.int32), len(slots))
+        target.curved_references = _List(self._array(references, ctypes.c_uint32), len(references))
+        target.curved_slots = _List(self._array(slots, c_int32), len(slots))
         self._scratch_sizes[member] = max(self._scratch_sizes[member], len(slots))
         return ctypes.cast(library().cobond_set_curves, c_void_p).value, ctypes.addressof(target)
 
     def attach(self, instances: Sequence[Instance]) -> None:
         super().attach(instances)
-        scratch = self._array(np.zeros(sum(self._scratch_sizes)), np.float64)
+        self._kept.append(np.zeros(sum(self._scratch_sizes)))
+        scratch, reports = self._kept[-1].ctypes.data, self.memory.reports
+        report, stride = reports.ctypes.data, reports.strides[0]
         for index, (instance, target) in enumerate(zip(instances, self._members, strict=True)):
             if instance.in_kernel:
                 self._bind(instance, target)
-            target.report, target.scratch = self.memory.reports[index].ctypes.data, scratch
+            target.report, target.scratch = report + index * stride, scratch
             scratch += 8 * self._scratch_sizes[index]
         library().cobond_link(ctypes.byref(self._kernel))
         self._kernel.has_python_members = not all(instance.in_kernel for instance in instances)
@@ -233,13 +244,11 @@ class Kernel(Interpreter):
         target.reuses_state = instance.fmu.extensions.reuses_state
         target.is_rigid, target.may_rewind = instance.is_rigid, instance.options.may_rewind
         target.saved, target.kernel = map(ctypes.addressof, (instance.saved, self._kernel))
-        for field, names in _FUNCTIONS.items():
-            # FMI 1's DoStep is like FMI 2's. Its last argument is true, as no step is undone.
-            setattr(target, field, instance.address(names[fmi == 3].replace("fmi2", f"fmi{fmi}")))
-        for number, kind in enumerate(ops.TYPES):
-            name = kind if fmi == 3 else _FMI2_TYPES.get(kind, kind)
-            target.get[number] = instance.address(f"fmi{fmi}Get{name}")
-            target.set[number] = instance.address(f"fmi{fmi}Set{name}")
+        functions, getters, setters = _function_names(fmi)
+        for field, name in functions.items():
+            setattr(target, field, instance.address(name))
+        target.get = tuple(map(instance.address, getters))
+        target.set = tuple(map(instance.address, setters))
 
     def run(self, first: int, last: int, repeats: int) -> int:
         for _ in range(repeats):

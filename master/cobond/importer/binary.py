@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
 import sys
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -50,17 +50,25 @@ def needs_wine(library: Path) -> bool:
 
 
 def _shipped(
-    fmu: Description, interface: Interface, folders: Sequence[str], suffix: str
+    fmu: Description, interface: Interface, folders: tuple[str, ...], suffix: str
 ) -> Path | None:
+    # A folder that the user named may change. One that an archive was unpacked into cannot.
+    search = _search if fmu.folder == fmu.origin else _search_once
+    return search(fmu.folder, interface.identifier.lower(), folders, suffix)
+
+
+def _search(root: Path, wanted: str, folders: tuple[str, ...], suffix: str) -> Path | None:
     for name in folders:
-        files = (fmu.folder / "binaries" / name).glob("*")
+        files = (root / "binaries" / name).glob("*")
         found = sorted(path for path in files if path.suffix.lower() == suffix)
-        wanted = interface.identifier.lower()
         named = [path for path in found if path.stem.lower() in (wanted, f"lib{wanted}")]
         # A misnamed library is common, and harmless while there is only one.
         if named or len(found) == 1:
             return (named or found)[0]
     return None
+
+
+_search_once = functools.lru_cache(maxsize=256)(_search)
 
 
 def library(fmu: Description, interface: Interface) -> Path:

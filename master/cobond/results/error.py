@@ -29,9 +29,12 @@ class Deviation:
 
 def scale_of(reference: Array) -> float:
     """The reference's range, but at least 1e-3 of its magnitude; 1 where it is all zero."""
-    parts = (reference[rows] for rows in row_blocks(len(reference), reference))
-    extremes = np.array([(part.min(), part.max()) for part in parts])
-    low, high = float(extremes.min()), float(extremes.max())
+    low, high = math.inf, -math.inf
+    for rows in row_blocks(len(reference), reference):
+        least, most = float(reference[rows].min()), float(reference[rows].max())
+        if math.isnan(least):
+            return least
+        low, high = min(least, low), max(most, high)
     return max(high - low, 1e-3 * max(abs(low), abs(high))) or 1.0
 
 

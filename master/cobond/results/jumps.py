@@ -163,6 +163,10 @@ def _between_jumps(run: Curve, reference: Curve, row: int) -> ShiftedJump | None
     The heights are judged by the rows on either side, like any other values.
     """
     ours, theirs, count = run.values, reference.values, len(run.times)
+    # Most rows fail here: between two jumps, the gap is far wider than a change from row to row.
+    gap = abs(ours[row] - theirs[row])
+    if row + 1 < count and all(gap <= abs(each[row + 1] - each[row]) for each in (ours, theirs)):
+        return None
     first = row + 1 - _rows_to_edge(ours[row::-1], theirs[row::-1])
     if not 0 < first <= row:
         return None

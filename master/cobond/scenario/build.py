@@ -214,7 +214,7 @@ def build_system(
                 f"{member.name} is step code, and the tolerance does not cover the error inside "
                 f"its step. Give it its own, as components.{member.name}.step, or compare the run."
                 for member in members
-                if member.step is None and member.fmu.is_python and member.is_step_code
+                if member.step is None and member.is_step_code
             ]
         for fmu in {member.fmu.sha256: member.fmu for member in members}.values():
             warnings += [f"{fmu.origin.name}: {finding}" for finding in fmu.findings]

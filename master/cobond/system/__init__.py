@@ -46,7 +46,7 @@ class Member:
     @property
     def is_step_code(self) -> bool:
         """Whether it is a user's `Stepper`: a Python step function in place of equations."""
-        return (self.fmu.folder / "resources" / "step_code").is_dir()
+        return self.fmu.is_python and (self.fmu.folder / "resources" / "step_code").is_dir()
 
     @property
     def has_equations(self) -> bool:

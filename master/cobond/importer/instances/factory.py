@@ -56,8 +56,12 @@ def prepare(
     instance.set_up_experiment(start, stop, tolerance)
     # FMI 2 takes inputs only once it is initialising, and FMI 1 has no such mode.
     late = "input" if fmu.fmi == 2 else None
-    for variable, value in given:
-        if variable.causality not in ("structuralParameter", late):
+    early = [pair for pair in given if pair[0].causality not in ("structuralParameter", late)]
+    if fmu.extensions.get_after_set and all(v.type == "Float64" and not v.shape for v, _ in early):
+        # Ours work out their start values anew at each call, so one call for all is far cheaper.
+        instance.set("Float64", [v.reference for v, _ in early], [value for _, value in early])
+    else:
+        for variable, value in early:
             instance.write(variable, value)
     instance.enter_initialization(start, stop, tolerance)
     for variable, value in given:
