@@ -11,11 +11,11 @@ from cobond_fmus.errors import ModelError
 from cobond_fmus.language.units import Unit, parse_unit
 from cobond_fmus.recipe import Column
 
-_HEADING = re.compile(r"\s*(.*?)\s*(?:\[(.*)\])?\s*", re.DOTALL)
+_HEADING = re.compile(r"\s*(.*?)\s*(?:[\[(](.*)[\])])?\s*", re.DOTALL)
 
 
 def read_column(column: Column, unit: Unit | None) -> tuple[float, ...]:
-    """Its values in `unit`. A heading such as `speed [rpm]` gives the unit that they have."""
+    """Its values in `unit`. A heading such as `speed [rpm]` or `speed (rpm)` gives theirs."""
     try:
         with Path(column.file).open(encoding="utf-8-sig", newline="") as file:
             reader = csv.reader(file)

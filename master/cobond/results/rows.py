@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import csv
 import itertools
 import mmap
 import re
@@ -16,7 +15,6 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from cobond.errors import InputError
 from cobond.results.folder import partial, writing
 from cobond.system import Column
 
@@ -186,17 +184,3 @@ def append_texts(path: Path, texts: Texts) -> None:
             for line, cells in zip(itertools.chain([header], old), added, strict=False):
                 new.write(line[:-1] + "".join(f",{csv_cell(c)}" for c in cells).encode() + b"\n")
     partial(path).replace(path)
-
-
-def read_csv(path: Path) -> tuple[list[str], Array]:
-    """The names and rows of a file that `CsvWriter` wrote."""
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = csv.reader(file)
-            names = next(lines, [])
-            rows = np.array([[float(cell) for cell in line] for line in lines if line])
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"{path.name} cannot be read: {error}.") from None
-    if names[:1] != ["time"] or rows.ndim != 2 or rows.shape[1] != len(names):
-        raise InputError(f"{path.name} does not hold a column time and rows under each name.")
-    return names[1:], rows

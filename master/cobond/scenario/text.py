@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
+import io
 import unicodedata
 from pathlib import Path
 
 from cobond.errors import InputError
 from cobond.messages import shown, suggest
+from cobond_fmus.export.store import digest, stored
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-)
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_NAMES = {"ascii": "UTF-8", "utf-8-sig": "UTF-8", "windows-1252": "Windows-1252"}
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -30,27 +27,28 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def _encodings(data: bytes) -> tuple[str, ...]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return (encoding,)
-    head = data[:400]
-    if head.count(0) > len(head) // 4:
-        return ("UTF-16-LE" if head[1::2].count(0) > head[::2].count(0) else "UTF-16-BE",)
-    return ("UTF-8", "Windows-1252")
+def _encoding(data: bytes) -> str:
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"
 
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text, with plain line ends, and the name of its encoding."""
-    for encoding in _encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            text = text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-            return unicodedata.normalize("NFC", text), encoding
-    raise InputError("is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    # Kept by content, since loading chardet takes a quarter as long as a whole warm run.
+    encoding = stored("encodings", digest(*_ENCODINGS, data), lambda: _encoding(data))
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+    except UnicodeError:
+        raise InputError(
+            "is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+        ) from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"is not text: line {line} holds a NUL byte. Remove it, or save as UTF-8.")
+    name = _NAMES.get(encoding.lower(), encoding.upper())
+    return unicodedata.normalize("NFC", text.lstrip("\ufeff").rstrip("\x1a")), name
 
 
 def locate(written: str, folder: Path) -> Path:

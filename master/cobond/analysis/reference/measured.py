@@ -21,7 +21,7 @@ from cobond.scenario.tables.sheet import Sheet
 from cobond.system import System
 from cobond.system.sources import Table
 
-_FILE_KEYS = ("time", "time_unit", "from_first_row", "decimal", "dates", "sheet")
+_FILE_KEYS = ("time", "time_unit", "from_first_row", "decimal", "dates", "repeated_times", "sheet")
 _COLUMN_KEYS = ("column", "unit")
 
 
@@ -47,7 +47,7 @@ def _reading_keys(keys: Mapping[str, Any]) -> tuple[schema.Input, dict[str, sche
             raise InputError('write signals = { "copper.T" = "its column" }.')
         for name, entry in signals.items():
             with at(f"signals.{name}"):
-                entry = {"column": entry} if isinstance(entry, str) else entry
+                entry = {"column": entry} if isinstance(entry, str | int) else entry
                 of_signals[name] = _checked(entry, _COLUMN_KEYS)
     return of_file, of_signals
 

@@ -238,6 +238,7 @@ def _new_sizes(values: Mapping[str, Any], fmu: Description) -> list[tuple[str, V
         (name, (float(value),))
         for name, value in sorted(values.items())
         if (type(value) in (int, float) or (isinstance(value, str) and value.isdecimal()))
+        and not (type(value) is int and abs(value) > 1e308)
         and (variable := fmu.variables.get(name))
         and float(value) != variable.minimum == variable.maximum is not None
     ]

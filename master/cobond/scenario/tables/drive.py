@@ -38,18 +38,14 @@ def check_span(sheet: Sheet, times: Array, settings: Settings, remedy: str | Non
         )
 
 
-def _scaled(sheet: Sheet, values: Array, keys: schema.Input, variable: Variable) -> Array:
-    if keys.gain is not None:
-        with at("gain"):
-            gain = magnitude(keys.gain, None)
-        values = values * gain
-        sheet.notes.append(f"times {gain:g}")
-    if keys.offset is not None:
-        with at("offset"):
-            offset = magnitude(keys.offset, variable.unit, difference=True)
-        values = values + offset
-        sheet.notes.append(f"plus {offset:g}")
-    return values
+def _scaling(keys: schema.Input, variable: Variable) -> tuple[float, float]:
+    with at("gain"):
+        gain = 1 if keys.gain is None else magnitude(keys.gain, None)
+    with at("offset"):
+        offset = (
+            0 if keys.offset is None else magnitude(keys.offset, variable.unit, difference=True)
+        )
+    return gain, offset
 
 
 def tick_times(keys: schema.Input, folder: Path, settings: Settings) -> tuple[float, ...]:
@@ -66,11 +62,12 @@ def tick_times(keys: schema.Input, folder: Path, settings: Settings) -> tuple[fl
 
 
 def _heading(sheet: Sheet, keys: schema.Input) -> Heading:
-    if keys.column is None and len(sheet.headings) != 1:
-        known = listed(heading.name for heading in sheet.headings) or "none but the time"
+    if keys.column is not None:
+        return named([*sheet.headings, sheet.time], keys.column)
+    if len(columns := sheet.with_values()) != 1:
+        known = listed(heading.name for heading in columns) or "none but the time"
         raise InputError(f'say which column is meant, with column = "...". It has {known}.')
-    column = sheet.headings[0].text if keys.column is None else keys.column
-    return named([*sheet.headings, sheet.time], column)
+    return columns[0]
 
 
 def table_for(
@@ -84,15 +81,21 @@ def table_for(
     with at(path.name):
         sheet = Sheet(path, keys)
         sheet.load([heading := _heading(sheet, keys)])
-        times, values = sheet.times(settings.start_time), sheet.values(heading, variable)
-        values = _scaled(sheet, values, keys, variable)
+        times, (gain, offset) = sheet.times(settings.start_time), _scaling(keys, variable)
+        values = sheet.values(heading, variable, scaling=(gain, offset))
+        if keys.gain is not None:
+            values = values * gain
+            sheet.notes.append(f"times {gain:g}")
+        if keys.offset is not None:
+            values = values + offset
+            sheet.notes.append(f"plus {offset:g}")
         suspects = [values.argmin(), values.argmax()]
         if not variable.type.startswith("Float"):
             suspects += list(np.flatnonzero(values != np.round(values))[:1])
         if variable.items:
             suspects += list(np.flatnonzero(~np.isin(values, [n for _, n in variable.items]))[:1])
         for index in suspects:
-            with at(f"row {sheet.row_numbers[index]}"):
+            with at(f"row {sheet.row_numbers[int(index)]}"):
                 scalar_for(variable, float(values[index]))
         remedy = None if keys.repeat else "Add rows, stop sooner, or add repeat = true."
         check_span(sheet, times, settings, remedy)

@@ -7,21 +7,16 @@ import datetime
 import io
 import itertools
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from cobond.errors import InputError, TableKeyNeeded
-from cobond.messages import listed, suggest
+from cobond.errors import InputError
+from cobond.scenario.tables.limits import check_rows, check_unpacked, chosen_sheet, damage_named
 from cobond.scenario.tables.numbers import is_number
 from cobond.scenario.tables.timestamps import is_timestamp
-from cobond.scenario.text import decode, read_bytes
 
-MAX_BYTES = 512 * 2**20
-MAX_ROWS = 10_000_000
 SAMPLE_ROWS = 300
 """The delimiter, the header and the decimal mark are detected from this many first rows."""
 
@@ -30,7 +25,7 @@ Row = tuple[int, list[str]]
 
 # The comma comes late, since it also stands inside numbers.
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_COMMENT = re.compile(r"\s*(#(?![A-Z][A-Z/0]+[!?]?$|#)|//)")
+_COMMENT = re.compile(r"\s*(#(?![A-Z][A-Z/0]+[!?]?$|#)|//|```)")
 
 
 @dataclass(frozen=True)
@@ -40,31 +35,44 @@ class Grid:
     form: str
     may_be_point: bool
     """Whether 1.234 can be read as a decimal though no cell rules out 1,234."""
+    is_text: bool = False
+    open_row: int = 0
+    """The number of the last row, if no line break ends it."""
 
 
 def is_value(cell: str) -> bool:
     return is_number(cell) or is_timestamp(cell)
 
 
+def is_figure(cell: str) -> bool:
+    """A value that cannot be a name, as `No` and `on` can."""
+    return any(map(str.isdigit, cell)) and is_value(cell)
+
+
 def is_comment(cells: list[str]) -> bool:
     return _COMMENT.match(cells[0]) is not None
+
+
+def is_rule(cells: list[str]) -> bool:
+    """Whether it is a line drawn under the names."""
+    return re.fullmatch(r"[\s:+]*[-=_]{3}[-=_\s:+]*", "".join(cells)) is not None
 
 
 def _lines(text: str) -> Iterator[str]:
     return (found[0] for found in re.finditer(r"[^\n]*\n|[^\n]+", text))
 
 
-def _split(text: str, delimiter: str, skip: int) -> Iterator[Row]:
+def _split(text: str, delimiter: str, skip: int, strict: bool = False) -> Iterator[Row]:
     lines = itertools.islice(_lines(text), skip, None)
     if delimiter == " ":
         # A unit in brackets belongs to the name before it.
-        cell = re.compile(r'"[^"]*"|\S+(?: [\[(][^\])]{0,40}[\])])?')
+        cell = re.compile(r'"[^"]*"|\[[^\]\s]*\](?!\S)|\S+(?: [\[(][^\])]{0,40}[\])])?')
         for number, line in enumerate(lines, skip + 1):
             cells = [found.strip('"') for found in cell.findall(re.sub(r"^# +", "#", line))]
             if "".join(cells).strip():
                 yield number, cells
         return
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     number = skip + 1
     try:
         for cells in reader:
@@ -105,17 +113,42 @@ def _delimiter(text: str) -> str:
     raise InputError("holds no rows of a time and a value. Separate them by commas, ; or tabs.")
 
 
-def _text_grid(data: bytes) -> Grid:
-    text, encoding = decode(data)
+def _delimiter_of_names(text: str) -> str | None:
+    """For a table that need hold no numbers: one that parts a row of words, and the next row."""
+    lines = [
+        line
+        for line in itertools.islice(_lines(text), SAMPLE_ROWS)
+        if line.strip() and not is_comment([line])
+    ]
+    for delimiter in "\t;,":
+        for line, following in itertools.pairwise(lines):
+            cells = [cell.strip(' "\n') for cell in line.split(delimiter)]
+            is_first = line is lines[0]
+            # A formula, such as min(t, 1), is one cell.
+            is_cut = any(cell.count("(") != cell.count(")") for cell in cells)
+            is_wordy = is_first or not (is_cut or any(map(is_figure, cells)))
+            rest = "".join(lines[1:]) if is_first else following
+            goes_on = delimiter in rest or (is_first and len(lines) == 2)
+            if len(cells) > 1 and is_wordy and goes_on:
+                return delimiter
+    return None
+
+
+def text_grid(text: str, encoding: str, timed: bool) -> Grid:
     # Counting lines takes a moment, and reading that many takes long.
-    if text.count("\n") > MAX_ROWS + SAMPLE_ROWS:
-        raise InputError(f"has more than {MAX_ROWS:,} rows. Thin it out.")
+    check_rows((breaks := text.count("\n")) - SAMPLE_ROWS)
     declared = re.match(r'"?sep=(.)"?[^\n]{0,50}\n', text, re.IGNORECASE)
-    delimiter = declared[1] if declared and declared[1] in _DELIMITERS else _delimiter(text)
+    if declared and declared[1] in _DELIMITERS:
+        delimiter: str | None = declared[1]
+    else:
+        delimiter = _delimiter(text) if timed else _delimiter_of_names(text)
+    # A single column has no delimiter, and a comma in it is a decimal mark.
     return Grid(
-        lambda: _split(text, delimiter, 1 if declared else 0),
-        f"{encoding}, {_DELIMITERS[delimiter]}",
-        may_be_point=delimiter in ", ",
+        lambda: _split(text, delimiter or "\t", 1 if declared else 0, strict=not timed),
+        f"{encoding}, {_DELIMITERS.get(delimiter or '', 'one column')}",
+        may_be_point=delimiter in (",", " ", None),
+        is_text=True,
+        open_row=0 if text[-1:] in '\n"' else breaks + 1,
     )
 
 
@@ -130,50 +163,27 @@ def _sheet_rows(sheet: Any) -> list[Row]:
     rows = []
     sheet.reset_dimensions()  # Some programs declare a wrong size, which would cut the table.
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if number > MAX_ROWS:
-            raise InputError(f"has more than {MAX_ROWS:,} rows. Thin it out.")
+        check_rows(number)
         cells = [_cell_text(value) for value in values]
         if "".join(cells).strip():
             rows.append((number, cells))
     return rows
 
 
-def _workbook_grid(data: bytes, sheet: str | None) -> Grid:
+def workbook_grid(data: bytes, sheet: str | None, timed: bool) -> Grid:
     import openpyxl
 
-    try:
-        entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        if sum(entry.file_size for entry in entries) > MAX_BYTES:
-            raise InputError(f"unpacks to more than {MAX_BYTES // 2**20} MB. Save it as CSV.")
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            if sheet is not None and sheet not in book.sheetnames:
-                raise InputError(f"has no sheet {sheet}. {suggest(sheet, book.sheetnames)}")
-            sheets = {s.title: _sheet_rows(s) for s in book.worksheets if sheet in (None, s.title)}
-    except InputError:
-        raise
-    except Exception as error:  # A damaged workbook raises whatever its parsers do.
-        raise InputError(f"is no .xlsx workbook ({error}). Save it as .xlsx or CSV.") from None
-    tables = [
-        name
+    with damage_named(".xlsx workbook", "Save it as .xlsx or CSV."):
+        check_unpacked(sum(e.file_size for e in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        titles = book.sheetnames if sheet is None else [chosen_sheet(book.sheetnames, sheet)]
+        sheets = {s.title: _sheet_rows(s) for s in book.worksheets if s.title in titles}
+    # The most values in a row tell a table from a sheet of notes.
+    most = {
+        name: max(sum(map(is_value, cells)) for _, cells in rows[:SAMPLE_ROWS])
         for name, rows in sheets.items()
-        if any(sum(map(is_value, cells)) >= 2 for _, cells in rows[:SAMPLE_ROWS])
-    ]
-    if len(tables) > 1:
-        raise TableKeyNeeded(
-            f'has tables in {listed(tables)}. Choose one, as in sheet = "{tables[0]}".'
-        )
-    if not tables:
-        raise InputError("holds no rows of a time and a value.")
-    return Grid(lambda: iter(sheets[tables[0]]), f"sheet {tables[0]}", may_be_point=True)
-
-
-def read_grid(path: Path, sheet: str | None = None) -> Grid:
-    data = read_bytes(path, MAX_BYTES)
-    if data.startswith(b"PK\x03\x04"):
-        return _workbook_grid(data, sheet)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError("is an old or encrypted Excel file. Save it as .xlsx or CSV.")
-    if sheet is not None:
-        raise InputError("is a text file, which has no sheets. Remove the key sheet.")
-    return _text_grid(data)
+        if rows
+    }
+    least = 2 if timed else min(2, max(most.values(), default=0))
+    name = chosen_sheet([name for name in most if most[name] >= least], None)
+    return Grid(lambda: iter(sheets[name]), f"sheet {name}", may_be_point=True)

@@ -16,6 +16,7 @@ _BOOLEANS = {
 }
 _NUMBER = re.compile(r"([-+]?[.,]?\d(?:[\d.,]|[ '’](?=\d{3}(?!\d)))*(?:[eEdD][-+]?\d+)?) ?(.*)")
 _UNIT = re.compile(r"[%°]\w?|[^\W\d][^\s\d,;]{0,12}")
+_NOT_FINITE = re.compile(r"\s*[-+]?(nan|inf)\s*", re.IGNORECASE)
 ASCII_FORMS = str.maketrans(
     {"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u200b": ""}
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # Full-width characters.
@@ -108,16 +109,27 @@ def _mark(numbers: list[str], likely: str | None, may_be_point: bool) -> str:
 
 
 def read_numbers(
-    cells: Sequence[str], *, given: str | None, likely: str | None, may_be_point: bool
+    cells: Sequence[str],
+    *,
+    given: str | None,
+    likely: str | None,
+    may_be_point: bool,
+    finite: bool = True,
 ) -> tuple[NDArray[np.float64], str, str]:
     """The values, their decimal mark, and the unit that every cell carries, if any.
 
     The mark is the one `given`, else that which the column proves, else the `likely` one of the
-    other columns. Failing all, `may_be_point` allows a decimal point to be assumed.
+    other columns. Failing all, `may_be_point` allows a decimal point to be assumed. Without
+    `finite`, nan and inf are numbers too.
     """
     expected = given or likely or ("." if may_be_point else None)
     if expected and (plain := _plain_floats(cells, expected)) is not None:
         return plain, expected, ""
+    if not finite and (odd := {n: c for n, c in enumerate(cells) if _NOT_FINITE.fullmatch(c)}):
+        rest = ["0" if index in odd else cell for index, cell in enumerate(cells)]
+        found = read_numbers(rest, given=given, likely=likely, may_be_point=may_be_point)
+        found[0][list(odd)] = list(map(float, odd.values()))
+        return found
     numbers: list[str] = []
     unit = None
     for index, cell in enumerate(cells):

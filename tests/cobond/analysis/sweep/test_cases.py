@@ -107,6 +107,9 @@ def test_a_workbook_and_a_single_column_are_read(tmp_path):
         ("a [g]\n1 kg\n", "in the heading already"),
         ('a,b\n"1,2\n', "Check its quotes"),
         ("a,b\n", "has no cases"),
+        ("label,b\nx,1\ny,2\nTotal,3\n", "row 4, column b: this is the sum"),
+        ("a,b,c\n1,20,3\n4,5", "row 3: the last line seems cut off"),
+        ("a,b\n1,2.00\n2,2.25\n3,2.50\n4,2.", "row 5: the last line seems cut off"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_place(tmp_path, text, message):

@@ -26,6 +26,7 @@ def read(folder, content, into="V", kind="Float64", stop=90, **keys):
 
 
 CLEAN = "time,u\n0,0.5\n30,-12.25\n90,1500\n"
+PACKED_CLOCK = "time,u\n" + "".join(f"9{n // 60:02}{n % 60:02},1\n" for n in range(0, 91, 3))
 FORMS = {
     "clean": CLEAN,
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -49,6 +50,28 @@ FORMS = {
     "summer time": "t,u\n2024-03-31 01:59:30+01:00,0.5\n2024-03-31 03:00:00+02:00,-12.25\n"
     "2024-03-31 03:01:00+02:00,1500",
     "date, time": "Date;Time;u\n31.1.24;23:59:30;0,5\n1.2.24;0:00:00;-12,25\n1.2.24;0:01:00;1500",
+    "settings with numbers": "Operator,A\nRange,0,20\nGain,1,2\n\n" + CLEAN,
+    "a table of settings": "Channel,Range\n1,10\n2,20\n\n" + CLEAN,
+    "rows under the names": '"TOA5","CR1000","1"\n"TIMESTAMP","RECORD","u"\n"TS","RN","mV"\n'
+    '"","","Avg"\n2024-01-01 00:00:00,0,500\n2024-01-01 00:00:30,1,-12250\n'
+    "2024-01-01 00:01:30,2,1.5e6\n",
+    "the names again": "time,u\n0,0.5\ntime,u\n30,-12.25\n90,1500\n",
+    "a note beside": "No,time,u,,Gain,2.5\n1,0,0.5\n2,30,-12.25,,check\n3,90,1500\n,,,,end,1\n",
+    "markdown": "| time | u |\n|---:|:---|\n| 0 | 0.5 |\n| 30 | -12.25 |\n| 90 | 1500 |\n",
+    "aligned units": "time u\n[s] [V]\n0 0.5\n30 -12.25\n90 1500\nEnd of data\n",
+    "a unit in the time's name": "sim_time_ms,u\n0,0.5\n30000,-12.25\n90000,1500\n",
+    "a unit for a name": "Minutes,u\n0,0.5\n0.5,-12.25\n1.5,1500\n",
+    "a new century": "t,u\n31.12.99 23:59:30,0.5\n01.01.00 00:00:00,-12.25\n01.01.00 00:01,1500\n",
+    "the year first": "t,u\n99/04/30 23:59:30,0.5\n99/05/01 0:00:00,-12.25\n99/05/01 0:01,1500\n",
+    "a named month": "t,u\nWed 31-Jan-2024 23:59:30 CET,0.5\n"
+    "Thu 01-Feb-2024 00:00 CET,-12.25\nThu 01-Feb-2024 00:01 CET,1500\n",
+    "a modelica table": "#1\ndouble t(3,2) # time [s], u [mV]\n0, 500\n30\n-12250 # low\n90;1.5e6",
+    "a clock past midnight": "time,u\n23:59:30,0.5\n00:00:00,-12.25\n00:01:00,1500\n",
+    "a mark on every line": "".join(f"\ufeff{line}\n" for line in CLEAN.split()),
+    "settings that name the time": "X\tTime\tTime\nX0\t0\t0\nDelta\t1\t1\nSeconds\tu\n"
+    "0\t0.5\n30\t-12.25\n90\t1500\n",
+    "numbered rows": '"#","Date Time","u","Event"\n1,1/1/24 0:00:00,0.5,\n'
+    "2,1/1/24 0:00:30,-12.25,\n3,1/1/24 0:01:30,1500,End\n",
     "clock": "time,u\n11:59:30 AM,0.5\n12:00:00 PM,-12.25\n12:01:00 PM,1500\n",
 }
 
@@ -113,6 +136,17 @@ def test_a_repeated_time_is_a_jump(tmp_path):
         ("t,u\n0:00,1\n1:30,2\n", "hours and minutes", {"time_unit": "mm:ss"}, 90, 1),
         ("t,u\n1.7e9,1\n1700000090,2\n", "starts at", {"from_first_row": True}, 90, 1),
         ("n,u\n0,1\n90,2\n", "no column of times", {"time": "n"}, 90, 1),
+        ("0,1\n90,2\n", "values come before", {"time": 1, "column": 2}, 90, 1),
+        ("t,u\n24-01-30,1\n24-01-31,2\n", "day or its year", {"dates": "year-first"}, 86400, 1),
+        ("t,u\n24.01.30,1\n24.01.31,2\n", "day or its year", {"dates": "year-first"}, 86400, 1),
+        (
+            "Date,u\n45322,1\n45323,2\n",
+            "count of days",
+            {"time_unit": "d", "from_first_row": True},
+            86400,
+            1,
+        ),
+        (PACKED_CLOCK, "like a clock", {"time_unit": "hhmmss"}, 90, 1),
         ("t,u (raw)\n0,1\n90,2\n", "not a known unit", {"unit": "kV"}, 90, 1000),
     ],
 )
@@ -136,6 +170,75 @@ def test_a_unit_hidden_in_a_name_is_not_passed_over(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("heading", "into", "value"),
+    [
+        *(
+            (h, "K", 283.15)
+            for h in ("Temp°C", "T (deg C)", "T [C]", "T ºC avg", "T (℃)", '"T, °C (S/N: 7)"')
+        ),
+        *(
+            (h, "V", 0.01)
+            for h in ("U (mV) avg", "[mV] U", "U (mv)", "U (mV) (avg)", "U {mV}", "U/mV")
+        ),
+        ("T (degrees F)", "K", (10 + 459.67) / 1.8),
+        ("speed (kph)", "m/s", 10 / 3.6),
+        ("duty %", "1", 0.1),
+        ("a (g)", "m/s^2", 98.0665),
+        *((h, "m", 10) for h in ("rod_position", "x_m", "x_min", "x[2]", "der(s)", "h", "f_1")),
+        *((h, "m/s", 10) for h in ("v_cm", "speed_m_s", "v (left) avg")),
+        *((h, "K", 10) for h in ("T_K", "T_in", "C", "TC1", "Temperature")),
+    ],
+)
+def test_a_heading_is_converted_where_its_unit_is_beyond_doubt(tmp_path, heading, into, value):
+    table, _ = read(tmp_path, f"time,{heading}\n0,10\n90,10\n", into, column=None)
+    assert table(0) == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("heading", "into"),
+    [
+        *((h, "K") for h in ("temp_c", "temp_F", "TempC", "TEMPF", "T_degC_avg", "T celsius")),
+        *((h, "V") for h in ("Voltage-mV", "VoltagemV", "mV", "u_mv_1", "u.kV", "I (mA) avg")),
+        *((h, "m/s") for h in ("speed_kmh", "speed_km_h", "Speed km/h", "SpeedMph", "n_rpm")),
+        *((h, "rad/s") for h in ("RPM", "w_deg_per_s", "rpm motor", "f_Hz")),
+        ("mass_g", "kg"),
+        ("level_pct", "1"),
+        ("flow_lpm", "m^3/s"),
+    ],
+)
+def test_any_other_heading_that_shows_a_unit_is_asked_about(tmp_path, heading, into):
+    with pytest.raises(InputError, match="in its heading looks like a unit"):
+        read(tmp_path, f"time,{heading}\n0,10\n90,10\n", into, column=None)
+    assert read(tmp_path, None, into, column=None, unit=into)[0](0) == 10
+
+
+def test_a_gain_that_already_converts_the_unit_is_not_doubled(tmp_path):
+    text = "time,U (mV) avg\n0,500\n90,500\n"
+    assert read(tmp_path, text, column=None, gain=0.001)[0](0) == 0.5
+    with pytest.raises(InputError, match="looks like a unit"):
+        read(tmp_path, text, column=None, gain=2)
+
+
+@pytest.mark.parametrize("rate", [2, 10])
+@pytest.mark.parametrize("stamp", ["12:00:{:02}", "{}", "2024-01-31 12:{:02}"])
+def test_a_clock_coarser_than_the_rows_is_refused_until_they_are_spread(tmp_path, stamp, rate):
+    rows = range(1, 8 * rate - 1)
+    text = "time,u\n" + "".join(f"{stamp.format(n // rate)},{n}\n" for n in rows)
+    with pytest.raises(InputError, match=r"column time: .*coarser than the rows"):
+        read(tmp_path, text, stop=1)
+    table, _ = read(tmp_path, None, stop=1, repeated_times="spread", from_first_row=True)
+    tick = 60 if "2024" in stamp else 1
+    assert table.times == pytest.approx([tick * (n - 1) / rate for n in rows])
+    assert read(tmp_path, None, stop=1, repeated_times="jumps")[0].times[-1] == 7 * tick
+
+
+@pytest.mark.parametrize("ends", ["{n},{m}\n{n},{n}\n", "{n},1\n{n},0\n"], ids=["stairs", "saw"])
+def test_a_jump_at_every_time_is_no_coarse_clock(tmp_path, ends):
+    text = "time,u\n0,0\n" + "".join(ends.format(n=n, m=n - 1) for n in range(1, 9))
+    assert "8 repeated times as jumps" in read(tmp_path, text, stop=8)[1]
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("time,volts\n0,1\n90,2\n", "has no column u. Choose from volts"),
@@ -156,6 +259,15 @@ def test_a_unit_hidden_in_a_name_is_not_passed_over(tmp_path):
         ("time,u [A]\n0,1\n90,2\n", "A does not convert to V"),
         ("0,1\n90,2\n", "row 1: values come before any names"),
         ("", "holds no rows"),
+        ("Y_Unit_Label,mV\nRate,5\nX0,0,0\ntime,u\n0,1\n90,2\n", "mV in its heading"),
+        ("time,u,i\n0,0,1\n50,6,1\n90,1", "row 4: the last line seems cut off, at '1'"),
+        ("time,u\n0,0.00\n9,0.25\n50,6.00\n90,12.", "row 5: the last line seems cut off"),
+        ("t,u\n0,1.0e-03\n9,2.5e-03\n50,6.0e-03\n90,1.2", "row 5: the last line seems cut"),
+        ("time,u\n2O24-01-01 0:00,1\n2024-01-01 0:01,1\n2024-01-01 0:03,2\n", "row 2"),
+        ("time,u\n0,1\n9,1\ntime,v\n50,1\n60,1\n90,2\n", "row 4: 'time' stands among"),
+        ("t,u\n27.02.24,1\n28.02.24,1\n30.02.24,1\n", "row 4, column t: there is no date"),
+        ("t,u\n1:59:00 CET,1\n3:01:00 CEST,2\n", "row 3, column t: .* not a time like"),
+        ("#1\ndouble t(3,2)\n0 1\n90 2\n", "row 2: t is declared with 3 rows of 2 numbers, but 4"),
         (b"PK\x03\x04broken", "is no .xlsx workbook"),
     ],
 )
