@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from operator import itemgetter
 from typing import Any
@@ -27,6 +26,7 @@ _SET = ("input", "parameter")
 
 Values = dict[str, list[Any]]
 """By variable, the values of its elements."""
+Place = tuple["ClockedMember", Variable]
 
 
 class ClockedMember(Timetable, Stateful):
@@ -62,6 +62,15 @@ class ClockedMember(Timetable, Stateful):
             for v in clocked
             if v.causality == "output" or (v.name in followed and v.causality not in _SET)
         ]
+        self.is_scheduled = self.role.is_scheduled
+        self.clocks = [v for v in (*self.inputs, *self.outputs) if v.clock]
+        self.clocked = [v for v in (*self.inputs, *self.outputs) if not v.clock]
+        self.origins: dict[str, list[Place]] = {v.name: [] for v in self.inputs}
+        """For each input, the clocked variables that feed it."""
+        self.triggers: dict[str, list[tuple[ClockedMember, str]]] = {}
+        """For each clock, those that tick with it."""
+        self.needs: dict[str, list[Variable]] = {}
+        """For each output, the inputs to set before it is read."""
         self.calls.watched = [v.name for v in self.outputs if v.clock]
         self.calls.read = {v.name: v for v in self.outputs if not v.clock}
         self.feeds: dict[str, dict[int, Link | Formula | Table]] = {v.name: {} for v in self.inputs}
@@ -122,8 +131,13 @@ class ClockedMember(Timetable, Stateful):
             self._publish(name)
         return self.held != before
 
-    def give_start_values(self, inputs: Iterable[Variable]) -> None:
-        for input in inputs:
+    def give_start_values(self) -> None:
+        """To the inputs that are fed one before any tick. A message would count twice."""
+        for input in self.inputs:
+            origins = (origin for _, origin in self.origins[input.name])
+            is_known = all(origin.is_initialised or origin.start is not None for origin in origins)
+            if not (is_known and self._is_fed(input)) or input.type in ("Clock", "Binary"):
+                continue
             self.held[input.name] = self.offered(input, self._context.timing.start)
             self.instance.write(input, tuple(self.held[input.name]))
             self._publish(input.name)
@@ -148,9 +162,11 @@ class ClockedMember(Timetable, Stateful):
     def next_time(self) -> float:
         return min(self.next_tick, self._coming_order()[0]) if self._orders else self.next_tick
 
-    def take_due(self, time: float) -> Iterator[Fraction]:
-        """Put what is due by now among the waiting ticks. Yields the time of each."""
+    def take_due(self, time: float) -> list[Fraction]:
+        """Put what is due by now among the waiting ticks. Returns the time of each."""
         until = time + self._context.timing.epsilon
+        if until < self.next_time:
+            return []
         due = list(self.pass_by(until).items())
         for name, _ in due:
             if name in self.periods and self.coming[name] <= until:
@@ -173,24 +189,44 @@ class ClockedMember(Timetable, Stateful):
             self.waiting.append((name, None))
             if (lag := time - float(tick)) > 4 * self._context.timing.shortest_step:
                 self.lags[name] = max(lag, self.lags.get(name, 0.0))
-            yield tick
+        return [tick for _, tick in due]
 
     def retune(self, now: Fraction) -> None:
         for name, interval in self.retuned.items():
             if self.calls.clocks[name].kind != "triggered":
                 self.calls.set("Interval", name, interval)
-        self.reschedule(self.retuned, now)
-        self.retuned = {}
+        if self.retuned:
+            self.reschedule(self.retuned, now)
+            self.retuned = {}
 
-    def take_waiting(self, clock: str) -> Values | None:
-        """Remove its oldest tick. Returns the values that it has kept, or None if none waits."""
-        for place, (name, values) in enumerate(self.waiting):
-            if name == clock:
-                del self.waiting[place]
-                return values or {}
-        return None
+    def inputs_of(self, clock: str) -> list[Variable]:
+        """In scheduled execution, a variable that names no clock belongs to all."""
+        return [v for v in self.inputs if not v.clock and (clock in v.clocks or not v.clocks)]
 
-    def is_fed(self, input: Variable) -> bool:
+    def outputs_of(self, clock: str) -> list[Variable]:
+        return [v for v in self.calls.read.values() if clock in v.clocks or not v.clocks]
+
+    def take_waiting(self, clock: str) -> Values:
+        """Remove its oldest tick, and return the values that this has kept."""
+        place = next(n for n, (name, _) in enumerate(self.waiting) if name == clock)
+        return self.waiting.pop(place)[1] or {}
+
+    def count(self, clock: str, time: float) -> None:
+        """Note a tick, and pass it on."""
+        self.hold(clock, [self.held[clock][0] + 1], time)
+        for other, name in self.triggers.get(clock, ()):
+            other.waiting.append((name, None))
+
+    def keep_sent_values(self, time: float) -> None:
+        """With the ticks that it has passed on and that still wait, so that its next tick does
+        not replace a message before it has been delivered."""
+        for other, clock in (target for targets in self.triggers.values() for target in targets):
+            for place, (name, values) in enumerate(other.waiting):
+                if name == clock and values is None:
+                    offers = {v.name: other.offered(v, time) for v in other.inputs_of(clock)}
+                    other.waiting[place] = name, offers
+
+    def _is_fed(self, input: Variable) -> bool:
         return bool(self.feeds[input.name]) or any(name == input.name for name, _ in self.overrides)
 
     def offered(self, input: Variable, time: float) -> list[Any]:
@@ -227,9 +263,11 @@ class ClockedMember(Timetable, Stateful):
             raise faults.no_item(self.role.member.label(input.name), value, time)
         return input.converted(value)
 
-    def give(self, input: Variable, values: list[Any], time: float) -> None:
-        self.instance.write(input, tuple(values))
-        self.hold(input.name, values, time)
+    def give(self, input: Variable, kept: Values, time: float) -> None:
+        if self._is_fed(input):
+            values = kept.get(input.name) or self.offered(input, time)
+            self.instance.write(input, tuple(values))
+            self.hold(input.name, values, time)
 
     def hold(self, name: str, values: list[Any], time: float) -> None:
         """Keep a variable's values at a tick."""

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cobond.coupling import faults
-from cobond.coupling.events.clocks import Clocks
 from cobond.coupling.events.multirate import MultirateMember
 from cobond.coupling.events.queue import TimeEvents
 from cobond.coupling.events.source_events import SourceEvents
@@ -25,6 +24,9 @@ from cobond.coupling.stepping.step_outcome import StepOutcome
 from cobond.engine.memory import Buffer, Register, Report
 from cobond.importer.description import Extensions
 from cobond.importer.instances.base import MAX_EVENT_ITERATIONS
+
+if TYPE_CHECKING:
+    from cobond.coupling.events.clocks import Clocks
 
 R = Register
 
@@ -62,8 +64,11 @@ class Events(Stateful):
         self.sources = SourceEvents(wiring.sources, memory, self._timing, is_fixed)
         self.multirate = [MultirateMember(m, context, members) for m in planner.multirate]
         self._with_event_mode = [m for m in planner.stepping if wiring.roles[m].event_mode]
-        has_clocks = any(instance.clocks for instance in context.instances)
-        self.clocks = Clocks(context, members) if has_clocks else None
+        self.clocks: Clocks | None = None
+        if any(instance.clocks for instance in context.instances):
+            from cobond.coupling.events import clocks  # Not at the top: it loads FMPy.
+
+            self.clocks = clocks.Clocks(context, members)
         self._last_time_of = _references(context, lambda extensions: extensions.event_time)
         self._next_time_of = _references(context, lambda extensions: extensions.next_event_time)
         self._queue = TimeEvents(

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cobond.coupling.events.clocks import Clocks
 from cobond.coupling.events.kink_times import KinkTimes
 from cobond.coupling.events.multirate import MultirateMember
 from cobond.coupling.events.source_events import SourceEvents
 from cobond.coupling.setup.startup import Context
 from cobond.engine.memory import Report
+
+if TYPE_CHECKING:
+    from cobond.coupling.events.clocks import Clocks
 
 
 class TimeEvents:

@@ -31,7 +31,7 @@ class Members(Stateful):
     @property
     def has_unseen_ticks(self) -> bool:
         """A member's clocks have been active in an event that it handled by itself."""
-        return any(clocks.unseen for clocks in self._clocks.values())
+        return bool(self._clocks) and any(clocks.unseen for clocks in self._clocks.values())
 
     def forget_ticks(self, members: Iterable[int]) -> None:
         """Those of a step that these members take back."""

@@ -52,6 +52,7 @@ class ClockCalls:
         self.unseen: list[Activity] | None = None
         """While this is a list, updates of the discrete states note there what the clocks do."""
         self._has_looked = False
+        self._rescheduled = [name for name, clock in self.clocks.items() if clock.is_rescheduled]
 
     def _addressed(self, *names: str) -> tuple[Any, Any, int]:
         return self._instance.addressed([self._variables[name].reference for name in names])
@@ -116,7 +117,7 @@ class ClockCalls:
 
     def new_intervals(self, kinds: Sequence[str] = ("countdown", "tunable")) -> dict[str, Fraction]:
         """Of the clocks of these kinds that the FMU may set anew whenever it likes."""
-        asked = (n for n, c in self.clocks.items() if c.kind in kinds and c.is_rescheduled)
+        asked = (name for name in self._rescheduled if self.clocks[name].kind in kinds)
         return {name: new for name in asked if (new := self.interval(name)) is not None}
 
     def note_ticks(self, is_before_update: bool) -> bool:

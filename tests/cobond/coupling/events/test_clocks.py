@@ -209,7 +209,8 @@ def test_without_rollback_frames_within_one_step_all_arrive_in_order(tmp_path, i
 def test_a_tick_that_an_input_sets_off_is_seen_once(node, interface, way):
     parts = {"a": unit(node, interface), "b": unit(node, INTERFACES[2])}
     inputs = {"a.level": {"formula": "3.5 * t^2"}}
-    result = cobond.run(system(parts, [("a.Can", "b.Can")], inputs=inputs), **WAYS[way])
+    options = WAYS[way] | ({} if way == "step" else {"tolerance": 1e-3})
+    result = cobond.run(system(parts, [("a.Can", "b.Can")], inputs=inputs), **options)
     due = np.sqrt(np.arange(1, 4) / 3.5)
     assert times(result, "b.trigger") == pytest.approx(due, abs=0.013)
     assert result["b.received"][-1] == 1 + 2 * 2 + 3 * 3
@@ -343,3 +344,13 @@ def test_inspect_lists_the_clocks_and_what_ticks_them(tenth, node):
     assert found.connections["n.trigger"] == "a tick every 0.005 s"
     assert "open.trigger" in found.open_inputs
     assert "t.tick" not in found.open_inputs
+
+
+def test_a_long_ring_of_partitions_is_cut_once(tenth):
+    names = [f"c{n:03}" for n in range(340)]
+    signals = [(f"{a}.y", f"{b}.u") for a, b in zip(names, np.roll(names, 1), strict=True)]
+    whole = system({name: unit(tenth, INTERFACES[2]) for name in names}, signals, ["c000.y"])
+    whole["connections"]["signals"][5] = {"from": "c005.y", "to": "c004.u", "offset": 1}
+    result = cobond.run(whole, stop_time=0.2, step=0.1)
+    assert result.ticks["c000.y"].value.tolist() == [1, 2, 3]
+    assert sum("form a loop" in warning for warning in result.warnings) == 1
