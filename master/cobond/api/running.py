@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from cobond.api.passes import Passes, mode_of, why_no_estimate
 from cobond.errors import InputError
 from cobond.full_disk import reporting_full_disk
-from cobond.messages import at
+from cobond.messages import at, listed
 from cobond.results.checks import Check, check_max_error, judge, judge_estimate, resolve_checks
 from cobond.results.recorder import Format, Recorder
 from cobond.results.result import Result, RunFailed
@@ -25,6 +25,7 @@ from cobond.system import System
 from cobond_fmus.errors import BuildError
 
 if TYPE_CHECKING:
+    from cobond.api.states import File
     from cobond.coupling.parts import Parts
 
 _CACHED_BUILD_SECONDS = 0.1
@@ -110,7 +111,12 @@ def _take_parts(settings: dict[str, Any]) -> Parts | None:
 
 @reporting_full_disk()
 def prepare(
-    source: Source, options: Options, protected: bool = False, timeout: float | None = None
+    source: Source,
+    options: Options,
+    protected: bool = False,
+    timeout: float | None = None,
+    from_state: File | None = None,
+    save_state: File | None = None,
 ) -> Job:
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise InputError(f"the timeout must be a number of seconds above 0, not {timeout!r}.")
@@ -127,8 +133,23 @@ def prepare(
         mode_of(system, parts)
     with noting_doubts(warnings := list(system.warnings)):
         checks = resolve_checks(scenario, system)
+    system = replace(system, warnings=tuple(warnings))
+    if from_state is not None:
+        from cobond.api.states import from_saved_state
+
+        system = from_saved_state(system, from_state, scenario.overrides)
+        first = system.first_time - 1e-12 * abs(system.first_time)
+        if past := [c.claim for c in checks if c.at is not None and c.at < first]:
+            note = f"These checks lie before the saved state, and are left out: {listed(past)}."
+            system = replace(system, notes=(*system.notes, note))
+            checks = tuple(c for c in checks if c.at is None or c.at >= first)
+    if save_state is not None:
+        from cobond.api.states import check_saving
+
+        check_saving(system, save_state)
+        system = replace(system, saves_state=True)
     limits = dict.fromkeys(check.limit for check in checks if check.limit)
-    system = replace(system, limits=tuple(limits), warnings=tuple(warnings))
+    system = replace(system, limits=tuple(limits))
     return Job(scenario, system, checks, parts, protected or timeout is not None, timeout)
 
 
@@ -164,6 +185,8 @@ def run(
     *,
     max_error: float | None = None,
     real_time: float | None = None,
+    from_state: File | None = None,
+    save_state: File | None = None,
     out: str | os.PathLike[str] | None = None,
     format: Format = "csv",
     report: bool = False,
@@ -176,7 +199,8 @@ def run(
 
     Under a tolerance it makes two passes or more, to estimate the error and hold it.
     `max_error` adds a check on that estimate, which `passed` then reflects. `real_time` makes one
-    pass, held to that many simulated seconds for each second of wall time.
+    pass, held to that many simulated seconds for each second of wall time. `save_state` writes the
+    state at the end to that file, and `from_state` goes on from such a file.
 
     With `out`, results stream to that folder. `protected` runs the FMUs in a process of their
     own, so that a crash is an exception; `timeout`, in seconds, implies it. `progress` is told the
@@ -185,7 +209,7 @@ def run(
     Raises InputError before anything is written, or RunFailed, whose `result` has the rows so far.
     """
     check_max_error(max_error)
-    job = prepare(scenario, options, protected, timeout)
+    job = prepare(scenario, options, protected, timeout, from_state, save_state)
     if real_time is not None:
         job = _in_real_time(job, real_time)
     if max_error is not None:
@@ -195,4 +219,8 @@ def run(
         if max_error is not None:
             judge_estimate(max_error, result)
         files.publish(result)
+    if save_state is not None and result.outcome.state:
+        from cobond.api.states import write_state
+
+        write_state(replace(result.outcome.state, error_estimate=result.error_estimate), save_state)
     return result

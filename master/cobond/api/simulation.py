@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from cobond.api.running import MasterOptions, prepare
+from cobond.api.states import File, check_saving, write_state
 from cobond.coupling.master import Master
 from cobond.errors import InputError, SimulationError
 from cobond.messages import at, listed
@@ -58,17 +60,26 @@ class Simulation:
     It makes one pass, so its tolerance is only aimed at, and its result has no estimate.
     """
 
-    def __init__(self, scenario: Source, **options: Unpack[MasterOptions]) -> None:
+    def __init__(
+        self,
+        scenario: Source,
+        *,
+        from_state: File | None = None,
+        save_state: File | None = None,
+        **options: Unpack[MasterOptions],
+    ) -> None:
         if (asked := options.get("global_error")) in ("control", "estimate"):
             raise InputError(f"global_error = {asked}: {_NO_ESTIMATE} Use cobond.run.")
-        self._job = prepare(scenario, options)
-        system = self._job.system
+        self._job = prepare(scenario, options, from_state=from_state, save_state=save_state)
+        system, self._state_file = self._job.system, save_state
         self._names = Names(system.members)
         self._linked = {link.target for link in system.links}
         self._has_python = any(m.fmu.is_python or m.fmu.clocks for m in system.members)
         self._rows: _RowChain | None = None
         # Counted in decimals, so that ten steps of 0.1 end at 1.
-        self._clock = Fraction(repr(system.settings.start_time))
+        self._clock = Fraction(
+            f"{system.first_time:.15g}" if from_state else repr(system.first_time)
+        )
         self._master = Master(system, self._keep, self._job.parts, is_open_ended=True).__enter__()
         self._is_open = True
         self._failure: tuple[Literal["failed", "interrupted"], str] | None = None
@@ -92,10 +103,17 @@ class Simulation:
         return self
 
     def __exit__(self, *error: object) -> None:
+        if error[0]:
+            self._state_file = None
         self.close()
 
     def close(self) -> None:
-        if self._is_open:
+        if not self._is_open:
+            return
+        try:
+            if self._state_file is not None and self._failure is None:
+                self.save_state(self._state_file)
+        finally:
             self._is_open = False
             self._master.__exit__(None, None, None)
 
@@ -214,6 +232,12 @@ class Simulation:
             raise InputError("restore takes a snapshot of this same simulation.")
         self._running().restore(snapshot._state)
         self._clock, self._rows = snapshot._clock, snapshot._rows
+
+    def save_state(self, file: File) -> Path:
+        """Write the present state to a file, which `from_state` takes in any process."""
+        master = self._running()
+        check_saving(self._job.system, file)
+        return write_state(master.save_state(), file)
 
     @property
     def result(self) -> Result:

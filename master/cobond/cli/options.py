@@ -48,6 +48,9 @@ MaxError = Annotated[
     float | None,
     Option(help="Exit with status 1 if the worst error is larger. run checks its estimate."),
 ]
+FromState = Annotated[
+    Path | None, Option(metavar="FILE", help="Go on from a state that --save-state wrote.")
+]
 _RUN_FLAGS = {
     "stop_time": Annotated[str | None, Option(metavar="TIME", help="In seconds, or as '2 min'.")],
     "output_interval": Annotated[str | None, Option(metavar="TIME", help="Time between rows.")],

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
+
+import numpy as np
 
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco, PredictionControl
@@ -14,6 +18,7 @@ from cobond.coupling.outcome import Outcome
 from cobond.coupling.pacing import Pacer
 from cobond.coupling.parts import Parts
 from cobond.coupling.predictors import BestDegree, FixedDegree
+from cobond.coupling.resuming.saving import StateKeeper
 from cobond.coupling.setup.readback import dropped_values, missed_events
 from cobond.coupling.setup.startup import Startup
 from cobond.coupling.snapshot import Snapshot, Snapshots
@@ -27,6 +32,7 @@ from cobond.coupling.stepping.members import Members
 from cobond.coupling.stepping.monitor import Monitor
 from cobond.coupling.stepping.scheme_choice import SchemeChoice
 from cobond.coupling.stepping.step import CommunicationStep
+from cobond.coupling.stepping.step_outcome import StepOutcome
 from cobond.coupling.stepping.threads import ThreadPool
 from cobond.coupling.texts import TextRecorder
 from cobond.coupling.view import RunView
@@ -36,6 +42,7 @@ from cobond.engine.shared_memory import SharedMemory
 from cobond.errors import InputError, MemberError, SimulationError
 from cobond.importer.instances.base import CallFailed, Instance, as_signal
 from cobond.system import Signal, System
+from cobond.system.saved import SavedState
 
 
 class Master:
@@ -56,7 +63,7 @@ class Master:
         self._timing, self._wiring = self._startup.timing, self._startup.wiring
         self._pacer = Pacer(system.real_time) if system.real_time else None
         self._cleanup = ExitStack()
-        self._outcome = Outcome(time=self._timing.start)
+        self._outcome = Outcome(time=self._timing.first)
         self._has_instances = self._has_begun = self._is_over = False
 
     def __enter__(self) -> Master:
@@ -75,8 +82,9 @@ class Master:
     @property
     def time(self) -> float:
         if not self._has_instances:
-            return self._timing.start
-        return float(self._context.memory.registers[Register.TIME])
+            return self._timing.first
+        time, pause = float(self._context.memory.registers[Register.TIME]), self._timing.pause
+        return pause if abs(time - pause) <= self._timing.epsilon else time
 
     @property
     def has_ended(self) -> bool:
@@ -134,8 +142,11 @@ class Master:
                 outcome.warnings += dropped_values(role.member, context.instances[member], fed)
         self._executor.run(context.plan.read)
         self._events.begin()
-        self._texts.sample()
-        self._first_meters = self._read_meters()
+        self._keeper = StateKeeper(context, self._executor, self._events)
+        if resumption := self._system.resumption:
+            self._members.termination = None
+            self._keeper.load(resumption)
+            startup.uncovered += self._keeper.crude_solvers(resumption.state)
 
     def _begin(self) -> None:
         context, settings, parts = self._context, self._startup.settings, self._parts
@@ -159,21 +170,27 @@ class Master:
             exchangeable.append(control := parts.control or kind(tolerance))
             self._driver = AdaptiveDriver(*common)
             self._driver.begin(control, view, self._locator)
-        stateful: list[Restorable] = [context.memory, self._members, self._locator, self._step]
-        stateful += [
-            self._timing,
-            self._texts,
-            choice,
-            self._events,
-            self._events.sources,
-            *self._events.multirate,
-            *(self._events.clocks.members if self._events.clocks else ()),
-        ]
-        stateful += [self._monitor, self._driver, *self._driver.parts, *self._executor.loops]
-        stateful += restorable(exchangeable, [view, self._step, *parts.observers])
-        self._snapshots, self._has_begun = Snapshots(context.instances, stateful), True
+        lasting: list[Restorable] = [self._locator, self._step, choice, self._events]
+        lasting += [*self._events.multirate, self._driver, *self._driver.parts]
+        lasting += self._executor.loops
+        shared = [view, self._step, *parts.observers]
+        stateful: list[Restorable] = [context.memory, self._members, self._timing, self._texts]
+        stateful += [self._events.sources, self._monitor, *lasting]
+        stateful += self._events.clocks.members if self._events.clocks else ()
+        stateful += restorable(exchangeable, shared)
+        self._snapshots = Snapshots(context.instances, stateful)
         self._cleanup.callback(self._snapshots.close)
-        self._monitor.observe()
+        self._lasting: Sequence[Restorable] | None = None
+        """The parts that a saved state holds, if it can be resumed to the bit."""
+        if settings.step and replace(parts, observers=()) == Parts():
+            self._lasting = [*lasting, *restorable(exchangeable[2:], shared)]
+        if resumption := self._system.resumption:
+            self._keeper.go_on(resumption, self._lasting)
+        self._texts.sample()
+        self._first_meters, self._has_begun = self._read_meters(), True
+        self._first_steps = int(context.memory.registers[Register.STEPS])
+        self._first_extremes = context.memory.buffers[[Buffer.LOW, Buffer.HIGH]]
+        self._monitor.begin()
 
     def _read_meters(self) -> dict[str, dict[str, float]]:
         def read(instance: Instance) -> dict[str, float]:
@@ -195,28 +212,40 @@ class Master:
                 f"{timing.stop:g} s. Give a later stop_time if it should go further."
             )
         until = timing.stop if until > timing.stop - slack else until
-        if until > timing.horizon:
+        if until > timing.horizon and not timing.step:
             surveyed = timing.horizon
             timing.extend(until)
             self._context.publish_timing()
             self._events.sources.survey(surveyed)
-        began, epsilon = perf_counter(), timing.epsilon
+        timing.pause = until if until < timing.end and timing.is_on_grid(until) else math.inf
+        began, r = perf_counter(), self._context.memory.registers
         try:
             with self._explained():
-                while self.time < until - epsilon and not self._members.termination:
-                    limit, crosses_event = self._events.next_stop()
-                    limit = until if limit > until - epsilon else limit
-                    if not crosses_event and self._texts.next_time < limit - epsilon:
-                        limit = self._texts.next_time
-                    if crosses_event and not self._context.is_step_constant:
-                        self._locator.note_approach()
-                        outcome = self._driver.cross(max(limit, self.time + epsilon))
-                    else:
-                        outcome = self._driver.advance(limit)
-                    self._events.handle(outcome, is_last=self.time >= timing.stop - epsilon)
+                while r[Register.TIME] < until - timing.epsilon and not self._members.termination:
+                    outcome = self._step_towards(until)
+                    self._events.handle(outcome, is_last=self.time >= timing.end - timing.epsilon)
                     self._texts.sample()
+                    if timing.follow(self.time):
+                        self._context.publish_timing()
         finally:
             self._outcome.seconds += perf_counter() - began
+
+    def _step_towards(self, until: float) -> StepOutcome:
+        timing, epsilon = self._timing, self._timing.epsilon
+        limit, crosses_event = self._events.next_stop()
+        crosses = crosses_event and not self._context.is_step_constant
+        if timing.step and not crosses and timing.horizon < limit - epsilon:
+            limit = timing.horizon
+        if timing.pause != until or (crosses and limit > until + epsilon):
+            limit = until if limit > until - epsilon else limit
+        if not crosses_event and self._texts.next_time < limit - epsilon:
+            limit = self._texts.next_time
+        if not crosses:
+            return self._driver.advance(limit)
+        self._locator.note_approach()
+        return self._driver.cross(
+            max(limit, self._context.memory.registers[Register.TIME] + epsilon)
+        )
 
     def get(self, signal: Signal) -> float:
         self._check_running()
@@ -259,6 +288,7 @@ class Master:
 
         with self._explained():
             self._events.intervene(change if written else None)
+            self._keeper.changed.update((each.member, each.variable) for each in values)
             self._texts.sample()
 
     def _write(self, signal: Signal, value: float) -> None:
@@ -288,6 +318,21 @@ class Master:
         with self._explained():
             self._snapshots.restore(snapshot)
 
+    def save_state(self) -> SavedState:
+        self._check_running()
+        roles = self._wiring.roles
+        if ended := [role.name for m, role in enumerate(roles) if self._members.has_ended(m)]:
+            raise SimulationError(
+                f"{ended[0]} has ended the run, so there is no state to go on from. Stop earlier."
+            )
+        if self.time >= self._timing.end and any(s.has_remainder() for s in self._events.multirate):
+            raise InputError(
+                "A component with its own step has cut its last one short, to end on the stop "
+                "time. Give a later stop_time, and save the state before it."
+            )
+        with self._explained():
+            return self._keeper.save(None if self.has_ended else self._lasting)
+
     @property
     def outcome(self) -> Outcome:
         if self._has_begun and not self._is_over:
@@ -298,7 +343,7 @@ class Master:
         context, outcome, wiring = self._context, self._outcome, self._wiring
         memory, calls = context.memory, context.memory.reports[:, Report.DO_STEPS].tolist()
         outcome.time, outcome.message = self._members.termination or (self.time, "")
-        outcome.steps = int(memory.registers[Register.STEPS])
+        outcome.steps = int(memory.registers[Register.STEPS]) - self._first_steps
         outcome.rejected_steps = int(memory.registers[Register.REJECTED])
         outcome.step_sizes = memory.logged_steps()
         outcome.do_steps, outcome.threads = int(sum(calls)), self._threads.threads_used
@@ -339,6 +384,10 @@ class Master:
         outcome.warnings = list(dict.fromkeys(outcome.warnings))
         low, high = memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH]
         outcome.ranges = tuple((high[: wiring.signals] - low[: wiring.signals]).tolist())
+        if self._first_steps:
+            # The extremes of the steps before a saved state are not this run's.
+            low = np.where(low < self._first_extremes[0], low, math.inf)
+            high = np.where(high > self._first_extremes[1], high, -math.inf)
         for number, column in enumerate(self._system.columns, 1):
             slot = wiring.slot(column.signal)
             outcome.extremes[column.name] = (

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cobond.system import Limit, Signal
+from cobond.system.saved import SavedState
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,3 +98,5 @@ class Outcome:
     """In real time: how many steps ended late, and the most seconds by which one did."""
     rounding: dict[str, float] = field(default_factory=dict)
     """The noise of each signal that was found to be mere rounding."""
+    state: SavedState | None = field(default=None, repr=False)
+    """At the end, if the system asked for it."""

@@ -22,7 +22,7 @@ class Pacer:
 
     def observe(self, run: Run) -> None:
         if self._began is None:
-            self._began = perf_counter()
+            self._began = perf_counter() - (run.time - run.start_time) / self._factor
             return
         delay = perf_counter() - self._began - (run.time - run.start_time) / self._factor
         if delay <= 0:

@@ -156,6 +156,7 @@ class Interface(NamedTuple):
     once_per_process: bool = False
     evaluates_states: bool = False
     """It works out its discrete states in fmi3EvaluateDiscreteStates."""
+    serialises: bool = False
 
 
 class Requirement(NamedTuple):

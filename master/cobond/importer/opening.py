@@ -206,6 +206,7 @@ def _interface(attributes: Any, fmi: int) -> Interface:
         variable_step=flag("canHandleVariableCommunicationStepSize"),
         internal_step=number(attributes.get("fixedInternalStepSize")) or None,
         rollback=flag("canGetAndSetFMUState", "canGetAndSetFMUstate"),
+        serialises=flag("canSerializeFMUState", "canSerializeFMUstate"),
         event_mode=flag("hasEventMode"),
         early_return=flag("mightReturnEarlyFromDoStep"),
         intermediate_update=flag("providesIntermediateUpdate"),

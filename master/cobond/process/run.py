@@ -65,6 +65,8 @@ def run_here(
     try:
         with reraising_interrupts(), master:
             master.advance(system.settings.stop_time)
+            if system.saves_state:
+                master.outcome.state = master.save_state()
     except SimulationError as error:
         master.outcome.status, master.outcome.message = "failed", str(error)
     except KeyboardInterrupt:
@@ -233,7 +235,7 @@ def _post_mortem(
     member, call, time, steps, rows = shared.remains()
     if rows is not None:
         sink(rows)
-    time = system.settings.start_time if time is None else time
+    time = system.first_time if time is None else time
     when = f"at t = {time:.9g} s"
     if cause == "interrupted":
         return Outcome("interrupted", f"Interrupted {when}.", time, steps)

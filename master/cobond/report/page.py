@@ -143,7 +143,7 @@ def render(result: Result, comparison: Comparison | None) -> bytes:
         "charts": [chart["curves"] for chart in charts],
         "steps": _curve(steps[:, 0], steps[:, 1], MOST_POINTS),
         "events": result.outcome.event_times[:200],
-        "span": [result.system.settings.start_time, result.outcome.time],
+        "span": [result.system.first_time, result.outcome.time],
         "mechanisms": moving,
     }
     return fill(

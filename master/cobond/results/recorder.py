@@ -126,7 +126,7 @@ class Recorder:
                 self._begin(self._folder).write(rows)
             self._store.add(rows)
         if self._progress:
-            start, stop = self._system.settings.start_time, self._system.settings.stop_time
+            start, stop = self._system.first_time, self._system.settings.stop_time
             self._progress(Progress((float(rows[-1, 0]) - start) / (stop - start), self._pass))
 
     def begin_pass(self, number: int | None) -> None:

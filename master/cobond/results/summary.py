@@ -47,6 +47,13 @@ def before_run(scenario: Scenario, system: System) -> dict[str, Any]:
         "scenario": str(scenario.path) if scenario.path else None,
         "changes": scenario.changes,
         "settings": dataclasses.asdict(system.settings),
+        "from_state": system.resumption
+        and {
+            "file": system.resumption.file,
+            "sha256": system.resumption.sha256,
+            "time": system.first_time,
+            "error_estimate": system.resumption.state.error_estimate,
+        },
         "warnings": list(system.warnings),
         "notes": list(system.notes),
         "units": {"time": "s", **{column.name: column.unit for column in system.columns}},

@@ -22,7 +22,7 @@ def cost_summary(result: Result) -> str:
     rejected = f" ({outcome.rejected_steps:,} rejected)" if outcome.rejected_steps else ""
     took = f". The {result.passes} passes took" if result.passes > 1 else ", which took"
     return (
-        f"{outcome.time - settings.start_time:g} s simulated in {outcome.steps:,} steps "
+        f"{outcome.time - result.system.first_time:g} s simulated in {outcome.steps:,} steps "
         f"{aim}{rejected}{took} {duration(outcome.seconds)}."
     )
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cobond.importer.description import Description, InterfaceName, Port, Value, Variable
+from cobond.system.saved import Resumption
 from cobond.system.sources import Formula, Table
 from cobond_fmus.recipe import Assembly, Recipe
 
@@ -47,6 +48,12 @@ class Member:
     def is_step_code(self) -> bool:
         """Whether it is a user's `Stepper`: a Python step function in place of equations."""
         return self.fmu.is_python and (self.fmu.folder / "resources" / "step_code").is_dir()
+
+    @property
+    def can_serialise(self) -> bool:
+        is_slave = self.interface == "co-simulation"
+        interface = self.fmu.co_simulation if is_slave else self.fmu.model_exchange
+        return bool(interface and interface.rollback and interface.serialises)
 
     @property
     def has_equations(self) -> bool:
@@ -202,6 +209,20 @@ class System:
     refinement: Refinement = Refinement()
     limits: tuple[Limit, ...] = ()
     clock_drives: tuple[ClockDrive, ...] = ()
+    resumption: Resumption | None = None
+    """The saved state that the run goes on from."""
+    saves_state: bool = False
+    """The stop time is only a pause, at which the state is saved."""
+
+    @property
+    def first_time(self) -> float:
+        """Where the run begins. Steps and rows are counted from `settings.start_time` even so."""
+        return self.resumption.state.time if self.resumption else self.settings.start_time
+
+    def fed(self, member: str) -> set[str]:
+        """The names of a member's variables that follow a connection, a formula or a table."""
+        targets = [*(link.target for link in self.links), *(drive.target for drive in self.drives)]
+        return {target.variable for target in targets if target.member == member}
 
     @property
     def checked(self) -> set[str]:

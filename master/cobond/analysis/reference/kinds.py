@@ -159,6 +159,8 @@ def _refined(job: Job) -> Solver:
 def _monolithic_solvers(job: Job, wanted: object) -> dict[str, Solver]:
     """Those that are wanted and that the system allows, the best first."""
     system = job.system
+    if system.resumption:
+        return {}
     black_boxes = tuple(dataclasses.replace(member, recipe=None) for member in system.members)
     closed = dataclasses.replace(system, members=black_boxes)
     solvers: dict[str, Solver] = {}
@@ -180,6 +182,8 @@ def choose_reference(job: Job, asked: Wanted) -> Solver:
             fault = f"the reference {wanted} cannot follow a parameter that changes"
         if system.clocked_signals:
             fault = f"the reference {wanted} cannot tick an FMU's clocks"
+        if system.resumption:
+            fault = f"the reference {wanted} cannot begin at a saved state"
         raise InputError(f"{fault}. Name no reference, or choose refined.")
     if wanted in (None, "refined"):
         if not solvers:

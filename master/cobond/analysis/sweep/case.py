@@ -56,11 +56,14 @@ class SweepSetup:
     options: Options
     timeout: float | None
     wanted: Wanted | None
+    from_state: Path | None = None
 
     def job(self, values: Values) -> Job:
         is_parameter = LABEL in self.scenario.data.get("parameters", ())
         changes = {name: x for name, x in values.items() if name != LABEL or is_parameter}
-        job = prepare(self.scenario.changed(changes), self.options, True, self.timeout)
+        job = prepare(
+            self.scenario.changed(changes), self.options, True, self.timeout, self.from_state
+        )
         # The cases already fill the cores.
         settings = dataclasses.replace(
             job.system.settings, threads=job.system.settings.threads or 1
@@ -82,6 +85,7 @@ class SweepSetup:
         # Left out where they are not given, so that sweeps stored without them keep their keys.
         newer = (system.global_error, system.maps, "plain" * system.settings.plain)
         asked = [each for each in (*newer, system.clock_drives) if each]
+        asked += [system.resumption.sha256] if system.resumption else []
         source = self.wanted and self.wanted.source
         measured = file_digest(source) if isinstance(source, Path) else ""
         return digest(__version__, repr((members, drives, parts, self.wanted, *asked)), measured)[

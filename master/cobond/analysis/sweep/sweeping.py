@@ -149,6 +149,7 @@ def sweep(
     samples: int | None = None,
     sampling: Sampling = "latin-hypercube",
     seed: int = 0,
+    from_state: str | os.PathLike[str] | None = None,
     compare: bool = False,
     reference: ReferenceSpec | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -165,6 +166,7 @@ def sweep(
     such as "uniform(1, 2)"; `cases` is a file, a DataFrame or a list of dicts. A case that fails
     becomes a row that says so. With `out`, cases that are already done there are not run again.
     `scheduler` is the address of a Dask cluster; `timeout` is in seconds for each case.
+    With `from_state`, every case goes on from that saved state, and its values apply from then on.
     """
     if workers is not None and scheduler is not None:
         raise InputError("a cluster has its own workers. Give workers or a scheduler, not both.")
@@ -177,7 +179,8 @@ def sweep(
             raise InputError(f"{name} is both set and varied. Remove one of the two.")
     wanted = _wanted(reference) if compare or reference is not None else None
     how: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
-    setup = SweepSetup(scenario, how, timeout, wanted)
+    state = None if from_state is None else Path(from_state).absolute()
+    setup = SweepSetup(scenario, how, timeout, wanted, state)
     with reusing(), contextlib.ExitStack() as stack:
         first = _first_valid(setup, design)
         folder = out or stack.enter_context(tempfile.TemporaryDirectory(prefix="cobond-"))
@@ -194,6 +197,7 @@ def sweep(
             "name": scenario.name,
             "scenario": str(scenario.path) if scenario.path else None,
             "changes": scenario.changes,
+            "from_state": state and str(state),
             "cases": len(design),
             "varied": list(design.names),
             "sampling": {"method": sampling, "seed": seed, "of": dict(sample)} if sample else None,

@@ -19,6 +19,10 @@ def run(
         float | None,
         typer.Option(metavar="FACTOR", help="Pace the run: 1 is real time, 2 twice as fast."),
     ] = None,
+    from_state: options.FromState = None,
+    save_state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the state at the end to this file.")
+    ] = None,
     report: Annotated[bool, typer.Option("--report", help="Also write report.html.")] = False,
     out: options.Out = None,
     run_options: options.RunOptions,
@@ -42,6 +46,8 @@ def run(
             loaded,
             max_error=max_error,
             real_time=real_time,
+            from_state=from_state,
+            save_state=save_state,
             out=out,
             format=format,
             report=report,

@@ -121,6 +121,7 @@ def sweep(
         Literal["latin-hypercube", "random"], typer.Option(help="How the samples are drawn.")
     ] = "latin-hypercube",
     seed: Annotated[int, typer.Option(help="The same seed draws the same samples.")] = 0,
+    from_state: options.FromState = None,
     compare: Annotated[bool, typer.Option("--compare", help="Add each case's error.")] = False,
     reference: options.Reference = None,
     workers: Annotated[
@@ -156,6 +157,7 @@ def sweep(
                 samples=samples,
                 sampling=sampling,
                 seed=seed,
+                from_state=from_state,
                 compare=compare,
                 reference=reference,
                 out=out,

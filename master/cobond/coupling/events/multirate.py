@@ -25,7 +25,7 @@ class MultirateMember(Stateful):
         wiring, memory, is_held = context.wiring, context.memory, context.planner.degree == 0
         role = wiring.roles[member]
         assert role.period is not None
-        self.member, self._role, self._period = member, role, role.period
+        self.member, self._role, self.period = member, role, role.period
         self._buffers, self._r = memory.buffers, memory.registers
         self._instance, self._timing = context.instances[member], context.timing
         self._members = members
@@ -49,11 +49,11 @@ class MultirateMember(Stateful):
 
     @property
     def next_time(self) -> float:
-        return self._timing.start + (self.ticks + 1) * self._period
+        return self._timing.start + (self.ticks + 1) * self.period
 
     @property
-    def _last_time(self) -> float:
-        return self._timing.start + self.ticks * self._period
+    def last_time(self) -> float:
+        return self._timing.start + self.ticks * self.period
 
     def _write(self, input: WiredInput, buffer: Buffer, factor: float = 1.0) -> None:
         if self._members.has_ended(self.member):
@@ -77,7 +77,7 @@ class MultirateMember(Stateful):
     def step(self) -> None:
         """Catch up with the others."""
         time = self._r[Register.TIME]
-        span = time - self._last_time
+        span = time - self.last_time
         for input in self._inputs:
             if input in self._averaged:
                 self._write(input, Buffer.INTEGRAL, 1 / span)
@@ -86,7 +86,7 @@ class MultirateMember(Stateful):
             self._buffers[Buffer.INTEGRAL, input.slots] = 0.0
         is_whole = time >= self.next_time - self._timing.epsilon
         # A line drawn across a jump would go on to overshoot by as much again.
-        is_smooth = not self._catch_up(self._period if is_whole else span)
+        is_smooth = not self._catch_up(self.period if is_whole else span)
         for output in self._outputs:
             if is_whole or output not in self._fed_through:
                 self._read(output, span if is_smooth and output in self._extrapolated else None)
@@ -94,7 +94,7 @@ class MultirateMember(Stateful):
 
     def _catch_up(self, step: float) -> bool:
         """Take the step. True if it tells of an event within it."""
-        time, shortest_step, had_event = self._last_time, self._timing.shortest_step, False
+        time, shortest_step, had_event = self.last_time, self._timing.shortest_step, False
         if self._event_time is not None and self._inputs and step > 2 * shortest_step:
             # Its own clock or switch should see the present at the step's end.
             had_event = self._take(time, step - shortest_step)
@@ -115,7 +115,7 @@ class MultirateMember(Stateful):
 
     @property
     def is_on_tick(self) -> bool:
-        return bool(self._r[Register.TIME] - self._last_time <= self._timing.epsilon)
+        return bool(self._r[Register.TIME] - self.last_time <= self._timing.epsilon)
 
     def read_again(self) -> None:
         """Move its outputs' lines by what a change of a parameter or open input did to them."""

@@ -44,11 +44,14 @@ class SourceEvents(Stateful):
         just_before = math.nextafter(timing.start, -math.inf)
         self.coming = {slot: self._next(slot, just_before) for slot in sources}
         memory.registers[Register.SOURCE_FROM] = -math.inf
-        self.survey(timing.start)
+        self.survey(timing.first)
 
     def survey(self, start: float) -> None:
-        """Find the sources' ranges and onsets from this time up to the horizon."""
-        for slot, source in self._sources.items():
+        """Find the sources' ranges and onsets from this time up to the horizon.
+
+        A fixed step needs neither, and must not depend on what is still to come.
+        """
+        for slot, source in () if self._skips_kinks else self._sources.items():
             self._survey(slot, source, start, self._timing.horizon)
         self.onsets.sort(reverse=True)
         self._look_ahead()
@@ -60,7 +63,7 @@ class SourceEvents(Stateful):
             extent = float(np.ptp(values)) if len(values) else 0.0
         else:
             extent, onsets = _range_and_onsets(source, start, stop)
-            self.onsets += () if self._skips_kinks else onsets
+            self.onsets += onsets
         known = self._memory.buffers[Buffer.KNOWN_RANGE]
         known[slot] = max(known[slot], extent)
 
@@ -90,6 +93,13 @@ class SourceEvents(Stateful):
                 point = self.coming[slot] = self._next(slot, point)
         self._look_ahead()
         return passed
+
+    def skip_to(self, time: float) -> None:
+        """As `pass_by`, without visiting each breakpoint on the way."""
+        just_before = max(time - 2 * self._timing.epsilon, self._timing.start)
+        self.coming = {slot: self._next(slot, just_before) for slot in self._sources}
+        self._look_ahead()
+        self.pass_by(time)
 
     def pin(self, slot: int, value: float) -> None:
         """Hold a source at a value from now on."""

@@ -28,7 +28,7 @@ def planned(wiring: Wiring, parts: Parts, **choices: Any) -> tuple[Planner, Plan
     if parts != Parts():
         return planner, planner.plan()
     members = tuple(map(_structure, wiring.system.members))
-    system = replace(wiring.system, members=members, refinement=Refinement())
+    system = replace(wiring.system, members=members, refinement=Refinement(), resumption=None)
     roles = tuple(replace(role, member=m) for role, m in zip(wiring.roles, members, strict=True))
     key = system, roles, choices
     for known, plan in tuple(_recent):

@@ -87,6 +87,7 @@ class Startup:
         self._parts, self._shared, self._refinement = parts, shared, system.refinement
         shared.prints_log = system.fmu_log
         self._is_open_ended = is_open_ended
+        self._may_be_saved = is_open_ended and all(m.can_serialise for m in system.members)
         system, self._relabellings = relabelled(system)
         if isinstance(parts.control, Ecco):
             system = replace(system, settings=replace(system.settings, control="ecco"))
@@ -105,13 +106,12 @@ class Startup:
         system, parts = self._system, self._parts
         self.capabilities = capabilities_of(system, even)
         self.settings = self.capabilities.settings
-        start, stop, share = self.settings.start_time, self.settings.stop_time, SHORTEST_SHARE
+        share = SHORTEST_SHARE
         if not all(role.is_ours for role in self.capabilities.roles):
             # Other people's solvers are made for longer steps than ours.
-            accuracy = self.settings.tolerance or (self.settings.step or 0.0) / (stop - start)
-            share = min(max(1e-3 * accuracy, share), 1e-8)
+            share = min(max(1e-3 * (self.settings.tolerance or 1.0), share), 1e-8)
         share *= math.sqrt(self._refinement.limits)
-        self.timing = Timing(start, stop, share, self._is_open_ended, least_step)
+        self.timing = Timing(system, self.settings.step, share, self._is_open_ended, least_step)
         self.wiring = Wiring(system, self.capabilities.roles)
         self._stepping = [role for role in self.capabilities.roles if role.steps_with_others]
         self.no_rollback = [role.name for role in self._stepping if not role.interface.rollback]
@@ -273,6 +273,7 @@ class Startup:
             solver=self._solvers.get(member),
             note=self._shared.note_address(),
             process=role.member.process,
+            knows_stop_time=not (self._system.saves_state or self._may_be_saved),
             may_rewind=self._is_open_ended and role.interface.rollback and not self.no_rollback,
         )
         instance = make_instance(role.name, role.member.fmu, role.interface, options, self._shared)

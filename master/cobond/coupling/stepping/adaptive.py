@@ -204,7 +204,7 @@ class AdaptiveDriver(Driver):
         noise = self._memory.buffers[Buffer.NOISE]
         outcome.rounding = {labels[j]: float(noise[j]) for j in self._rounding.noisy}
         outcome.longest_lag = self._longest_lag
-        typical = self._r[R.STEP_SQUARES] / (outcome.time - self._timing.start or 1.0)
+        typical = self._r[R.STEP_SQUARES] / (outcome.time - self._timing.first or 1.0)
         is_interpolated = typical > 1.01 * self._settings.output_interval
         if is_interpolated or self._memory.buffers[Buffer.WEIGHT].any():
             outcome.typical_step = typical

@@ -43,7 +43,7 @@ class FixedDriver(Driver):
         self._batch = self._left = _SHORTEST_BATCH
         self._divergence = DivergenceTest(self._context.wiring, self._memory)
         self.parts.append(self._divergence)
-        self._misses, self._checked = np.zeros(self._signals), self._timing.start
+        self._misses, self._checked = np.zeros(self._signals), self._timing.first
         """Each signal's largest miss at the last check, and the time of that check."""
         self._spans = np.zeros((self._signals, 2))
         """The times of the two checks between which each of those misses happened."""
@@ -59,8 +59,9 @@ class FixedDriver(Driver):
         r, epsilon, size, outcome = self._r, self._timing.epsilon, self._size, SMOOTH
         is_constant = self._context.is_step_constant
         if is_constant and limit - self._grid_time(self._grid_before(limit)) > epsilon:
-            limit = min(self._grid_time(self._grid_before(limit) + 1), self._timing.stop)
-        while r[R.TIME] < limit - epsilon and not outcome.interrupts:
+            limit = min(self._grid_time(self._grid_before(limit) + 1), self._timing.end)
+        halt = min(limit, self._timing.pause)
+        while r[R.TIME] < halt - epsilon and not outcome.interrupts:
             time, steps = r[R.TIME], r[R.STEPS]
             grid, age = self._grid_before(time), time - r[R.RESTART]
             # A full step on a short history would cap the order at 2, so it is taken in parts.
@@ -69,7 +70,7 @@ class FixedDriver(Driver):
             if self._degrees > 1 and self._step.outreaches_history(min(part, limit - time)):
                 outcome = self._executor.restart_history()
                 continue
-            count = self._grid_before(limit - 2 * epsilon) - grid
+            count = self._grid_before(min(limit - 2 * epsilon, halt)) - grid
             is_regular = time - self._grid_time(grid) <= epsilon and not is_cold
             if is_regular and count > 0 and self._step.can_batch:
                 r[R.GRID], r[R.STEP] = float(grid), size
@@ -90,7 +91,8 @@ class FixedDriver(Driver):
                 outcome = self._accept(outcome, is_cold)
                 self._executor.run(self._context.plan.log)
             self._left -= int(r[R.STEPS] - steps)
-            if self._left <= 0 or outcome.interrupts or r[R.TIME] >= limit - epsilon:
+            is_at_limit = limit - epsilon <= r[R.TIME] and limit != self._timing.end
+            if self._left <= 0 or outcome.interrupts or is_at_limit:
                 self._review(outcome)
             if r[R.STEPS] >= self._next_check:
                 self._check()

@@ -106,7 +106,7 @@ class UnannouncedJumps(Stateful):
 
     def noisy(self, tolerance: float) -> dict[int, float]:
         """By slot, the noise of the signals that have more than the tolerance allows."""
-        elapsed = self._memory.registers[Register.TIME] - self._timing.start
+        elapsed = self._memory.registers[Register.TIME] - self._timing.first
         return {
             slot: noise
             for slot in self.raises

@@ -28,6 +28,13 @@ class Monitor(Stateful):
         self._next_checkpoint, self._next_timing = 1.0, 1.0
         self._last_checkpoint = (0.0, perf_counter())
 
+    def begin(self) -> None:
+        """A run that is resumed may have taken steps already."""
+        steps = self._r[R.STEPS]
+        self._next_checkpoint = self._next_timing = steps + 1
+        self._last_checkpoint = (steps, perf_counter())
+        self.observe()
+
     @property
     def steps_to_checkpoint(self) -> int:
         return int(self._next_checkpoint - self._r[R.STEPS])

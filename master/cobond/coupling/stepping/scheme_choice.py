@@ -127,7 +127,11 @@ class SchemeChoice(Stateful):
         """The scheme that covered most of the run, and why."""
         strategy, time = self._strategy, self._r[R.TIME]
         iterated = self._implicit_time + (time - self._mark[0]) * self.is_implicit
-        share = iterated / (time - self._timing.start) if iterated else 0.0
+        share = (
+            iterated / (time - (self._timing.start if self._timing.step else self._timing.first))
+            if iterated
+            else 0.0
+        )
         if self._explicit and self._implicit:
             if strategy.scheme is self._explicit and share > 0.5:
                 reason = (

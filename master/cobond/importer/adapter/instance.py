@@ -154,6 +154,21 @@ class AdapterInstance(SolvedInstance):
     def enter_step_mode(self) -> None:
         self._call("EnterStepMode")
 
+    def solver_state(self) -> bytes:
+        """A `Saved` of adapter.c, without the pointer to the FMU's own state that begins it."""
+        state, size = self.capture(), c.library().adapter_state_size(byref(self.structure))
+        saved = ctypes.string_at(state, size)[ctypes.sizeof(c_void_p) :]
+        self.forget(state)
+        return saved
+
+    def restore_solver(self, state: bytes) -> None:
+        own = self.inner.capture()
+        self.resume(ctypes.cast(ctypes.create_string_buffer(bytes(own) + state), c_void_p))
+        self.inner.forget(own)
+
+    def _move_solver(self, time: float) -> None:
+        c.library().adapter_set_time(byref(self.structure), c_double(time))
+
     def capture(self) -> c_void_p:
         self._call("GetFMUState", byref(state := c_void_p()))
         return state

@@ -86,6 +86,8 @@ class InstanceOptions:
     """Whether it has a process of its own. None gives it one where it needs one."""
     may_rewind: bool = False
     """States other than the saved one may be restored, as those of snapshots are."""
+    knows_stop_time: bool = True
+    """One whose state may be saved is told none, or the state would bind later runs to it."""
 
 
 class Logger(Protocol):
@@ -238,6 +240,12 @@ class Instance(ABC):
     def forget(self, state: ctypes.c_void_p) -> None:
         """Free a state, if there is one, and null the pointer."""
         state.value = None
+
+    def serialise(self) -> bytes:
+        raise NotImplementedError
+
+    def deserialise(self, serialised: bytes) -> None:
+        raise NotImplementedError
 
     def set_input_derivatives(
         self, references: Sequence[int], orders: Sequence[int], values: Sequence[float]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from cobond_fmus.solvers import Failure
 from cobond_fmus.solvers.integrator import Integrator, rounding
 
 Part = TypeVar("Part")
+_MODEL_STATE = ("next_time", "completed", "wants_event", "_were_positive", "_peaks")
 
 
 def _copy(part: Part) -> Part:
@@ -88,6 +90,17 @@ class ModelExchangeSolver(SolvedInstance):
         if not self._model.wants_end:
             self._model.leave_event_mode()
             self._solver.y, self._in_continuous_time = np.array(self.inner.read_states()), True
+
+    def solver_state(self) -> Any:
+        return vars(self._solver), {name: getattr(self._model, name) for name in _MODEL_STATE}
+
+    def restore_solver(self, state: Any) -> None:
+        vars(self._solver).update(state[0])
+        vars(self._model).update(state[1])
+
+    def _move_solver(self, time: float) -> None:
+        self._solver = Integrator(time, self._solver.y, self.tolerance)
+        self._model.completed, self._model.next_time = time, math.inf
 
     def capture(self) -> ctypes.c_void_p:
         state: ctypes.c_void_p = self.inner.capture()

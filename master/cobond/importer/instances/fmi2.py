@@ -102,7 +102,7 @@ class Fmi2Instance(Fmi1Or2Instance):
         )
 
     def set_up_experiment(self, start: float, stop: float, tolerance: float | None) -> None:
-        self.handle.setupExperiment(tolerance, start, stop)
+        self.handle.setupExperiment(tolerance, start, self.told(stop))
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
         self.handle.enterInitializationMode()

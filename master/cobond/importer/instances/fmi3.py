@@ -84,7 +84,7 @@ class Fmi3Instance(LibraryInstance):
         self.handle.exitConfigurationMode()
 
     def enter_initialization(self, start: float, stop: float, tolerance: float | None) -> None:
-        self.handle.enterInitializationMode(tolerance, start, stop)
+        self.handle.enterInitializationMode(tolerance, start, self.told(stop))
 
     def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]:
         if kind == "String":

@@ -116,6 +116,9 @@ class LibraryInstance(Instance):
                         self.call(self._free_function, self.handle.component)
                     self.handle.component = None
 
+    def told(self, stop: float) -> float | None:
+        return stop if self.options.knows_stop_time else None
+
     def exit_initialization(self) -> None:
         # FMI 1 has no Initialization Mode: `enter_initialization` has done it all.
         if not self.is_running:
@@ -135,6 +138,17 @@ class LibraryInstance(Instance):
         if state:
             self.handle.freeFMUState(state)
             state.value = None
+
+    def serialise(self) -> bytes:
+        state = self.capture()
+        serialised: bytes = self.handle.serializeFMUState(state)
+        self.forget(state)
+        return serialised
+
+    def deserialise(self, serialised: bytes) -> None:
+        state = self.handle.deserializeFMUState(serialised)
+        self.resume(state)
+        self.forget(state)
 
     def addressed(self, references: Sequence[int]) -> tuple[Any, Any, int]:
         """The first three arguments of a function that gets or sets variables."""

@@ -67,6 +67,30 @@ class SolvedInstance(Instance):
         self.start, self.stop, self.tolerance = start, stop, tolerance or _DEFAULT_TOLERANCE
         self.inner.enter_initialization(start, stop, tolerance)
 
+    def serialise(self) -> bytes:
+        return self.inner.serialise()
+
+    def deserialise(self, serialised: bytes) -> None:
+        """Either `restore_solver` or `restart` has to follow."""
+        self.inner.deserialise(serialised)
+
+    @abstractmethod
+    def solver_state(self) -> Any:
+        """As plain data."""
+
+    @abstractmethod
+    def restore_solver(self, state: Any) -> None: ...
+
+    @abstractmethod
+    def _move_solver(self, time: float) -> None: ...
+
+    def restart(self, time: float) -> None:
+        """Start the solver afresh from the FMU's own states, which are those of this time."""
+        self._move_solver(time)
+        self.enter_event_mode()
+        self.iterate_event()
+        self.enter_step_mode()
+
     def get(self, kind: str, references: Sequence[int], count: int) -> Sequence[Any]:
         return self.inner.get(kind, references, count)
 

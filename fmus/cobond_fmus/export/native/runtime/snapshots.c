@@ -92,6 +92,10 @@ COLD static int deserialize(const Instance *s, const void *bytes, size_t size, v
         return refuse(s, "The serialized state is damaged.");
     *place = NULL; /* It is only an output, and importers need not clear it. */
     Snapshot *snapshot = snapshot_at(s, place, size);
-    if (snapshot) memcpy(snapshot + 1, memory, size - sizeof head);
-    return snapshot != NULL;
+    if (!snapshot) return 0;
+    Memory *saved = memcpy(snapshot + 1, memory, size - sizeof head);
+    /* The state may be of another run. This one's importer has set up its own experiment. */
+    if (s->memory->mode & RUNNING)
+        saved->tolerance = s->memory->tolerance, saved->stop_time = s->memory->stop_time;
+    return 1;
 }

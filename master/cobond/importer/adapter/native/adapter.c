@@ -89,6 +89,12 @@ EXPORT int adapter_DoStep(Fmu *f, double time, double size, bool is_final, bool 
 
 EXPORT void adapter_get_time(const Fmu *f, double *time) { *time = integrator_of(f)->v[0]; }
 
+EXPORT void adapter_set_time(Fmu *f, double time) {
+    Instance *s = integrator_of(f);
+    s->v[0] = s->memory->start_time = s->memory->completed_time = time;
+    f->events.next_time = INFINITY;
+}
+
 EXPORT int adapter_EnterEventMode(Fmu *f) { return status_of(f, enter_event_mode(f)); }
 
 EXPORT int adapter_UpdateDiscreteStates(Fmu *f, bool *again, bool *terminate,
@@ -123,12 +129,17 @@ static inline size_t jacobian_size(const Instance *s) {
     return s->memory->stiff ? (size_t)s->model.pattern.slope_count * sizeof(double) : 0;
 }
 
+EXPORT int adapter_state_size(const Fmu *f) {
+    const Instance *s = integrator_of(f);
+    return (int)(sizeof(Saved) + (f == *f->solver->fmus) * (s->memory_size + jacobian_size(s)));
+}
+
 EXPORT int adapter_GetFMUState(Fmu *f, Saved **state) {
     const Workspace *w = f->solver->work;
     const Instance *s = w->integrator;
     const int is_first = f == *f->solver->fmus;
     void *own = *state ? (*state)->own : NULL;
-    Saved *saved = realloc(*state, sizeof *saved + is_first * (s->memory_size + jacobian_size(s)));
+    Saved *saved = realloc(*state, (size_t)adapter_state_size(f));
     if (!saved) return Status_Error;
     *saved = (Saved){own, f->events, w->use};
     *state = saved;

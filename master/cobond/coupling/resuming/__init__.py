@@ -1,0 +1,1 @@
+"""Saving a run as data, and going on from that in another process."""
