@@ -36,6 +36,7 @@ PAGES = [
     "black-box",
     "guarding-a-library",
     "sweeps",
+    "states",
     "ssp",
     "osp",
     "modes",

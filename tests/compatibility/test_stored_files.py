@@ -136,3 +136,11 @@ def test_a_python_fmu_runs_beside_a_new_one():
     result = cobond.run(scenario)
     assert result["old.T"] == temperature(TIMES[:6])
     assert result["new.T"] == temperature(TIMES[:6])
+
+
+@pytest.mark.usefixtures("_compiler")
+def test_a_state_of_format_1_is_gone_on_from():
+    """It was saved from exported.toml at 6 s. It has no internals, as other versions see it."""
+    result = cobond.run("exported.toml", from_state=RELEASE.parent / "format-1.state")
+    assert result.time[0] == 6
+    assert result["system.block.T"] == temperature(result.time)

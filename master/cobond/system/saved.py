@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,6 +50,13 @@ class SavedState:
     internals: Internals | None = field(default=None, repr=False)
     error_estimate: float | None = None
     """Of the run that led up to it."""
+
+    @property
+    def lags(self) -> bool:
+        """A member with its own step was saved between two of its steps."""
+        return any(
+            not math.isclose(m.time, self.time, rel_tol=1e-14) for m in self.members.values()
+        )
 
 
 @dataclass(frozen=True)

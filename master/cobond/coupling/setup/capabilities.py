@@ -210,7 +210,8 @@ def capabilities_of(system: System, even: Mapping[str, str]) -> Capabilities:
         for note in (_notes_on_period(m, period, settings, even.get(m.name)) if period else ())
     ]
     duration = settings.stop_time - settings.start_time
-    if len(set(periods)) == 1 and periods[0] and is_multiple(duration, periods[0]):
+    is_shared = len(set(periods)) == 1 and not (system.resumption and system.resumption.state.lags)
+    if is_shared and periods[0] and is_multiple(duration, periods[0]):
         held = settings.degree if settings.step else 0
         settings = replace(settings, step=periods[0], tolerance=None, degree=held)
         periods = [None] * len(periods)
