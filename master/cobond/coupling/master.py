@@ -9,8 +9,6 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco, PredictionControl
 from cobond.coupling.events.iteration import Events
@@ -189,7 +187,6 @@ class Master:
         self._texts.sample()
         self._first_meters, self._has_begun = self._read_meters(), True
         self._first_steps = int(context.memory.registers[Register.STEPS])
-        self._first_extremes = context.memory.buffers[[Buffer.LOW, Buffer.HIGH]]
         self._monitor.begin()
 
     def _read_meters(self) -> dict[str, dict[str, float]]:
@@ -384,10 +381,8 @@ class Master:
         outcome.warnings = list(dict.fromkeys(outcome.warnings))
         low, high = memory.buffers[Buffer.LOW], memory.buffers[Buffer.HIGH]
         outcome.ranges = tuple((high[: wiring.signals] - low[: wiring.signals]).tolist())
-        if self._first_steps:
-            # The extremes of the steps before a saved state are not this run's.
-            low = np.where(low < self._first_extremes[0], low, math.inf)
-            high = np.where(high > self._first_extremes[1], high, -math.inf)
+        if self._first_steps:  # LOW and HIGH include the steps before a saved state.
+            low, high = context.watcher.extremes()
         for number, column in enumerate(self._system.columns, 1):
             slot = wiring.slot(column.signal)
             outcome.extremes[column.name] = (

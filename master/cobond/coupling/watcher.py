@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cobond.coupling.outcome import Envelope, Outcome
 from cobond.coupling.setup.planner import Planner
@@ -25,6 +26,10 @@ class Watcher:
         self._watched = list(
             zip(planner.wiring.system.limits, plan.watch.slots, cells, strict=True)
         )
+        self.clear()
+
+    def clear(self) -> None:
+        planner, plan, memory = self._planner, self._plan, self._memory
         for limit, _, own in self._watched:
             own[:] = _armed(limit)
         if plan.envelop:
@@ -86,6 +91,14 @@ class Watcher:
         driven = (drive.target for drive in wiring.system.drives)
         outcome.replaced_drives = frozenset(s for s in driven if pinned[wiring.slot(s)])
         outcome.envelope = self._plan.envelop and self._envelope(self._plan.envelop)
+
+    def extremes(self) -> NDArray[np.float64]:
+        """For each slot, the least and the greatest value in the envelope, if it has any."""
+        found = np.repeat([[math.inf], [-math.inf]], self._memory.slots, axis=1)
+        if op := self._plan.envelop:
+            envelope = self._envelope(op)
+            found[:, : op.signals] = envelope.low.min(axis=0), envelope.high.max(axis=0)
+        return found
 
     def _envelope(self, op: ops.Envelop) -> Envelope:
         memory, (head, low, high) = self._memory, envelope_cells(self._memory, op)

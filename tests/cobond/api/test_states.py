@@ -142,7 +142,7 @@ def test_a_state_of_other_fmus_is_refused_by_name():
         other.add(name, model)
     with pytest.raises(cobond.InputError, match=r"for new; it holds wall.*another FMU for hot\."):
         cobond.run(other, from_state="s")
-    with pytest.raises(cobond.InputError, match="t = 1 s. Pass a later --stop-time"):
+    with pytest.raises(cobond.InputError, match=r"t = 1 s\. Pass a later --stop-time"):
         cobond.run(blocks(), from_state="s", stop_time=1)
 
 

@@ -106,6 +106,7 @@ class StateKeeper:
                 else:
                     instance.restart(state.members[self._wiring.roles[number].name].time)
         self._restart_rows()
+        context.watcher.clear()
 
     def _load_member(self, number: int, role: Role, saved: SavedMember) -> None:
         context, instance, fmu = self._context, self._context.instances[number], role.member.fmu
@@ -164,7 +165,7 @@ class StateKeeper:
             for slot in input.slots:
                 for key, value in state.inputs.get(wiring.labels[slot], {}).items():
                     buffers[_OF_INPUTS[key], slot] = value
-        buffers[Buffer.LOW], buffers[Buffer.HIGH] = math.inf, -math.inf
+        buffers[Buffer.LOW] = buffers[Buffer.HIGH] = buffers[Buffer.VALUE]
         # A mean since the start of the run cannot be had, so scales are the ranges from here on.
         buffers[Buffer.DEVIATION] = math.inf
 
@@ -183,6 +184,7 @@ class StateKeeper:
                     instance.write(instance.fmu.variables[name], value)
                     self.changed.discard((instance.name, name))
 
+        self._memory.buffers[Buffer.LOW], self._memory.buffers[Buffer.HIGH] = math.inf, -math.inf
         is_exact = own and parts is not None and own.layout == internals.layout(context, parts)
         # Held inputs need no history.
         if is_exact or (own and not context.planner.degree):
