@@ -53,7 +53,7 @@ def block(folder, tick=TENTH, *extras, needs=None, rollback=True, varies=True, t
         if row.causality == "output"
     )
     common = f'modelIdentifier="clocks" canGetAndSetFMUState="{str(rollback).lower()}"'
-    common += ' providesEvaluateDiscreteStates="true"'
+    common += ' providesEvaluateDiscreteStates="true" canSerializeFMUState="true"'
     interfaces = (
         f'<ModelExchange {common}/><CoSimulation {common} hasEventMode="true" '
         f'canHandleVariableCommunicationStepSize="{str(varies).lower()}" '

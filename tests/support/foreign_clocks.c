@@ -241,3 +241,19 @@ int fmi3GetFMUState(Model *m, Model **state)
 
 int fmi3SetFMUState(Model *m, const Model *state) { return *m = *state, OK; }
 int fmi3FreeFMUState(Model *m, Model **state) { return (void)m, free(*state), *state = NULL, OK; }
+
+int fmi3SerializedFMUStateSize(Model *m, const Model *state, size_t *size)
+{
+    return (void)m, *size = sizeof *state, OK;
+}
+
+int fmi3SerializeFMUState(Model *m, const Model *state, void *bytes, size_t size)
+{
+    return (void)m, memcpy(bytes, state, size), OK;
+}
+
+int fmi3DeserializeFMUState(Model *m, const void *bytes, size_t size, Model **state)
+{
+    *state = memcpy(malloc(size), bytes, size);
+    return (*state)->update_clocks = m->update_clocks, OK;
+}

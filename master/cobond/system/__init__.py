@@ -51,8 +51,7 @@ class Member:
 
     @property
     def can_serialise(self) -> bool:
-        is_slave = self.interface == "co-simulation"
-        interface = self.fmu.co_simulation if is_slave else self.fmu.model_exchange
+        interface = getattr(self.fmu, self.interface.replace("-", "_"))
         return bool(interface and interface.rollback and interface.serialises)
 
     @property

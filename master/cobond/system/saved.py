@@ -24,6 +24,8 @@ class SavedMember:
     """Those that the scenario gave it, as JSON holds them."""
     changed: list[str]
     """The inputs and parameters that have been set during the run."""
+    clocks: Any = None
+    """If it has any: when they tick next, and the values that are held for it."""
 
 
 @dataclass(frozen=True)

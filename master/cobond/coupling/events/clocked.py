@@ -23,6 +23,10 @@ from cobond.system import Link, Signal
 from cobond.system.sources import Formula, Table
 
 _SET = ("input", "parameter")
+_LASTING = (
+    *("coming", "periods", "next_tick", "held", "waiting", "retuned"),
+    *("overrides", "orders_until", "activated_at"),
+)
 
 Values = dict[str, list[Any]]
 """By variable, the values of its elements."""
@@ -32,10 +36,7 @@ Place = tuple["ClockedMember", Variable]
 class ClockedMember(Timetable, Stateful):
     """A clocked variable has a value only while its clock ticks. The master holds it in between."""
 
-    state_fields = (
-        *("coming", "periods", "next_tick", "held", "waiting", "retuned"),
-        *("overrides", "orders_until", "samples", "lags", "cut", "activated_at"),
-    )
+    state_fields = (*_LASTING, "samples", "lags", "cut")
 
     def __init__(self, number: int, context: Context) -> None:
         self.instance, wiring = context.instances[number], context.wiring
@@ -110,6 +111,23 @@ class ClockedMember(Timetable, Stateful):
         """The inputs at which a loop has been cut."""
         self.activated_at: dict[str, float] = {}
         """In scheduled execution, the time that each partition was last given."""
+
+    def _timing_given(self) -> list[tuple[str, float | None, float | None]]:
+        return [(d.target.variable, d.interval, d.shift) for d in self._drives if d.interval]
+
+    def lasting_state(self) -> dict[str, Any]:
+        """For a state on disk, whose format holds these names."""
+        return {"given": self._timing_given(), **{name: getattr(self, name) for name in _LASTING}}
+
+    def go_on_from(self, state: dict[str, Any]) -> None:
+        if state["given"] != self._timing_given():
+            raise InputError(
+                f"{self.role.name}'s clocks had other intervals in the saved state. Give the same, "
+                "and change a tunable one on the timeline."
+            )
+        vars(self).update({name: state[name] for name in _LASTING})
+        for times, values in self.samples.values():
+            del times[:], values[:]
 
     def _first_values(self, variable: Variable) -> list[Any]:
         value = self.role.member.values.get(variable.name, variable.start)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from cobond.coupling.events.iteration import Events
 from cobond.coupling.probing.adjusting import solver_tolerance
@@ -32,6 +33,7 @@ class StateKeeper:
         self._context, self._executor, self._events = context, executor, events
         self._wiring, self._memory = context.wiring, context.memory
         self._slow = dict(zip(context.planner.multirate, events.multirate, strict=True))
+        self._clocked = {m.number: m for m in events.clocks.members} if events.clocks else {}
         self.changed: set[tuple[str, str]] = set()
         """Each member and variable that the caller has set, in this run or in one before it."""
 
@@ -41,6 +43,7 @@ class StateKeeper:
     def _saved_member(self, number: int, role: Role) -> SavedMember:
         context, instance = self._context, self._context.instances[number]
         fed, slow = self._wiring.fed(number), self._slow.get(number)
+        clocked = self._clocked.get(number)
         next_event = float(self._memory.reports[number, Report.NEXT_EVENT])
         return SavedMember(
             sha256=role.member.fmu.sha256,
@@ -52,6 +55,7 @@ class StateKeeper:
             tolerance=solver_tolerance(role, context.planner.settings, context.refinement),
             values={name: as_json(x) for name, x in role.member.values.items() if name not in fed},
             changed=sorted({*fed, *(name for owner, name in self.changed if owner == role.name)}),
+            clocks=encoded(clocked.lasting_state()) if clocked else None,
         )
 
     def _inputs(self) -> Iterator[tuple[str, dict[str, float]]]:
@@ -124,6 +128,8 @@ class StateKeeper:
                 f"there. Give components.{role.name}.step as it was."
             )
         instance.deserialise(saved.serialised)
+        if number in self._clocked:
+            self._clocked[number].go_on_from(decoded(saved.clocks))
         tolerance = solver_tolerance(role, context.planner.settings, context.refinement)
         if fmu.extensions.tolerance and tolerance not in (None, saved.tolerance):
             instance.write(fmu.variables[fmu.extensions.tolerance], tolerance or 0.0)
@@ -179,10 +185,10 @@ class StateKeeper:
         context, own = self._context, self._internals
 
         def change() -> None:
-            for instance in context.instances:
-                for name, value in resumption.changes[instance.name].items():
-                    instance.write(instance.fmu.variables[name], value)
-                    self.changed.discard((instance.name, name))
+            for number, role in enumerate(self._wiring.roles):
+                for name, value in resumption.changes[role.name].items():
+                    self._change(number, name, value)
+                    self.changed.discard((role.name, name))
 
         self._memory.buffers[Buffer.LOW], self._memory.buffers[Buffer.HIGH] = math.inf, -math.inf
         is_exact = own and parts is not None and own.layout == internals.layout(context, parts)
@@ -194,6 +200,14 @@ class StateKeeper:
         self._write_first_row()
         if own and parts is not None and is_exact:
             internals.restore(context, parts, own.parts)
+
+    def _change(self, number: int, name: str, value: Any) -> None:
+        member = self._wiring.roles[number].member
+        if not member.is_clocked(variable := member.fmu.variables[name]):
+            self._context.instances[number].write(variable, value)
+            return
+        for element, item in enumerate(value if isinstance(value, tuple) else (value,)):
+            self._clocked[number].set(Signal(member.name, name, element), item)
 
     def _write_first_row(self) -> None:
         """Where the state lies between two rows."""

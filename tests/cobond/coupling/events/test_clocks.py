@@ -354,3 +354,13 @@ def test_a_long_ring_of_partitions_is_cut_once(tenth):
     result = cobond.run(whole, stop_time=0.2, step=0.1)
     assert result.ticks["c000.y"].value.tolist() == [1, 2, 3]
     assert sum("form a loop" in warning for warning in result.warnings) == 1
+
+
+@pytest.mark.parametrize("way", ["tolerance", "step"])
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_clocks_go_on_from_a_saved_state(tenth, tmp_path, interface, way):
+    options, file = {**WAYS[way], "output_interval": 0.02}, tmp_path / "state"
+    cobond.run(loop(tenth, interface), stop_time=0.26, save_state=file, **options)
+    rest = cobond.run(loop(tenth, interface), stop_time=0.6, from_state=file, **options)
+    assert times(rest, "c.y") == [0.3, 0.4, 0.5, 0.6]
+    assert rest["plant.x"] == pytest.approx(loop_solution(rest.time), abs=1e-7)
