@@ -24,6 +24,10 @@ def _without_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This moves what is new to the oldest generation, without the walk that is now due.
+            gc.freeze()
+            gc.unfreeze()
         if was_on:
             gc.enable()
 

@@ -33,12 +33,14 @@ NO_EVENT = -1e308
 NO_NEXT_EVENT = 1e308
 DEFAULT_TOLERANCE = 1e-8
 SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
+_PLAIN = (str, float, int, Unit)
 _KINK = "Distance from a kink, in model exchange"
 
 
 @dataclass(frozen=True)
 class Slot:
-    reference: int
+    references: range
+    """One for each element of a long array."""
     role: str
     """In the order of their references: `time`, `parameter`, `input`, `state`, `discrete`,
     `output`, `derivative`, `meter`, `event_time`, `next_event_time`, `missed`; then `indicator`
@@ -52,9 +54,8 @@ class Slot:
         return self.variable.name
 
     @property
-    def references(self) -> range:
-        """One for each element of a long array."""
-        return range(self.reference, self.reference + width(self.name))
+    def reference(self) -> int:
+        return self.references.start
 
 
 class Layout:
@@ -70,7 +71,7 @@ class Layout:
 
     def count(self, *roles: str) -> int:
         """Of the FMU's variables in these roles, or of all."""
-        return sum(width(slot.name) for slot in (self.of(*roles) if roles else self.slots))
+        return sum(len(slot.references) for slot in (self.of(*roles) if roles else self.slots))
 
     def known(self, variable: Symbol) -> tuple[str, range] | None:
         """The role and references of what no block gives, or of a slice of that."""
@@ -96,10 +97,12 @@ def token(model: Model) -> str:
 
 def _spelled_out(item: object) -> str:
     """Like `repr`, without SymPy's printer, which would take half the time of a large build."""
-    if item is None or isinstance(item, str | float | int | Unit):
+    if item is None or isinstance(item, _PLAIN):
         return repr(item)
     if isinstance(item, sympy.Symbol):
         return repr(item.name)
+    if isinstance(item, Variable):
+        return repr([value for key, value in vars(item).items() if key != "symbol"])
     if isinstance(item, sympy.Basic) and item.args:
         parts = item.args
     elif is_dataclass(item):
@@ -174,8 +177,9 @@ def layout(model: Model, backend: str, fmi: int) -> Layout:
         if variable.name in seen:
             raise ModelError(f"{model.name}: two variables are named {variable.name}. Rename one.")
         seen.add(variable.name)
-    references = itertools.accumulate((width(variable.name) for _, variable in pairs), initial=0)
-    return Layout(Slot(n, *pair) for n, pair in zip(references, pairs, strict=False))
+    ends = itertools.accumulate((width(variable.name) for _, variable in pairs), initial=0)
+    spans = zip(itertools.pairwise(ends), pairs, strict=True)
+    return Layout(Slot(range(*span), *pair) for span, pair in spans)
 
 
 def _per_second(unit: Unit | None) -> Unit | None:

@@ -17,12 +17,14 @@ _REPEATED = re.compile(r"^( *)<\?repeated (\d+)\?>\n", re.MULTILINE)
 
 def add(parent: Element | None, tag: str, /, **attributes: object) -> Element:
     """A new element, without the attributes that are None."""
-    element = etree.Element(tag) if parent is None else etree.SubElement(parent, tag)
-    for key, value in attributes.items():
-        if value is not None:
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-            element.set(key, _NOT_XML.sub("\ufffd", text))
-    return element
+    texts = {
+        key: str(value).lower() if isinstance(value, bool) else str(value)
+        for key, value in attributes.items()
+        if value is not None
+    }
+    if _NOT_XML.search("".join(texts.values())):
+        texts = {key: _NOT_XML.sub("\ufffd", text) for key, text in texts.items()}
+    return etree.Element(tag, texts) if parent is None else etree.SubElement(parent, tag, texts)
 
 
 class Column:
@@ -37,7 +39,7 @@ class Column:
 
     def __str__(self) -> str:
         """In the first element."""
-        return "".join(each if isinstance(each, str) else str(each[0]) for each in self.pieces)
+        return "".join([each if isinstance(each, str) else str(each[0]) for each in self.pieces])
 
 
 class Document:
@@ -51,17 +53,17 @@ class Document:
 
         def with_gaps(value: object) -> object:
             """With `{;` for each piece that varies, and a brace of the text itself as `{.`."""
-            if value is None or isinstance(value, bool) or count == 1:
+            if value is None or isinstance(value, bool):
                 return value
             pieces = value.pieces if isinstance(value, Column) else (str(value),)
             gaps.extend(each for each in pieces if not isinstance(each, str))
             return "".join(x.replace("{", "{.") if isinstance(x, str) else "{;" for x in pieces)
 
-        outer = None
-        for tag, attributes in levels:
-            above = (parent if count == 1 else None) if outer is None else outer
-            element = add(above, tag, **{key: with_gaps(x) for key, x in attributes.items()})
-            outer = element if outer is None else outer
+        if count > 1:
+            levels = tuple((tag, {k: with_gaps(x) for k, x in own.items()}) for tag, own in levels)
+        outer = add(parent if count == 1 else None, levels[0][0], **levels[0][1])
+        for tag, attributes in levels[1:]:
+            add(outer, tag, **attributes)
         if count > 1:
             parent.append(etree.ProcessingInstruction("repeated", str(len(self._repeated))))
             self._repeated.append((count, outer, gaps))

@@ -17,7 +17,6 @@ from typing import Any, TypeAlias, TypeVar, cast
 import sympy
 
 from cobond_fmus.language.units import Unit as Unit
-from cobond_fmus.language.units import parse_unit
 from cobond_fmus.starts import Level
 
 Expr: TypeAlias = Any
@@ -172,20 +171,25 @@ class Meter:
     """
 
 
+# Spelt out, since loading Pint would take a tenth of a build.
+_JOULE = Unit("J", (1, 2, -2, 0, 0, 0, 0, 0))
 _METERS = {
-    "stored": ("J", "Energy stored"),
-    "dissipated": ("J", "Energy that has left through no port"),
-    "supplied": ("J", "Energy that has entered through no port"),
-    "inflow": ("J", "Net energy that has entered through the port"),
-    "moved": ("J", "Energy that has passed the port in either direction"),
-    "entropy": ("J/K", "Net entropy that has entered through the port"),
+    "stored": (_JOULE, "Energy stored"),
+    "dissipated": (_JOULE, "Energy that has left through no port"),
+    "supplied": (_JOULE, "Energy that has entered through no port"),
+    "inflow": (_JOULE, "Net energy that has entered through the port"),
+    "moved": (_JOULE, "Energy that has passed the port in either direction"),
+    "entropy": (
+        Unit("J/K", (1, 2, -2, 0, -1, 0, 0, 0)),
+        "Net entropy that has entered through the port",
+    ),
 }
 
 
 def meter(kind: str, owner: str, value: Expr) -> Meter:
     name = f"cobond.{kind}.{owner}" if owner else f"cobond.{kind}"
     unit, description = _METERS[kind]
-    variable = Variable(name, sympy.Symbol(name, real=True), parse_unit(unit), description)
+    variable = Variable(name, sympy.Symbol(name, real=True), unit, description)
     return Meter(variable, kind, owner, value)
 
 

@@ -95,7 +95,7 @@ class Body:
         self._lines.append((None, statement))
 
     def name(self, code: str) -> str:
-        if _IN_LOOP.search(code):
+        if ("n" in code or "u" in code) and _IN_LOOP.search(code):
             self._in_loops[name := f"u{len(self._in_loops)}"] = code
         else:
             self._lines.append((name := f"t{len(self._lines)}", code))

@@ -75,6 +75,21 @@ def substitute(expression: Expr, values: Mapping[Expr, Expr]) -> Expr:
     return apply(expression.func, *arguments)
 
 
+_CANONICAL = functools.cmp_to_key(sympy.Basic.compare)
+
+
+def renamed(expression: Expr, symbols: Mapping[Symbol, Symbol]) -> Expr:
+    """A quick `substitute` where no two symbols become one, so that nothing can cancel."""
+    if expression.is_Atom:
+        return symbols.get(expression, expression)
+    arguments = [renamed(argument, symbols) for argument in expression.args]
+    if expression.is_Add or expression.is_Mul:
+        number = arguments[:1] if arguments[0].is_Number else []
+        others = sorted(arguments[len(number) :], key=_CANONICAL)
+        return expression.func(*number, *others, evaluate=False)
+    return apply(expression.func, *arguments)
+
+
 def targets(block: Assignment | Implicit) -> tuple[Symbol, ...]:
     """The symbols that a block defines."""
     return (block.target,) if isinstance(block, Assignment) else block.unknowns

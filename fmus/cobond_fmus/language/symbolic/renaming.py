@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy
 
-from cobond_fmus.language.arrays.slices import slice_of
+from cobond_fmus.language.arrays.slices import slice_of, width
 from cobond_fmus.language.model import (
     Expr,
     Implicit,
@@ -24,7 +24,7 @@ from cobond_fmus.language.model import (
     lookup,
     meter,
 )
-from cobond_fmus.language.symbolic.calculus import substitute, symbol, targets
+from cobond_fmus.language.symbolic.calculus import renamed, substitute, symbol, targets
 from cobond_fmus.language.symbolic.requirements import formula_of
 from cobond_fmus.language.symbolic.slicing import Values
 from cobond_fmus.starts import Level
@@ -59,6 +59,10 @@ class Renaming:
         for state, derivative in zip(model.states, model.derivatives, strict=True):
             symbols[derivative] = symbol(f"der({self.name(state.name)})")
         self._symbols = Values(symbols)
+        self._put_in = self._symbols.put_into
+        distinct = {new for new in symbols.values() if new.is_Symbol and width(new.name) == 1}
+        if len(distinct) == len(symbols) and all(width(old.name) == 1 for old in symbols):
+            self._put_in = lambda expression: renamed(expression, symbols)
 
     def renamed(self, item: Any) -> Any:
         """A model, or any piece of one."""
@@ -68,7 +72,7 @@ class Renaming:
             case sympy.Basic():
                 # First, as what is passed in has its tables in their places already.
                 shifted = self._shift_tables(item) if self._has_tables else item
-                return self._symbols.put_into(shifted)
+                return self._put_in(shifted)
             case Model():
                 kept = tuple(p for p in item.parameters if p.name not in self._passed)
                 equations = tuple(map(self.text, item.equations))
