@@ -297,7 +297,8 @@ class _Description:
         for names in self.model.same_units:
             same = add(cobond, "SameUnit")
             for name in names:
-                add(same, "Operand", variable=name)
+                factor, _, scaled = name.rpartition("*")
+                add(same, "Operand", variable=scaled, factor=factor or None)
         for level in self.model.constraints:
             add(cobond, "Constraints", json=level.as_json())
         for port in self.model.ports:

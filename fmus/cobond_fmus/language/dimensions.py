@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from cobond_fmus.errors import ModelError
 from cobond_fmus.graphs import connected
-from cobond_fmus.language.declarations import Declaration, ListParameter, Quantity
+from cobond_fmus.language.declarations import Declaration, ListParameter, Parameter, Quantity
 from cobond_fmus.language.terms import Node, Number, Term, Time
 from cobond_fmus.language.units import BASE_UNITS, Unit, parse_unit
 
@@ -77,7 +77,11 @@ class UnitCheck:
         return _ONE
 
     def same_units(self, nodes: Iterable[Node]) -> list[list[str]]:
-        """Sets of variables that declare no unit, but that these expressions add or compare."""
+        """Sets of variables that declare no unit, but that these expressions add or compare.
+
+        A constant factor may convert a unit, and so ends it. The product of a parameter and a
+        variable is listed as `k*u`, since the parameter's value may tell.
+        """
         cliques = []
 
         def carriers(node: Node) -> list[str]:
@@ -91,10 +95,14 @@ class UnitCheck:
                 cliques.append(found)
             elif node.operator == "delay":
                 cliques.append(found := [name for names in below[::2] for name in names])
-            elif node.operator in ("*", "/") and self.dimension(node.operands[1]) == _ONE:
-                found = below[0]
-            elif node.operator == "*" and self.dimension(node.operands[0]) == _ONE:
-                found = below[1]
+            elif node.operator in ("*", "/"):
+                for n in (0, 1) if node.operator == "*" else (0,):
+                    own, factor = node.operands[n], node.operands[1 - n]
+                    is_bare = below[n] and isinstance(own, Declaration) and node.operator == "*"
+                    if is_bare and isinstance(factor, Parameter) and not isinstance(own, Parameter):
+                        found = [f"{factor.name}*{below[n][0]}"]
+                    elif self.dimension(factor) == _ONE and not _may_convert(factor):
+                        found = found or below[n]
             return found if isinstance(node, Term) else []
 
         if not all(variable.unit for variable in self._variables.values()):
@@ -117,6 +125,15 @@ class UnitCheck:
                 f"`{left!r}` is {_describe(first)}, but `{right!r}` is {_describe(second)}"
             )
         return first or second
+
+
+def _may_convert(factor: Node) -> bool:
+    """Whether it is a constant other than 1 and -1, or has one as a factor."""
+    if isinstance(factor, Number):
+        return abs(factor.value) != 1 or bool(factor.unit and factor.unit.factor != 1)
+    if factor.operator in ("*", "/", "negative"):
+        return any(map(_may_convert, factor.operands))
+    return not any(node.is_continuous or node.operator == "where" for node in factor.walk())
 
 
 def _of_unit(unit: Unit | None) -> Dimension:

@@ -231,7 +231,8 @@ class Model:
     constraints: tuple[Level, ...] = ()
     """What ties the declared states to each other, for start values to meet."""
     same_units: tuple[tuple[str, ...], ...] = ()
-    """Sets of variables that declare no unit, but must all have the same."""
+    """Sets of variables that declare no unit, but must all have the same. One may be scaled by a
+    parameter, which is written `k*u`."""
     delays: tuple[Delay, ...] = ()
     starts: tuple[Assignment, ...] = ()
     """Start values of states and discretes that are computed from parameters, and cannot be set."""

@@ -1,4 +1,4 @@
-"""Sources and controllers. Their signals have no unit: they pass numbers on as they are."""
+"""Sources and controllers. Their signals declare no unit, and take it from their connections."""
 
 from collections.abc import Sequence
 

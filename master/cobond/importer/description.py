@@ -187,7 +187,8 @@ class Extensions:
     constraints: tuple[Level, ...] = ()
     """What ties its declared states to each other, for start values to meet."""
     same_units: tuple[tuple[str, ...], ...] = ()
-    """Sets of variables that declare no unit, but must all have the same."""
+    """Sets of variables that declare no unit, but must all have the same. One may be scaled by a
+    parameter, which is written `k*u`."""
     fixed_ports: tuple[str, ...] = ()
     port_slopes: Mapping[tuple[str, str], float] = field(default_factory=dict)
     """Of one port's output by a port's input, where it follows at once. NaN if it is not linear."""

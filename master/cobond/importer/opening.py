@@ -248,7 +248,7 @@ def _extensions(element: Any) -> Extensions:
             Level.from_json(e.attrib["json"]) for e in element.iterfind("Constraints")
         ),
         same_units=tuple(
-            tuple(operand.attrib["variable"] for operand in e.iterfind("Operand"))
+            tuple("*".join(filter(None, (x.get("factor"), x.attrib["variable"]))) for x in e)
             for e in element.iterfind("SameUnit")
         ),
         fixed_ports=tuple(e.attrib["port"] for e in element.iterfind("FixedPort")),

@@ -123,7 +123,7 @@ def _own(
     read: list[Node] = [*contents.equations, *(u for e in contents.events for u in e.updates)]
     read += [event.condition for event in contents.events if isinstance(event, When)]
     same_units = (
-        tuple(name for name in names if width(name) == 1)
+        tuple(term for term in names if max(map(width, term.split("*"))) == 1)
         for names in UnitCheck(contents.variables).same_units(read)
     )
     declared = model.Model(

@@ -76,7 +76,10 @@ class Renaming:
             case Model():
                 kept = tuple(p for p in item.parameters if p.name not in self._passed)
                 equations = tuple(map(self.text, item.equations))
-                same = tuple(tuple(map(self.name, names)) for names in item.same_units)
+                same = tuple(
+                    tuple("*".join(map(self.name, term.split("*"))) for term in terms)
+                    for terms in item.same_units
+                )
                 item = replace(item, parameters=kept, equations=equations, same_units=same)
                 return self._each_field(item)
             case Variable():

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
-from cobond.importer.description import Variable
+from cobond.importer.description import Unit, Variable
 from cobond.messages import at, listed, suggest
 from cobond.scenario import schema
 from cobond.scenario.components import clocks
@@ -61,6 +61,11 @@ def _signal_link(source: Named, target: Named, signal: schema.Signal) -> Link:
     return Link(target.signal, ((source.signal, factor * gain),), factor * offset + shift)
 
 
+def _differ_in_scale(unit: Unit | None, other: Unit | None) -> bool:
+    """And not in their zeros: a block may have made a difference of temperatures."""
+    return are_compatible(unit, other) and not conversion(unit, other)[1]
+
+
 def from_outputs(system: System) -> System:
     """Where a signal reads a port's input, let it read what feeds that input."""
     feeding = {link.target: link for link in system.links}
@@ -83,7 +88,8 @@ class InputSources:
 
     def __init__(self, members: Sequence[Member], document: schema.Document) -> None:
         self.names = Names(members)
-        self._units = inferred_units(document, {member.name: member.fmu for member in members})
+        fmus, values = {m.name: m.fmu for m in members}, {m.name: m.values for m in members}
+        self._units = inferred_units(document, fmus, values)
         self.links: list[Link] = []
         """Those of signals. Bonds get theirs once their causality is known."""
         self.maps: list[ValueMap] = []
@@ -201,7 +207,7 @@ class InputSources:
                 self._feed(target.signal, place)
             has_factor = signal.gain is not None or signal.offset is not None
             typed = None if has_factor else self._with_unit(source)
-            if not (typed and are_compatible(typed.variable.unit, target.variable.unit)):
+            if not (typed and _differ_in_scale(typed.variable.unit, target.variable.unit)):
                 typed = source
             link = _signal_link(typed, target, signal)
             self.links.append(self._added(link, target) if signal.add else link)
@@ -249,8 +255,8 @@ class InputSources:
         try:
             return self._source(entry, typed or target, *rest)
         except InputError:
-            if typed and entry.unit is not None:
-                with suppress(InputError):  # The key says that the numbers are meant as they are.
+            if typed:
+                with suppress(InputError):  # Another quantity passes as bare numbers.
                     return self._source(entry, target, *rest)
             raise
 

@@ -281,7 +281,8 @@ def make_members(
             resized[place] = dataclasses.replace(recipe, tables=(*recipe.tables, *sizes))
     recipes |= resized
     fmus |= built(resized, backend)
-    units = inferred_units(document, {k: fmus[f"components.{k}"] for k in document.components})
+    values = {name: {**c.parameters, **changes[name]} for name, c in document.components.items()}
+    units = inferred_units(document, {name: fmus[f"components.{name}"] for name in values}, values)
     members = []
     for name, component in document.components.items():
         place = f"components.{name}"
