@@ -60,7 +60,8 @@ class _Flow:
         self, fmus: Mapping[str, Description], values: Mapping[str, Mapping[str, Any]]
     ) -> None:
         self._fmus, self._values = fmus, values
-        cliques, scaled = [], []
+        cliques: list[list[str]] = []
+        scaled = []
         for component, fmu in fmus.items():
             for terms in fmu.extensions.same_units:
                 plain = [f"{component}.{term}" for term in terms if "*" not in term]
