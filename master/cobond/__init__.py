@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # `as` tells type checkers that a name is exported.
         Linearisation as Linearisation,
         linearise as linearise,
     )
+    from cobond.analysis.linear.trimming import Trim as Trim, trim as trim
     from cobond.analysis.sweep.sweeping import sweep as sweep
     from cobond.analysis.sweep.table import Sweep as Sweep
     from cobond.analysis.verification.comparison import Comparison as Comparison, compare as compare
@@ -35,6 +36,7 @@ if TYPE_CHECKING:  # `as` tells type checkers that a name is exported.
 _MODULES = {
     "analysis.inspection.system": ("Inspection", "inspect"),
     "analysis.linear.linearisation": ("Linearisation", "linearise"),
+    "analysis.linear.trimming": ("Trim", "trim"),
     "analysis.sweep.sweeping": ("sweep",),
     "analysis.sweep.table": ("Sweep",),
     "analysis.verification.comparison": ("Comparison", "compare"),

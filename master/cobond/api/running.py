@@ -126,6 +126,10 @@ def prepare(
     backend, engine = options.get("backend"), options.get("engine")
     with _compiling_kernel() if engine != "fmpy" else contextlib.nullcontext():
         system = build_system(scenario, backend=backend, engine=engine)
+    if system.starts_steady:
+        from cobond.analysis.linear.starting import at_rest
+
+        system = at_rest(system)
     if timeout is not None and system.settings.engine == "kernel":
         # Compiling it must not count against the timeout.
         _load_kernel(any(member.interface == "model-exchange" for member in system.members))

@@ -85,6 +85,10 @@ class Master:
         return pause if abs(time - pause) <= self._timing.epsilon else time
 
     @property
+    def instances(self) -> Mapping[str, Instance]:
+        return {instance.name: instance for instance in self._context.instances}
+
+    @property
     def has_ended(self) -> bool:
         """`stop_when` or an FMU has ended the run."""
         return self._has_instances and self._members.termination is not None

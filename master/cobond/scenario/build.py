@@ -235,6 +235,7 @@ def build_system(
             notes=tuple(sources.notes),
             open_inputs_warning="".join(open_inputs),
             global_error=document.master.global_error,
+            starts_steady=document.experiment.start == "steady",
         )
         system, groups = causal(system, sources.bonds, sources.circuit, document.groups, backend)
         system = from_outputs(system)

@@ -87,6 +87,7 @@ class _Keys(BaseModel):
 class Experiment(_Keys):
     start_time: Quantity = _key("When the run starts; 0 by default.")
     stop_time: Quantity = _key("When the run ends.")
+    start: Literal["values", "steady"] = _key("Begin from the start values, or at rest.", "values")
     default_duration: Quantity = _key("With no stop time, it runs this long and says so.")
     output_interval: Quantity = _key("Time between rows; 1/500 of the run by default.")
     record: list[str] | None = _key("Names or globs; by default every state and output.")

@@ -205,6 +205,8 @@ class System:
     """The FMUs' debug logging is on, and their messages are printed."""
     real_time: float | None = None
     """The simulated seconds for each second of wall time. None runs as fast as it can."""
+    starts_steady: bool = False
+    """Its start values are still to be replaced by those of its state of rest."""
     refinement: Refinement = Refinement()
     limits: tuple[Limit, ...] = ()
     clock_drives: tuple[ClockDrive, ...] = ()

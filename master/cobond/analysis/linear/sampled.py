@@ -3,70 +3,47 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 from scipy.linalg import expm
 from scipy.sparse.csgraph import connected_components
 
-from cobond.analysis.reference.equations import FlatSystem
+from cobond.analysis.linear.plant import Clock, Plant, Slopes
+from cobond.analysis.linear.response import StateSpace
+from cobond.messages import listed
 from cobond_fmus.solvers import Failure
-from cobond_fmus.solvers.duals import seeded, slope_matrix
 from cobond_fmus.solvers.integrator import Vector
 
 _MAX_TICKS = 1000
 """The most ticks of one clock in the clocks' common period. Each costs a matrix exponential."""
 
 
-@dataclass(frozen=True)
-class _Clock:
-    period: float
-    offset: float
-    targets: list[int]
-    values: list[float]
-    """What a tick would give its targets."""
-    slopes: Vector
-
-
 class SampledLoops:
-    """The clocks that lie in a feedback loop. Vectors hold the states, then the discretes."""
+    """The clocks that lie in a feedback loop. Vectors hold the plant's point, then the inputs."""
 
-    def __init__(self, flat: FlatSystem, time: float, y: Vector) -> None:
-        model, first = flat.model, len(flat.model.parameters)
-        self.names = [variable.name for variable in (*model.states, *model.discretes)]
-        self.point = np.array([*y, *flat.knowns[first : flat.first_switch]])
-        self._count = count = len(y)
-        seeds = seeded(self.point)
-        knowns = [
-            *map(np.float64, flat.knowns[:first]),
-            *seeds[count:],
-            *map(np.float64, flat.knowns[flat.first_switch :]),
-        ]
-        arguments = (seeds[:count], list(map(np.float64, flat.inputs(time))), knowns)
-
-        def slopes(function: str) -> Vector:
-            return slope_matrix(flat.on_duals(function, np.float64(time), *arguments), len(seeds))
-
-        self._rates = flat.rates(time, y)
-        self._integrate = np.vstack([slopes("rates"), np.zeros((len(seeds) - count, len(seeds)))])
-        timings = flat.call("timings", time, y, flat.knowns)
-        clocks = [
-            _Clock(
-                timings[2 * n],
-                timings[2 * n + 1],
-                [index if is_state else count + index - first for is_state, index in targets],
-                flat.call(function, time, y, flat.knowns),
-                slopes(function),
-            )
-            for n, (function, targets) in enumerate(flat.program.fast["CLOCKS"])
-        ]
+    def __init__(self, plant: Plant, slopes: Slopes, is_cut: bool = False) -> None:
+        """If `is_cut`, the loop that the one output would close through the one input counts."""
+        self._plant, self._slopes = plant, slopes
+        count, self._size = plant.count, len(plant.names)
+        width = self._size + len(slopes.inputs)
+        self._integrate = np.vstack([slopes.rates, np.zeros((width - count, width))])
         depends = self._integrate != 0
-        for clock in clocks:
+        for clock in slopes.clocks:
             depends[clock.targets] |= clock.slopes != 0
+        if is_cut:
+            depends[-1] = slopes.outputs[0] != 0
         loop = connected_components(depends, connection="strong")[1]
-        self._clocks = [c for c in clocks if np.isin(loop[c.targets], loop[:count]).any()]
-        read, unit = depends.any(axis=0), np.eye(len(seeds))
+        looped = [*loop[:count], *loop[self._size :]]
+        self._clocks = [c for c in slopes.clocks if np.isin(loop[c.targets], looped).any()]
+        self.following = [
+            clock
+            for clock in slopes.clocks
+            if clock not in self._clocks and np.delete(clock.slopes, clock.targets, axis=1).any()
+            if min(clock.targets) >= count and depends[:, clock.targets].any()
+        ]
+        """The clocks outside loops, which pass on what they sample."""
+        read, unit = depends.any(axis=0), np.eye(width)
         changed = {
             target
             for clock in self._clocks
@@ -84,22 +61,24 @@ class SampledLoops:
 
         Each discrete becomes a first-order lag towards the value that its next tick would give it.
         """
-        rates, jacobian = np.zeros(len(self.point)), self._integrate.copy()
-        rates[: self._count] = self._rates
-        for clock in self._clocks:
-            if min(clock.targets) < self._count:
+        plant, size = self._plant, self._size
+        rates, jacobian, point = np.zeros(size), self._integrate[:size, :size].copy(), plant.point
+        rates[: plant.count] = plant.rates()
+        for clock in self._slopes.clocks:
+            if min(clock.targets) < plant.count and clock in self._clocks:
                 raise Failure(
-                    f"{self.names[min(clock.targets)]} is set anew at every tick, so no steady "
+                    f"{plant.names[min(clock.targets)]} is set anew at every tick, so no steady "
                     "state is sought. Linearise at the start."
                 )
-            rates[clock.targets] += (clock.values - self.point[clock.targets]) / clock.period
-            change = clock.slopes - np.eye(len(rates))[clock.targets]
-            jacobian[clock.targets] += change / clock.period
+            samples = np.delete(clock.slopes, clock.targets, axis=1).any()
+            if min(clock.targets) >= plant.count and (samples or clock in self._clocks):
+                rates[clock.targets] += (clock.values - point[clock.targets]) / clock.period
+                change = clock.slopes[:, :size] - np.eye(size)[clock.targets]
+                jacobian[clock.targets] += change / clock.period
         return rates, jacobian
 
-    def transition(self) -> tuple[float, Vector]:
-        """The common period, and the transition matrix of `moving` over it, from after a tick."""
-        base, size = self._clocks[0], len(self.point)
+    def _ticks(self, base: Clock) -> tuple[float, dict[float, Vector]]:
+        """The common period, and the jump at each share of it. It ends with a tick of `base`."""
         ratios = [Fraction(c.period / base.period).limit_denominator(10**6) for c in self._clocks]
         multiple = math.lcm(*(ratio.numerator for ratio in ratios))
         if not 0 < multiple <= _MAX_TICKS * min(ratios):
@@ -113,16 +92,53 @@ class SampledLoops:
         for clock, ratio in zip(self._clocks, ratios, strict=True):
             for n in range(int(multiple / ratio)):
                 share = round((clock.offset - base.offset + n * clock.period) / period, 10) % 1
-                jump = ticks.setdefault(round(share, 10) or 1.0, np.eye(size))
+                jump = ticks.setdefault(round(share, 10) or 1.0, np.eye(len(self._integrate)))
                 jump[clock.targets] = clock.slopes
-        matrix, reached = np.eye(size), 0.0
+        return period, ticks
+
+    def _over_period(self, base: Clock) -> tuple[float, Vector, Vector]:
+        """The period, the transition from after a tick to before the last, and that last jump."""
+        period, ticks = self._ticks(base)
+        matrix, jump, reached = np.eye(len(self._integrate)), np.eye(len(self._integrate)), 0.0
         with np.errstate(all="ignore"):
-            for share, jump in sorted(ticks.items()):
-                matrix = jump @ expm(self._integrate * (share - reached) * period) @ matrix
-                reached = share
+            for share in sorted(ticks):
+                matrix = expm(self._integrate * (share - reached) * period) @ jump @ matrix
+                jump, reached = ticks[share], share
         if not np.isfinite(matrix).all():
-            raise Failure(
-                "a sampled loop has no finite slope at this point, or overflows "
-                "between its ticks. Start the states elsewhere."
-            )
-        return period, matrix[np.ix_(self.moving, self.moving)]
+            raise Failure("a sampled loop overflows between its ticks. Start the states elsewhere.")
+        return period, matrix, jump
+
+    def transition(self) -> tuple[float, Vector]:
+        """The common period, and the transition matrix of `moving` over it, from after a tick."""
+        period, flow, jump = self._over_period(self._clocks[0])
+        return period, (jump @ flow)[np.ix_(self.moving, self.moving)]
+
+    def _system(self, period: float, transition: Vector, outputs: Vector) -> StateSpace:
+        size = self._size
+        A, B, C, D = (*np.hsplit(transition[:size], [size]), *np.hsplit(outputs, [size]))
+        return StateSpace(A, B, C, D, period)
+
+    def closed(self) -> StateSpace:
+        """Inputs change just before a tick and are then held. Outputs are read just after it."""
+        period, flow, jump = self._over_period(max(self._clocks, key=lambda clock: clock.period))
+        return self._system(period, flow @ jump, self._slopes.outputs @ jump)
+
+    def opened(self) -> StateSpace:
+        """That is exact only for a signal that is held for a period, or read once in it."""
+        returned = self._slopes.outputs
+        setters = [clock for clock in self._clocks if returned[:, clock.targets].any()]
+        readers = [clock for clock in self._clocks if clock.slopes[:, -1].any()]
+        is_held = not returned[:, : self._plant.count].any() and not returned[0, -1]
+        is_sampled = not self._integrate[:, -1].any() and not returned[0, -1]
+        for clocks, is_output in ((setters * is_held, True), (readers * is_sampled, False)):
+            if len({(clock.period, clock.offset) for clock in clocks}) == 1:
+                period, flow, jump = self._over_period(clocks[0])
+                if math.isclose(period, clocks[0].period):
+                    return self._system(period, jump @ flow if is_output else flow @ jump, returned)
+        slowest = max(self._clocks, key=lambda clock: clock.period)
+        owners = {self._plant.names[target].partition(".")[0] for target in slowest.targets}
+        raise Failure(
+            f"the loop is sampled every {slowest.period:g} s, but {self._slopes.inputs[0]} acts "
+            "between those ticks, so it has no single frequency response there. Open the loop at "
+            f"an input or output of {listed(sorted(owners))}."
+        )

@@ -45,7 +45,9 @@ class FlatSystem(Equations):
         groups = (model.inputs, model.states, model.parameters, model.discretes, model.outputs)
         names = [variable.name for group in groups for variable in group]
         names += [f"der({state.name})" for state in model.states]
-        self._places = {name: place for place, name in enumerate([*names, "time"])}
+        self.names = [*names, "time"]
+        """Of the `values`."""
+        self._places = {name: place for place, name in enumerate(self.names)}
         self._driven = [self.place(drive.target) for drive in drives]
         self.columns = [self.place(c.signal) for c in system.columns if self.holds(c.signal)]
 

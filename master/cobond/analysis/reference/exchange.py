@@ -29,17 +29,17 @@ class MixedSystem(FmuRates):
 
     def __init__(self, system: System) -> None:
         self._system, self._time = system, system.settings.start_time
-        self._flat = FlatSystem(system)
-        self._flat.refuse_delays("a monolithic solution with other tools' FMUs")
-        self.kinks = replace(self._flat.kinks, values=self._kink_values, noise=self._kink_noise)
+        self.flat = FlatSystem(system)
+        self.flat.refuse_delays("a monolithic solution with other tools' FMUs")
+        self.kinks = replace(self.flat.kinks, values=self._kink_values, noise=self._kink_noise)
         self._cleanup = ExitStack()
         self.event_times = array("d")
-        self._boxes = {
+        self.boxes = {
             m.name: BlackBox(m, self._time) for m in system.members if not m.has_equations
         }
-        for box in self._boxes.values():
+        for box in self.boxes.values():
             self._cleanup.callback(box.instance.close)
-        self._signals = SignalPropagation(system, self._flat, self._boxes)
+        self._signals = SignalPropagation(system, self.flat, self.boxes)
         self._last_row: list[float] | None = None
         """Set once a box has ended the run, after which nothing moves."""
         self.states, self.next_time, self.last_flipped = 0, math.inf, ""
@@ -57,24 +57,24 @@ class MixedSystem(FmuRates):
             raise SimulationError(
                 f"The reference of {self._system.name}: {name} failed in {error.function} at "
                 f"t = {self._time:.9g} s."
-                + "".join(f"\n  {line}" for line in self._boxes[name].messages)
+                + "".join(f"\n  {line}" for line in self.boxes[name].messages)
             ) from None
 
     def _own(self, y: Vector) -> Vector:
         """The states of the equations."""
-        return y[: self._flat.states]
+        return y[: self.flat.states]
 
     def _load(self, time: float, y: Vector) -> None:
-        self._time, first = time, self._flat.states
-        for box in self._boxes.values():
+        self._time, first = time, self.flat.states
+        for box in self.boxes.values():
             box.forget_loaded()
             box.load(time, y[first : first + box.states])
             first += box.states
         self._signals.propagate(time, self._own(y))
 
     def start(self, time: float) -> Vector:
-        flat, stop = self._flat, self._system.settings.stop_time
-        for box in self._boxes.values():
+        flat, stop = self.flat, self._system.settings.stop_time
+        for box in self.boxes.values():
             prepare(box.instance, box.member.values, time, stop, self.tolerance)
         own = flat.with_computed_starts(time, flat.start_values())
         for _ in range(MAX_EVENT_ITERATIONS):
@@ -84,7 +84,7 @@ class MixedSystem(FmuRates):
                 break
         else:
             raise self._chatter(time)
-        for box in self._boxes.values():
+        for box in self.boxes.values():
             box.exit_initialization()
         y = self._iterate(time, flat.begin(time, own))
         self.states, self._peaks = len(y), abs(y).tolist()
@@ -98,14 +98,14 @@ class MixedSystem(FmuRates):
 
     def _iterate(self, time: float, own: Vector) -> Vector:
         """With every box in Event Mode, update until nothing changes."""
-        boxes, signals = self._boxes.values(), self._signals
+        boxes, signals = self.boxes.values(), self._signals
         for _ in range(MAX_EVENT_ITERATIONS):
             for box in boxes:
                 if box.wants_event:
                     box.update_discrete_states()
             if ends := any(box.wants_end for box in boxes):
                 break
-            settled = self._flat.handle_events(time, own)
+            settled = self.flat.handle_events(time, own)
             own = own if settled is None else settled
             signals.drives.pass_to(time)
             changed = signals.propagate(time, own, at_event=True)
@@ -119,7 +119,7 @@ class MixedSystem(FmuRates):
             return y
         for box in boxes:
             box.leave_event_mode()
-        times = [self._flat.next_time, signals.drives.next_time, *(b.next_time for b in boxes)]
+        times = [self.flat.next_time, signals.drives.next_time, *(b.next_time for b in boxes)]
         self.next_time = min((t for t in times if t > time + rounding(time)), default=math.inf)
         return y
 
@@ -132,18 +132,18 @@ class MixedSystem(FmuRates):
             return None
         now = time + rounding(time)
         # A box recognises its time event only once its own time has been reached.
-        time = max([time, *(b.next_time for b in self._boxes.values() if b.next_time <= now)])
+        time = max([time, *(b.next_time for b in self.boxes.values() if b.next_time <= now)])
         self._load(time, y)
-        flipped = min(self._flat.event_indicators(time, self._own(y)), default=1.0) < 0
-        self.last_flipped = self._flat.last_flipped
-        for name, box in self._boxes.items():
+        flipped = min(self.flat.event_indicators(time, self._own(y)), default=1.0) < 0
+        self.last_flipped = self.flat.last_flipped
+        for name, box in self.boxes.items():
             if box.next_time <= now or min(box.read_indicators(), default=1.0) < 0:
                 box.wants_event, self.last_flipped = True, f"an event indicator of {name}"
         if not (
-            flipped or self.next_time <= now or any(b.wants_event for b in self._boxes.values())
+            flipped or self.next_time <= now or any(b.wants_event for b in self.boxes.values())
         ):
             return None
-        for box in self._boxes.values():
+        for box in self.boxes.values():
             box.completed = max(time, box.completed)
             box.instance.enter_event_mode()
         self.event_times.append(time)
@@ -153,44 +153,44 @@ class MixedSystem(FmuRates):
         if self._last_row is not None:
             return [0.0] * len(y)
         self._load(time, y := np.asarray(y))
-        own = self._flat.rates(time, self._own(y))
-        return own + [rate for box in self._boxes.values() for rate in box.instance.read_rates()]
+        own = self.flat.rates(time, self._own(y))
+        return own + [rate for box in self.boxes.values() for rate in box.instance.read_rates()]
 
     def term_sizes(self, time: float, y: Vector) -> list[float]:
         self.rates(time, y)
-        return self._flat.term_sizes(time, self._own(y)) + [0.0] * (len(y) - self._flat.states)
+        return self.flat.term_sizes(time, self._own(y)) + [0.0] * (len(y) - self.flat.states)
 
     def _kink_values(self, time: float, y: Vector) -> list[float]:
         if self._last_row is None:
             self._load(time, y)
-        return self._flat.kinks.values(time, self._own(y))
+        return self.flat.kinks.values(time, self._own(y))
 
     def _kink_noise(self, time: float, y: Vector, sizes: Vector, tolerance: float) -> list[float]:
-        return self._flat.kinks.noise(time, self._own(y), self._own(sizes), tolerance)
+        return self.flat.kinks.noise(time, self._own(y), self._own(sizes), tolerance)
 
     def event_indicators(self, time: float, y: Vector) -> list[float]:
         if self._last_row is not None:
             return []
         self._load(time, y)
-        own = self._flat.event_indicators(time, self._own(y))
-        return own + [margin for box in self._boxes.values() for margin in box.read_indicators()]
+        own = self.flat.event_indicators(time, self._own(y))
+        return own + [margin for box in self.boxes.values() for margin in box.read_indicators()]
 
     def accept(self, time: float, y: Vector) -> bool:
         if self._last_row is not None:
             return False
         self._note_step(y)
         self._load(time, y)
-        self._flat.accept(time, self._own(y))
-        for box in self._boxes.values():
+        self.flat.accept(time, self._own(y))
+        for box in self.boxes.values():
             box.complete_step(time)
-        if any(box.wants_end for box in self._boxes.values()):
+        if any(box.wants_end for box in self.boxes.values()):
             self._end()
             return True
-        return any(box.wants_event for box in self._boxes.values())
+        return any(box.wants_event for box in self.boxes.values())
 
     def raise_fault(self) -> None:
         super().raise_fault()
-        self._flat.raise_fault()
+        self.flat.raise_fault()
 
     def row(self, time: float, y: Vector) -> list[float]:
         if self._last_row is not None:

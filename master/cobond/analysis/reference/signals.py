@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.optimize import root
@@ -61,8 +61,19 @@ class BlackBox(HybridFmu):
         self.instance.write(variable, tuple(values))
 
 
+class Box(Protocol):
+    """What passing values on needs of a member without equations."""
+
+    member: Member
+    wants_event: bool
+
+    def get(self, signal: Signal) -> float: ...
+
+    def set(self, signal: Signal, value: float) -> None: ...
+
+
 class SignalPropagation:
-    def __init__(self, system: System, flat: FlatSystem, boxes: Mapping[str, BlackBox]) -> None:
+    def __init__(self, system: System, flat: FlatSystem, boxes: Mapping[str, Box]) -> None:
         self._flat, self._boxes = flat, boxes
         self._members = {member.name: member for member in system.members}
         drives = [drive for drive in system.drives if not flat.holds(drive.target)]
