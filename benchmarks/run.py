@@ -11,7 +11,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import accuracy, exchange, page, processes, race, step_cost, warm
+from bench import accuracy, exchange, fitting, page, processes, race, step_cost, warm
 from bench.contenders import Effort, Failed
 from bench.figures import Section, verdicts
 
@@ -25,6 +25,7 @@ MEASURES = (
     "backends",
     "exchange",
     "warm",
+    "fit",
     "suite",
     "periods",
 )
@@ -67,6 +68,7 @@ def main() -> int:
         "threads": lambda folder: step_cost.threads(folder, effort),
         "suite": lambda folder: race.whole_suite(effort),
         "periods": lambda folder: race.many_periods(),
+        "fit": lambda folder: fitting.fit_to_data(folder, effort),
         "warm": lambda folder: warm.second_calls(effort),
     }
     sections = []

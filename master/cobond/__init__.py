@@ -13,6 +13,8 @@ from cobond.version import __version__ as __version__
 
 if TYPE_CHECKING:  # `as` tells type checkers that a name is exported.
     # isort: off
+    from cobond.analysis.fitting.fitting import fit as fit
+    from cobond.analysis.fitting.result import Fit as Fit
     from cobond.analysis.inspection.system import Inspection as Inspection, inspect as inspect
     from cobond.analysis.linear.linearisation import (
         Linearisation as Linearisation,
@@ -34,6 +36,8 @@ if TYPE_CHECKING:  # `as` tells type checkers that a name is exported.
 
 # Imported on first use, so that each command pays only for what it needs.
 _MODULES = {
+    "analysis.fitting.fitting": ("fit",),
+    "analysis.fitting.result": ("Fit",),
     "analysis.inspection.system": ("Inspection", "inspect"),
     "analysis.linear.linearisation": ("Linearisation", "linearise"),
     "analysis.linear.trimming": ("Trim", "trim"),

@@ -163,8 +163,8 @@ def _member(system: System, name: str) -> Member:
 
 def _toml(value: Any) -> str:
     if isinstance(value, Mapping):
-        return f"{{ {', '.join(_pairs(value))} }}"
-    if isinstance(value, tuple):
+        return f"{{ {', '.join(toml_pairs(value))} }}"
+    if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
     text = json.dumps(
         value.hex() if isinstance(value, bytes) else spelled(value), ensure_ascii=False
@@ -172,7 +172,7 @@ def _toml(value: Any) -> str:
     return text.replace("\x7f", r"\u007f")
 
 
-def _pairs(table: Mapping[str, Any]) -> Iterator[str]:
+def toml_pairs(table: Mapping[str, Any]) -> Iterator[str]:
     for key, value in table.items():
         if value is not None and value != {}:
             is_bare = re.fullmatch(r"[\w-]+", key, re.ASCII)
@@ -238,7 +238,7 @@ def _scenario(system: System, member: Member, columns: Mapping[str, Column], not
         },
         "inputs": values["inputs"],
     }
-    tables = ("\n".join([f"[{name}]", *_pairs(table)]) for name, table in sections.items())
+    tables = ("\n".join([f"[{name}]", *toml_pairs(table)]) for name, table in sections.items())
     return "\n\n".join([f"description = {_toml(note)}", *tables]) + "\n"
 
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "build": "exporting:build",
     "inspect": "inspect:inspect",
     "study": "verifying:study",
+    "fit": "fitting:fit",
     "modes": "modes:modes",
     "sweep": "sweep:sweep",
     "test": "verifying:verify",

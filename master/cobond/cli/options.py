@@ -111,12 +111,12 @@ def parse_value(text: str) -> Any:
     return value if isinstance(value, int | float | str | list | dict) else text
 
 
-def assignments(items: Sequence[str] | None) -> dict[str, Any]:
+def assignments(items: Sequence[str] | None, flag: str = "--set") -> dict[str, Any]:
     values = {}
     for item in items or ():
         name, _, text = item.partition("=")
         if not name.strip() or not text.strip():
-            raise InputError(f"--set {item}: write NAME=VALUE, as in --set cart.m=0.3.")
+            raise InputError(f"{flag} {item}: write NAME=VALUE, as in {flag} cart.m=0.3.")
         values[name.strip()] = parse_value(text)
     return values
 

@@ -49,7 +49,8 @@ def _poles(name: str, poles: Any, symbol: str, colour: str) -> dict[str, Any]:
 
 
 def render_modes(linear: Linearisation) -> bytes:
-    channels, work, is_cut_short = [], 0.0, False
+    channels: list[dict[str, Any]] = []
+    work, is_cut_short = 0.0, False
     for input, output in itertools.product(linear.inputs, linear.outputs):
         if is_cut_short := len(channels) == _MOST_CHANNELS or work > _MOST_WORK:
             break

@@ -117,7 +117,7 @@ def _read(path: Path, chain: tuple[Path, ...], variant: str = "") -> dict[str, A
         return extended(data, path.parent, (*chain, path))
 
 
-def _make_paths_absolute(data: dict[str, Any], folder: Path) -> None:
+def make_paths_absolute(data: dict[str, Any], folder: Path) -> None:
     """Keep an extended scenario's paths relative to its own file."""
     parameters = data.get("parameters")
     for section, key in (("components", "fmu"), ("components", "model"), ("inputs", "table")):
@@ -147,7 +147,7 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
         source, variant = _split_variant(source)
         path = examples()[source] if is_own_name else find(source, folder)
         base = _read(path, chain, variant)
-    _make_paths_absolute(base, path.parent)
+    make_paths_absolute(base, path.parent)
     sections = [s for s in (base.get("components"), base.get("inputs")) if isinstance(s, dict)]
     for name in map(str, removed):
         if all(section.pop(name, None) is None for section in sections):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cobond.analysis.reference.signals import BlackBox
 from cobond.importer.description import Value
@@ -126,7 +127,7 @@ class Box(ABC):
         """True if there was one."""
         return False
 
-    def watched(self) -> Vector:
+    def watched(self) -> NDArray[np.bool_]:
         """For each state, whether an event depends on it."""
         return np.zeros(len(self.x), bool)
 
@@ -153,7 +154,7 @@ class Box(ABC):
         variables = self.member.fmu.variables
         is_single = any(v.type == "Float32" for v in variables.values())
         steps = (5e-3 if is_single else 6e-6) * np.maximum(abs(point), _SMALLEST_SIZE)
-        moved = [state.variable for state, _ in self.pairs] or [None] * count
+        moved: list[Any] = [state.variable for state, _ in self.pairs] or [None] * count
         limited = [*moved, *(variables[signal.variable] for signal in self.inputs)]
 
         def at(n: int, value: float) -> Vector:
@@ -221,7 +222,7 @@ class ExchangeBox(Box):
         inner.forget_loaded()
         self.x = np.array(inner.instance.read_states())
 
-    def watched(self) -> Vector:
+    def watched(self) -> NDArray[np.bool_]:
         if not self.inner.has_indicators:
             return super().watched()
         slopes = self._differences(self.inner.instance.read_indicators)

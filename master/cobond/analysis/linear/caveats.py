@@ -62,7 +62,7 @@ def _limited(plant: Plant) -> list[str]:
     numbers = {symbol: sympy.Float(known[name]) for symbol, name in names.items()}
     switches = zip(model.switches, flat.knowns[flat.first_switch :], strict=True)
     numbers |= {TIME: sympy.Float(plant.time), **{s.symbol: sympy.Float(x) for s, x in switches}}
-    constant = {TIME, *(each.symbol for each in (*model.parameters, *model.switches))}
+    constant = {TIME, *(p.symbol for p in model.parameters), *(s.symbol for s in model.switches)}
     ports = {name for port in model.ports for name in (port.shared, port.summed)}
 
     def number(expression: Expr) -> Any:

@@ -63,7 +63,7 @@ class Linearisation:
     @property
     def period(self) -> float | None:
         """That of the sampled loops, if there are any."""
-        return self._sampled and self._sampled.period
+        return self._sampled.period if self._sampled else None
 
     def channel(self, input: str | None = None, output: str | None = None) -> StateSpace:
         """From one input or all, to one output or all; in discrete time if a loop is sampled."""

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cobond.analysis.linear.boxes import Box
 from cobond.analysis.reference.equations import FlatSystem
@@ -114,11 +115,11 @@ class Plant:
         boxes = (box.rates() for box in self.boxes.values())
         return np.concatenate([self.flat.rates(self.time, self.y), *boxes])
 
-    def watched(self) -> Vector:
+    def watched(self) -> NDArray[np.bool_]:
         """For each entry of the point, whether an event depends on it."""
         flat, own = self.flat, np.zeros(len(self.y), bool)
         if switches := [event[0] for event in flat.program.fast["EVENTS"]]:
-            own = flat.differentiate("indicators", self.time, self.y)[switches, : len(own)].any(0)
+            own |= flat.differentiate("indicators", self.time, self.y)[switches, : len(own)].any(0)
         boxes = (box.watched() for box in self.boxes.values())
         return np.concatenate([own, *boxes, np.zeros(len(self.names) - self.count, bool)])
 
@@ -250,6 +251,6 @@ def _solved(loop: Vector, given: Vector) -> Vector:
             if np.array_equal(found, before):
                 return found
     try:
-        return np.linalg.solve(np.eye(len(loop)) - loop, given)
+        return np.linalg.solve(np.eye(len(loop)) - loop, given).astype(float)
     except np.linalg.LinAlgError:
         raise Failure("an algebraic loop has a gain of 1 here. Put a state into it.") from None

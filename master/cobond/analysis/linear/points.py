@@ -74,7 +74,11 @@ def _integrated(system: System, time: float, cleanup: ExitStack) -> Plant:
     peaks = abs(y)
     if time > begin:
         integrator = ReferenceIntegrator(begin, time, y, _TOLERANCE)
-        integrator.advance(model, time, lambda *_: np.maximum(peaks, abs(integrator.y), out=peaks))
+
+        def observe(*_: object) -> None:
+            np.maximum(peaks, abs(integrator.y), out=peaks)
+
+        integrator.advance(model, time, observe)
         y = integrator.y.copy()
     boxes: dict[str, Box] = {}
     if isinstance(model, MixedSystem):

@@ -69,7 +69,9 @@ class StateSpace:
     def _as_rates(self, values: NDArray[Any]) -> NDArray[np.complex128]:
         """Finite poles or zeros, in 1/s."""
         values = values[np.isfinite(values)].astype(complex)
-        return np.log(values[abs(values) > 1e-12]) / self.period if self.period else values
+        if self.period:
+            values = np.log(values[abs(values) > 1e-12]) / self.period
+        return values
 
     def closed_poles(self) -> NDArray[np.complex128]:
         """Of one input and one output, under negative feedback."""
@@ -97,7 +99,7 @@ class StateSpace:
             width = max(abs(sharp.real), 1e-7 * sharp.imag)
             grid.append(sharp.imag + width * np.sinh(np.linspace(-3, 3, 14)))
         found = np.unique(np.concatenate(grid))
-        return found[(low <= found) & (found <= high)]
+        return np.extract((low <= found) & (found <= high), found)
 
     def margins(self) -> Margins:
         """Of one input and one output, as the open loop of a negative feedback."""

@@ -141,13 +141,14 @@ def _realised(name: str, responses: Vector, step: float) -> Vector:
     places = np.add.outer(np.arange(half), np.arange(half))
 
     def hankel(shift: int) -> Vector:
-        return pulses[places + shift].transpose(0, 2, 1, 3).reshape(half * outputs, half * inputs)
+        blocks: Vector = pulses[places + shift].transpose(0, 2, 1, 3)
+        return blocks.reshape(half * outputs, half * inputs)
 
     left, sizes, right = np.linalg.svd(hankel(0), full_matrices=False)
     # Most singular values are the noise of the FMU's solver.
     noise = max(_NEGLIGIBLE * sizes.max(initial=1.0), 30 * sizes[_MOST_STATES:].max(initial=0.0))
     if not (order := int((sizes > noise).sum())) and sizes.max(initial=0.0) < 1e-3:
-        return responses[-1]
+        return np.array(responses[-1])
     for count in range(order, 0, -1):
         root = np.sqrt(sizes[:count])
         transition = (left[:, :count] / root).T @ hankel(1) @ (right[:count].T / root)

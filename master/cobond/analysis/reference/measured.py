@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from cobond.results.result import Result, Signals
 from cobond.scenario import schema
 from cobond.scenario.definition import normalised
 from cobond.scenario.tables.drive import check_span
-from cobond.scenario.tables.header import matching, named
-from cobond.scenario.tables.sheet import Sheet
-from cobond.system import System
+from cobond.scenario.tables.header import Heading, matching, named
+from cobond.scenario.tables.sheet import Array, Sheet
+from cobond.system import Column, System
 from cobond.system.sources import Table
 
 _FILE_KEYS = ("time", "time_unit", "from_first_row", "decimal", "dates", "repeated_times", "sheet")
@@ -69,7 +69,20 @@ def _pointing_to_keys(path: Path, keys: Mapping[str, Any]) -> Iterator[None]:
         ) from None
 
 
-def measured_reference(system: System, path: Path, keys: Mapping[str, Any]) -> Solver:
+class Measurements(NamedTuple):
+    sheet: Sheet
+    times: Array
+    pairs: list[tuple[Column, Heading]]
+    tables: list[Table]
+    """For each pair, in its signal's unit."""
+
+    @property
+    def unused(self) -> list[Heading]:
+        return [h for h in self.sheet.headings if all(h is not used for _, used in self.pairs)]
+
+
+def read_measurements(system: System, path: Path, keys: Mapping[str, Any]) -> Measurements:
+    """The file's columns that are named like recorded signals, or paired with them."""
     members = {member.name: member for member in system.members}
     of_file, of_signals = _reading_keys(keys)
     names = {column.name for column in system.columns}
@@ -97,15 +110,21 @@ def measured_reference(system: System, path: Path, keys: Mapping[str, Any]) -> S
             )
         sheet.load([heading for _, heading in pairs])
         times = sheet.times(system.settings.start_time)
-        check_span(sheet, times, system.settings, "Stop the run sooner.")
         tables = []
         for column, heading in pairs:
             variable = members[column.signal.member].fmu.variables[column.signal.variable]
             unit = of_signals[column.name].unit if column.name in of_signals else None
             values = sheet.values(heading, variable, unit)
             tables.append(Table(heading.name, times, values, not variable.is_continuous))
+    return Measurements(sheet, times, pairs, tables)
+
+
+def measured_reference(system: System, path: Path, keys: Mapping[str, Any]) -> Solver:
+    sheet, times, pairs, tables = read = read_measurements(system, path, keys)
+    with at(path.name), _pointing_to_keys(path, keys):
+        check_span(sheet, times, system.settings, "Stop the run sooner.")
     warnings = []
-    if unused := [h.name for h in sheet.headings if all(h is not used for _, used in pairs)]:
+    if unused := [heading.name for heading in read.unused]:
         warnings.append(f"{path.name}: no recorded signal is named {listed(unused)}.")
     if (spacing := float(np.median(np.diff(times)))) > 1.5 * system.settings.output_interval:
         warnings.append(

@@ -44,6 +44,7 @@ from cobond_fmus.recipe import Column, Recipe
 _WAIT_SECONDS = 60
 _TASKS_PER_THREAD = 4
 
+Run = Callable[[Job, Wanted | None], Record]
 Files = dict[str, Callable[[], bytes]]
 """By their names in a runner's folder, each with how to get its content."""
 
@@ -107,24 +108,25 @@ class _Unpacker(pickle.Unpickler):
         return Recipe(f"{path}:{detail[0]}", *detail[1:])
 
 
-def pack(job: Job, wanted: Wanted | None) -> tuple[bytes, Files]:
+def pack(job: Job, wanted: Wanted | None, run: Run = run_job) -> tuple[bytes, Files]:
     """The user's classes go along only where a reference needs their equations."""
     stream = io.BytesIO()
     packer = _Packer(stream, has_equations=bool(wanted))
-    packer.dump((job, wanted))
+    packer.dump((job, wanted, run))
     return stream.getvalue(), packer.files
 
 
 def run_packed(packed: bytes) -> Record:
     try:
-        job, wanted = _Unpacker(io.BytesIO(packed)).load()
+        job, wanted, run = _Unpacker(io.BytesIO(packed)).load()
     except InputError as error:
         return unfinished("invalid", error)
     if find_compiler() is None:
         settings = dataclasses.replace(job.system.settings, engine="fmpy")
         job = dataclasses.replace(job, system=dataclasses.replace(job.system, settings=settings))
     warm_up(job, wanted)
-    return run_job(job, wanted)
+    record: Record = run(job, wanted)
+    return record
 
 
 def _task(sweep: str, packed: bytes, names: Sequence[str], *contents: bytes) -> Record:
@@ -168,42 +170,78 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
+class Submitter:
+    """Sends jobs, and each file once. Leaving its `with` block ends the workers' runners."""
+
+    def __init__(self, client: Any, remedy: str) -> None:
+        """`remedy` is for when the cluster is lost."""
+        self._client, self._remedy, self._name = client, remedy, uuid.uuid4().hex
+        self._sent: dict[str, Any] = {}
+        self._running: set[Any] = set()
+
+    def __enter__(self) -> Submitter:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        client = self._client
+        if is_running := client.status == "running":
+            with contextlib.suppress(Exception):
+                client.cancel(list(self._running))
+                client.run(_close_runners, self._name, on_error="ignore")
+        # Once its scheduler is gone, a client raises many kinds.
+        if isinstance(error, CancelledError | OSError if is_running else Exception):
+            raise SimulationError(f"the cluster was lost ({error}). {self._remedy}") from None
+
+    def submit(self, job: Job, wanted: Wanted | None, run: Run = run_job) -> Any:
+        try:
+            packed, files = pack(job, wanted, run)
+            new = {name: files[name]() for name in files.keys() - self._sent.keys()}
+        except OSError as error:
+            raise InputError(str(error)) from None
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            # As tasks, not scattered data: the scheduler can give these to a new worker
+            # after the only one that held them has died.
+            for name, content in new.items():
+                self._sent[name] = self._client.submit(bytes, content, pure=False)
+        contents = [self._sent[name] for name in files]
+        future = self._client.submit(_task, self._name, packed, list(files), *contents, pure=False)
+        self._running.add(future)
+        return future
+
+    def record(self, future: Any) -> Record:
+        from distributed import KilledWorker
+
+        try:
+            record: Record = future.result()
+        except KilledWorker:
+            record = unfinished("failed", "several workers died while they had this case.")
+        self._running.remove(future)
+        return record
+
+
 def run_on_cluster(
     setup: SweepSetup, cases: Iterator[tuple[int, Values]], client: Any
 ) -> Iterator[tuple[int, Record]]:
-    from distributed import KilledWorker, as_completed
+    from distributed import as_completed
 
-    sweep = uuid.uuid4().hex
-    sent: dict[str, Any] = {}
     running: dict[Any, tuple[int, str]] = {}
-    completed = as_completed(loop=client.loop)
+    completed, threads = as_completed(loop=client.loop), 0
 
     def ended() -> tuple[int, Record]:
         future = next(completed)
         index, key = running.pop(future)
-        try:
-            return index, dataclasses.replace(future.result(), key=key)
-        except KilledWorker:
-            return index, unfinished("failed", "several workers died while they had this case.")
+        record = cluster.record(future)
+        return index, dataclasses.replace(record, key=key if future.status == "finished" else "")
 
-    try:
-        threads = 0
+    with Submitter(client, "Run the same sweep again to go on with it.") as cluster:
         for count, (index, values) in enumerate(cases):
             try:
                 job = setup.job(values)
-                packed, files = pack(job, setup.wanted)
-                new = {name: files[name]() for name in files.keys() - sent.keys()}
+                future = cluster.submit(job, setup.wanted)
             except (InputError, OSError) as error:
                 yield index, unfinished("invalid", error)
                 continue
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                # As tasks, not scattered data: the scheduler can give these to a new worker
-                # after the only one that held them has died.
-                for name, content in new.items():
-                    sent[name] = client.submit(bytes, content, pure=False)
-            contents = [sent[name] for name in files]
-            future = client.submit(_task, sweep, packed, list(files), *contents, pure=False)
             running[future] = (index, setup.key(job))
             completed.add(future)
             if not threads or count % 16 == 0:  # Workers come and go.
@@ -212,14 +250,3 @@ def run_on_cluster(
                 yield ended()
         while running:
             yield ended()
-    except Exception as error:  # Once its scheduler is gone, a client raises many kinds.
-        if client.status == "running" and not isinstance(error, CancelledError | OSError):
-            raise
-        raise SimulationError(
-            f"the cluster was lost ({error}). Run the same sweep again to go on with it."
-        ) from None
-    finally:
-        if client.status == "running":
-            with contextlib.suppress(Exception):
-                client.cancel(list(running))
-                client.run(_close_runners, sweep, on_error="ignore")

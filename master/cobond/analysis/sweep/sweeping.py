@@ -42,6 +42,13 @@ class SweepOptions(Options, total=False):
     control: str | None
 
 
+def check_workers(workers: int | None, scheduler: str | None) -> None:
+    if workers is not None and scheduler is not None:
+        raise InputError("a cluster has its own workers. Give workers or a scheduler, not both.")
+    if workers is not None and not (type(workers) is int and 0 < workers <= _MOST_WORKERS):
+        raise InputError(f"the number of workers is 1 to {_MOST_WORKERS}, not {shown(workers)}.")
+
+
 def _first_valid(setup: SweepSetup, cases: Cases) -> Job:
     """Raises if no case is valid, as with a misspelt name. A bad value spoils only its cases."""
     faults = []
@@ -168,10 +175,7 @@ def sweep(
     `scheduler` is the address of a Dask cluster; `timeout` is in seconds for each case.
     With `from_state`, every case goes on from that saved state, and its values apply from then on.
     """
-    if workers is not None and scheduler is not None:
-        raise InputError("a cluster has its own workers. Give workers or a scheduler, not both.")
-    if workers is not None and not (type(workers) is int and 0 < workers <= _MOST_WORKERS):
-        raise InputError(f"the number of workers is 1 to {_MOST_WORKERS}, not {shown(workers)}.")
+    check_workers(workers, scheduler)
     design = Cases(vary or {}, cases, sample or {}, samples, sampling, seed)
     scenario = configured(scenario, options)
     for name in design.names:

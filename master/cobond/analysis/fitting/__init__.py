@@ -1,0 +1,1 @@
+"""Fitting parameters and start values to measurements."""
