@@ -45,6 +45,8 @@ class Target:
 
     def row(self) -> list[str]:
         bound = f"≤ {self.at_most:,g}" if self.at_most < math.inf else f"≥ {self.at_least:,g}"
+        if math.isfinite(self.at_most - self.at_least):
+            bound = f"{self.at_least:,g} to {self.at_most:,g}"
         if (self.at_least, self.at_most) == (-math.inf, math.inf):
             return [self.measure, spread(self.samples), "", ""]
         return [self.measure, spread(self.samples), bound, "met" if self.is_met else "**missed**"]

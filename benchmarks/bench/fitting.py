@@ -43,8 +43,8 @@ def _measure(path: Path, seed: int) -> Path:
     return path
 
 
-def _ours(fmu: Path, data: Path, **options: object) -> cobond.Fit:
-    scenario = cobond.Scenario().add("m", fmu=fmu)
+def _ours(fmu: Path | None, data: Path, **options: object) -> cobond.Fit:
+    scenario = cobond.Scenario().add("m", None if fmu else Motor, fmu=fmu)
     return cobond.fit(scenario, data, [f"m.{name}" for name in TRUTH], **options)
 
 
@@ -68,7 +68,10 @@ def fit_to_data(folder: Path, effort: Effort) -> Section:
     noise = {"m.i": NOISE[0], "m.w": NOISE[1]}
     errors = np.array([*_ours(fmu, data, noise=noise).standard_errors.values()])
     contenders: dict[str, Callable[[], object]] = {
-        "`cobond.fit`": lambda: [*_ours(fmu, data, noise=noise).values.values()],
+        "`cobond.fit`": lambda: [*_ours(None, data, noise=noise).values.values()],
+        "The same on the FMU's file, in a process of its own": lambda: [
+            *_ours(fmu, data, noise=noise).values.values()
+        ],
         "`least_squares` round `simulate_fmu`": lambda: _peer(fmu, data, False),
         "The same, with the FMU unpacked and read once": lambda: _peer(fmu, data, True),
     }
@@ -81,26 +84,27 @@ def fit_to_data(folder: Path, effort: Effort) -> Section:
             began = time.perf_counter()
             call()
             seconds[name].append(time.perf_counter() - began)
-    ours, plain, tuned = seconds.values()
+    ours, boxed, plain, tuned = seconds.values()
     targets = [
         Target("Fit: cobond ÷ `least_squares` round FMPy", ratios(ours, plain), at_most=0.5),
-        Target("Fit: cobond ÷ the same, unpacked once", ratios(ours, tuned)),
+        Target("Fit: cobond on the FMU's file ÷ the same", ratios(boxed, plain), at_most=0.5),
+        Target("Fit: cobond ÷ the same with the FMU unpacked once", ratios(ours, tuned)),
     ]
     text = table(["Fit", "ms"], [[name, spread(each, 1e3)] for name, each in seconds.items()])
     text += f"\n\nThe answers agree to {gap:.1g} standard errors."
     if not effort.is_quick:
         targets += [
-            Target(f"Fit: 95% intervals of {SEEDS} that hold {name}", [count], at_least=90)
-            for name, count in coverage(fmu, folder).items()
+            Target(f"Fit: 95% intervals of {SEEDS} that hold {name}", [count], 90, 99)
+            for name, count in coverage(folder).items()
         ]
     return Section("Fitting", text, targets)
 
 
-def coverage(fmu: Path, folder: Path) -> dict[str, int]:
+def coverage(folder: Path) -> dict[str, int]:
     """For each parameter, how many seeds give an interval that holds it. The noise is not given."""
     counts = dict.fromkeys(TRUTH, 0)
     for seed in range(SEEDS):
-        found = _ours(fmu, _measure(folder / f"{seed}.csv", seed))
+        found = _ours(None, _measure(folder / f"{seed}.csv", seed))
         for name, truth in TRUTH.items():
             low, high = found.parameters[f"m.{name}"].interval
             counts[name] += low <= truth <= high

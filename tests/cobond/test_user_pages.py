@@ -40,6 +40,7 @@ PAGES = [
     "ssp",
     "osp",
     "modes",
+    "bench-to-loop",
     "energy",
 ]
 

@@ -234,6 +234,7 @@ def _misfits(curves: Sequence[Curve], loss: str) -> Iterator[str]:
         misses, place = curve.measured - curve.fitted, f"{curve.signal} in {curve.experiment}"
         if curve.rms < 1e-4 * np.ptp(curve.measured) or not misses.any():
             continue
+        excess = 1.25 + 4 / math.sqrt(len(misses))  # More than chance gives so few values.
         # By signs, which outliers leave alone. For normal noise the sine gives the correlation.
         agreement = float(np.mean(np.sign(misses[1:]) * np.sign(misses[:-1])))
         if agreement > max(0.25, 3.5 / math.sqrt(len(misses))):
@@ -242,7 +243,7 @@ def _misfits(curves: Sequence[Curve], loss: str) -> Iterator[str]:
                 f"next by {math.sin(math.pi / 2 * agreement):.2f}, so the standard errors are too "
                 "small. The model may lack something, or the search may need another start."
             )
-        elif loss == "linear" and curve.rms > 1.5 * 1.4826 * np.median(abs(misses)) > 0:
+        elif loss == "linear" and curve.rms > excess * 1.4826 * np.median(abs(misses)) > 0:
             yield f"{place} has outliers, or noise that varies. Try the loss huber."
-        elif loss == "linear" and curve.rms > 1.5 * curve.noise:
+        elif loss == "linear" and curve.rms > excess * curve.noise:
             yield f"{place} scatters by {curve.rms:.3g}, but is weighted for {curve.noise:.3g}."

@@ -1,4 +1,4 @@
-"""Running every experiment for trial values: in one worker, on the sweep's runners, or on Dask."""
+"""Running every experiment for trial values: one by one, on the sweep's runners, or on Dask."""
 
 from __future__ import annotations
 
@@ -79,7 +79,9 @@ class Runs:
         self.warnings: list[str] = []
         """Of the newest run that finished."""
         self._workers, self._first_cost = workers, (math.inf, 0.0)
-        self._runner = cleanup.enter_context(closing(Runner(True)))
+        # Equations neither crash nor hang, and run faster in this process.
+        self._is_protected = not all(m.has_equations for m in experiments[0].system.members)
+        self._runner = cleanup.enter_context(closing(Runner(self._is_protected)))
         self._threads = cleanup.enter_context(ThreadPoolExecutor(workers or usable_cores()))
         self._runners, self._cluster = cleanup.enter_context(closing(Runners())), None
         if scheduler is not None:
@@ -100,7 +102,8 @@ class Runs:
             settings = replace(settings, step=settings.step / 2)
         refinement = Refinement(max_attempts=_MOST_COST * finer * (attempts + 100))
         system = replace(job.system, settings=settings, refinement=refinement)
-        patience = _MOST_COST * finer * (seconds + 0.5) if attempts < math.inf else None
+        may_hang = self._is_protected and attempts < math.inf
+        patience = _MOST_COST * finer * (seconds + 0.5) if may_hang else None
         return replace(job, system=system, timeout=self._timeout or patience)
 
     def _records(self, jobs: Sequence[Job]) -> list[Record]:
