@@ -1,4 +1,4 @@
-"""A fit of three motor parameters: its time beside SciPy round FMPy, and its intervals' coverage."""
+"""A fit of three motor parameters: its time beside SciPy round FMPy, and its coverage."""
 
 from __future__ import annotations
 

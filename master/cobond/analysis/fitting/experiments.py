@@ -44,7 +44,7 @@ class Series:
         slack = 1e-6 * (times[1] - times[0])
         rows = np.maximum(times.searchsorted(self.times + slack, side="right") - 1, 0)
         if self.is_held or (abs(times[rows] - self.times) <= slack).all():
-            return np.take(values, rows)
+            return np.array(values[rows])
         from scipy.interpolate import CubicSpline
 
         return np.asarray(CubicSpline(times, values)(self.times))

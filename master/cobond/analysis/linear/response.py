@@ -71,7 +71,7 @@ class StateSpace:
         values = values[np.isfinite(values)].astype(complex)
         if self.period:
             values = np.log(values[abs(values) > 1e-12]) / self.period
-        return values
+        return np.asarray(values, complex)
 
     def closed_poles(self) -> NDArray[np.complex128]:
         """Of one input and one output, under negative feedback."""

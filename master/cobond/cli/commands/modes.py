@@ -37,7 +37,7 @@ def modes(
     *,
     scenario: options.Scenario,
     at: Annotated[
-        str, typer.Option(metavar="start|steady|TIME", help="The operating point.")
+        str, typer.Option(metavar="[start|steady|TIME]", help="The operating point.")
     ] = "start",
     open_loop_at: Annotated[
         str | None, typer.Option(metavar="SIGNAL", help="Open the loop here, and give its margins.")
