@@ -8,16 +8,17 @@ from cobond_fmus.library import BatteryCell, ThermalNode
 class Cell(Component):
     """A cell that its own losses warm."""
 
-    cell = BatteryCell(Q=150, soc=0.9)
+    R0 = Parameter(1e-3, "Ohm", "Series resistance")
+    cell = BatteryCell(Q=150, soc=0.9, R0=R0)
     body = ThermalNode(C_th=2500, R_th=3)
     port = Electrical()
     connections = (bond(port, cell.port), bond(cell.heat, body.heat))
 
 
 class Battery(Component):
-    """Twelve cells in series."""
+    """Twelve cells in series. The seventh has aged, and has twice the resistance."""
 
-    cells = [Cell() for _ in range(12)]
+    cells = [Cell(R0=2e-3 if n == 7 else 1e-3) for n in range(1, 13)]
     port = Electrical()
     connections = circuit({port: (12, 0)} | {c.port: (n + 1, n) for n, c in enumerate(cells)})
 

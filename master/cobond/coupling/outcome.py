@@ -24,6 +24,8 @@ class Envelope:
     low: NDArray[np.float64]
     high: NDArray[np.float64]
     """Where no step ended, `low` is infinite and `high` is minus that."""
+    travel: NDArray[np.float64]
+    """The sum of the sizes of each signal's changes from step to step."""
 
 
 @dataclass

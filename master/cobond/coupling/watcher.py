@@ -33,7 +33,7 @@ class Watcher:
         for limit, _, own in self._watched:
             own[:] = _armed(limit)
         if plan.envelop:
-            head, low, high = envelope_cells(memory, plan.envelop)
+            head, _, _, low, high = envelope_cells(memory, plan.envelop)
             head[ops.SPAN_LENGTH], head[ops.SPAN_END] = planner.settings.output_interval, -math.inf
             low[:], high[:] = math.inf, -math.inf
 
@@ -101,7 +101,7 @@ class Watcher:
         return found
 
     def _envelope(self, op: ops.Envelop) -> Envelope:
-        memory, (head, low, high) = self._memory, envelope_cells(self._memory, op)
+        memory, (head, _, travel, low, high) = self._memory, envelope_cells(self._memory, op)
         count, signals = int(head[ops.SPAN_NUMBER]) + 1, op.signals
         return Envelope(
             {signal: self._planner.wiring.slot(signal) for signal in self._planner.enveloped},
@@ -109,6 +109,7 @@ class Watcher:
             # A value that an event took back is not among LOW and HIGH.
             np.maximum(low[:count, :signals], memory.buffers[Buffer.LOW, :signals]),
             np.minimum(high[:count, :signals], memory.buffers[Buffer.HIGH, :signals]),
+            travel[:signals].copy(),
         )
 
 

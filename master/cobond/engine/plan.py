@@ -315,8 +315,8 @@ class Condition(NamedTuple):
 class Envelop(NamedTuple):
     """Widen the envelope of the first so many signals, in the span of time that holds TIME.
 
-    The workspace has ENVELOPE_HEAD cells, and then each span's lows and highs. When the spans run
-    out, they merge in pairs.
+    The workspace has ENVELOPE_HEAD cells, the signals' last values, the sums of the sizes of their
+    changes, and then each span's lows and highs. When the spans run out, they merge in pairs.
     """
 
     signals: int

@@ -14,13 +14,11 @@ from cobond.engine.memory import Buffer, Memory, Register, padded
 R, P = Register, Buffer
 
 
-def envelope_cells(
-    memory: Memory, op: ops.Envelop
-) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-    """The head, the lows and the highs. The last two have a row for each span."""
-    cells, width = memory.workspace[op.workspace :], padded(op.signals)
-    spans = cells[ops.ENVELOPE_HEAD :][: op.spans * 2 * width].reshape(op.spans, 2, width)
-    return cells[: ops.ENVELOPE_HEAD], spans[:, 0], spans[:, 1]
+def envelope_cells(memory: Memory, op: ops.Envelop) -> tuple[NDArray[np.float64], ...]:
+    """The head, the last values, the travels, and the lows and highs with a row for each span."""
+    cells, width, count = memory.workspace[op.workspace :], padded(op.signals), 1 + op.spans
+    pairs = cells[ops.ENVELOPE_HEAD :][: count * 2 * width].reshape(count, 2, width)
+    return cells[: ops.ENVELOPE_HEAD], *pairs[0], pairs[1:, 0], pairs[1:, 1]
 
 
 def watch_cells(memory: Memory, op: ops.Watch) -> NDArray[np.float64]:
@@ -31,7 +29,7 @@ def watch_cells(memory: Memory, op: ops.Watch) -> NDArray[np.float64]:
 
 class Watching(Arithmetic):
     def Envelop(self, op: ops.Envelop) -> None:
-        r, (head, low, high) = self.r, envelope_cells(self.memory, op)
+        r, (head, last, travel, low, high) = self.r, envelope_cells(self.memory, op)
         if r[R.TIME] >= head[ops.SPAN_END]:
             age, half = r[R.TIME] - r[R.START], op.spans // 2
             while (number := math.floor(age / head[ops.SPAN_LENGTH])) >= op.spans:
@@ -41,6 +39,9 @@ class Watching(Arithmetic):
             head[ops.SPAN_NUMBER] = max(number, 0)
             head[ops.SPAN_END] = r[R.START] + (number + 1) * head[ops.SPAN_LENGTH]
         span, newest = int(head[ops.SPAN_NUMBER]), self.memory.buffers[P.HISTORY0, : low.shape[1]]
+        if r[R.STEPS]:
+            travel += np.abs(newest - last)
+        last[:] = newest
         np.minimum(low[span], newest, out=low[span])
         np.maximum(high[span], newest, out=high[span])
 

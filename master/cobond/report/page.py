@@ -1,8 +1,7 @@
-"""The report of a run: what it says, and the curves that it carries."""
+"""The report of a run."""
 
 from __future__ import annotations
 
-import base64
 import json
 import shlex
 from pathlib import Path
@@ -12,12 +11,12 @@ import numpy as np
 
 from cobond.analysis.reference.kinds import MEANINGS
 from cobond.analysis.verification.comparison import Comparison
-from cobond.report import diagram
-from cobond.report.figures import MOST_POINTS, thinned
+from cobond.report.diagram.tree import diagram
 from cobond.report.mechanisms import mechanisms
+from cobond.report.signals.curves import packed
+from cobond.report.signals.section import Section
 from cobond.report.templates import fill
 from cobond.results.result import Result
-from cobond.results.rows import Array
 from cobond.results.wording import (
     cost_summary,
     duration,
@@ -28,10 +27,7 @@ from cobond.results.wording import (
 )
 from cobond.scenario.files import examples
 
-MOST_CHARTS = 200
 MOST_TABLE_ROWS = 200
-_MAX_PAGE_POINTS = 300_000
-"""At 22 bytes a point, beside Plotly's 5 MB, this keeps a page under 15 MB."""
 
 
 def _banner(result: Result, comparison: Comparison | None) -> tuple[str, str, str]:
@@ -69,45 +65,6 @@ def _banner(result: Result, comparison: Comparison | None) -> tuple[str, str, st
     return "warn", f"{headline}, {ratio:.3g} times the tolerance of {tolerance:g}", detail
 
 
-def _curve(times: Array, values: Array, most: int) -> list[str]:
-    return [
-        base64.b64encode(part.astype("<f8").tobytes()).decode()
-        for part in thinned(times, values, most)
-    ]
-
-
-def _charts(result: Result, comparison: Comparison | None) -> list[dict[str, Any]]:
-    deviations = comparison.deviations if comparison else {}
-    estimates = result.error_estimates
-    columns = list(result.columns) if len(result.time) else []
-    if len(columns) > MOST_CHARTS:
-        errors = comparison.errors if comparison else estimates
-        columns = sorted(columns, key=lambda c: -errors.get(c.name, -1))[:MOST_CHARTS]
-    most = min(MOST_POINTS, _MAX_PAGE_POINTS // max(1, len(columns) * (3 if comparison else 1)))
-    charts = []
-    for column in columns:
-        values = result[column.name]
-        curves = {"value": _curve(result.time, values, most)}
-        if comparison and column.name in deviations:
-            expected = comparison.expected[column.name]
-            curves["reference"] = _curve(result.time, expected, most)
-            curves["error"] = _curve(result.time, values - expected, most)
-        least, greatest = result.outcome.extremes.get(column.name) or (values.min(), values.max())
-        charts.append(
-            {
-                "column": column,
-                "curves": curves,
-                "deviation": deviations.get(column.name),
-                "estimate": estimates.get(column.name),
-                "final": values[-1],
-                "least": least,
-                "greatest": greatest,
-                "is_thinned": len(values) > most,
-            }
-        )
-    return charts
-
-
 def _costs(result: Result) -> list[tuple[str, str, float]]:
     """Where the time went: a label, a duration and a share."""
     inside = sorted(result.outcome.member_seconds.items(), key=lambda item: -item[1])
@@ -136,15 +93,29 @@ def _command(result: Result, comparison: Comparison | None) -> str | None:
     return shlex.join(words)
 
 
+def _values(result: Result) -> dict[str, list[tuple[str, Any]]]:
+    """Each FMU's parameters and start values, as they were written where they were."""
+    written = result.system.outline.values
+    return {
+        member.name: [
+            (name, written.get(member.label(name), value))
+            for name, value in result.summary["fmus"][member.name]["values"].items()
+        ]
+        for member in result.system.members
+    }
+
+
 def render(result: Result, comparison: Comparison | None) -> bytes:
-    charts, moving = _charts(result, comparison), mechanisms(result)
-    steps = np.array(result.outcome.step_sizes, float).reshape(-1, 2)
+    signals, moving = Section(result, comparison), mechanisms(result)
+    time, drawing = signals.time, diagram(result.system)
+    times, steps = np.array(result.outcome.step_sizes, float).reshape(-1, 2).T
     data = {
-        "charts": [chart["curves"] for chart in charts],
-        "steps": _curve(steps[:, 0], steps[:, 1], MOST_POINTS),
-        "events": result.outcome.event_times[:200],
-        "span": [result.system.first_time, result.outcome.time],
+        **signals.data(),
+        "steps": [packed(time.of(times), is_exact=True), packed(steps)],
+        "events": [time.of(event) for event in result.outcome.event_times[:200]],
+        "span": [time.of(result.system.first_time), time.of(result.outcome.time)],
         "mechanisms": moving,
+        "diagram": drawing,
     }
     return fill(
         "run.html.jinja",
@@ -155,12 +126,12 @@ def render(result: Result, comparison: Comparison | None) -> bytes:
         banner=_banner(result, comparison),
         cost_summary=cost_summary(result),
         seconds=duration(result.outcome.seconds),
-        drawing=diagram.diagram(result.system),
-        box=(diagram.WIDTH, diagram.HEIGHT),
-        charts=charts,
+        has_diagram=drawing is not None,
+        signals=signals,
         mechanisms=moving,
         costs=_costs(result),
         command=_command(result, comparison),
+        values=_values(result),
         most=MOST_TABLE_ROWS,
         data=data,
     )

@@ -247,6 +247,7 @@ def judge(
         CheckResult(c.signal, c.claim, *_evaluate(c, result, reference, reference_events))
         for c in checks
     )
+    result.judged = tuple(checks)
     _store(tuple(verdicts), result)
 
 

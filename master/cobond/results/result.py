@@ -19,7 +19,7 @@ from cobond.scenario.names import matches
 from cobond.system import Column, System
 
 if TYPE_CHECKING:
-    from cobond.results.checks import CheckResult
+    from cobond.results.checks import Check, CheckResult
 
 
 class UnknownSignal(InputError, KeyError):
@@ -100,6 +100,8 @@ class Result(Signals):
         self.summary = summary
         """What `summary.json` holds."""
         self.checks: tuple[CheckResult, ...] = ()
+        self.judged: Sequence[Check] = ()
+        """What the first so many of `checks` are the verdicts on."""
         self.texts: Texts = held_texts(outcome.texts, self.time)
         """The recorded strings, and binaries in hexadecimal, with one entry for each row."""
         self.ticks = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from cobond.errors import InputError
@@ -17,6 +18,7 @@ from cobond.scenario.definition import Scenario
 from cobond.scenario.files import load
 from cobond.scenario.formulas import parse_formula
 from cobond.scenario.names import Named, Names, matches
+from cobond.scenario.outline import outline_of
 from cobond.scenario.reuse import reusing
 from cobond.scenario.schema import Document
 from cobond.scenario.settings import make_settings
@@ -237,6 +239,7 @@ def build_system(
             global_error=document.master.global_error,
             starts_steady=document.experiment.start == "steady",
         )
+        system = replace(system, outline=outline_of(system, document, scenario.overrides, sources))
         system, groups = causal(system, sources.bonds, sources.circuit, document.groups, backend)
         system = from_outputs(system)
         return started(grouped(system, groups, backend) if groups else system)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cobond.importer.description import Description, InterfaceName, Port, Value, Variable
+from cobond.system.outline import Outline
 from cobond.system.saved import Resumption
 from cobond.system.sources import Formula, Table
 from cobond_fmus.recipe import Assembly, Recipe
@@ -210,6 +211,7 @@ class System:
     refinement: Refinement = Refinement()
     limits: tuple[Limit, ...] = ()
     clock_drives: tuple[ClockDrive, ...] = ()
+    outline: Outline = field(default_factory=Outline, compare=False, repr=False)
     resumption: Resumption | None = None
     """The saved state that the run goes on from."""
     saves_state: bool = False

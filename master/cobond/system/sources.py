@@ -94,6 +94,8 @@ class Table:
     values: NDArray[np.float64]
     held: bool = False
     repeats: bool = False
+    unit: str = ""
+    """The one in which its file gave the values, if it named one."""
 
     def __call__(self, time: float) -> float:
         times, values = self.times, self.values

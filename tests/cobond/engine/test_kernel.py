@@ -41,7 +41,7 @@ def assert_identical(scenario, **options):
         assert fast.summary[key] == slow.summary[key]
     assert fast.summary["extremes"] == slow.summary["extremes"]
     assert fast.checks == slow.checks
-    for side in ("low", "high") if fast.outcome.envelope else ():
+    for side in ("low", "high", "travel") if fast.outcome.envelope else ():
         assert np.array_equal(*(getattr(each.outcome.envelope, side) for each in (fast, slow)))
     assert np.ptp(fast.rows[:, 1:], axis=0).any()
 

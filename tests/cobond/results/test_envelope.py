@@ -29,6 +29,21 @@ def test_rows_in_step_with_a_pulse_give_a_warning_and_the_true_envelope(master):
         assert envelope.high[:-1, place] == pytest.approx(high, rel=1e-3)
 
 
+def test_rows_that_drift_through_a_pulse_miss_most_of_its_swings():
+    result = cobond.run(pwm(2e-3 / 2.6))
+    assert np.ptp(result["pwm.y"]) == 1
+    assert "pwm.y" in sparse(result)[0]
+    envelope = result.outcome.envelope
+    assert envelope.travel[envelope.places[Signal("pwm", "y")]] == pytest.approx(2600, abs=1)
+
+
+@pytest.mark.parametrize(("frequency", "is_sparse"), [(1300, True), (50, False)])
+def test_a_wave_that_no_step_follows_shows_in_its_jagged_rows(frequency, is_sparse):
+    scenario = cobond.Scenario({"experiment": {"stop_time": 1}})
+    scenario.add("wave", "Sine", parameters={"f": frequency})
+    assert bool(sparse(cobond.run(scenario))) == is_sparse
+
+
 def test_the_interval_that_the_warning_names_is_enough():
     interval = sparse(cobond.run(pwm(2e-3)))[0].rstrip(".").rpartition(" ")[2]
     assert not sparse(cobond.run(pwm(2e-3), output_interval=interval))

@@ -119,7 +119,7 @@ def test_the_electric_car_agrees_with_a_separate_simulation(pytestconfig):
         for _ in range(8):
             tau = pedal * np.interp(u, (36, 50), limits)
             power = tau * w + loss.ev(abs(w), abs(tau))
-            u = (inner + np.sqrt(inner**2 - 4 * 0.012 * power)) / 2
+            u = (inner + np.sqrt(inner**2 - 4 * 0.013 * power)) / 2
         i, force = -power / u, gearing * tau - 60 * np.tanh(v / 0.1) - 0.35 * v * abs(v)
         return [
             force / (600 + 0.02 * gearing**2),

@@ -98,7 +98,7 @@ class PlanWriter(Planner):
             return None
         signals, offset = 1 + max(map(self.wiring.slot, self.enveloped)), self._workspace
         spans = min(max(_ENVELOPE_CELLS // (4 * signals) * 2, _FEWEST_SPANS), _MOST_SPANS)
-        self._workspace += ops.ENVELOPE_HEAD + spans * 2 * padded(signals)
+        self._workspace += ops.ENVELOPE_HEAD + (1 + spans) * 2 * padded(signals)
         return ops.Envelop(signals, offset, spans)
 
     def _watch_operation(self) -> ops.Watch:

@@ -2,7 +2,7 @@
 
 static OUT_OF_LINE void open_span(const double *r, double *head, int spans, int width)
 {
-    double number, *cells = head + ENVELOPE_HEAD;
+    double number, *cells = head + ENVELOPE_HEAD + 2 * width;
     while ((number = floor((r[TIME] - r[START]) / head[SPAN_LENGTH])) >= spans) {
         for (ptrdiff_t n = 0; n < spans; n++) {
             double *low = cells + n * 2 * width, *high = low + width;
@@ -25,9 +25,14 @@ static OUT_OF_LINE int envelop(const Kernel *k, const Operation *op)
     const double *newest = k->buffer[HISTORY0];
     double *head = k->workspace + op->number[1];
     if (k->registers[TIME] >= head[SPAN_END]) open_span(k->registers, head, op->number[2], width);
-    double *low = head + ENVELOPE_HEAD + (ptrdiff_t)head[SPAN_NUMBER] * 2 * width, *high = low + width;
+    double *last = head + ENVELOPE_HEAD, *travel = last + width;
+    double *low = last + (1 + (ptrdiff_t)head[SPAN_NUMBER]) * 2 * width, *high = low + width;
+    if (k->registers[STEPS] == 0)
+        for (int j = 0; j < width; j++) last[j] = newest[j];
     EACH_BLOCK(j, width) {
         const Lanes y = *(const Lanes *)(newest + j);
+        *(Lanes *)(travel + j) += size_of(y - *(Lanes *)(last + j));
+        *(Lanes *)(last + j) = y;
         *(Lanes *)(low + j) = least(*(Lanes *)(low + j), y);
         *(Lanes *)(high + j) = most(*(Lanes *)(high + j), y);
     }

@@ -89,7 +89,7 @@ class InputSources:
     def __init__(self, members: Sequence[Member], document: schema.Document) -> None:
         self.names = Names(members)
         fmus, values = {m.name: m.fmu for m in members}, {m.name: m.values for m in members}
-        self._units = inferred_units(document, fmus, values)
+        self.units = inferred_units(document, fmus, values)
         self.links: list[Link] = []
         """Those of signals. Bonds get theirs once their causality is known."""
         self.maps: list[ValueMap] = []
@@ -111,7 +111,7 @@ class InputSources:
 
     def _with_unit(self, named: Named) -> Named | None:
         """With the unit that it takes from its connections, if it does."""
-        unit = self._units.get(named.name)
+        unit = self.units.get(named.name)
         return unit and named._replace(variable=dataclasses.replace(named.variable, unit=unit))
 
     def _join(self, end: End, place: str) -> None:
@@ -163,7 +163,7 @@ class InputSources:
         member, rest = self.names.split(name)
         member = self.names.members[member.name]
         self.names.members[member.name] = changed = assigned(
-            member, rest, value, unit=self._units.get(name)
+            member, rest, value, unit=self.units.get(name)
         )
         check_requirements(changed.fmu, changed.values)
 

@@ -102,5 +102,6 @@ def table_for(
     is_held = keys.interpolation == "hold" or not (keys.interpolation or variable.is_continuous)
     manner = ("held" if is_held else "linear") + (", repeating" if keys.repeat else "")
     span = f"{times[0]:g} to {times[-1]:g} s, {manner}"
-    table = Table(f"{path.name}: {heading.name}", times, values, is_held, bool(keys.repeat))
+    text, unit = f"{path.name}: {heading.name}", sheet.units.get(heading.index, "")
+    table = Table(text, times, values, is_held, bool(keys.repeat), unit)
     return table, f"{path.name} ({'; '.join([*sheet.notes, span])})."

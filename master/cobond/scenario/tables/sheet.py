@@ -67,6 +67,8 @@ class Sheet:
         self._date = dated[0] if len(dated) == 1 else None
         self.headings = [h for h in headings if h.name and h not in (self.time, self._date)]
         self.notes = contents.notes
+        self.units: dict[int, str] = {}
+        """By the column's index: the unit from which `values` has converted it."""
         self._times = np.empty(0)
 
     @property
@@ -201,4 +203,5 @@ class Sheet:
                 raise TableUnitNeeded(f'{error} If another is meant, add unit = "...".') from None
         converted = f", converted to {target.name}" if target and (gain, offset) != (1, 0) else ""
         self.notes.append(f"{name} in {unit.name}{converted}")
+        self.units[heading.index] = unit.name
         return numbers * gain + offset
