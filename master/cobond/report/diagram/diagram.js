@@ -40,11 +40,12 @@ function drawDiagram(card, { boxes, lines }) {
   function linesInView() {
     const bundles = new Map();
     const numbers = new Map(boxes.map((box, k) => [box, k]));
-    for (const [first, second, kind] of lines) {
+    for (const [first, second, kind, node] of lines) {
       const ends = [endOf(first), endOf(second)];
       if (ends[0].box === ends[1].box) continue;
       const pair = ends.map((end) => numbers.get(end.box));
       const key = `${kind} ${kind === "Signal" ? pair : pair.sort()}`;
+      if (node) [ends[0].label, ends[1].label] = [`node ${node}`, ""];
       if (!bundles.has(key)) bundles.set(key, { kind, ends, titles: [] });
       bundles.get(key).titles.push(ends.map((end) => end.title).join(kind === "Signal" ? " → " : " – "));
     }
@@ -70,12 +71,12 @@ function drawDiagram(card, { boxes, lines }) {
     const group = add(layer, "g", { class: kind });
     add(group, "title", {}, titles.slice(0, 30).join("\n"));
     add(group, "path", { class: "line", d: curve(ends) });
-    const labels = titles.length > 1 ? [`${titles.length} ${kind === "Signal" ? "signals" : "bonds"}`, ""] : ends.map((end) => end.label);
+    const labels = titles.length > 1 ? [`${titles.length} ${kind === "Signal" ? "signals" : "lines"}`, ""] : ends.map((end) => end.label);
     // Both labels go above the line if they fit. One below could be taken for the next line's.
     const drop = labels.join("").length <= 13 ? -5 : 12;
-    ends.forEach(({ x, y, side, isCrowded }, k) => {
-      const place = { x: x + 5 * side, y: y + (side > 0 ? -5 : drop), "text-anchor": side > 0 ? "start" : "end" };
-      if (!isCrowded) add(group, "text", { class: "port", ...place }, short(labels[k], 12));
+    ends.forEach(({ x, y, side, sharing }, k) => {
+      const place = { x: x + 5 * side, y: y + (side > 0 || sharing > 1 ? -5 : drop), "text-anchor": side > 0 ? "start" : "end" };
+      if (sharing <= 3) add(group, "text", { class: "port", ...place }, short(labels[k], 12));
     });
   }
 
@@ -126,7 +127,7 @@ function drawDiagram(card, { boxes, lines }) {
     const width = Math.max(...[...places.values()].map(({ x }) => x)) + BOX.width + GRID.side;
     const height = Math.max(...[...places.values()].map(({ y }) => y)) + BOX.height + GRID.top / 2;
     picture.setAttribute("viewBox", `0 0 ${width} ${height}`);
-    Object.assign(picture.style, { maxWidth: `${1.1 * width}px`, minWidth: `${0.55 * width}px` });
+    Object.assign(picture.style, { maxWidth: `${1.1 * width}px`, minWidth: `${0.65 * width}px` });
 
     const [folds, legend] = [card.querySelector(".folds"), card.querySelector(".legend")];
     folds.replaceChildren(`Click a box for its signals${card.querySelector(".fold") ? ", and + to unfold it" : ""}.`);

@@ -21,6 +21,8 @@ class Line(NamedTuple):
     second: Terminal
     kind: str
     """A bond's domain, or Signal."""
+    node: str = ""
+    """Of a circuit. All lines that bear this name are one conductor."""
 
 
 def lines_of(
@@ -35,9 +37,8 @@ def lines_of(
         for node in pair:
             nodes.setdefault(node, []).append(end)
     nodes.pop(GROUND, None)
-    lines += [
-        Line(*two, "Electrical") for ends in nodes.values() for two in itertools.pairwise(ends)
-    ]
+    for node, ends in nodes.items():
+        lines += [Line(*two, "Electrical", node) for two in itertools.pairwise(ends)]
     lines += [Line(source, target, "Signal") for source, target in signals]
     return [line for line in dict.fromkeys(lines) if line.first[0] != line.second[0]]
 

@@ -60,7 +60,7 @@ function placeEnds(lines, places) {
       found.forEach(([, end], rank) => {
         end.x = x + BOX.width * (end.side > 0);
         end.y = y + (BOX.height * (rank + 0.5)) / found.length;
-        end.isCrowded = found.length > 3;
+        end.sharing = found.length;
       });
     }
   }

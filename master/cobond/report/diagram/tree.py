@@ -126,7 +126,8 @@ class _Tree:
             return [here, *chain(box.parts, inner)] if inner else [here]
 
         def line_data(siblings: dict[str, Box], line: Line) -> list[Any]:
-            return [chain(siblings, line.first), chain(siblings, line.second), line.kind]
+            ends = chain(siblings, line.first), chain(siblings, line.second)
+            return [*ends, line.kind, line.node[:_LONGEST_NAME]]
 
         if not 0 < self._size <= _MOST_BOXES or len(self._lines) > _MOST_LINES:
             return None
