@@ -38,6 +38,9 @@ static void *create(void)
 static int get(void *f, const unsigned *references, size_t count, double *values)
 {
     V[ELAPSED] = elapsed;
+#ifdef WRITE_ONLY
+    if (count && references[0] == WRITE_ONLY) return ERROR;
+#endif
     for (size_t i = 0; i < count; i++) values[i] = V[references[i]];
     return OK;
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cobond
-from support import foreign
+from support import foreign, quirks
 
 ENGINES = ("kernel", "fmpy")
 
@@ -20,15 +20,22 @@ def run(components, signals=(), stop_time=1.0, inputs=None, **options):
 def test_parameters_outlast_the_reset_in_setup_experiment(tmp_path):
     result = run({"a": foreign.part(foreign.habits(tmp_path, 2), {"x": 2}, p=7)}, step=0.5)
     assert (result["a.z"][-1], result["a.x"][-1]) == (7, pytest.approx(3))
-    assert not any("did not keep" in warning for warning in result.warnings)
+    assert not any("may not have kept" in warning for warning in result.warnings)
 
 
 @pytest.mark.parametrize("fmi", [2, 3])
 def test_a_value_that_the_fmu_changes_is_reported(tmp_path, fmi):
     result = run({"a": foreign.part(foreign.habits(tmp_path, fmi), p=250, k=3)}, step=0.5)
-    (warning,) = (each for each in result.warnings if "did not keep" in each)
+    (warning,) = (each for each in result.warnings if "may not have kept" in each)
     assert "a.p is 100.0, not 250.0." in warning
     assert "a.k" not in warning
+
+
+def test_a_parameter_without_a_getter_is_reported_and_the_run_goes_on(tmp_path):
+    fmu = quirks.fmu(tmp_path, flags=["-DWRITE_ONLY=ORDERS"])
+    result = cobond.run(quirks.driven(fmu, orders=1), step=0.5)
+    assert any("m.orders cannot be read back" in each for each in result.warnings)
+    assert result["m.x"][-1] == pytest.approx(1)
 
 
 def test_feed_through_is_settled_through_aliases(tmp_path):

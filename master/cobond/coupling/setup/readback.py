@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from cobond.importer.instances.base import Instance
+from cobond.importer.description import Variable
+from cobond.importer.instances.base import FATAL, CallFailed, Instance
 from cobond.messages import listed, shown
 from cobond.system import Member
 
@@ -20,6 +21,18 @@ def _is_same(given: Any, read: Any) -> bool:
     return bool(given == read)
 
 
+def _read(instance: Instance, variable: Variable, count: int) -> Sequence[Any] | None:
+    """Some FMUs have no getter for a parameter, and return Error though they can go on."""
+    before = instance.status, instance.has_logged_error
+    try:
+        return instance.get(variable.type, [variable.reference], count)
+    except CallFailed as failure:
+        if failure.status >= FATAL:
+            raise
+        instance.status, instance.has_logged_error = before
+        return None
+
+
 def _differences(member: Member, instance: Instance, fed: Container[str]) -> Iterator[str]:
     for name, value in member.values.items():
         variable, given = (
@@ -28,7 +41,9 @@ def _differences(member: Member, instance: Instance, fed: Container[str]) -> Ite
         )
         if name in fed or variable.is_guess or not given:
             continue
-        read = instance.get(variable.type, [variable.reference], len(given))
+        if (read := _read(instance, variable, len(given))) is None:
+            yield f"{member.label(name)} cannot be read back"
+            continue
         for element, (wanted, found) in enumerate(zip(given, read, strict=True), 1):
             if not _is_same(wanted, found):
                 label = member.label(name) + f"[{element}]" * bool(variable.shape)
@@ -42,8 +57,8 @@ def dropped_values(member: Member, instance: Instance, fed: Container[str]) -> l
     if not differences:
         return []
     return [
-        f"{member.name} did not keep what it was given: after initialisation, "
-        f"{listed(differences)}. The FMU ignores, limits or recalculates such a value. "
+        f"{member.name} may not have kept what it was given: after initialisation, "
+        f"{listed(differences)}. An FMU can ignore, limit or recalculate such a value. "
         "Check whether it has any effect on the results."
     ]
 
