@@ -144,6 +144,7 @@ def test_the_kernel_compiles_without_warnings(compiler, tmp_path):
     assert (tmp_path / "kernel.o").stat().st_size
 
 
+@pytest.mark.rebuild
 def test_the_kernel_passes_these_tests_under_sanitizers(compiler, tmp_path):
     asked = subprocess.run([*compiler.command, "-print-file-name=libasan.so"], capture_output=True)
     runtime = asked.stdout.decode().strip()
@@ -174,4 +175,4 @@ def test_the_kernel_passes_these_tests_under_sanitizers(compiler, tmp_path):
     ]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert "32 passed" in done.stdout
+    assert "skipped" not in done.stdout

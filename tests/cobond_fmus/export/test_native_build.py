@@ -100,6 +100,7 @@ def test_all_generated_c_is_free_of_warnings(tmp_path):
     cc(*STRICT, "-fsyntax-only", f"-I{sources}", sources / "all.c", *tmp_path.glob("*.c"))
 
 
+@pytest.mark.rebuild
 def test_the_runtime_passes_its_tests_under_the_sanitizers(asan, tmp_path):
     environment = os.environ | {
         "CI": "true",  # Nothing may be skipped.
@@ -117,6 +118,7 @@ def test_the_runtime_passes_its_tests_under_the_sanitizers(asan, tmp_path):
     assert done.returncode == 0, (done.stdout + done.stderr).decode()[-5000:]
 
 
+@pytest.mark.rebuild
 def test_rebuilds_are_identical_whatever_the_process_cache_and_hash_seed(tmp_path):
     need(find_compiler(), "there is no C compiler")
     names = ["TwoLinkArm", "SampledPID"]
@@ -184,6 +186,7 @@ def test_a_bad_option_is_refused_and_writes_nothing(tmp_path, options, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.rebuild
 def test_an_fmu_built_by_zig_gives_its_own_reference_result(tmp_path):
     need(find_zig(), "ziglang is not installed")
     fmu = build(model_of(models.Lag), tmp_path, platforms=[host_platform()])
