@@ -325,6 +325,7 @@ class Envelop(NamedTuple):
 
 
 SPAN_LENGTH, SPAN_NUMBER, SPAN_END, ENVELOPE_HEAD = 0, 1, 2, 4
+"""SPAN_END is minus infinity until the first point."""
 
 
 class Watch(NamedTuple):

@@ -30,6 +30,9 @@ def watch_cells(memory: Memory, op: ops.Watch) -> NDArray[np.float64]:
 class Watching(Arithmetic):
     def Envelop(self, op: ops.Envelop) -> None:
         r, (head, last, travel, low, high) = self.r, envelope_cells(self.memory, op)
+        newest = self.memory.buffers[P.HISTORY0, : len(last)]
+        if head[ops.SPAN_END] == -math.inf:
+            last[:], travel[:] = newest, 0.0
         if r[R.TIME] >= head[ops.SPAN_END]:
             age, half = r[R.TIME] - r[R.START], op.spans // 2
             while (number := math.floor(age / head[ops.SPAN_LENGTH])) >= op.spans:
@@ -38,9 +41,8 @@ class Watching(Arithmetic):
                 head[ops.SPAN_LENGTH] *= 2
             head[ops.SPAN_NUMBER] = max(number, 0)
             head[ops.SPAN_END] = r[R.START] + (number + 1) * head[ops.SPAN_LENGTH]
-        span, newest = int(head[ops.SPAN_NUMBER]), self.memory.buffers[P.HISTORY0, : low.shape[1]]
-        if r[R.STEPS]:
-            travel += np.abs(newest - last)
+        span = int(head[ops.SPAN_NUMBER])
+        travel += np.abs(newest - last)
         last[:] = newest
         np.minimum(low[span], newest, out=low[span])
         np.maximum(high[span], newest, out=high[span])

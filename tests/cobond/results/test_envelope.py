@@ -60,6 +60,17 @@ def test_one_spike_between_two_rows_is_enough_for_a_warning():
     assert "near t = 7 s they miss 81% of the range of gain.y" in sparse(cobond.run(scenario))[0]
 
 
+@pytest.mark.parametrize("engine", ["kernel", "fmpy"])
+def test_a_resumed_run_counts_the_movement_from_its_own_start(tmp_path, engine):
+    scenario = cobond.Scenario({"experiment": {"output_interval": 0.01}, "master": {"step": 0.002}})
+    scenario.add("area", systems.model("Integrator")).drive("area.u", formula="100")
+    cobond.run(scenario, stop_time=1, save_state=tmp_path / "a.state", engine=engine)
+    result = cobond.run(scenario, stop_time=1.2, from_state=tmp_path / "a.state", engine=engine)
+    envelope = result.outcome.envelope
+    assert envelope.travel[envelope.places[Signal("area", "x")]] == pytest.approx(20)
+    assert not sparse(result)
+
+
 def test_a_snapshot_takes_the_envelope_and_the_failure_back():
     scenario = cobond.Scenario({"experiment": {"stop_time": 10, "output_interval": 1}})
     scenario.add("gain", "Gain").drive("gain.u", 0).check("gain.y", max=1)

@@ -24,11 +24,13 @@ static OUT_OF_LINE int envelop(const Kernel *k, const Operation *op)
     const int width = (op->number[0] + BLOCK - 1) & -BLOCK;
     const double *newest = k->buffer[HISTORY0];
     double *head = k->workspace + op->number[1];
-    if (k->registers[TIME] >= head[SPAN_END]) open_span(k->registers, head, op->number[2], width);
     double *last = head + ENVELOPE_HEAD, *travel = last + width;
+    if (k->registers[TIME] >= head[SPAN_END]) {
+        if (head[SPAN_END] == -INFINITY)
+            for (int j = 0; j < width; j++) last[j] = newest[j], travel[j] = 0;
+        open_span(k->registers, head, op->number[2], width);
+    }
     double *low = last + (1 + (ptrdiff_t)head[SPAN_NUMBER]) * 2 * width, *high = low + width;
-    if (k->registers[STEPS] == 0)
-        for (int j = 0; j < width; j++) last[j] = newest[j];
     EACH_BLOCK(j, width) {
         const Lanes y = *(const Lanes *)(newest + j);
         *(Lanes *)(travel + j) += size_of(y - *(Lanes *)(last + j));
