@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cobond_fmus.export.loading import resolve
-from cobond_fmus.export.model_files import LOCK, ModelFiles
+from cobond_fmus.export.model_files import ModelFiles
 from cobond_fmus.export.packaging import prepare
+from cobond_fmus.forks import LOCK
 from cobond_fmus.recipe import Assembly, Recipe
 
 

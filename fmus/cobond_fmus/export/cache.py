@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export.compiler import find_compiler, package_folder, require_compiler
 from cobond_fmus.export.store import cached, digest, entry_path, file_digest, is_intact, stored
+from cobond_fmus.forks import LOCK
 from cobond_fmus.recipe import Assembly, Column, Recipe
 
 if TYPE_CHECKING:
@@ -99,7 +100,8 @@ def stored_unit(text: str) -> tuple[str, tuple[int, ...], float, float]:
             return str(error)
         return unit.name, unit.exponents, unit.factor, unit.offset
 
-    found = stored("units", f"{code_digest()} {text!a}", read)
+    with LOCK:
+        found = stored("units", f"{code_digest()} {text!a}", read)
     if isinstance(found, str):
         raise ModelError(found)
     return found[0], tuple(found[1]), found[2], found[3]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cobond_fmus.errors import ModelError
-from cobond_fmus.export.model_files import LOCK, ModelFiles
+from cobond_fmus.export.model_files import ModelFiles
+from cobond_fmus.forks import LOCK
 from cobond_fmus.language import model_of
 from cobond_fmus.language.component import Component
 from cobond_fmus.recipe import Assembly, Network, Recipe

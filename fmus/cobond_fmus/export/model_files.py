@@ -21,12 +21,11 @@ from cobond_fmus.errors import ModelError
 from cobond_fmus.export.cache import stored_unit
 from cobond_fmus.export.fingerprint import fingerprint
 from cobond_fmus.export.store import cache_root, digest
+from cobond_fmus.forks import LOCK
 from cobond_fmus.language import units
 from cobond_fmus.language.component import Component, nearest
 from cobond_fmus.language.stepper import Stepper, packed_files
 
-LOCK = threading.RLock()
-"""Running a file changes sys.path and sys.modules for a while, and SymPy has global state."""
 _running: set[Path] = set()
 
 
@@ -179,7 +178,9 @@ def _fresh_imports(folder: Path) -> Iterator[None]:
     finally:
         sys.meta_path.remove(finder)
         _take_own_modules()
-        sys.path[:] = search_path
+        # A Python FMU in another thread may have added its folder meanwhile.
+        added = [entry for entry in sys.path if entry not in search_path]
+        sys.path[:] = search_path + [entry for entry in added if not _is_own("", str(entry))]
         sys.modules.update(hidden)
 
 

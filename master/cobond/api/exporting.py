@@ -25,6 +25,7 @@ from cobond.scenario.components.members import model_name
 from cobond.scenario.definition import plain
 from cobond.scenario.ssp.generated import source_model
 from cobond.scenario.ssp.writer import description_file
+from cobond.scenario.text import working_folder
 from cobond.system import Member, Signal, System
 from cobond_fmus import Component, Stepper
 from cobond_fmus.errors import BuildError, ModelError
@@ -174,7 +175,7 @@ def export(
 def _model(model: str | type, loops: bool) -> Model:
     if isinstance(model, type) and issubclass(model, Component) and not issubclass(model, Stepper):
         return model_of(model, loops=loops)
-    return resolve(Recipe(model_name(plain(model), Path.cwd())), loops=loops)
+    return resolve(Recipe(model_name(plain(model), working_folder())), loops=loops)
 
 
 def build(

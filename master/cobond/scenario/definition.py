@@ -13,6 +13,7 @@ from typing import Any
 from cobond.errors import InputError
 from cobond.messages import at, suggest
 from cobond.scenario.schema import Document, Input, validate
+from cobond.scenario.text import working_folder
 from cobond_fmus.errors import BuildError, ModelError
 
 REFERENCE = re.compile(r"\$([^\W\d]\w*)")
@@ -137,7 +138,7 @@ class Scenario:
         folder: str | os.PathLike[str] = ".",
     ) -> None:
         self.name = name
-        self.folder = Path(folder).resolve()
+        self.folder = (working_folder() / folder).resolve()
         self.path: Path | None = None
         """The file that it was read from."""
         self.data = normalised(data or {})

@@ -15,7 +15,7 @@ from cobond.errors import InputError
 from cobond.messages import at, shown, suggest
 from cobond.scenario.definition import REFERENCE, Scenario, merged, normalised, tables_in
 from cobond.scenario.schema import json_schema
-from cobond.scenario.text import decode, locate, read_bytes
+from cobond.scenario.text import decode, locate, read_bytes, working_folder
 
 MAX_BYTES = 16 * 2**20
 MAX_EXTENDS = 32
@@ -166,7 +166,7 @@ def extended(data: dict[str, Any], folder: Path, chain: tuple[Path, ...] = ()) -
 def load(source: str | os.PathLike[str]) -> Scenario:
     """Read a scenario file, an SSP or OSP system, a lone FMU, or a shipped example by its name."""
     file, variant = _split_variant(os.fspath(source))
-    path = find(file, Path.cwd())
+    path = find(file, working_folder())
     # Every project has a file of such a name, and their results must not replace each other.
     is_generic = path.name in ("scenario.toml", "SystemStructure.ssd", "OspSystemStructure.xml")
     project = path.resolve().parent

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cobond.errors import InputError
 from cobond.messages import shown, suggest
+from cobond_fmus.errors import BuildError
 from cobond_fmus.export.store import digest, stored
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -37,9 +38,11 @@ def _encoding(data: bytes) -> str:
 def decode(data: bytes) -> tuple[str, str]:
     """The text, with plain line ends, and the name of its encoding."""
     # Kept by content, since loading chardet takes a quarter as long as a whole warm run.
-    encoding = stored("encodings", digest(*_ENCODINGS, data), lambda: _encoding(data))
     try:
+        encoding = stored("encodings", digest(*_ENCODINGS, data), lambda: _encoding(data))
         text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+    except BuildError as error:
+        raise InputError(str(error)) from None
     except UnicodeError:
         raise InputError(
             "is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
@@ -49,6 +52,14 @@ def decode(data: bytes) -> tuple[str, str]:
         raise InputError(f"is not text: line {line} holds a NUL byte. Remove it, or save as UTF-8.")
     name = _NAMES.get(encoding.lower(), encoding.upper())
     return unicodedata.normalize("NFC", text.lstrip("\ufeff").rstrip("\x1a")), name
+
+
+def working_folder() -> Path:
+    """It may have been deleted. Only relative paths then fail, as files that do not exist."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path("/(the deleted working folder)")
 
 
 def locate(written: str, folder: Path) -> Path:

@@ -14,7 +14,7 @@ from fractions import Fraction
 from cobond.errors import InputError
 from cobond.importer.description import Unit
 from cobond.messages import shown
-from cobond_fmus.errors import ModelError
+from cobond_fmus.errors import BuildError, ModelError
 from cobond_fmus.export.cache import stored_unit
 
 SECOND = Unit("s", (0, 0, 1, 0, 0, 0, 0, 0))
@@ -33,7 +33,7 @@ def parse_unit(text: str) -> Unit:
         raise InputError(f"{shown(text)} is too long for a unit.")
     try:
         return Unit(text, *stored_unit(text)[1:])
-    except ModelError as error:
+    except (ModelError, BuildError) as error:
         raise InputError(str(error)) from None
 
 

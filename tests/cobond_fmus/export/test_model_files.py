@@ -4,6 +4,7 @@ import importlib
 import os
 import sqlite3
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 import cobond
 from cobond_fmus import ModelError
 from cobond_fmus.export.model_files import ModelFiles
+from cobond_fmus.workers import FORKS, Worker
 
 HEAD = """
 import os, pathlib, sqlite3
@@ -132,3 +134,34 @@ def test_threads_get_their_own_models_and_never_move_the_working_folder(tmp_path
         patch.setattr(os, "chdir", pytest.fail)
         found = list(pool.map(value_of, [tmp_path / f"{n % 4}/m.py" for n in range(8)]))
     assert found == [0, 1, 2, 3] * 2
+
+
+@pytest.mark.skipif(not FORKS, reason="workers are not forked here")
+@pytest.mark.parametrize("is_model", [True, False], ids=["model file", "package"])
+def test_no_worker_is_forked_while_a_thread_is_within_a_file(tmp_path, monkeypatch, is_model):
+    (folder := tmp_path / "site-packages").mkdir()
+    monkeypatch.syspath_prepend(folder)
+    slow = "import time; (HERE / 'begun').touch(); time.sleep(0.2)"
+    (folder / "slow.py").write_text(CONSTANT.format(slow, 1))
+
+    def load():
+        return key_of(folder / "slow.py") if is_model else __import__("slow").M.__name__
+
+    with ThreadPoolExecutor(1) as pool:
+        here = pool.submit(load)
+        while not ((folder / "begun").exists() or here.done()):
+            time.sleep(0.001)
+        with closing(Worker(lambda connection: connection.send(load()))) as worker:
+            assert worker.poll(20)
+            assert worker.receive() == here.result()
+    sys.modules.pop("slow", None)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps a working folder from deletion")
+def test_a_run_needs_no_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "m.py").write_text(CONSTANT.format("", 1))
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    assert value_of(tmp_path / "m.py") == 1
+    assert cobond.load("motor_cart").name == "motor_cart"

@@ -19,7 +19,7 @@ from cobond.scenario.build import Options, build_system
 from cobond.scenario.definition import Scenario, normalised
 from cobond.scenario.names import Names
 from cobond.scenario.tables.header import matching
-from cobond.scenario.text import locate
+from cobond.scenario.text import locate, working_folder
 from cobond.scenario.units import seconds
 from cobond.system import Column, System
 from cobond.system.sources import Table
@@ -96,7 +96,7 @@ def _inputs(
 
 def read_experiment(scenario: Scenario, data: ReferenceSpec, how: Options) -> Experiment:
     wanted = parse_reference(data)
-    keys, path = dict(wanted.keys), locate(str(wanted.source), Path.cwd())
+    keys, path = dict(wanted.keys), locate(str(wanted.source), working_folder())
     if not isinstance(changes := keys.pop("set", {}), dict):
         raise InputError(f'{path.name}: write set = {{ "motor.u" = 6 }}.')
     scenario = copy.deepcopy(

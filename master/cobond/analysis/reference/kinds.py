@@ -30,7 +30,7 @@ from cobond.results.jumps import EventTimes, events_of
 from cobond.results.recorder import Recorder
 from cobond.results.result import Result, Signals
 from cobond.scenario.definition import plain
-from cobond.scenario.text import locate
+from cobond.scenario.text import locate, working_folder
 from cobond.system import Settings, System
 
 ReferenceSpec: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any]"
@@ -199,4 +199,4 @@ def choose_reference(job: Job, asked: Wanted) -> Solver:
     # Not at the top: reading tables is slow to import, and few comparisons need it.
     from cobond.analysis.reference.measured import measured_reference
 
-    return measured_reference(system, locate(written, Path.cwd()), asked.keys)
+    return measured_reference(system, locate(written, working_folder()), asked.keys)

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from pathlib import Path
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -18,7 +17,7 @@ from cobond.analysis.sweep.case_table import read_cases
 from cobond.errors import InputError
 from cobond.messages import at, listed, shown, suggest
 from cobond.scenario.definition import plain
-from cobond.scenario.text import locate
+from cobond.scenario.text import locate, working_folder
 from cobond.scenario.units import magnitude, split_quantity
 
 Sampling = Literal["latin-hypercube", "random"]
@@ -115,7 +114,7 @@ def _table(cases: Any) -> list[Values]:
     if cases is None:
         return [{}]
     if isinstance(cases, str | os.PathLike):
-        path = locate(os.fspath(cases), Path.cwd())
+        path = locate(os.fspath(cases), working_folder())
         with at(path.name):
             return read_cases(path, LABEL)
     records = cases.to_dict("records") if hasattr(cases, "to_dict") else cases

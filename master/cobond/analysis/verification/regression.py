@@ -23,6 +23,7 @@ from cobond.results.rows import write_csv
 from cobond.results.wording import estimate_summary, is_in_doubt
 from cobond.scenario.definition import Scenario
 from cobond.scenario.files import find, load
+from cobond.scenario.text import working_folder
 from cobond.scenario.units import magnitude, seconds
 
 _FIXED_STEP_TOLERANCE = 1e-6
@@ -58,7 +59,7 @@ def scenario_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     found = []
     for path in map(Path, paths):
         if not path.is_dir():
-            found.append(find(str(path), Path.cwd()))
+            found.append(find(str(path), working_folder()))
             continue
         inside = [
             file
@@ -96,7 +97,7 @@ def verify(
 
     `accept` stores the result as the new baseline, provided that the checks pass.
     """
-    path, started = find(os.fspath(source), Path.cwd()), time.perf_counter()
+    path, started = find(os.fspath(source), working_folder()), time.perf_counter()
     baseline = path.with_name(f"{path.stem}.baseline.csv")
     try:
         scenario = load(path)

@@ -8,6 +8,7 @@ import typer
 
 import cobond
 from cobond.cli import options, printing
+from cobond.scenario.text import working_folder
 
 
 def _list(help: str, *names: str) -> Any:
@@ -117,7 +118,7 @@ def verify(
         count = len(trial.verdicts)
         checked = f"{count} check{'s' * (count > 1)}" if count else "no checks"
         stored = ", baseline stored" if trial.accepted else ""
-        name = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        name = path.relative_to(working_folder()) if path.is_relative_to(working_folder()) else path
         printing.say(f"passed  {name} ({checked}{stored})" if trial.passed else f"FAILED  {name}")
         for failure in trial.failures:
             printing.say(f"        {failure}")
