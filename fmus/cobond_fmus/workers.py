@@ -21,7 +21,9 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from time import monotonic
@@ -51,8 +53,28 @@ _WINDOWS_EXCEPTIONS = {
 
 _BOOTSTRAP = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    f"from {__name__} import _start_fresh; _start_fresh(*pickle.load(sys.stdin.buffer))"
+    "start, end = pickle.load(sys.stdin.buffer); start(end)"
 )
+
+DIE_OF_A_CRASH = """
+import sys
+if sys.platform == "win32":
+    import _winapi, msvcrt
+    msvcrt.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
+    def hear(event, arguments):
+        if event in ("ctypes.seh_exception", "ctypes.set_exception"):
+            _winapi.TerminateProcess(_winapi.GetCurrentProcess(), arguments[0])
+    sys.addaudithook(hear)
+"""
+"""On Windows ctypes turns a crash into an OSError, and the cleaning up would then call the broken
+library again. This code ends the process at once instead, and without a dialog. It is text, since
+an FMU's host runs it too, and imports no package.
+"""
+
+OWN_GROUP: dict[str, Any] = {"start_new_session": True}
+"""The options of `Popen` for a process that the terminal's Ctrl-C does not reach."""
+if sys.platform == "win32":
+    OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 
 class WorkerError(RuntimeError):
@@ -72,22 +94,48 @@ class WorkerDied(Exception):
 
 
 class Worker:
-    """A fork of this process where FORKS, so that `main` need not pickle; elsewhere it is spawned.
+    """A fork of this process where FORKS; elsewhere a new interpreter, which runs no `__main__`.
 
     It ignores Ctrl-C, since it may be stuck in foreign code. The parent must close it.
     """
 
+    _process: Any
+
     def __init__(self, main: Main, expected: Expected = ()) -> None:
-        context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
-        self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_start, args=(main, theirs, expected))
-        self._process.start()
-        theirs.close()
+        if FORKS:
+            context: Any = multiprocessing.get_context("fork")
+            self._connection, theirs = context.Pipe()
+            self._process = context.Process(target=_start_forked, args=(main, theirs, expected))
+            self._process.start()
+            theirs.close()
+        else:
+            self._spawn(partial(_start_spawned, _ByValue(main), expected), **OWN_GROUP)
+
+    def _spawn(self, start: Callable[[Any], None], **options: Any) -> None:
+        """Have a new interpreter call `start` with its end of the connection."""
+        self._connection, theirs = multiprocessing.Pipe()
+        # Windows passes a connection by pickling it; elsewhere its descriptor is inherited.
+        inherited = [] if sys.platform == "win32" else [theirs.fileno()]
+        with theirs:
+            call = ForkingPickler.dumps((start, (*inherited, theirs)[0]))
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOTSTRAP],
+                stdin=subprocess.PIPE,
+                pass_fds=inherited,
+                **options,
+            )
+        with suppress(OSError):
+            self._process.stdin.write(pickle.dumps(sys.path) + call)
+            self._process.stdin.flush()
 
     def _exit_code(self, wait: float | None) -> Any:
         """None if it is still running after `wait` seconds."""
-        self._process.join(wait)
-        return self._process.exitcode
+        if isinstance(self._process, BaseProcess):
+            self._process.join(wait)
+            return self._process.exitcode
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(wait)
+        return self._process.returncode
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # It has died, which `receive` will report.
@@ -132,6 +180,24 @@ class Worker:
         if not self._connection.closed:
             self._end(wait)
             self._connection.close()
+            if stdin := getattr(self._process, "stdin", None):
+                with suppress(OSError):
+                    stdin.close()
+
+
+class _ByValue:
+    """Unpickles as the function. What a script or notebook defines is sent, as it has no module."""
+
+    def __init__(self, function: Main) -> None:
+        self._function = function
+
+    def __call__(self, connection: Connection) -> None:
+        self._function(connection)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return pickle.loads, (cloudpickle.dumps(self._function),)
 
 
 class FreshWorker(Worker):
@@ -139,7 +205,7 @@ class FreshWorker(Worker):
 
     All that it prints goes to `log`, or else to standard error. Ctrl-C ends it, unless it is given
     a `folder`. Then it is detached: the folder is its temporary one, and goes when it ends, as do
-    the processes that it has started.
+    the processes that it has started. On Windows, only those that are workers do.
     """
 
     def __init__(
@@ -152,28 +218,8 @@ class FreshWorker(Worker):
         folder: Path | None = None,
     ) -> None:
         self._folder = folder
-        self._connection, theirs = multiprocessing.Pipe()
-        # Windows passes a connection by pickling it; elsewhere its descriptor is inherited.
-        inherited = [] if sys.platform == "win32" else [theirs.fileno()]
-        with theirs:
-            call = ForkingPickler.dumps((main, (*inherited, theirs)[0], expected, folder))
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOTSTRAP],
-                stdin=subprocess.PIPE,
-                stderr=log,
-                env=environment,
-                pass_fds=inherited,
-                start_new_session=folder is not None,
-            )
-        self._stdin: Any = self._process.stdin
-        with suppress(OSError):
-            self._stdin.write(pickle.dumps(sys.path) + call)
-            self._stdin.flush()
-
-    def _exit_code(self, wait: float | None) -> Any:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(wait)
-        return self._process.returncode
+        start = partial(_start_fresh, main, expected, folder)
+        self._spawn(start, stderr=log, env=environment, **(OWN_GROUP if folder else {}))
 
     def kill(self) -> None:
         if self._folder and sys.platform != "win32":
@@ -183,8 +229,6 @@ class FreshWorker(Worker):
 
     def close(self, wait: float = 0.0) -> None:
         super().close(wait)
-        with suppress(OSError):
-            self._stdin.close()
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -192,24 +236,44 @@ class FreshWorker(Worker):
 # The rest runs in the worker.
 
 
-def _start(main: Main, connection: Connection, expected: Expected) -> None:
+def _leave_signals_to_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A fork has its parent's handler.
     faulthandler.disable()  # The parent says more of a crash than a Python stack does.
+
+
+def _start_forked(main: Main, connection: Connection, expected: Expected) -> None:
+    _leave_signals_to_parent()
     parent: Any = multiprocessing.parent_process()
     _serve(main, connection, expected, parent.join, None)
 
 
-def _start_fresh(main: Main, end: Any, expected: Expected, folder: Path | None) -> None:
-    # The parent writes no more to standard input, so a read returns only when the parent has gone.
-    from_parent = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def _start_spawned(main: Main, expected: Expected, end: Any) -> None:
+    _leave_signals_to_parent()
+    exec(DIE_OF_A_CRASH, {})
+    _serve_spawned(main, expected, None, end)
+    # As a fork ends: the libraries that it has loaded may not survive Python's own shutdown.
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(0)
+
+
+def _start_fresh(main: Main, expected: Expected, folder: Path | None, end: Any) -> None:
     os.dup2(2, 1)
     if folder:
         tempfile.tempdir = str(folder)
-    connection = Connection(end) if isinstance(end, int) else end
-    _serve(main, connection, expected, lambda: os.read(from_parent, 1), folder)
+    _serve_spawned(main, expected, folder, end)
     if folder:
         _exit(folder)
+
+
+def _serve_spawned(main: Main, expected: Expected, folder: Path | None, end: Any) -> None:
+    # The parent writes no more to standard input, so a read returns only when the parent has gone.
+    from_parent = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    connection = Connection(end) if isinstance(end, int) else end
+    _serve(main, connection, expected, lambda: os.read(from_parent, 1), folder)
 
 
 def _serve(

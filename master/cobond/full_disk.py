@@ -1,12 +1,13 @@
-"""One message for a full disk, wherever it is met."""
+"""A full disk: one message wherever it is met, and no leftovers in the way of the next try."""
 
 from __future__ import annotations
 
 import errno
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from cobond.errors import InputError, SimulationError
 from cobond_fmus.errors import BuildError
@@ -45,3 +46,15 @@ def reporting_full_disk(what: str = "a file") -> Iterator[None]:
             f"cannot write {full.filename or what}: {full.strerror}. Make room, or write "
             "elsewhere: TMPDIR moves the temporary folder, and COBOND_CACHE the cache."
         ) from None
+
+
+@contextmanager
+def all_or_none(new_files: Iterable[Path]) -> Iterator[None]:
+    """Remove these if their writing is cut short, since the next try would not overwrite them."""
+    try:
+        yield
+    except BaseException:
+        for path in new_files:
+            with suppress(OSError):
+                path.unlink()
+        raise

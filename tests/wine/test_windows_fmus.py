@@ -13,8 +13,9 @@ from cobond.importer.binary import PLATFORM
 from cobond.importer.hosted import host, wine
 from cobond_fmus.export.compiler import find_windows_compiler
 from support import stickler
-from support.foreign import SOURCES, lag, oscillator, part, passer, scenario
+from support.foreign import lag, oscillator, part, passer, scenario
 from support.optional import need
+from support.windows import for_windows
 
 pytestmark = pytest.mark.wine
 
@@ -22,16 +23,6 @@ pytestmark = pytest.mark.wine
 @pytest.fixture(autouse=True)
 def installed():
     need(PLATFORM == "x86_64-linux" and not wine.lacking(), "needs Wine and MinGW-w64")
-
-
-def for_windows(fmu, target, source, *flags):
-    """A copy of an FMU's folder, with a DLL in place of its library."""
-    (library,) = Path(fmu, "binaries", PLATFORM).iterdir()
-    shutil.copytree(fmu, target, ignore=shutil.ignore_patterns(PLATFORM))
-    (binaries := target / "binaries" / "win64").mkdir()
-    options = ["-shared", "-static-libgcc", "-w", "-o", f"{library.stem}.dll"]
-    find_windows_compiler().run([SOURCES / source, *options, *flags], binaries)
-    return target
 
 
 @pytest.fixture(scope="module")

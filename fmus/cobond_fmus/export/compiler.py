@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
+import platform
 import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +21,8 @@ from cobond_fmus.export.store import cached, check_room, digest, file_digest
 from cobond_fmus.reuse import once
 
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+
+_ZIG_SYSTEMS = {"win32": "windows-gnu", "darwin": "macos"}
 
 # Without contraction into fused multiply-adds, every processor rounds alike.
 _FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC")
@@ -59,9 +63,23 @@ class Compiler:
             raise BuildError(f"{shlex.join(command)} failed:\n{done.stderr[-4000:]}")
 
 
+def host_platform() -> str:
+    """FMI 3's name for the platform of this process."""
+    # On Windows for ARM, `platform.machine` says ARM64 even in an emulated Intel program.
+    name = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
+    machine = name.lower().removeprefix("win-")
+    machine = {"amd64": "x86_64", "arm64": "aarch64", "win32": "x86"}.get(machine, machine)
+    return f"{machine}-{'windows' if sys.platform == 'win32' else sys.platform}"
+
+
+def _words(line: str) -> list[str]:
+    """As a shell splits it, except that on Windows a backslash belongs to a path."""
+    return shlex.split(line.replace("\\", "\\\\") if sys.platform == "win32" else line)
+
+
 def _extra_flags() -> list[str]:
     try:
-        return shlex.split(os.environ.get("COBOND_CFLAGS", ""))
+        return _words(os.environ.get("COBOND_CFLAGS", ""))
     except ValueError as error:
         raise BuildError(f"COBOND_CFLAGS cannot be split into options: {error}.") from error
 
@@ -87,7 +105,11 @@ def find_zig() -> Compiler | None:
 
 
 def find_compiler() -> Compiler | None:
-    """`CC` if it is set, else the system's compiler, else ziglang's; None if none works."""
+    """`CC` if it is set, else the first that works of the system's and ziglang's, else None.
+
+    On Windows and macOS ziglang's comes first. What the PATH offers there may build for 32 bits or
+    for Cygwin, or only open a dialog that offers to install a compiler.
+    """
     return once(find_compiler, _first_working)
 
 
@@ -95,15 +117,21 @@ def _first_working() -> Compiler | None:
     chosen = os.environ.get("CC", "").strip()
     if chosen:
         try:
-            words = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+            words = [chosen] if shutil.which(chosen) else _words(chosen)
         except ValueError:
             return None
         return _working(words)
-    for name in ("cc", "gcc", "clang"):
-        if compiler := _working([name]):
-            return compiler
-    zig = find_zig()
-    return _working(zig.command) if zig else None
+    usual = [["cc"], ["gcc"], ["clang"]]
+    kinds = [_own_zig, lambda: usual] if sys.platform in _ZIG_SYSTEMS else [lambda: usual, _own_zig]
+    return next(filter(None, (_working(words) for kind in kinds for words in kind())), None)
+
+
+def _own_zig() -> list[list[str]]:
+    """Left to itself, zig builds for this very processor, and the FMU would run on few others."""
+    target = ["-mcpu=baseline"]
+    if system := _ZIG_SYSTEMS.get(sys.platform):
+        target = ["-target", f"{host_platform().partition('-')[0]}-{system}", "-s"]
+    return [[*zig.command, *target]] if (zig := find_zig()) else []
 
 
 def find_windows_compiler() -> Compiler | None:

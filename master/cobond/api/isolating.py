@@ -25,6 +25,7 @@ from cobond.coupling.setup.wiring import WiredInput, slots_of
 from cobond.engine.memory import Buffer, Memory, Register
 from cobond.engine.shared_memory import SharedMemory
 from cobond.errors import InputError
+from cobond.full_disk import all_or_none
 from cobond.importer.archive import zipped
 from cobond.importer.description import Variable
 from cobond.messages import listed, suggest
@@ -276,10 +277,11 @@ def isolate(
     if len(rows) and rows[-1, 0] < stop:
         note += f" They are held from t = {rows[-1, 0]:.9g} s on."
         rows = np.vstack([rows, [stop, *rows[-1, 1:]]])
-    write_whole(fmu, zipped(member.fmu.origin))
-    if columns:
-        write_csv(table, list(columns.values()), rows)
-    write_whole(path, _scenario(system, member, columns, note).encode())
+    with all_or_none((fmu, table, partial(table), path)):
+        write_whole(fmu, zipped(member.fmu.origin))
+        if columns:
+            write_csv(table, list(columns.values()), rows)
+        write_whole(path, _scenario(system, member, columns, note).encode())
 
     linked = (link.target.variable for link in system.links if link.target.member == member.name)
     texts = [name for name in linked if not is_numeric(member.fmu.variables[name])]

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from cobond.errors import Error, InputError
 from cobond.full_disk import reporting_full_disk
 from cobond.messages import printable
+from cobond.process.streams import outlast_readers
 
 
 def _set_up_process() -> None:
@@ -25,6 +26,7 @@ def _set_up_process() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    outlast_readers()
 
 
 def _exit_at_once(status: list[int]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cobond.messages import printable
+from cobond.process.interrupts import interrupting_on_sigterm
 
 if TYPE_CHECKING:
     from cobond.results.result import Result
@@ -107,16 +108,17 @@ def explaining_failure(out: Path) -> Iterator[None]:
     """Say what is left of a run that fails or is interrupted."""
     from cobond.results.result import RunFailed
 
-    try:
-        yield
-    except RunFailed as failure:
-        warn(failure.result.warnings)
-        say(f"The {len(failure.result.rows):,} rows up to the failure are in {out}")
-        name = failure.result.outcome.failed_member
-        if name and len(failure.result.system.members) > 1:
-            say(f"To replay {name} alone, repeat this with: cobond isolate SCENARIO {name}")
-        raise
-    except KeyboardInterrupt as interrupt:
-        what = str(interrupt) or "Interrupted."
-        print(printable(f"{what} Any rows so far are in {out}"), file=sys.stderr)
-        raise SystemExit(130) from None
+    with interrupting_on_sigterm():
+        try:
+            yield
+        except RunFailed as failure:
+            warn(failure.result.warnings)
+            say(f"The {len(failure.result.rows):,} rows up to the failure are in {out}")
+            name = failure.result.outcome.failed_member
+            if name and len(failure.result.system.members) > 1:
+                say(f"To replay {name} alone, repeat this with: cobond isolate SCENARIO {name}")
+            raise
+        except KeyboardInterrupt as interrupt:
+            what = str(interrupt) or "Interrupted."
+            print(printable(f"{what} Any rows so far are in {out}"), file=sys.stderr)
+            raise SystemExit(130) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from collections.abc import Sequence
 from ctypes import Structure, c_int32, c_size_t, c_void_p
 from pathlib import Path
@@ -16,7 +17,7 @@ from cobond.engine.interpreter import Interpreter
 from cobond.engine.memory import Buffer, Memory, Register
 from cobond.importer.instances.base import Instance
 from cobond.system.sources import MAX_STACK, OPERATIONS, Formula, Table
-from cobond_fmus.export.compiler import cached_library
+from cobond_fmus.export.compiler import cached_library, require_compiler
 
 SOURCE = Path(__file__).with_name("native") / "kernel.c"
 INSTRUCTIONS = ("number", "time", "signal", *OPERATIONS)
@@ -112,7 +113,9 @@ def _has_avx2() -> bool:
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    flags = ["-fno-strict-aliasing", *["-mavx2"] * _has_avx2()]
+    # GCC for Windows does not align its stack for AVX, and then crashes on it.
+    is_aligned = sys.platform != "win32" or Path(require_compiler().command[0]).stem == "zig"
+    flags = ["-fno-strict-aliasing", *["-mavx2"] * (is_aligned and _has_avx2())]
     return ctypes.CDLL(str(cached_library("kernel", [SOURCE], flags)))
 
 

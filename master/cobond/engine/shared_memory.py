@@ -97,7 +97,7 @@ class SharedMemory:
             layout = {**sizes, "width": memory.rows.shape[1], "calls": list(calls)}
             layout |= {"members": len(memory.reports), "inputs": list(inputs())}
             (self._folder / "layout.part").write_text(json.dumps(layout))
-            (self._folder / "layout.part").rename(self._folder / "layout")
+            (self._folder / "layout.part").replace(self._folder / "layout")
 
     def note(self, member: str, call: str) -> None:
         """Name a call that is made outside the plan."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import shutil
 import stat
+import sys
 import tempfile
 import zipfile
 import zlib
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from lxml import etree
@@ -38,7 +39,9 @@ def _checked_name(archive: Path, entry: zipfile.ZipInfo) -> PurePosixPath:
             f"{archive}: has folders nested beyond the limit of {MAX_DEPTH}. "
             "Ask the supplier for a valid archive."
         )
-    if name.is_absolute() or ".." in name.parts or any(":" in part for part in name.parts[:1]):
+    # On Windows a colon in any part names a drive or a hidden stream.
+    drives = name.parts if sys.platform == "win32" else name.parts[:1]
+    if name.is_absolute() or ".." in name.parts or any(":" in part for part in drives):
         raise InputError(
             f"{archive}: the entry {entry.filename!r} would be unpacked outside its folder. "
             "Ask the supplier for a valid archive."
@@ -52,7 +55,8 @@ def unpack(archive: Path, folder: Path) -> None:
         with zipfile.ZipFile(archive) as packed:
             entries = packed.infolist()
             _check_size(archive, entries)
-            for entry in entries:
+            # Links come last, since on Windows their targets must exist.
+            for entry in sorted(entries, key=_is_link):
                 _unpack_entry(archive, packed, entry, folder)
     except _DAMAGE as error:
         raise InputError(
@@ -90,6 +94,22 @@ def _check_size(archive: Path, entries: list[zipfile.ZipInfo]) -> None:
         )
 
 
+def _is_link(entry: zipfile.ZipInfo) -> bool:
+    return stat.S_ISLNK(entry.external_attr >> 16)
+
+
+def link(path: Path, target: PurePath) -> None:
+    """A symbolic link. Windows lets few users make one, but anyone a hard link or a junction."""
+    if sys.platform != "win32":
+        path.symlink_to(target)
+    elif (found := path.parent / target).is_dir():
+        import _winapi
+
+        _winapi.CreateJunction(str(found), str(path))
+    elif found.exists():
+        path.hardlink_to(found)
+
+
 def _unpack_entry(
     archive: Path, packed: zipfile.ZipFile, entry: zipfile.ZipInfo, folder: Path
 ) -> None:
@@ -101,14 +121,14 @@ def _unpack_entry(
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = entry.external_attr >> 16
     with packed.open(entry) as source:
-        if stat.S_ISLNK(mode):
+        if _is_link(entry):
             text = source.read(4096).decode(errors="replace")
-            if (linked := PurePosixPath(text)).is_absolute() or ".." in linked.parts:
+            if (linked := PurePath(text)).anchor or ".." in linked.parts:
                 raise InputError(
                     f"{archive}: the entry {str(name)!r} is a link to {text!r}, outside its "
                     "folder. Ask the supplier for an archive that holds the file itself."
                 )
-            path.symlink_to(linked)
+            link(path, linked)
             return
         with path.open("wb") as target:
             shutil.copyfileobj(source, target)

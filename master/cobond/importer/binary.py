@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import platform
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -12,18 +11,17 @@ from pathlib import Path
 
 from cobond.errors import InputError
 from cobond.importer.build_description import CODE_SUFFIXES, RULES, read_build
-from cobond.importer.description import Description, Interface
+from cobond.importer.dependencies import has_arm_code
+from cobond.importer.description import Description, Extensions, Interface
 from cobond.importer.hosted import wine
 from cobond_fmus.errors import BuildError
-from cobond_fmus.export.compiler import require_compiler
+from cobond_fmus.export.compiler import host_platform, require_compiler
 from cobond_fmus.export.store import cached, digest
 
-_SYSTEM, _OLD_SYSTEM, SUFFIX = {
-    "win32": ("windows", "win64", ".dll"),
-    "darwin": ("darwin", "darwin64", ".dylib"),
-}.get(sys.platform, ("linux", "linux64", ".so"))
-_MACHINE = "aarch64" if platform.machine().lower() in ("aarch64", "arm64") else "x86_64"
-PLATFORM = f"{_MACHINE}-{_SYSTEM}"
+_OLD_SYSTEM, SUFFIX = {"win32": ("win64", ".dll"), "darwin": ("darwin64", ".dylib")}.get(
+    sys.platform, ("linux64", ".so")
+)
+PLATFORM = host_platform()
 
 
 def platforms(fmu: Description) -> list[str]:
@@ -36,7 +34,12 @@ def has_sources(fmu: Description) -> bool:
 
 
 def shipped_library(fmu: Description, interface: Interface) -> Path | None:
-    return _shipped(fmu, interface, (PLATFORM, _OLD_SYSTEM), SUFFIX)
+    if found := _shipped(fmu, interface, [PLATFORM], SUFFIX):
+        return found
+    # The folders of FMI 1 and 2 name no processor, and nearly always mean Intel's.
+    found = _shipped(fmu, interface, [_OLD_SYSTEM], SUFFIX)
+    is_arm = PLATFORM.startswith("aarch64")
+    return found if found and (not is_arm or has_arm_code(found)) else None
 
 
 def wine_library(fmu: Description, interface: Interface) -> Path | None:
@@ -85,6 +88,11 @@ def library(fmu: Description, interface: Interface) -> Path:
 
 
 def no_binary(fmu: Description, interface: Interface) -> InputError:
+    if fmu.is_python and fmu.extensions != Extensions():
+        return InputError(
+            f"{fmu.origin}: is a Python FMU without a binary for {PLATFORM}. Build it on this "
+            "machine, for FMI 3 and with a C++ compiler installed, or use the native back end."
+        )
     return InputError(
         f"{fmu.origin}: has no {interface.identifier}{SUFFIX} for {PLATFORM}, and no sources. "
         f"It has binaries for {', '.join(platforms(fmu)) or 'no platform'}. "

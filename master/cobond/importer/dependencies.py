@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+_ELF_ARM, _PE_ARM, _MACH_ARM = b"\xb7\x00", b"\x64\xaa", b"\x0c\x00\x00\x01"
+_MACH_UNIVERSAL = b"\xca\xfe\xba\xbe"
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
@@ -80,6 +82,20 @@ def _configured_folders(file: Path, depth: int = 0) -> list[Path]:
             case [folder]:
                 folders.append(Path(folder))
     return folders
+
+
+def has_arm_code(library: Path) -> bool:
+    """Whether the header of a library for Linux, macOS or Windows names 64-bit ARM."""
+    with library.open("rb") as file:
+        head = file.read(4096)
+    if head.startswith(b"\x7fELF"):
+        return head[18:20] == _ELF_ARM
+    if head.startswith(b"MZ"):
+        return head[int.from_bytes(head[60:64], "little") + 4 :].startswith(_PE_ARM)
+    if head.startswith(_MACH_UNIVERSAL):  # It lists its processors, big-endian, in 20 bytes each.
+        count = int.from_bytes(head[4:8])
+        return _MACH_ARM[::-1] in (head[at : at + 4] for at in range(8, len(head), 20)[:count])
+    return head[4:8] == _MACH_ARM
 
 
 def load_problems(library: Path) -> tuple[list[str], str | None]:

@@ -23,6 +23,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from cobond.errors import InputError
+from cobond.importer.archive import link
 from cobond.importer.binary import library, needs_wine
 from cobond.importer.description import Description, Extensions, Interface
 from cobond.importer.hosted.host import Host, Log, obstacle
@@ -97,9 +98,11 @@ def _is_short_of_thread_keys() -> bool:
 
 def _private_copy(fmu: Description, path: Path, cleanup: ExitStack) -> Path:
     """A library that is loaded from another path has static variables of its own."""
-    private = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-")))
+    # Windows cannot delete a library that refuses to be unloaded.
+    scratch = tempfile.TemporaryDirectory(prefix="cobond-", ignore_cleanup_errors=True)
+    private = Path(cleanup.enter_context(scratch))
     with suppress(OSError):  # Some FMUs find their resources from their library's path.
-        (private / "resources").symlink_to(fmu.folder / "resources")
+        link(private / "resources", fmu.folder / "resources")
     return shutil.copytree(path.parent, private / "binaries" / path.parent.name) / path.name
 
 

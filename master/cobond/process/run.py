@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,7 +13,7 @@ from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -191,6 +192,10 @@ class Runner:
                         cause = "interrupted" if interrupts else "timeout"
                         worker.kill()
             except WorkerDied as death:
+                # A batch system sends SIGTERM to every process of a job, in any order.
+                if death.code == -signal.SIGTERM:
+                    sleep(POLL_SECONDS)
+                    cause = cause or ("interrupted" if interrupts else None)
                 outcome = _post_mortem(folder, relay, system, cause, death, timeout)
                 outcome.seconds = monotonic() - began
         self._is_interrupted = bool(interrupts)
@@ -204,7 +209,9 @@ class Runner:
         if idle is None:
             self.close()
             self._scratch = self._folder or Path(
-                self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cobond-"))
+                self._cleanup.enter_context(
+                    tempfile.TemporaryDirectory(prefix="cobond-", ignore_cleanup_errors=True)
+                )
             )
             worker = _worker_for(system, parts, self._scratch)
             self._cleanup.callback(worker.close, EXIT_SECONDS)

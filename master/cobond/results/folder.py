@@ -30,8 +30,13 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        # Windows neither replaces nor deletes a file that a program, such as Excel, has open.
+        is_open = sys.platform == "win32" and isinstance(error, PermissionError)
+        remedy = (
+            f"Close {error.filename2 or error.filename or 'its files'}" if is_open else "Make room"
+        )
         raise SimulationError(
-            f"cannot write to {path}: {error.strerror or error}. Make room, or write elsewhere."
+            f"cannot write to {path}: {error.strerror or error}. {remedy}, or write elsewhere."
         ) from None
 
 

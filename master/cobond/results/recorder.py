@@ -12,6 +12,7 @@ from typing import Literal
 from cobond.coupling.outcome import Outcome
 from cobond.errors import InputError, SimulationError
 from cobond.messages import shown
+from cobond.process.interrupts import interrupting_on_sigterm
 from cobond.results import summary
 from cobond.results.envelope import sparse_rows_warnings
 from cobond.results.folder import Folder, partial, writing
@@ -85,18 +86,24 @@ class Recorder:
         self._has_begun = False
 
     def __enter__(self) -> Recorder:
+        self._signals = contextlib.ExitStack()
+        if self._folder:
+            self._signals.enter_context(interrupting_on_sigterm())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._folder is None:
-            return
+        with self._signals:
+            if self._folder:
+                self._close(self._folder, error)
+
+    def _close(self, folder: Folder, error: BaseException | None) -> None:
         self._abandon_writer()
         if self._has_begun and self._summary["status"] == "running":
             status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
             # On a full disk this fails too, and the summary goes on saying "running".
             with contextlib.suppress(SimulationError):
-                self._folder.describe({**self._summary, "status": status, "message": str(error)})
-        self._folder.close()
+                folder.describe({**self._summary, "status": status, "message": str(error)})
+        folder.close()
 
     def _abandon_writer(self) -> None:
         if self._writer is not None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cobond.errors import InputError
+from cobond.full_disk import all_or_none
 from cobond.messages import at, shown, suggest
 from cobond.scenario.definition import REFERENCE, Scenario, merged, normalised, tables_in
 from cobond.scenario.schema import json_schema
@@ -191,8 +192,9 @@ def write_starter(folder: Path) -> list[Path]:
             raise InputError(f"{path} exists already, and would be lost. Choose another folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for path, text in texts.items():
-            path.write_text(text, encoding="utf-8")
+        with all_or_none(texts):
+            for path, text in texts.items():
+                path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another.") from None
     return list(texts)

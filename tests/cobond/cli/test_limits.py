@@ -133,6 +133,21 @@ def test_no_room_for_the_file_that_was_asked_for_names_it(words, monkeypatch, ca
     assert f"cannot write {words[-1]}" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("words", [["new", "x"], ["isolate", "block.toml", "block", "--out", "x"]])
+def test_after_a_full_disk_nothing_is_in_the_way_of_the_next_try(words, monkeypatch):
+    open_file = Path.open
+
+    def fill_up(path, *arguments, **options):
+        if path.parent.name == "x" and any(path.parent.iterdir()):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return open_file(path, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", fill_up)
+        assert main(words) in (2, 3)
+    assert main(words) == 0
+
+
 def test_bad_input_stays_so_while_the_caller_handles_a_full_disk():
     try:
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -19,8 +19,7 @@ from fmpy.validation import validate_fmu
 
 from cobond_fmus import BuildError, ModelError, library
 from cobond_fmus.export import build
-from cobond_fmus.export.compiler import find_compiler, find_zig, fmi_headers
-from cobond_fmus.export.native.binary import host_platform
+from cobond_fmus.export.compiler import find_compiler, find_zig, fmi_headers, host_platform
 from cobond_fmus.export.native.c_model import model_source
 from cobond_fmus.language import model_of
 from cobond_fmus.language.model import Assignment, Model, Switch, Variable

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import platform
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from cobond_fmus.errors import BuildError
-from cobond_fmus.export.compiler import Compiler, find_zig, require_compiler
+from cobond_fmus.export.compiler import Compiler, find_zig, host_platform, require_compiler
 from cobond_fmus.export.store import cached, digest
 
 _RUNTIME = Path(__file__).with_name("runtime")
@@ -24,12 +22,6 @@ PLATFORMS = {
     "aarch64-darwin": ("aarch64-macos", None),
 }
 _SUFFIXES = {"windows": ".dll", "darwin": ".dylib"}
-
-
-def host_platform() -> str:
-    machine = platform.machine().lower()
-    machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
-    return f"{machine}-{'windows' if sys.platform == 'win32' else sys.platform}"
 
 
 def runtime_sources(fmi: int) -> dict[str, bytes]:

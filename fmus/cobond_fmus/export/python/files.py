@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-import platform
 import pprint
-import re
-import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from cobond_fmus.errors import BuildError
-from cobond_fmus.export.compiler import cached_library, find_compiler, fmi_headers, package_folder
+from cobond_fmus.export.compiler import package_folder
 from cobond_fmus.export.layout import (
     DEFAULT_TOLERANCE,
     NO_EVENT,
@@ -22,25 +19,15 @@ from cobond_fmus.export.layout import (
 )
 from cobond_fmus.export.notices import notice_files
 from cobond_fmus.export.python.source import python_source
+from cobond_fmus.export.python.wrapper import wrapper_binaries
 from cobond_fmus.export.store import digest
 from cobond_fmus.language.model import Model
 
 _HERE = Path(__file__).parent
 _DEPENDENCIES = _HERE / "externalDependencies.txt"
 _WRAPPERS = {3: "pythonfmu3", 2: "pythonfmu"}
-_LINUX = {3: "x86_64-linux", 2: "linux64"}
 _BUILD_MODULES = ("__init__", "__main__", "builder", "csvbuilder", "deploy")
 """The wrappers' modules that only build FMUs."""
-_IN_LOADER = re.compile(
-    "GetVersion|GetTypesPlatform|Instantiate(CoSimulation)?|(Get|Free)FMU[Ss]tate"
-    "|EvaluateDiscreteStates"
-)
-"""The FMI functions that loader.c defines itself, beside FMI 3's DoStep."""
-_ABORTING = re.compile(
-    "[GS]et(Float32|U?Int(8|16)|UInt32|Clock|Binary|Interval.*|Shift.*)"
-    "|.*VariableDependencies|GetAdjointDerivative|ActivateModelPartition"
-)
-"""The functions in which pythonfmu3 ends the process. The loader returns Error from them."""
 
 # The binaries find the class by its bases, pythonfmu3's with a regular expression on one line.
 _ENTRY = '''\
@@ -130,7 +117,7 @@ def python_files(model: Model, fmi: int) -> dict[str, bytes]:
         f"resources/{module}.py": _ENTRY.format(package=package, fmi=fmi).encode(),
         **{f"resources/{package}/{path}": data for path, data in files.items()},
         **{f"resources/step_code/{path}": data for path, data in code},
-        **_binaries(wrapper, identifier(model), fmi),
+        **wrapper_binaries(wrapper, identifier(model), fmi),
         **notice_files(fmi, name),
         "documentation/externalDependencies.txt": _DEPENDENCIES.read_bytes(),
     }
@@ -165,31 +152,3 @@ def _metadata(model: Model, fmi: int) -> dict[str, Any]:
         "no_event": NO_EVENT,
         "no_next_event": NO_NEXT_EVENT,
     }
-
-
-def _binaries(wrapper: Path, name: str, fmi: int) -> dict[str, bytes]:
-    linux = _LINUX[fmi]
-    files = {}
-    for path in (wrapper / "resources" / "binaries").glob("*/*"):
-        if path.suffix in (".so", ".dll", ".dylib"):
-            files[f"binaries/{path.parent.name}/{name}{path.suffix}"] = path.read_bytes()
-    if not files:
-        raise BuildError(f"{wrapper} holds no binaries. Install {wrapper.name} from its wheel.")
-    entry = f"binaries/{linux}/{name}.so"
-    is_linux = sys.platform == "linux" and platform.machine() == "x86_64"
-    if is_linux and entry in files and find_compiler():
-        files[f"binaries/{linux}/libpythonfmu-export.so"] = files[entry]
-        files[entry] = _loader(fmi).read_bytes()
-    return files
-
-
-def _loader(fmi: int) -> Path:
-    header = (fmi_headers() / f"fmi{fmi}Functions.h").read_text()
-    names = set(re.findall(rf"FMI{fmi}_Export\s+fmi{fmi}(\w+)TYPE", header))
-    names -= {*filter(_IN_LOADER.fullmatch, names), *["DoStep"] * (fmi == 3)}
-    listed = "".join(
-        f"{'REFUSE' if _ABORTING.fullmatch(name) else 'FORWARD'}(fmi{fmi}{name})"
-        for name in sorted(names)
-    )
-    flags = [f"-DFMI={fmi}", f"-DFUNCTIONS={listed}", "-s", "-pthread", "-ldl"]
-    return cached_library("loader", [_HERE / "loader.c"], flags)

@@ -29,6 +29,7 @@ from cobond.scenario.reuse import once
 from cobond.system.sources import Table
 from cobond.version import __version__
 from cobond_fmus.export.store import digest, file_digest
+from cobond_fmus.workers import FORKS
 
 Cells = dict[str, Any]
 
@@ -68,7 +69,10 @@ class SweepSetup:
         settings = dataclasses.replace(
             job.system.settings, threads=job.system.settings.threads or 1
         )
-        return dataclasses.replace(job, system=dataclasses.replace(job.system, settings=settings))
+        # Without a fork, a process costs more than most cases, and our native FMUs need none.
+        is_safe = all(m.recipe and not m.fmu.is_python for m in job.system.members)
+        system = dataclasses.replace(job.system, settings=settings)
+        return dataclasses.replace(job, system=system, protected=FORKS or not is_safe)
 
     def key(self, job: Job) -> str:
         """Stored sweeps resume by this, so the `repr` of each part must stay as released."""

@@ -28,6 +28,7 @@ from cobond.api.running import Job
 from cobond.coupling.stepping.threads import usable_cores
 from cobond.errors import InputError, SimulationError
 from cobond.messages import shown
+from cobond.process.interrupts import interrupting_on_sigterm
 from cobond.results.folder import partial, writing
 from cobond.scenario.build import Options, Source, configured
 from cobond.scenario.reuse import reusing
@@ -185,7 +186,7 @@ def sweep(
     how: Options = {"backend": options.get("backend"), "engine": options.get("engine")}
     state = None if from_state is None else Path(from_state).absolute()
     setup = SweepSetup(scenario, how, timeout, wanted, state)
-    with reusing(), contextlib.ExitStack() as stack:
+    with interrupting_on_sigterm(), reusing(), contextlib.ExitStack() as stack:
         first = _first_valid(setup, design)
         folder = out or stack.enter_context(tempfile.TemporaryDirectory(prefix="cobond-"))
         journal = stack.enter_context(contextlib.closing(Journal(Path(folder))))

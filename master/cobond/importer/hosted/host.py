@@ -18,17 +18,17 @@ from contextlib import ExitStack, suppress
 from ctypes import CFUNCTYPE, Structure, byref, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from pathlib import Path, PurePath
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from cobond.importer.hosted import wine
 from cobond.importer.instances.base import FATAL, OK
 from cobond_fmus.export.compiler import cached_library, find_compiler
-from cobond_fmus.workers import EXIT_SECONDS, WorkerDied
+from cobond_fmus.workers import DIE_OF_A_CRASH, EXIT_SECONDS, OWN_GROUP, WorkerDied
 
 _SOURCES = Path(__file__).with_name("native")
-_FILE_BYTES = 1 << 28
-"""The most that one call can pass. The file is sparse, so only what is used takes room."""
-_LAUNCH = (
+_FILE_BYTES = 1 << 25 if sys.platform == "win32" else 1 << 28
+"""The most that one call can pass. Except on Windows, only what is used of the file takes room."""
+_LAUNCH = DIE_OF_A_CRASH + (
     "import ctypes, os, sys; sys.exit(ctypes.CDLL(sys.argv[1]).host_main(os.fsencode(sys.argv[2])))"
 )
 
@@ -56,8 +56,6 @@ class _Proxy(Structure):
 
 def obstacle() -> str | None:
     """Why this machine cannot host an FMU, if it cannot."""
-    if os.name != "posix":
-        return "that is not possible on Windows"
     return None if find_compiler() else "that needs a C compiler, and none was found"
 
 
@@ -68,8 +66,17 @@ def _proxies() -> ctypes.CDLL:
 
 def _command(is_python: bool) -> list[str | Path]:
     """The host runs inside an interpreter, which is what a Python FMU expects to find."""
-    host = cached_library("host", [_SOURCES / "host.c"], ["-pthread", "-ldl"])
+    flags = ["-static-libgcc"] if sys.platform == "win32" else ["-pthread", "-ldl"]
+    host = cached_library("host", [_SOURCES / "host.c"], flags)
     return [sys.executable, *(["-P"] if is_python else ["-I", "-S"]), "-c", _LAUNCH, host]
+
+
+def _pipe_end(pipe: IO[bytes]) -> int:
+    if sys.platform == "win32":
+        import msvcrt
+
+        return msvcrt.get_osfhandle(pipe.fileno())
+    return pipe.fileno()
 
 
 class Host:
@@ -91,14 +98,14 @@ class Host:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=environment,
-                start_new_session=True,  # Ctrl-C is for the master to handle.
+                **OWN_GROUP,  # Ctrl-C is for the master to handle.
             )
             self._process, self._cleanup = process, cleanup.pop_all()
         self._proxy = _Proxy(
             shared=ctypes.addressof(ctypes.c_char.from_buffer(self._memory)),
             size=_FILE_BYTES,
-            pipe_in=self._process.stdout.fileno(),
-            pipe_out=self._process.stdin.fileno(),
+            pipe_in=_pipe_end(self._process.stdout),
+            pipe_out=_pipe_end(self._process.stdin),
             log=_Log(log),
             report_death=_Notice(self._report_death),
         )

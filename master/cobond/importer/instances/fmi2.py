@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -32,14 +33,15 @@ _PYTHON_LOGGER = fmi2.fmi2CallbackLoggerTYPE(_on_log)
 
 def callbacks(version: int) -> Any:
     """ctypes cannot take printf's arguments, so FMPy's proxy, one a process, formats them."""
-    from fmpy.logging import addLoggerProxy
-
     functions = fmi2.fmi2CallbackFunctions() if version == 2 else fmi1.fmi1CallbackFunctions()
     types = dict(functions._fields_)
     functions.logger = ctypes.cast(_PYTHON_LOGGER, types["logger"])
     functions.allocateMemory = ctypes.cast(fmpy.calloc, types["allocateMemory"])
     functions.freeMemory = ctypes.cast(fmpy.free, types["freeMemory"])
-    addLoggerProxy(ctypes.byref(functions))
+    with suppress(OSError):  # FMPy has none for ARM Linux, where messages stay unformatted.
+        from fmpy.logging import addLoggerProxy
+
+        addLoggerProxy(ctypes.byref(functions))
     return functions
 
 

@@ -89,11 +89,22 @@ def test_after_a_kill_nothing_passes_for_a_complete_run():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
-def test_ctrl_c_keeps_the_rows():
-    assert stopped_midway(signal.SIGINT) == 130
+@pytest.mark.parametrize(("sign", "status"), [("SIGINT", 130), ("SIGTERM", -signal.SIGTERM)])
+def test_ctrl_c_and_sigterm_keep_the_rows(sign, status):
+    assert stopped_midway(getattr(signal, sign)) == status
     rows = np.loadtxt("out/result.csv", delimiter=",", skiprows=1)
     assert (summary("out")["status"], summary("out")["rows"]) == ("interrupted", len(rows))
     assert not Path("out/report.html").exists()
+
+
+@pytest.mark.parametrize(("limit", "status"), [("0.1", 0), ("1e-30", 1)])
+def test_a_closed_pipe_changes_neither_the_status_nor_the_files(limit, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*COBOND, "run", "motor_cart", "--max-error", limit, "--out", "out"]
+    done = subprocess.run(command, stdout=writer, stderr=writer)
+    os.close(writer)
+    assert (done.returncode, summary("out")["status"]) == (status, "done")
 
 
 def test_ctrl_c_during_the_reference_keeps_the_whole_run(monkeypatch):
