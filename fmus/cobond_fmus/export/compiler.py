@@ -122,8 +122,8 @@ def _first_working() -> Compiler | None:
             return None
         return _working(words)
     usual = [["cc"], ["gcc"], ["clang"]]
-    kinds = [_own_zig, lambda: usual] if sys.platform in _ZIG_SYSTEMS else [lambda: usual, _own_zig]
-    return next(filter(None, (_working(words) for kind in kinds for words in kind())), None)
+    order = _own_zig() + usual if sys.platform in _ZIG_SYSTEMS else usual + _own_zig()
+    return next(filter(None, map(_working, order)), None)
 
 
 def _own_zig() -> list[list[str]]:

@@ -34,10 +34,10 @@ def has_sources(fmu: Description) -> bool:
 
 
 def shipped_library(fmu: Description, interface: Interface) -> Path | None:
-    if found := _shipped(fmu, interface, [PLATFORM], SUFFIX):
+    if found := _shipped(fmu, interface, (PLATFORM,), SUFFIX):
         return found
     # The folders of FMI 1 and 2 name no processor, and nearly always mean Intel's.
-    found = _shipped(fmu, interface, [_OLD_SYSTEM], SUFFIX)
+    found = _shipped(fmu, interface, (_OLD_SYSTEM,), SUFFIX)
     is_arm = PLATFORM.startswith("aarch64")
     return found if found and (not is_arm or has_arm_code(found)) else None
 
