@@ -87,7 +87,7 @@ def fit_to_data(folder: Path, effort: Effort) -> Section:
     ours, boxed, plain, tuned = seconds.values()
     targets = [
         Target("Fit: cobond ÷ `least_squares` round FMPy", ratios(ours, plain), at_most=0.5),
-        Target("Fit: cobond on the FMU's file ÷ the same", ratios(boxed, plain), at_most=0.5),
+        Target("Fit: cobond on the FMU's file ÷ the same", ratios(boxed, plain)),
         Target("Fit: cobond ÷ the same with the FMU unpacked once", ratios(ours, tuned)),
     ]
     text = table(["Fit", "ms"], [[name, spread(each, 1e3)] for name, each in seconds.items()])

@@ -24,6 +24,7 @@ from cobond.scenario.units import seconds
 from cobond.system import Column, System
 from cobond.system.sources import Table
 
+DEFAULT_TOLERANCE = 1e-5
 _FEWEST_ROWS, _MOST_ROWS = 2000, 200_000
 """Of a run whose rows are interpolated to uneven times."""
 _LATEST_START = 100
@@ -104,7 +105,10 @@ def read_experiment(scenario: Scenario, data: ReferenceSpec, how: Options) -> Ex
     )
     scenario.data.pop("checks", None)
     experiment = scenario.data.setdefault("experiment", {})
-    own_stop = scenario.document().experiment.stop_time
+    own_stop, master = scenario.document().experiment.stop_time, scenario.document().master
+    if master.step is None and master.tolerance is None:
+        scenario = scenario.changed({"master.tolerance": DEFAULT_TOLERANCE})
+        experiment = scenario.data["experiment"]
     for key in ("stop_time", "stop_when", "output_interval"):
         experiment.pop(key, None)
     # Only the data say how long the run is, and reading them needs the system's units.
@@ -132,8 +136,7 @@ def read_experiment(scenario: Scenario, data: ReferenceSpec, how: Options) -> Ex
     series, driven = [], []
     for (column, _), table in zip(read.pairs, read.tables, strict=True):
         if names.one(column.name).variable.causality != "input" or column.signal in linked:
-            is_kept = is_used & np.isfinite(table.values)
-            series.append(Series(column, times[is_kept], table.values[is_kept], table.held))
+            series.append(Series(column, times[is_used], table.values[is_used], table.held))
         elif column.signal in fixed or column.name in scenario.overrides:
             warnings.append(
                 f"{path.name}: its column {column.name} is not used, as the scenario "
@@ -160,5 +163,4 @@ def read_experiment(scenario: Scenario, data: ReferenceSpec, how: Options) -> Ex
         system = build_system(scenario, **how)
     measured = listed(each.column.name for each in series)
     notes = [f"{measured}: measured in {path.name} ({'; '.join(read.sheet.notes)}).", *system.notes]
-    warnings += system.warnings
     return Experiment(path.name, scenario, system, tuple(series), tuple(notes), tuple(warnings))

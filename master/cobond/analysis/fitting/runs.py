@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cobond.analysis.fitting.experiments import Experiment
+from cobond.analysis.fitting.experiments import DEFAULT_TOLERANCE, Experiment
 from cobond.analysis.sweep.case import Record, unfinished, warm_up
 from cobond.analysis.sweep.runners import Runners
 from cobond.api.running import Job, prepare
@@ -22,7 +22,6 @@ from cobond.results.rows import Array
 from cobond.scenario.build import Options
 from cobond.system import Refinement
 
-_DEFAULT_TOLERANCE = 1e-5
 _WORTH_A_RUNNER = 0.1
 """Seconds of stepping. Shorter runs are all done before other processes have started."""
 _MOST_COST = 100
@@ -46,7 +45,7 @@ def _rows(job: Job, runner: Runner) -> Record:
             "rows": np.concatenate(blocks),
             "attempts": outcome.steps + outcome.rejected_steps,
             "seconds": outcome.seconds,
-            "warnings": outcome.warnings,
+            "warnings": [*job.system.warnings, *outcome.warnings],
         }
     )
 
@@ -72,12 +71,11 @@ class Runs:
     ) -> None:
         self._experiments, self._how, self._timeout = experiments, how, timeout
         settings = experiments[0].system.settings
-        is_given = settings.is_tolerance_given and settings.tolerance
-        self.tolerance = is_given or _DEFAULT_TOLERANCE
+        self.tolerance = settings.tolerance or DEFAULT_TOLERANCE
         self.is_fixed = settings.step is not None
         self.count, self.failures = 0, list[str]()
         self.warnings: list[str] = []
-        """Of the newest run that finished."""
+        """Of the newest runs that finished."""
         self._workers, self._first_cost = workers, (math.inf, 0.0)
         # Equations neither crash nor hang, and run faster in this process.
         self._is_protected = not all(m.has_equations for m in experiments[0].system.members)
@@ -97,7 +95,7 @@ class Runs:
         settings = replace(job.system.settings, threads=job.system.settings.threads or 1)
         if settings.step is None:
             tolerance = max(self.tolerance / finer, 1e-12)
-            settings = replace(settings, tolerance=tolerance, is_tolerance_given=True)
+            settings = replace(settings, tolerance=tolerance)
         elif finer > 1:
             settings = replace(settings, step=settings.step / 2)
         refinement = Refinement(max_attempts=_MOST_COST * finer * (attempts + 100))
@@ -131,7 +129,8 @@ class Runs:
         done = [record.cells for record in records if record.cells["status"] == "done"]
         if done and self._first_cost[0] == math.inf:
             self._first_cost = max(c["attempts"] for c in done), max(c["seconds"] for c in done)
-        self.warnings = done[-1]["warnings"] if done else self.warnings
+        if done:
+            self.warnings = [w for c in done[-len(self._experiments) :] for w in c["warnings"]]
         waiting = iter(records)
         for number in range(len(trials)):
             own = [next(waiting).cells.get("rows") for _ in jobs.get(number, ())]

@@ -24,6 +24,7 @@ from cobond.importer.instances.factory import make_instance, prepare
 from cobond.scenario.names import Named, elements
 from cobond.scenario.values import is_numeric, shape_of
 from cobond.system import Member, Signal
+from cobond_fmus.solvers import Failure
 from cobond_fmus.solvers.integrator import Vector
 
 _SMALLEST_SIZE = 1e-2
@@ -264,13 +265,21 @@ class RestartedBox(Box):
             interface = fmu.model_exchange or fmu.co_simulation
             assert interface is not None
             instance = self._instance = make(member.name, fmu, interface, options, self)
-            prepare(instance, self._values, *self._times, None)
-            instance.exit_initialization()
-            if isinstance(instance, ModelExchangeInstance):
-                instance.iterate_event()
-                instance.enter_step_mode()
-                if self._x is not None:
-                    instance.set_states(self._x.tolist())
+            try:
+                prepare(instance, self._values, *self._times, None)
+                instance.exit_initialization()
+                if isinstance(instance, ModelExchangeInstance):
+                    instance.iterate_event()
+                    instance.enter_step_mode()
+                    if self._x is not None:
+                        instance.set_states(self._x.tolist())
+            except CallFailed as failure:
+                self.close()
+                log = "".join(f"\n  {line}" for line in self.messages)
+                raise Failure(
+                    f"{member.name} failed in {failure.function}, as it was started at or near "
+                    f"the operating point. Choose another.{log}"
+                ) from None
         return self._instance
 
     def get(self, signal: Signal) -> float:

@@ -209,22 +209,23 @@ def linearise(
     elif system.starts_steady:
         system = at_rest(system)
     with plant_at(system, time, to_rest=at == "steady") as plant:
+        warnings = []
         if at == "steady":
-            come_to_rest(plant, "Linearise at the start or at a time instead.")
+            warnings = come_to_rest(plant, "Linearise at the start or at a time instead.")
         elif isinstance(at, Trim):
             if set(plant.names) != set(at.point):
                 raise InputError(f"{system.name}: that trim is of another system. Trim this one.")
             plant.move_to(np.array([at.point[name] for name in plant.names]))
             plant.handle_events()
-        return replace(_linear(plant, cut), open_loop_at=open_loop_at or None)
+        return replace(_linear(plant, cut, warnings), open_loop_at=open_loop_at or None)
 
 
-def _linear(plant: Plant, cut: Signal | None) -> Linearisation:
+def _linear(plant: Plant, cut: Signal | None, warnings: list[str]) -> Linearisation:
     from cobond.analysis.linear.caveats import caveats
     from cobond.analysis.linear.sampled import SampledLoops
 
     system, count, size = plant.system, plant.count, len(plant.names)
-    warnings = list(caveats(plant))
+    warnings = [*warnings, *caveats(plant)]
     slopes = plant.slopes([] if cut else [column.signal for column in system.columns], cut)
     if slopes.infinite:
         raise SimulationError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -48,17 +48,21 @@ def plant_at(
     The members `restarted` can be given other parameters. `to_rest` goes on under constant inputs
     if a member can come to rest only by running.
     """
-    with failures_as_errors(system.name), ExitStack() as cleanup:
-        try:
+    if system.clocked_signals or system.clock_drives:
+        raise InputError(
+            f"{system.name}: an FMU's clocks have no linear model. Put a model in its place."
+        )
+    try:
+        with failures_as_errors(system.name), ExitStack() as cleanup:
             if reference_kind(system) and not restarted:
                 yield _integrated(system, time, cleanup)
             else:
                 yield _co_simulated(system, time, to_rest, cleanup)
-        except CallFailed as failure:
-            raise SimulationError(
-                f"{system.name}: {failure.instance.name} failed in {failure.function}, at or near "
-                "the operating point. Start the states elsewhere."
-            ) from None
+    except CallFailed as failure:
+        raise SimulationError(
+            f"{system.name}: {failure.instance.name} failed in {failure.function}, at or near "
+            "the operating point. Choose another."
+        ) from None
 
 
 def _integrated(system: System, time: float, cleanup: ExitStack) -> Plant:
@@ -129,22 +133,25 @@ def _with_held_inputs(member: Member) -> Member:
     return replace(member, fmu=replace(fmu, co_simulation=interface))
 
 
-def _run_to_rest(master: Master, system: System, signals: Sequence[Signal]) -> None:
-    start = system.settings.start_time
+def _run_to_rest(master: Master, system: System) -> None:
+    """A signal that feeds nothing, such as a motor's angle, may go on at a constant rate."""
+    start, sources = system.settings.start_time, {s for k in system.links for s, _ in k.terms}
+    own = (s for m in system.members if not m.has_equations for s in _needed(system, m))
+    signals = sorted({*sources, *own})
     master.set({drive.target: drive.source(master.time) for drive in system.drives})
-    sizes, moving = np.zeros(len(signals)), list(signals)
+    extremes = {c.signal: master.outcome.extremes[c.name] for c in system.columns}
+    sizes = np.array([max(map(abs, extremes.get(signal, [0.0]))) for signal in signals])
+    sizes[~np.isfinite(sizes)] = 0.0
     for _ in range(_DOUBLINGS):
         rows = []
         # Unevenly, so that no period hides between the times.
-        for time in start + (master.time - start) * 2 ** np.linspace(0, 1, 17):
+        for time in (times := start + (master.time - start) * 2 ** np.linspace(0, 1, 17)):
             master.advance(max(time, master.time))
             rows.append([master.get(signal) for signal in signals])
-        for n, column in enumerate(system.columns):
-            if column.signal in signals:
-                extremes = master.outcome.extremes[system.columns[n].name]
-                sizes[signals.index(column.signal)] = max(map(abs, extremes))
-        sizes = np.maximum(sizes, np.abs(rows).max(axis=0))
-        spans = np.ptp(rows, axis=0)
+        values = np.reshape(rows, (len(times), len(signals)))
+        sizes = np.maximum(sizes, abs(values).max(axis=0))
+        rates = (values[-1] - values[0]) / np.ptp(times) * [s not in sources for s in signals]
+        spans = np.ptp(values - np.outer(times, rates), axis=0)
         moving = [s for s, x in zip(signals, spans > _AT_REST * sizes, strict=True) if x]
         if not moving:
             return
@@ -173,29 +180,20 @@ def _co_simulated(system: System, time: float, to_rest: bool, cleanup: ExitStack
     )
     master = cleanup.enter_context(Master(longer, lambda rows: None, is_open_ended=True))
     master.advance(time)
-    hidden = [m for m in others if not RestartedBox.suits(m) or _has_switches(m)]
-    if to_rest and hidden:
-        sources = [source for link in system.links for source, _ in link.terms]
-        unlinked = [s for m in hidden for s in _needed(system, m)]
-        _run_to_rest(master, system, list(dict.fromkeys(sources or unlinked)))
-    if master.has_ended:
-        raise Failure(f"an FMU ends the run at t = {master.time:g} s. Choose an earlier time.")
-
-    changing = [signal for member in system.members for signal in _changing(member)]
-    now = {signal: master.get(signal) for signal in (*changing, *system.driven_parameters)}
-    members = tuple(with_values(member, now) for member in system.members)
-    frozen, boxes = replace(system, members=members, drives=()), dict[str, Box]()
-    for member in (member for member in members if not member.has_equations):
-        box = _restarted(master, frozen, member, stop, cleanup)
-        instance, outputs = master.instances[member.name], _needed(system, member)
-        boxes[member.name] = box or LinearBox(
-            instance, member, outputs, master.time, steps[member.name]
-        )
+    frozen, restarted = _frozen(master, system, stop, cleanup)
+    if to_rest and any(not restarted[m.name] or _has_switches(m) for m in others):
+        _run_to_rest(master, system)
+        frozen, restarted = _frozen(master, system, stop, cleanup)
+    boxes: dict[str, Box] = {
+        m.name: restarted[m.name]
+        or LinearBox(master.instances[m.name], m, _needed(system, m), master.time, steps[m.name])
+        for m in others
+    }
     flat = FlatSystem(frozen)
     flat.refuse_delays("a linear model")
     # Starting serves the clocks once more, and computes start values, so both are then replaced.
     y, first = flat.start(master.time), len(flat.held)
-    for member in (member for member in members if member.has_equations):
+    for member in (member for member in system.members if member.has_equations):
         for variable in member.fmu.variables.values():
             signal = Signal(member.name, variable.name)
             if variable.causality in ("output", "local") and member.label(signal[1]) in flat.names:
@@ -205,6 +203,19 @@ def _co_simulated(system: System, time: float, to_rest: bool, cleanup: ExitStack
                     flat.knowns[place - len(y)] = master.get(signal)
     flat.knowns = flat.with_consistent_switches(master.time, y, flat.knowns)
     return Plant(frozen, flat, boxes, master.time, y)
+
+
+def _frozen(
+    master: Master, system: System, stop: float, cleanup: ExitStack
+) -> tuple[System, dict[str, Box | None]]:
+    """The system with its present values as constants, and new instances that start from them."""
+    if master.has_ended:
+        raise Failure(f"an FMU ends the run at t = {master.time:g} s. Choose an earlier time.")
+    changing = [signal for member in system.members for signal in _changing(member)]
+    now = {signal: master.get(signal) for signal in (*changing, *system.driven_parameters)}
+    frozen = replace(system, members=tuple(with_values(m, now) for m in system.members), drives=())
+    others = (member for member in frozen.members if not member.has_equations)
+    return frozen, {m.name: _restarted(master, frozen, m, stop, cleanup) for m in others}
 
 
 def _restarted(

@@ -7,7 +7,7 @@ small steps of each input, between which it rolls back.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.linalg import expm, logm
@@ -37,7 +37,7 @@ _MOST_STATES = 30
 
 
 class LinearBox(Box):
-    """Slopes that were found once, which hold at this point only."""
+    """Slopes that were found once, which hold near this point only."""
 
     def __init__(
         self,
@@ -47,37 +47,48 @@ class LinearBox(Box):
         time: float,
         step: float,
     ) -> None:
+        def now(signals: Iterable[Signal]) -> Vector:
+            return np.array([read(instance, member, signal) for signal in signals])
+
         pairs = states_of(member)
         inputs = [named.signal for named in inputs_of(member) if named.variable.is_continuous]
-        self._values = {signal: read(instance, member, signal) for signal in (*inputs, *outputs)}
-        self._outputs = list(outputs)
+        self._outputs, self._u, values = list(outputs), now(inputs), now(outputs)
         if pairs and instance.interface.directional_derivatives:
-            super().__init__(member, np.array([read(instance, member, x.signal) for x, _ in pairs]))
-            unknowns = [*(rate.signal for _, rate in pairs), *outputs]
-            knowns = [*(state.signal for state, _ in pairs), *inputs]
-            self._slopes = directional_slopes(instance, member, unknowns, knowns)
+            states, rates = ([named.signal for named in each] for each in zip(*pairs, strict=True))
+            super().__init__(member, now(states))
+            self._values = np.append(now(rates), values)
+            self._slopes = directional_slopes(instance, member, [*rates, *outputs], states + inputs)
             self.method = "directional derivatives"
-            return
-        if not instance.interface.rollback:
+        elif instance.interface.rollback:
+            responses = _step_responses(instance, member, inputs, outputs, time, step)
+            self._slopes = _realised(member.name, responses, step)
+            super().__init__(member, np.zeros(len(self._slopes) - len(outputs)))
+            self._values = np.append(self.x, values)
+            self.names = [member.label(f"state{n + 1}") for n in range(len(self.x))]
+            self.method = f"differences with rollback, over {STEPS} steps of {step:g} s"
+        else:
             raise InputError(
                 f"{member.name} has no equations, model exchange, directional derivatives, states "
                 "that take start values, or rollback, so it cannot be linearised. Ask its "
                 "supplier for one of these, or put a model in its place."
             )
-        responses = _step_responses(instance, member, inputs, outputs, time, step)
-        self._slopes = _realised(member.name, responses, step)
-        super().__init__(member, np.zeros(len(self._slopes) - len(outputs)))
-        self.names = [member.label(f"state{n + 1}") for n in range(len(self.x))]
-        self.method = f"differences with rollback, over {STEPS} steps of {step:g} s"
+        self._origin = np.append(self.x, self._u)
+
+    def _evaluated(self) -> list[float]:
+        """The rates, then the outputs."""
+        return list(self._values + self._slopes @ (np.append(self.x, self._u) - self._origin))
 
     def get(self, signal: Signal) -> float:
-        return self._values[signal]
+        if signal in self.inputs:
+            return float(self._u[self.inputs.index(signal)])
+        return self._evaluated()[len(self.x) + self._outputs.index(signal)]
 
     def set(self, signal: Signal, value: float) -> None:
-        self._values[signal] = value
+        if signal in self.inputs:
+            self._u[self.inputs.index(signal)] = value
 
     def rates(self) -> list[float]:
-        return [0.0] * len(self.x)
+        return self._evaluated()[: len(self.x)]
 
     def slopes(self, outputs: Sequence[Signal]) -> Vector:
         rows = [len(self.x) + self._outputs.index(signal) for signal in outputs]

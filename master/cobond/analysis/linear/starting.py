@@ -60,7 +60,7 @@ def _rest(system: System) -> tuple[dict[str, dict[str, Any]], list[str]]:
     with plant_at(system, system.settings.start_time) as plant:
         refuse_hidden_states(plant, "start at rest")
         before = plant.point
-        come_to_rest(plant, _REMEDY)
+        warnings = come_to_rest(plant, _REMEDY)
         known = {named.name: named for named in Names(system.members)}
         starts = _start_parameters(plant)
         values: dict[Signal, float] = {}
@@ -74,7 +74,7 @@ def _rest(system: System) -> tuple[dict[str, dict[str, Any]], list[str]]:
                     f"{_REMEDY}"
                 )
         _, jacobian = SampledLoops(plant, plant.slopes()).relaxation()
-        rates, warnings = np.linalg.eigvals(jacobian), []
+        rates = np.linalg.eigvals(jacobian)
         if rates.real.max(initial=0.0) > 1e-7 * abs(rates).max(initial=0.0):
             warnings.append("The steady state at the start is unstable, so the run may leave it.")
     found = {}

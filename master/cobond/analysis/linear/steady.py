@@ -7,6 +7,7 @@ import numpy as np
 from cobond.analysis.linear.plant import Plant
 from cobond.analysis.linear.sampled import SampledLoops
 from cobond_fmus.solvers import Failure
+from cobond_fmus.solvers.integrator import Vector
 
 _MAX_ITERATIONS = 400
 _STEP_GROWTH = 1.5
@@ -16,8 +17,8 @@ _MAX_REPEATS = 40
 """A switch that flips this often is taken to go on for ever."""
 
 
-def come_to_rest(plant: Plant, remedy: str) -> None:
-    """Move the plant by ever longer implicit Euler steps, with the time frozen.
+def come_to_rest(plant: Plant, remedy: str) -> list[str]:
+    """Move the plant by ever longer implicit Euler steps, with the time frozen. Returns warnings.
 
     This is pseudo-transient continuation, which ends as Newton's method. Unlike Newton's method,
     it is drawn to a stable equilibrium, and keeps what the system conserves, such as the heat in
@@ -42,7 +43,7 @@ def come_to_rest(plant: Plant, remedy: str) -> None:
         unsteady = acting & (abs(rates) > noise * (abs(jacobian) @ sizes))
         if not unsteady.any():
             check_limits(plant, "there is no steady state", f"as in a runaway. {remedy}")
-            return
+            return _drifts(plant, rates * ~acting)
         names = [name for name, moves in zip(plant.names, unsteady, strict=True) if moves]
         inner = jacobian[np.ix_(acting, acting)]
         speed = float(abs(np.linalg.eigvals(inner)).max())
@@ -57,6 +58,19 @@ def come_to_rest(plant: Plant, remedy: str) -> None:
     raise Failure(
         f"no steady state was found: {', '.join(names[:5])} kept changing{cycle}. {remedy}"
     )
+
+
+def _drifts(plant: Plant, rates: Vector) -> list[str]:
+    flat, count = plant.flat, len(plant.y)
+    switching = flat.differentiate("indicators", plant.time, plant.y)[:, :count].any(axis=0)
+    # What is left of a rate that is zero is rounding, far below its state's size in a run's time.
+    span = plant.system.settings.stop_time - plant.system.settings.start_time
+    moves = abs(rates[:count]) * span > 1e-6 * np.maximum(plant.peaks[:count], 1e-3)
+    return [
+        f"In the steady state {plant.names[n]} keeps changing, at {rates[n]:.3g} per second. A "
+        "switch depends on it, so that state may not last."
+        for n in np.flatnonzero(switching & moves)
+    ]
 
 
 def check_limits(plant: Plant, fault: str, remedy: str) -> None:
