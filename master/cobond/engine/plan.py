@@ -526,7 +526,10 @@ class Loop:
     """Outputs that depend on each other. `evaluate` computes them anew from their VALUE."""
 
     slots: Indices
+    """Those that are read before they are computed."""
     evaluate: Program
+    outputs: tuple[tuple[Indices, Program], ...]
+    """The slots of each output, and the part of `evaluate` that computes them."""
 
 
 @dataclass(frozen=True)

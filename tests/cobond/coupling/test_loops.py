@@ -5,6 +5,7 @@ from scipy.optimize import brentq
 import cobond
 from cobond.coupling.stepping.loops import LoopSolver
 from cobond.engine.memory import Buffer, Memory, cells_needed
+from cobond.engine.plan import Loop
 from support import stickler, systems
 
 SPLIT_MASS = 0.57120512
@@ -136,10 +137,10 @@ def test_a_loop_through_several_limits_is_solved_from_any_corner(count):
         values = memory.buffers[Buffer.VALUE, :count]
         values[:] = random.choice([-100.0, 100.0], count)
 
-        def evaluate(values=values, drive=drive, gains=gains):
+        def evaluate(program, values=values, drive=drive, gains=gains):
             values[:] = drive - gains @ values.clip(-1, 1)
 
-        LoopSolver(tuple(range(count)), count, memory).solve(evaluate)
+        LoopSolver(Loop(tuple(range(count)), None, ()), count, memory).solve(evaluate)
         assert values == pytest.approx(solution, abs=1e-6)
 
 

@@ -4,6 +4,7 @@ import math
 
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
 
 import cobond
 from support.both import scenario_of, solutions
@@ -42,3 +43,19 @@ def test_a_loop_of_fmus_is_solved_where_an_exponential_overflows(backend):
     exact = solve_ivp(lambda t, i: [voltage(i[0]) / 1e-4], (0, 7e-6), [charged], rtol=1e-9).y[0, -1]
     assert result["L.i"][-1] == pytest.approx(exact, rel=1e-4)
     assert result["s.a.u"][-1] == pytest.approx(voltage(exact), rel=1e-3)
+
+
+def test_two_diodes_in_fmus_of_their_own_share_a_current_from_the_first_row_on():
+    scenario = cobond.Scenario().add("V", "VoltageSource").add("s", "Series")
+    scenario.add("R", "Resistor", parameters={"R0": 100}, takes={"port": "i"})
+    scenario.add("D1", "ExponentialDiode").add("D2", "ExponentialDiode", parameters={"Vt": 0.03})
+    scenario.bond("V.port", "s.supply").bond("s.b", "R.port").bond("s.a", "D1.port", "D2.port")
+    scenario.drive("V.u", formula="where(t < 0.45, 24, where(t < 0.75, -24, 300))")
+    result = cobond.run(scenario, stop_time=1, output_interval=0.1)
+
+    def excess(u, supply):
+        currents = (1e-9 * math.expm1(u / Vt) + u / 1e8 for Vt in (0.04, 0.03))
+        return u + 100 * sum(currents) - supply
+
+    exact = [brentq(excess, -30, 2, (supply,)) for supply in [24] * 5 + [-24] * 3 + [300] * 3]
+    assert result["s.a.u"] == pytest.approx(exact, rel=1e-8)

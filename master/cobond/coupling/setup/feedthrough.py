@@ -68,8 +68,9 @@ class FeedthroughOrder:
         place = {node: number for number, node in enumerate(order)}
         # Only what is used before it is computed has to be guessed.
         torn = {n: None for node in order for n in inside[node] if place[n] >= place[node]}
-        evaluate = self._assembler.add(*(self._update([node], set()) for node in order))
-        return ops.Loop(slots_of(torn), evaluate)
+        first = len(self._assembler.operations)
+        each = tuple((n.slots, self._assembler.add(self._update([n], set()))) for n in order)
+        return ops.Loop(slots_of(torn), self._assembler.since(first), each)
 
     def _update(self, outputs: list[WiredOutput], already_set: set[WiredInput]) -> Operations:
         assembler, roles = self._assembler, self._assembler.wiring.roles

@@ -38,8 +38,7 @@ class Executor:
         self._engine_run, self._r = context.engine.run, context.memory.registers
         self._wiring, self._labels = context.wiring, context.wiring.labels
         self.loops = [
-            LoopSolver(loop.slots, self._wiring.continuous, self._memory)
-            for loop in self._plan.loops
+            LoopSolver(loop, self._wiring.continuous, self._memory) for loop in self._plan.loops
         ]
 
     def run(self, program: ops.Program, may_reject: bool = False) -> StepOutcome:
@@ -201,7 +200,7 @@ class Executor:
 
     def _solve(self, loop: int, may_reject: bool) -> None:
         try:
-            self.loops[loop].solve(lambda: self.run(self._plan.loops[loop].evaluate))
+            self.loops[loop].solve(self.run)
         except Unsolved as unsolved:
             residuals = zip(unsolved.slots, unsolved.residual, strict=True)
             fault = faults.unsolved({self._labels[j]: r for j, r in residuals}, self._r[R.END])

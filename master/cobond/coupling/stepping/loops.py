@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from cobond.coupling.parts import Vector
 from cobond.coupling.state import Stateful
 from cobond.engine.memory import Buffer, Memory
+from cobond.engine.plan import Loop, Program
 
 _PRECISION = 1e-13
 """The scaled residual that Newton's method aims for."""
@@ -22,6 +24,7 @@ _DIFFERENCE_STEP = 1e-7
 _BRACKETS = np.outer(1e-6 * 8.0 ** np.arange(24), (1, -1)).ravel()
 """The distances from a guess, relative to its scale, at which a change of sign is looked for."""
 _MOST_KINKS = 100
+_SHARES = 0.5 ** np.arange(60)
 _KINK = 0.1
 """A residual has left its straight line once it is off by this share of its way along it."""
 
@@ -39,40 +42,59 @@ class LoopSolver(Stateful):
     Discrete signals have no Jacobian, and are simply passed round until they stop changing.
     """
 
-    state_fields = ("inverse", "_solved")
+    state_fields = ("inverse", "_solved", "_is_steep")
 
-    def __init__(self, slots: tuple[int, ...], continuous: int, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, loop: Loop, continuous: int, memory: Memory) -> None:
+        self._loop, self._memory, slots = loop, memory, loop.slots
+        self._all_smooth = [j for own, _ in loop.outputs for j in own if j < continuous]
         self._smooth = np.array([slot for slot in slots if slot < continuous], np.intp)
         self._discrete = [slot for slot in slots if slot >= continuous]
         self._values = memory.buffers[Buffer.VALUE]
         self.inverse: Vector | None = None
         self._solved: tuple[Vector, Vector] | None = None
         """The last solution, and the values that it gave."""
+        self._is_steep = False
+        """The last solution was found only with all outputs as unknowns."""
 
-    def solve(self, evaluate: Callable[[], object]) -> None:
+    def solve(self, run: Callable[[Program], object]) -> None:
         values = self._values
         for _ in range(_MOST_ITERATIONS):
             assumed = values[self._discrete]
 
             def residual_at(guess: Vector, assumed: Vector = assumed) -> Vector:
                 values[self._smooth], values[self._discrete] = guess, assumed
-                evaluate()
+                run(self._loop.evaluate)
                 return np.asarray(values[self._smooth] - guess)
 
             with np.errstate(all="ignore"):
-                guess = self._first_guess()
-                try:
-                    solution = self._newton(residual_at, guess)
-                except Unsolved:
-                    found = self._bisect(residual_at, guess) if len(guess) == 1 else None
-                    if found is None and (found := self._follow(residual_at, guess)) is None:
-                        raise
-                    solution = found
+                solution = self._solve_smooth(run, residual_at)
             self._solved = (solution, values[self._smooth])
             if np.array_equal(values[self._discrete], assumed):
                 return
         raise Unsolved(tuple(self._discrete), values[self._discrete] - assumed)
+
+    def _solve_smooth(self, run: Callable[[Program], object], evaluate: ResidualFunction) -> Vector:
+        guess, assumed = self._first_guess(), self._values[self._discrete]
+        known = np.maximum(self._memory.scales(self._smooth), np.abs(guess))
+
+        def untorn() -> Vector | None:
+            near, found = self._untorn(run, guess, assumed), None
+            with suppress(Unsolved):
+                found = near if near is None else self._newton(evaluate, near, known)
+            self._is_steep = found is not None
+            return found
+
+        is_new = self._solved and guess is not self._solved[0]
+        if self._is_steep and is_new and (found := untorn()) is not None:
+            return found
+        try:
+            return self._newton(evaluate, guess, known)
+        except Unsolved:
+            found = self._bisect(evaluate, guess, known) if len(guess) == 1 else None
+            found = untorn() if found is None else found
+            if found is None and (found := self._follow(evaluate, guess)) is None:
+                raise
+            return found
 
     def _first_guess(self) -> Vector:
         """Solving again must give the same digits, or an event's iteration would never rest."""
@@ -81,17 +103,35 @@ class LoopSolver(Stateful):
             return self._solved[0]
         return values
 
-    def _newton(self, evaluate: ResidualFunction, guess: Vector) -> Vector:
+    def _newton(self, evaluate: ResidualFunction, guess: Vector, known: Vector) -> Vector:
+        """`known` is how large the signals have been.
+
+        The iteration also counts the size of the first result, or it could not finish with a signal
+        that cancels to zero. But that result may lie far up an exponential. So a residual that is
+        large without it must be one that the last digits of the guess explain.
+        """
+        guess, residual = self._iterate(evaluate, guess)
+        scales = _scales(known, guess, residual)
+        if (is_large := np.abs(residual) > _ACCEPTABLE * scales).any():
+            moved = np.array([evaluate(guess + each) for each in np.diag(_ACCEPTABLE * scales)])
+            explained = np.abs(moved - residual).sum(axis=0) * (10 * _PRECISION / _ACCEPTABLE)
+            if not (np.abs(residual) <= explained)[is_large].all():
+                self.inverse = None
+                raise Unsolved(tuple(self._smooth), residual)
+            evaluate(guess)
+        return guess
+
+    def _iterate(self, evaluate: ResidualFunction, guess: Vector) -> tuple[Vector, Vector]:
         residual = evaluate(guess)
         if not residual.any():
-            return guess
+            return guess, residual
         known = np.maximum(self._memory.scales(self._smooth), np.abs(guess))
         is_fresh = is_nearest = False
         for _ in range(_MOST_ITERATIONS):
             scales = _scales(known, guess, residual)
             size = np.abs(residual / scales).max()
             if size <= _PRECISION:
-                return guess
+                return guess, residual
             if not np.isfinite(size):
                 break
             if self.inverse is None:
@@ -118,15 +158,43 @@ class LoopSolver(Stateful):
         if not np.abs(residual / scales).max() <= (_AMPLIFIED if is_nearest else _ACCEPTABLE):
             self.inverse = None
             raise Unsolved(tuple(self._smooth), residual)
-        return guess
+        return guess, residual
 
-    def _bisect(self, evaluate: ResidualFunction, guess: Vector) -> Vector | None:
+    def _untorn(
+        self, run: Callable[[Program], object], guess: Vector, assumed: Vector
+    ) -> Vector | None:
+        """Solve for all the loop's outputs at once, each computed from guesses of the others.
+
+        Round the loop, one diode's exponential feeds another's, which no Newton step can follow.
+        Taken one by one, the members' laws are as mild as in a circuit simulator.
+        """
+        values, slots = self._values, self._all_smooth
+
+        def residual_at(point: Vector) -> Vector:
+            results = {}
+            for own, program in self._loop.outputs:
+                values[slots], values[self._discrete] = point, assumed
+                run(program)
+                results.update({j: values[j] for j in own})
+            return np.array([results[j] for j in slots]) - point
+
+        torn = [slots.index(j) for j in self._smooth]
+        for first in (
+            (self._solved[0] if self._solved else guess, 0.0) if len(slots) > len(torn) else ()
+        ):
+            start = np.zeros(len(slots))
+            start[torn] = first
+            if (found := _damped_newton(residual_at, start)) is not None:
+                return found[torn]
+        return None
+
+    def _bisect(self, evaluate: ResidualFunction, guess: Vector, known: Vector) -> Vector | None:
         """For one signal: the nearest change of the residual's sign, if that is a solution.
 
         Only signs count here, so it copes with a diode's exponential, which is flat on one side
         of the solution and overflows on the other.
         """
-        near, known = np.nan_to_num([guess, self._memory.scales(self._smooth)], posinf=0, neginf=0)
+        near, known = np.nan_to_num([guess, known], posinf=0, neginf=0)
         scale = _scales(known, near, np.zeros(1))
         side = np.sign(evaluate(near))
         ends = (near + distance * scale for distance in _BRACKETS)
@@ -155,7 +223,7 @@ class LoopSolver(Stateful):
             if not 0 < length < np.inf:
                 break
             straight, bent, share = 0.0, 1.0, 1.0
-            while (bent - straight) * length > _PRECISION / 100:
+            while (bent - straight) * length > _PRECISION / 100 and bent - straight > 1e-15 * bent:
                 miss = evaluate(guess - share * change) - (1 - share) * residual
                 stray = np.abs(miss / scales).max() / (share * size)
                 straight, bent = (share, bent) if stray <= _KINK else (straight, share)
@@ -171,6 +239,35 @@ class LoopSolver(Stateful):
             guess = guess - bent * change
             residual = evaluate(guess)
         return None
+
+
+def _damped_newton(evaluate: ResidualFunction, point: Vector) -> Vector | None:
+    """A step is halved until the next correction would be shorter (Deuflhard's test)."""
+    residual = evaluate(point)
+    for _ in range(_MOST_ITERATIONS):
+        deltas = _DIFFERENCE_STEP * np.where(point == 0, 1.0, np.abs(point))
+        jacobian = (np.array([evaluate(point + d) for d in np.diag(deltas)]) - residual).T / deltas
+        # An output's slope by its own guess is exact, even where its residual swamps the difference.
+        jacobian[np.diag(jacobian.diagonal() == 0)] = -1.0
+        try:
+            inverse = np.linalg.inv(jacobian)
+        except np.linalg.LinAlgError:
+            return None
+        change = inverse @ residual
+        scales = _scales(np.zeros(len(point)), point, -change)
+        length = np.linalg.norm(change / scales)
+        if not np.isfinite(length):
+            return None
+        for share in _SHARES:
+            residual = evaluate(trial := point - share * change)
+            if np.linalg.norm(inverse @ residual / scales) < length:
+                break
+        else:
+            return point if length <= _AMPLIFIED else None
+        point = trial
+        if length <= _ACCEPTABLE:
+            return point
+    return None
 
 
 def _scales(known: Vector, guess: Vector, residual: Vector) -> Vector:
