@@ -10,6 +10,7 @@ from cobond_fmus.export.layout import Dependencies, Layout, Slot, identifier, la
 from cobond_fmus.export.xml_writing import Column, Document, Element, add
 from cobond_fmus.language.arrays.slices import pick, split_at_slices, width
 from cobond_fmus.language.model import Model, Symbol, total
+from cobond_fmus.language.symbolic.averaging import takes_means
 from cobond_fmus.language.symbolic.slicing import pieces_of
 from cobond_fmus.language.units import BASE_UNITS, Unit
 
@@ -263,6 +264,7 @@ class _Description:
             format=1,
             getAfterSet=True,
             reusesState=self.native,
+            takesMeans=takes_means(self.model) or None,
             tolerance=name_of("tolerance"),
             startTime=name_of("start_time"),
             eventTime=name_of("event_time"),

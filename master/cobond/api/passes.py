@@ -118,6 +118,9 @@ class Passes:
         """That of a pass which failed after an earlier one had finished."""
         self._estimate, self._why_not = Estimate(), ""
         self._interruption: Outcome | None = None
+        self._slow: tuple[str, ...] = ()
+        self._slow_step = math.inf
+        """The members that step less often than the rest, and their step in the first pass."""
 
     def run(self) -> Result:
         try:
@@ -190,7 +193,7 @@ class Passes:
                 raise
             outcome = Outcome("failed", str(error))
             signals = Signals(system.columns, np.empty((0, 1 + len(system.columns))))
-        done = Pass(signals, outcome, system.refinement.tolerance)
+        done = Pass(signals, outcome, system.refinement.tolerance, bool(system.refinement.slow))
         self._attempts += done.attempts
         self._seconds += outcome.seconds
         self._member_seconds.update(outcome.member_seconds)
@@ -218,7 +221,7 @@ class Passes:
             self._why_not, self.failed_system = self._fault, self._latest
 
     def _tighten(self) -> None:
-        best = self._keep(self._run(refined(self._system, FIRST_FACTOR)))
+        best = self._keep(self._first_pass())
         if best.outcome.status == "failed" and best.attempts and (self._time_left() or 1) > 0:
             # The loose tolerance of the first pass may be to blame.
             best = self._keep(self._run(refined(self._system, 1.0)))
@@ -231,6 +234,31 @@ class Passes:
         has_stopped = self._interruption or best.outcome.status == "interrupted"
         if self._parts and self._parts.observers and not has_stopped:
             self._repeat_for_observers()
+
+    def _first_pass(self) -> Pass:
+        system = refined(self._system, FIRST_FACTOR)
+        is_own = self._parts or system.settings.degree is not None
+        if self._mode == "control" and not (is_own or system.resumption or system.saves_state):
+            system = replace(system, refinement=replace(system.refinement, seeks_slow=True))
+        first = self._run(system)
+        if not first.outcome.found_slow:
+            return first
+        self._slow, self._slow_step = first.outcome.found_slow
+        return self._run_with_slow(refined(self._system, FIRST_FACTOR))
+
+    def _run_with_slow(self, system: System) -> Pass:
+        """A pass in which the slow members step less often, but for those that fail at that."""
+        share = system.refinement.tolerance / FIRST_FACTOR
+        while self._slow:
+            step = self._slow_step * share**tightening.SLOW_POWER
+            refinement = replace(system.refinement, slow=self._slow, slow_step=step)
+            done = self._run(replace(system, refinement=refinement))
+            if done.outcome.status != "failed" or (self._time_left() or 1) <= 0:
+                return done
+            # Any other failure may be due to the long steps too.
+            refuted = done.outcome.not_slow or self._slow
+            self._slow = tuple(name for name in self._slow if name not in refuted)
+        return self._run(system)
 
     def _repeat_for_observers(self) -> None:
         """Which pass is the best shows only afterwards, and they must see no other."""
@@ -247,7 +275,7 @@ class Passes:
         last, before, budget, tolerance = best, None, math.inf, self._tolerance
         factor = best.factor / FIRST_FACTOR
         while True:
-            new = self._run(refined(self._system, factor, last, budget - self._attempts))
+            new = self._run_with_slow(refined(self._system, factor, last, budget - self._attempts))
             if new.outcome.status != "done":
                 self._give_up(new)
                 return best
@@ -262,6 +290,9 @@ class Passes:
             is_better = (
                 is_settled or not before or tightening.is_closer(difference, before, tolerance)
             )
+            if last.has_slow_members and not is_better:
+                # Their ripple may be what keeps the passes apart.
+                self._slow, is_better = (), True
             if is_better:
                 best, self._estimate = self._keep(new), estimate
                 self._remedy = tightening.remedy(difference)

@@ -15,6 +15,8 @@ _SHORT_RATIO = 10.0
 """Of two passes' tolerances, where tighter ones are dear, or the looser seems to hold already."""
 _EXPECTED_POWER = 0.75
 """The error should fall with the tolerance. It is taken to fall only with this power of it."""
+SLOW_POWER = 0.5
+"""The step of slow members falls with this power. After a jump of an input, so does the error."""
 _LUCKY_POWER = 1.5
 """An error that has fallen faster than this was small by luck, and the next need be no smaller."""
 _MARGIN = 0.3
@@ -63,7 +65,8 @@ def _divisor(ratio: float, power: float) -> float:
 def _cautious_divisor(difference: Difference, power: float) -> float:
     if power > _LUCKY_POWER:
         return 1.0
-    return _divisor(min(_ratio(difference), _usual_ratio(difference)), min(power, _EXPECTED_POWER))
+    expected = SLOW_POWER if difference.coarse.has_slow_members else _EXPECTED_POWER
+    return _divisor(min(_ratio(difference), _usual_ratio(difference)), min(power, expected))
 
 
 def is_settled(difference: Difference, before: Difference | None, tolerance: float) -> bool:

@@ -44,6 +44,22 @@ class TooCostly(SimulationError):
     """A pass has used up the attempts that it was allowed."""
 
 
+class FoundSlow(SimulationError):
+    """A pass has stopped early, since these members may need only steps of this length."""
+
+    def __init__(self, members: tuple[str, ...], step: float) -> None:
+        super().__init__(f"{', '.join(members)} may step less often.")
+        self.members, self.step = members, step
+
+
+class NotSlow(SimulationError):
+    """These members were taken for slow, and have to step with the others after all."""
+
+    def __init__(self, members: tuple[str, ...]) -> None:
+        super().__init__(f"{', '.join(members)} must step more often.")
+        self.members = members
+
+
 class NotFinite(MemberError):
     def __init__(self, member: str, signal: str, value: float, time: float) -> None:
         super().__init__(

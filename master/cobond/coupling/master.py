@@ -12,6 +12,7 @@ from typing import Any
 from cobond.coupling import faults
 from cobond.coupling.control import Ecco, PredictionControl
 from cobond.coupling.events.iteration import Events
+from cobond.coupling.events.slow import SlowMembers
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.pacing import Pacer
 from cobond.coupling.parts import Parts
@@ -39,6 +40,7 @@ from cobond.engine.rows import Sink
 from cobond.engine.shared_memory import SharedMemory
 from cobond.errors import InputError, MemberError, SimulationError
 from cobond.importer.instances.base import CallFailed, Instance, as_signal
+from cobond.messages import listed
 from cobond.system import Signal, System
 from cobond.system.saved import SavedState
 
@@ -111,6 +113,10 @@ class Master:
             if isinstance(error, MemberError) and error.member in self._wiring.index:
                 self._outcome.failed_member = error.member
                 error.args = (f"{error}{self._shared.circumstances(error.member)}",)
+            if isinstance(error, faults.FoundSlow):
+                self._outcome.found_slow = error.members, error.step
+            if isinstance(error, faults.NotSlow):
+                self._outcome.not_slow = error.members
             self._is_over, self._outcome.is_too_costly = True, isinstance(error, faults.TooCostly)
             raise
 
@@ -143,6 +149,7 @@ class Master:
                 fed = self._wiring.fed(member)
                 outcome.warnings += dropped_values(role.member, context.instances[member], fed)
         self._executor.run(context.plan.read)
+        self._slow = SlowMembers(context, self._members) if context.planner.slow else None
         self._events.begin()
         self._keeper = StateKeeper(context, self._executor, self._events)
         if resumption := self._system.resumption:
@@ -228,6 +235,10 @@ class Master:
                     self._texts.sample()
                     if timing.follow(self.time):
                         self._context.publish_timing()
+                    if self._slow:
+                        self._slow.follow()
+                if self._slow:
+                    self._slow.catch_up()
         finally:
             self._outcome.seconds += perf_counter() - began
 
@@ -239,8 +250,9 @@ class Master:
             limit = timing.horizon
         if timing.pause != until or (crosses and limit > until + epsilon):
             limit = until if limit > until - epsilon else limit
-        if not crosses_event and self._texts.next_time < limit - epsilon:
-            limit = self._texts.next_time
+        due = min(self._texts.next_time, self._slow.next_time if self._slow else math.inf)
+        if not crosses_event and due < limit - epsilon:
+            limit = due
         if not crosses:
             return self._driver.advance(limit)
         self._locator.note_approach()
@@ -360,6 +372,9 @@ class Master:
             for port, op in context.planner.meters.items()
         }
         outcome.scheme, outcome.scheme_reason = self._step.choice.summary()
+        if slow := context.refinement.slow:
+            step = context.refinement.slow_step
+            outcome.scheme_reason += f"; steps of {step:.3g} s are enough for {listed(slow)}"
         outcome.texts = self._texts.changes()
         outcome.uncovered = [*self._startup.uncovered]
         outcome.warnings += self._shared.warnings

@@ -95,6 +95,10 @@ class Outcome:
     """The power of the step with which the error grows."""
     is_too_costly: bool = False
     """It failed only because it used up the attempts that the pass was allowed."""
+    found_slow: tuple[tuple[str, ...], float] | None = None
+    """It stopped only to begin again, with these members at this step."""
+    not_slow: tuple[str, ...] = ()
+    """It stopped only because these members are not as slow as they were taken to be."""
     overruns: int = 0
     worst_overrun: float = 0.0
     """In real time: how many steps ended late, and the most seconds by which one did."""

@@ -173,6 +173,8 @@ class Extensions:
 
     get_after_set: bool = False
     reuses_state: bool = False
+    takes_means: bool = False
+    """Over a step that is short beside its time constants, only its inputs' means matter."""
     slopes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For an input, the parameters that take its first three derivatives."""
     tolerance: str | None = None

@@ -223,6 +223,7 @@ def _extensions(element: Any) -> Extensions:
     return Extensions(
         get_after_set=is_true(element.get("getAfterSet")),
         reuses_state=is_true(element.get("reusesState")),
+        takes_means=is_true(element.get("takesMeans")),
         slopes={
             e.attrib["input"]: (e.attrib["first"], e.attrib["second"], e.attrib["third"])
             for e in element.iterfind("Slopes")

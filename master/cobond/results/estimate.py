@@ -26,6 +26,7 @@ class Pass:
     outcome: Outcome
     factor: float
     """Its tolerance, as a multiple of the one that was asked for."""
+    has_slow_members: bool = False
 
     @property
     def attempts(self) -> int:

@@ -180,6 +180,11 @@ class Refinement:
     max_step: float = math.inf
     max_attempts: float = math.inf
     """The pass is given up after so many attempts at a step."""
+    seeks_slow: bool = False
+    """A long pass stops early if it finds members that could step far less often than the rest."""
+    slow: tuple[str, ...] = ()
+    slow_step: float = math.inf
+    """The members that do so, and their step."""
 
 
 @dataclass(frozen=True)

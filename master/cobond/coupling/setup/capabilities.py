@@ -46,7 +46,7 @@ class Role:
     feed_through: FeedThrough
     event_mode: bool
     period: float | None
-    """Its own communication step, if it is a multirate member."""
+    """Its own communication step, if it is a multirate member. Infinite for a slow one."""
     is_compiled: bool = False
     """It is model exchange, under a compiled solver."""
     is_divisible: bool = True
@@ -66,6 +66,11 @@ class Role:
     def is_scheduled(self) -> bool:
         """It takes no steps: only its clocks make it run."""
         return self.member.interface == "scheduled-execution"
+
+    @property
+    def is_slow(self) -> bool:
+        """Passes have found that it can step far less often, and choose when (events/slow.py)."""
+        return self.period == math.inf
 
     @property
     def steps_with_others(self) -> bool:
@@ -229,6 +234,7 @@ def capabilities_of(system: System, even: Mapping[str, str]) -> Capabilities:
                     f"{member.name} cannot vary its step, and {settings.step:g} s does not divide "
                     f"the run's {duration:g} s. Change master.step or experiment.stop_time."
                 )
+        period = math.inf if member.name in system.refinement.slow else period
         # One of ours needs no Event Mode if it has no events, or steps alone and handles its own.
         extensions = member.fmu.extensions
         needs_no_event_mode = period is not None or not (

@@ -192,7 +192,7 @@ class PlanWriter(Planner):
         order = FeedthroughOrder(self.assembler, needs, self.loops)
         return self.assembler.add(
             self._sources(),
-            [ops.Line(slots_of(self._outputs_of(self.multirate)))],
+            [ops.Line(slots_of(self._outputs_of(self.apart)))],
             order.operations,
             self._finish(order, members),
             self.assembler.sum(self._inputs_of(self.multirate), Buffer.VALUE, Buffer.VALUE),
@@ -217,7 +217,7 @@ class PlanWriter(Planner):
         elif self.coupled and not is_direct:
             add([ops.Predict(self.wiring.continuous)])
             add([ops.PredictHigher(slots_of(self.guessed))] if self.has_high_degrees else [])
-        add([ops.Line(slots_of(self._outputs_of(self.multirate)))], self._pass_strings())
+        add([ops.Line(slots_of(self._outputs_of(self.apart)))], self._pass_strings())
         if not is_direct:
             add(self._held_and_known())
         skipped = set(self.stepping).difference(self.saved) if is_iteration else set()
@@ -236,7 +236,15 @@ class PlanWriter(Planner):
         )
         add(self._sources(), map(ops.EnterEventMode, pausing), self._settling)
         add(self._finish(self.order, self.pausing), self.assembler.record_inputs())
+        add(self._slow_inputs())
         return self.assembler.since(first)
+
+    def _slow_inputs(self) -> Operations:
+        """Their curves are only integrated, so they can wait for the values at the step's end."""
+        inputs = self._inputs_of(self.slow)
+        origins = {origin for input in inputs for origin in input.origins}
+        yield from self._interpolate([output for output in self.coupled if output in origins])
+        yield from self.assembler.sum(inputs, Buffer.CURVE0, Buffer.CURVE0, self.degree + 1)
 
     def _held_and_known(self) -> Operations:
         wiring = self.wiring
@@ -339,7 +347,7 @@ class PlanWriter(Planner):
 
     def _commit(self) -> Operations:
         kept = self.keeps_history + (self.settings.step is None)
-        yield ops.Accumulate(slots_of(self._inputs_of(self.multirate)))
+        yield ops.Accumulate(slots_of(self._inputs_of(self.apart)))
         if self.has_high_degrees:
             yield ops.CommitHigher(self.wiring.signals)
         yield ops.Commit(self.wiring.signals, self.wiring.continuous, kept)

@@ -56,7 +56,10 @@ class Planner:
         self.deliveries = deliveries(wiring, self.degree)
         self.stepping = sorted(member for stage in stages for member in stage)
         roles = wiring.roles
-        self.multirate = [number for number, role in enumerate(roles) if role.period is not None]
+        self.apart = [number for number, role in enumerate(roles) if role.period is not None]
+        """Members that step by themselves: at a step of their own, or as passes find them slow."""
+        self.slow = [member for member in self.apart if roles[member].is_slow]
+        self.multirate = [member for member in self.apart if member not in self.slow]
         self.pausing = [m for m in self.stepping if self._pauses(m)]
         """Members that enter Event Mode at every point, because their inputs jump there."""
         self.event_time_slots = {
@@ -150,7 +153,8 @@ class Planner:
             stepped.update(stage)
             for output in self._outputs_of(stage):
                 is_early = any(user.member in stepped for user in output.users)
-                is_late = output.users and not self._is_passed_on(output, stepped)
+                is_needed = any(user.member not in self.slow for user in output.users)
+                is_late = is_needed and not self._is_passed_on(output, stepped)
                 if output.variable.is_continuous and (is_early or is_late):
                     guessed.append(output)
         return guessed

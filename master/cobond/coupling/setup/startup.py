@@ -185,7 +185,7 @@ class Startup:
         engine.attach([self._instance(m, planner, engine, cleanup) for m in members])
         is_crude = probes.inexact or Delivery.FINAL in planner.deliveries.values()
         self.uncovered = [
-            f"the own step of {role.name}" for role in wiring.roles if role.period is not None
+            f"the own step of {wiring.roles[member].name}" for member in planner.multirate
         ] + [f"the solver inside {name}" for name in probes.inexact]
         context = Context(
             *(wiring, self.timing, planner, plan, memory, engine, engine.instances),

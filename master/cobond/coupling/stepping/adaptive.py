@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from cobond.coupling.events import slow
 from cobond.coupling.faults import TooCostly
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.parts import Run, StepControl
@@ -80,6 +81,7 @@ class AdaptiveDriver(Driver):
         """The longest step that had to stand with a jump somewhere inside it."""
         r[R.ROUGH_LIMIT] = self._rough_gap = 1.0
         self._last_review = self._next_noise_review = 0.0
+        self._next_search = slow.FIRST_SEARCH if context.refinement.seeks_slow else math.inf
 
     def _set_limits(self) -> None:
         r, settings, timing = self._r, self._settings, self._timing
@@ -114,6 +116,7 @@ class AdaptiveDriver(Driver):
         due = min(
             self._choice.next_review, self._jumps.next_expiry, self._next_noise_review or math.inf
         )
+        due = min(due, self._next_search)
         return int(min(self._monitor.steps_to_checkpoint, due - self._r[R.STEPS]))
 
     def _between_steps(self) -> None:
@@ -125,6 +128,8 @@ class AdaptiveDriver(Driver):
         if self._rounding.noisy and steps >= self._next_noise_review:
             self._next_noise_review = 2 * steps
             self._rounding.review()
+        if steps >= self._next_search:
+            self._next_search = slow.search(self._context)
         self._monitor.checkpoint()
 
     def _decide(self, outcome: StepOutcome) -> StepOutcome:
