@@ -10,6 +10,12 @@
 enum { OK, ERROR = 3 };
 enum { PAIRS = 14, ARRAY = 13, MOST = 8, SIZE = 100, LENGTH, CHECKSUM, RESOURCE, STEPS, CLOCKED };
 enum { FRESH, CONFIGURING, INITIALISING, EVENT, STEPPING };
+#ifdef NO_EVENT_MODE
+#define EVENT STEPPING
+#define IS_HELD(m) false
+#else
+#define IS_HELD(m) ((m)->mode == STEPPING)
+#endif
 
 typedef struct {
     unsigned char cells[PAIRS][MOST * 8];
@@ -87,7 +93,7 @@ static int copy(Model *m, const uint32_t *at, size_t count, void *values, size_t
         void *cell = at[i] == SIZE ? (void *)&m->size : at[i] > SIZE ? (void *)&number
                                                                     : m->cells[at[i] / 2];
         bool is_smooth = at[i] / 2 == 0 || at[i] / 2 == ARRAY;
-        if (at[i] == CLOCKED || (is_set && m->mode == STEPPING && !is_smooth)) return ERROR;
+        if (at[i] == CLOCKED || (is_set && IS_HELD(m) && !is_smooth)) return ERROR;
         if (is_set && (at[i] == SIZE) != (m->mode == CONFIGURING)) return ERROR;
         memcpy(is_set ? cell : next, is_set ? next : cell, size);
         next += size;
@@ -117,7 +123,7 @@ int fmi3GetString(Model *m, const uint32_t *at, size_t count, const char **value
 int fmi3SetString(Model *m, const uint32_t *at, size_t count, const char **values)
 {
     snprintf(m->text, sizeof m->text, "%s", values[0]);
-    return at[0] == 200 && count == 1 && m->mode != STEPPING ? OK : ERROR;
+    return at[0] == 200 && count == 1 && !IS_HELD(m) ? OK : ERROR;
 }
 
 int fmi3GetBinary(Model *m, const uint32_t *at, size_t count, size_t *sizes, const void **values)
@@ -130,5 +136,5 @@ int fmi3GetBinary(Model *m, const uint32_t *at, size_t count, size_t *sizes, con
 int fmi3SetBinary(Model *m, const uint32_t *at, size_t count, size_t *sizes, const void **values)
 {
     memcpy(m->bytes, values[0], m->byte_count = sizes[0]);
-    return at[0] == 210 && count == 1 && m->mode != STEPPING ? OK : ERROR;
+    return at[0] == 210 && count == 1 && !IS_HELD(m) ? OK : ERROR;
 }

@@ -15,11 +15,12 @@ from typing import Literal, Unpack
 
 from lxml import etree
 
+from cobond.api.container.packing import container_files
 from cobond.api.running import MasterOptions, prepare
 from cobond.errors import InputError
 from cobond.full_disk import reporting_full_disk
 from cobond.importer.archive import zipped
-from cobond.messages import at, listed
+from cobond.messages import at
 from cobond.scenario.build import Source
 from cobond.scenario.components.members import model_name
 from cobond.scenario.definition import plain
@@ -79,11 +80,6 @@ def _ssp(
 
 
 def _one_model(system: System, description: str) -> Model:
-    if lacking := [member.name for member in system.members if not member.has_equations]:
-        raise InputError(
-            f"one FMU is made from equations, and there are none for {listed(lacking)}. "
-            "Export the system as an .ssp."
-        )
     members = {member.name: member for member in system.members}
 
     def label(signal: Signal) -> str:
@@ -135,8 +131,9 @@ def export(
     platforms: Sequence[str] = (),
     **options: Unpack[MasterOptions],
 ) -> Path:
-    """Write a system as SSP 1.0, or as one native FMU, by the ending of `out`; return its path.
+    """Write a system as SSP 1.0, or as one FMU, by the ending of `out`; return its path.
 
+    That FMU solves the equations of all components, or nests their FMUs if any has none.
     `fmi` is the version of the FMUs that are built: by default 2 inside an SSP, as more tools read
     that, and 3 for a single FMU. The other options override the scenario, as for `run`.
     """
@@ -146,7 +143,8 @@ def export(
     if fmi not in (None, 2, 3):
         raise InputError(f"there is no export to FMI {fmi!r}. Choose 3 or 2.")
     job = prepare(scenario, options)
-    for member, variable, _ in job.system.driven_parameters:
+    nests = kind == ".fmu" and not all(member.has_equations for member in job.system.members)
+    for member, variable, _ in () if nests else job.system.driven_parameters:
         raise InputError(
             f"{member}.{variable} is a parameter, and only inputs can be exported with a formula "
             "or a table. Give it a constant."
@@ -156,6 +154,7 @@ def export(
     if any(source and source.resolve() == path.resolve() for source in sources):
         raise InputError(f"{out} is what the system is read from. Choose another name.")
     make, version = (_ssp, fmi or 2) if kind == ".ssp" else (_fmu, fmi or 3)
+    make = container_files if nests else make
     try:
         with (
             reporting_full_disk(f"{out} or a temporary file"),

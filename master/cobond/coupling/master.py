@@ -13,6 +13,7 @@ from cobond.coupling import faults
 from cobond.coupling.control import Ecco, PredictionControl
 from cobond.coupling.events.iteration import Events
 from cobond.coupling.events.slow import SlowMembers
+from cobond.coupling.osp_control import OspEcco
 from cobond.coupling.outcome import Outcome
 from cobond.coupling.pacing import Pacer
 from cobond.coupling.parts import Parts
@@ -176,7 +177,8 @@ class Master:
             assert settings.tolerance is not None
             tolerance = settings.tolerance * context.refinement.tolerance
             kind = Ecco if settings.control == "ecco" else PredictionControl
-            exchangeable.append(control := parts.control or kind(tolerance))
+            built_in = OspEcco(settings.ecco) if settings.ecco else kind(tolerance)
+            exchangeable.append(control := parts.control or built_in)
             self._driver = AdaptiveDriver(*common)
             self._driver.begin(control, view, self._locator)
         lasting: list[Restorable] = [self._locator, self._step, choice, self._events]

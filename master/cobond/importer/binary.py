@@ -34,10 +34,10 @@ def has_sources(fmu: Description) -> bool:
 
 
 def shipped_library(fmu: Description, interface: Interface) -> Path | None:
-    if found := _shipped(fmu, interface, (PLATFORM,), SUFFIX):
+    if found := shipped_in(fmu, interface, (PLATFORM,), SUFFIX):
         return found
     # The folders of FMI 1 and 2 name no processor, and nearly always mean Intel's.
-    found = _shipped(fmu, interface, (_OLD_SYSTEM,), SUFFIX)
+    found = shipped_in(fmu, interface, (_OLD_SYSTEM,), SUFFIX)
     is_arm = PLATFORM.startswith("aarch64")
     return found if found and (not is_arm or has_arm_code(found)) else None
 
@@ -45,14 +45,14 @@ def shipped_library(fmu: Description, interface: Interface) -> Path | None:
 def wine_library(fmu: Description, interface: Interface) -> Path | None:
     """Its Windows library, if this is a machine on which Wine could run that."""
     is_possible = PLATFORM == "x86_64-linux"
-    return _shipped(fmu, interface, ("x86_64-windows", "win64"), ".dll") if is_possible else None
+    return shipped_in(fmu, interface, ("x86_64-windows", "win64"), ".dll") if is_possible else None
 
 
 def needs_wine(library: Path) -> bool:
     return library.suffix.lower() == ".dll" != SUFFIX
 
 
-def _shipped(
+def shipped_in(
     fmu: Description, interface: Interface, folders: tuple[str, ...], suffix: str
 ) -> Path | None:
     # A folder that the user named may change. One that an archive was unpacked into cannot.

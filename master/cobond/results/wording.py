@@ -16,6 +16,8 @@ def cost_summary(result: Result) -> str:
     outcome, settings = result.outcome, result.system.settings
     if step := settings.step or outcome.step:
         aim = f"of {step:g} s"
+    elif settings.ecco:
+        aim = "under OSP's ECCO"
     else:  # Looser than was asked for if only the first pass has finished.
         looseness = max(result.system.refinement.tolerance, 1.0)
         aim = f"at tolerance {looseness * (settings.tolerance or 0.0):g}"

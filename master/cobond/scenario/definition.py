@@ -104,6 +104,8 @@ def merged(base: Any, change: Any, path: tuple[str, ...] = ()) -> Any:
             result.pop(_EXCLUDES[key], None)
         if path == ("master",) and "tolerance" in change:
             result.pop("plain", None)  # It goes with the step.
+        if path == ("master",) and change.keys() & {"tolerance", "step"}:
+            result.pop("ecco", None)
     for key, value in change.items():
         result[key] = merged(result.get(key), value, (*path, key))
     return result

@@ -63,8 +63,9 @@ def find(source: str, folder: Path) -> Path:
 
 def _split_variant(source: str) -> tuple[str, str]:
     """`system.ssp#Variant.ssd` names one of the systems in an archive."""
-    found = re.fullmatch(r"(.+\.ssp)#([^/\\]+\.ssd)", source, re.IGNORECASE)
-    return (found[1], found[2]) if found else (source, "")
+    found = re.fullmatch(r"(.+\.ssp)#([^/\\]+?)(\.ssd)?", source, re.IGNORECASE)
+    found = None if found and not found[3] and os.path.exists(source) else found
+    return (found[1], found[2] + (found[3] or ".ssd")) if found else (source, "")
 
 
 def _syntax_message(error: Exception, text: str) -> str:
@@ -104,7 +105,7 @@ def _read(path: Path, chain: tuple[Path, ...], variant: str = "") -> dict[str, A
             from cobond.scenario.ssp.reader import read_ssp
 
             return normalised(read_ssp(path, variant))
-        if path.suffix.lower() in (".xml", ".json"):
+        if path.suffix.lower() in (".xml", ".json", ".yml", ".yaml"):
             from cobond.scenario.osp.reader import read_osp
 
             return normalised(read_osp(path))

@@ -94,6 +94,19 @@ class Experiment(_Keys):
     stop_when: str | None = _key("A condition that ends the run early, such as 'cart.x > 1'.")
 
 
+class Ecco(_Keys):
+    first_step: Quantity = Field(description="The length of the first two steps.")
+    min_step: Quantity = Field(description="The least step.")
+    max_step: Quantity = Field(description="The greatest step.")
+    safety: float = Field(description="The factor on each change of the step.", gt=0, le=1e3)
+    min_change: float = Field(description="The least ratio of a step to the last.", gt=0, le=1e3)
+    max_change: float = Field(description="The greatest such ratio.", gt=0, le=1e3)
+    proportional_gain: float = Field(description="Of the PI controller.", ge=-1, le=1)
+    integral_gain: float = Field(description="Of the PI controller.", ge=-1, le=1)
+    relative_tolerance: float = Field(description="Of a step's residual energy.", ge=0, le=1e9)
+    absolute_tolerance: float = Field(description="Of the same, in J.", ge=0, le=1e99)
+
+
 class Master(_Keys):
     tolerance: Quantity = _key("The relative error allowed over the run; 1e-4 by default.")
     step: Quantity = _key("A fixed communication step, in place of a tolerance.")
@@ -108,6 +121,7 @@ class Master(_Keys):
     )
     degree: Degree = _key("The inputs' polynomial degree over a step: 0 (held) to 3.", "auto")
     control: Literal["prediction", "ecco"] = _key("What sets the step size.", "prediction")
+    ecco: Ecco | None = _key("OSP's step control, in place of a tolerance or a step.")
     threads: int | None = _key("Threads that step FMUs; by default as many as help.", ge=1, le=1024)
     fmu_log: bool = _key("Turn on the FMUs' debug logging, and print it.", False)
 
@@ -180,6 +194,7 @@ class Input(_Keys):
 class At(_Keys):
     time: Quantity = Field(description="When it happens.")
     set: dict[str, Value] = _key("New values of tunable parameters and of inputs.", {})
+    bias: dict[str, Value] = _key("What is added to their connection or first value.", {})
     release: list[str] = _key("Those that go back to their connection or first value.", [])
 
 

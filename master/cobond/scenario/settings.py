@@ -11,7 +11,7 @@ from cobond.importer.description import Experiment
 from cobond.messages import at
 from cobond.scenario.schema import Document, Master
 from cobond.scenario.units import magnitude, note_doubt, seconds
-from cobond.system import Member, Settings
+from cobond.system import EccoSettings, Member, Settings
 
 DEFAULT_TOLERANCE = 1e-4
 DEFAULT_DURATION = 1.0
@@ -50,10 +50,24 @@ def _check_plain(master: Master, step: float | None) -> None:
         raise InputError('master.plain: it repeats no step. Use scheme = "gauss-seidel".')
 
 
+def _with_ecco(master: Master) -> tuple[Master, EccoSettings | None]:
+    """The other keys as `master.ecco` implies them."""
+    if master.ecco is None:
+        return master, None
+    if master.step is not None or master.tolerance is not None:
+        raise InputError("master.ecco: it takes the place of a tolerance or a step. Remove those.")
+    own = master.ecco.model_dump()
+    implied = {"control": "ecco", "degree": 0, "tolerance": DEFAULT_TOLERANCE}
+    implied |= {key: own.pop(key) for key in ("min_step", "max_step")}
+    implied |= {"scheme": "jacobi"} if master.scheme == "auto" else {}
+    own["first_step"] = duration("master.ecco.first_step", own["first_step"])
+    return master.model_copy(update=implied), EccoSettings(**own)
+
+
 def make_settings(
     document: Document, members: Sequence[Member], engine: Literal["kernel", "fmpy"]
 ) -> Settings:
-    experiment, master = document.experiment, document.master
+    experiment, (master, ecco) = document.experiment, _with_ecco(document.master)
     defaults = Experiment()
     if len(members) == 1 and members[0].recipe is None:
         own, interface = members[0].fmu.experiment, members[0].fmu.co_simulation
@@ -110,5 +124,6 @@ def make_settings(
         threads=master.threads,
         engine=engine,
         plain=master.plain,
+        ecco=ecco,
         is_tolerance_given=master.tolerance is not None,
     )

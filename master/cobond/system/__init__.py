@@ -135,6 +135,20 @@ class Condition(NamedTuple):
 
 
 @dataclass(frozen=True)
+class EccoSettings:
+    """Of the Open Simulation Platform's step control."""
+
+    first_step: float
+    safety: float
+    min_change: float
+    max_change: float
+    proportional_gain: float
+    integral_gain: float
+    relative_tolerance: float
+    absolute_tolerance: float
+
+
+@dataclass(frozen=True)
 class Settings:
     """Exactly one of `tolerance` and `step` is set."""
 
@@ -157,6 +171,7 @@ class Settings:
     """At a fixed step, do just what a classical master does."""
     is_tolerance_given: bool = field(default=True, repr=False)
     """If not, `tolerance` is the default."""
+    ecco: EccoSettings | None = field(default=None, repr=False)
 
     @property
     def is_plain(self) -> bool:
@@ -256,6 +271,12 @@ class System:
             used += [Signal(member.name, name) for name in timed]
         found = ((signal, members.get(signal.member)) for signal in dict.fromkeys(used))
         return [s for s, m in found if m and m.is_clocked(m.fmu.variables[s.variable])]
+
+    @property
+    def gliding_parameters(self) -> list[Signal]:
+        """The driven parameters that do not only jump, as those of a timeline do."""
+        held = {d.target for d in self.drives if isinstance(d.source, Table) and d.source.held}
+        return [target for target in self.driven_parameters if target not in held]
 
     @property
     def driven_parameters(self) -> list[Signal]:

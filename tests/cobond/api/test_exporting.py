@@ -179,8 +179,6 @@ def test_foreign_fmus_keep_their_values_units_and_steps(tmp_path):
     assert [m.step for m in result.system.members] == [0.01, None, None, None]
     assert result.system.links == original.system.links
     assert worst_error(result, original) < 1e-12
-    with pytest.raises(cobond.InputError, match="none for lag, box and types"):
-        cobond.export(scenario, tmp_path / "mixed.fmu")
     scenario["inputs"] = {"types.array_in": [1.0, 2.0]}
     before = path.read_bytes()
     with pytest.raises(cobond.InputError, match=r"array_in is an array"):

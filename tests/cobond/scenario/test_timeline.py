@@ -31,9 +31,18 @@ def test_an_input_and_a_parameter_change_and_go_back():
         {"time": 2, "release": ["mass.flange.F"], "set": {"mass": {"m": "500 g"}}},
         {"time": "1000 ms", "set": {"mass.flange.F": "-3 N"}},
     ]
-    result = cobond.run(PUSHED | {"at": entries})
-    expected = np.interp(result.time, [0, 1, 2, 3], [0, 1, -2, 0])
-    np.testing.assert_allclose(result["mass.v"], expected, atol=1e-6)
+    found = cobond.compare(PUSHED | {"at": entries}, reference="equations")
+    expected = np.interp(found.result.time, [0, 1, 2, 3], [0, 1, -2, 0])
+    np.testing.assert_allclose(found.result["mass.v"], expected, atol=1e-6)
+    np.testing.assert_allclose(found.expected["mass.v"], expected, atol=1e-10)
+
+
+def test_the_model_exchange_reference_follows_a_parameter():
+    found = cobond.compare(
+        PUSHED | {"at": [{"time": 1, "bias": {"mass.m": "-500 g"}}]}, reference="model-exchange"
+    )
+    expected = np.interp(found.result.time, [0, 1, 3], [0, 1, 5])
+    np.testing.assert_allclose(found.expected["mass.v"], expected, atol=1e-10)
 
 
 def test_a_change_at_the_start_is_the_first_value():

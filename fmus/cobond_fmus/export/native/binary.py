@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cobond_fmus.errors import BuildError
@@ -52,8 +52,15 @@ def runtime_object(fmi: int, compiler: Compiler | None = None) -> Path:
 
 def binary_files(name: str, source: bytes, fmi: int, platforms: Sequence[str]) -> dict[str, bytes]:
     """The `binaries/` members for a model's C file."""
+    return {
+        path.as_posix(): _link(path.name, source, fmi, compiler)
+        for _, path, compiler in targets(name, fmi, platforms)
+    }
+
+
+def targets(name: str, fmi: int, platforms: Sequence[str]) -> Iterator[tuple[str, Path, Compiler]]:
+    """Each platform, by default this one, with its library's place in an FMU and a compiler."""
     compilers = _cross_compilers(platforms) or {host_platform(): require_compiler()}
-    files = {}
     for target, compiler in compilers.items():
         folder = target
         if fmi == 2:
@@ -62,8 +69,7 @@ def binary_files(name: str, source: bytes, fmi: int, platforms: Sequence[str]) -
             taken = [PLATFORMS[other][1] for other in compilers if other != target]
             folder = shared if shared and shared not in taken else target
         library = name + _SUFFIXES.get(target.partition("-")[2], ".so")
-        files[f"binaries/{folder}/{library}"] = _link(library, source, fmi, compiler)
-    return files
+        yield target, Path("binaries", folder, library), compiler
 
 
 def _cross_compilers(platforms: Sequence[str]) -> dict[str, Compiler]:

@@ -48,7 +48,10 @@ class FlatSystem(Equations):
         self.names = [*names, "time"]
         """Of the `values`."""
         self._places = {name: place for place, name in enumerate(self.names)}
-        self._driven = [self.place(drive.target) for drive in drives]
+        places, first = [self.place(d.target) for d in drives], len(model.inputs + model.states)
+        self._driven = {n: place for n, place in enumerate(places) if place < first}
+        self._tuned = {n: place - first for n, place in enumerate(places) if place >= first}
+        """For each drive of a parameter, its place among the `knowns`."""
         self.columns = [self.place(c.signal) for c in system.columns if self.holds(c.signal)]
 
     def refuse_delays(self, use: str) -> None:
@@ -70,8 +73,8 @@ class FlatSystem(Equations):
 
     def _inputs_at(self, time: float) -> list[float]:
         inputs = self.held.copy()
-        for place, piece in zip(self._driven, self._drives.pieces, strict=True):
-            inputs[place] = piece(float(time))
+        for n, place in self._driven.items():
+            inputs[place] = self._drives.pieces[n](float(time))
         return inputs
 
     def start(self, time: float) -> Vector:
@@ -82,6 +85,9 @@ class FlatSystem(Equations):
         self.next_time = math.inf
         settled = super().handle_events(time, y)
         if self._drives.pass_to(time):
+            self.knowns = self.knowns.copy()
+            for n, place in self._tuned.items():
+                self.knowns[place] = self._drives.pieces[n](float(time))
             y = y if settled is None else settled
             settled = super().handle_events(time, y)
             settled = y if settled is None else settled

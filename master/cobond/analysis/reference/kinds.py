@@ -178,8 +178,8 @@ def choose_reference(job: Job, asked: Wanted) -> Solver:
     solvers, finer = _monolithic_solvers(job, wanted), _refined(job)
     if wanted in ("equations", "model-exchange") and not solvers:
         fault = f"not every component offers {wanted}, as that reference needs"
-        if system.driven_parameters:
-            fault = f"the reference {wanted} cannot follow a parameter that changes"
+        if system.gliding_parameters:
+            fault = f"the reference {wanted} cannot follow a parameter that changes smoothly"
         if system.clocked_signals:
             fault = f"the reference {wanted} cannot tick an FMU's clocks"
         if system.resumption:

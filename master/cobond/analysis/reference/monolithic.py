@@ -22,14 +22,15 @@ def _closed_members(system: System) -> list[str]:
 
 def reference_kind(system: System) -> Literal["equations", "model-exchange"] | None:
     """The best kind of monolithic solution that the system allows, if any."""
-    # To a monolithic solver, a parameter is a constant, and no clock of an FMU ticks.
-    if _closed_members(system) or system.driven_parameters or system.clocked_signals:
+    # To a monolithic solver, a parameter is constant between events, and no clock of an FMU ticks.
+    if _closed_members(system) or system.gliding_parameters or system.clocked_signals:
         return None
     return "equations" if all(m.has_equations for m in system.members) else "model-exchange"
 
 
 def _may_compile(system: System) -> bool:
-    return reference_kind(system) == "equations" and system.settings.engine == "kernel"
+    is_compilable = system.settings.engine == "kernel" and not system.driven_parameters
+    return is_compilable and reference_kind(system) == "equations"
 
 
 def preload(system: System) -> None:

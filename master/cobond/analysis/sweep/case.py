@@ -88,7 +88,7 @@ class SweepSetup:
         parts = (system.settings, system.columns, system.links, system.stop_when, job.checks)
         # Left out where they are not given, so that sweeps stored without them keep their keys.
         newer = (system.global_error, system.maps, "plain" * system.settings.plain)
-        asked = [each for each in (*newer, system.clock_drives) if each]
+        asked = [each for each in (*newer, system.clock_drives, system.settings.ecco) if each]
         asked += [system.resumption.sha256] if system.resumption else []
         source = self.wanted and self.wanted.source
         measured = file_digest(source) if isinstance(source, Path) else ""

@@ -27,7 +27,7 @@ _USUAL_TOLERANCE = 1e-4
 def solver_tolerance(role: Role, settings: Settings, refinement: Refinement) -> float | None:
     """A sloppy solver inside an FMU would hide whatever the master achieves."""
     is_known = role.is_ours or role.is_exchange
-    if settings.tolerance is None:
+    if settings.tolerance is None or settings.ecco:
         return 1e-10 if is_known else role.member.fmu.experiment.tolerance
     # The native solver keeps a solution of a higher order than the one whose error it estimates.
     is_native = role.is_compiled or (role.is_ours and not role.is_exchange)
@@ -58,8 +58,9 @@ class CapabilityProbes:
         """`test` is a method of `Probes`. Where it finds nothing, that counts as `failing`."""
         settings, timing = self.settings, self._timing
         step = settings.step or min(timing.duration / 200, settings.max_step or math.inf)
+        is_classical = settings.is_plain or settings.ecco
         suspects = [
-            r for r in roles if r.steps_with_others and not r.is_ours and not settings.is_plain
+            r for r in roles if r.steps_with_others and not r.is_ours and not is_classical
         ]
         probes = [
             Probes(role, timing, step, solver_tolerance(role, settings, Refinement()))

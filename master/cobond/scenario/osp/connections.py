@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from cobond.errors import InputError
@@ -41,6 +41,15 @@ class _Wire(NamedTuple):
     target: _End
 
 
+class Route(NamedTuple):
+    """A signal, by the names of its ends."""
+
+    source: str
+    target: str
+    gain: float
+    offset: float
+
+
 def _directed(one: _End, other: _End) -> _Wire:
     """OSP names the two ends in any order."""
     source, target = (one, other) if one.variable.causality == "output" else (other, one)
@@ -73,7 +82,12 @@ def _one(connection: Element, tag: str) -> Element:
 
 
 class Connections:
-    def __init__(self, root: Element, simulators: Mapping[str, Simulator]) -> None:
+    def __init__(
+        self, root: Element, simulators: Mapping[str, Simulator], changed: Container[str]
+    ) -> None:
+        """No bond is made of the `changed` variables, as a timeline can change only signals."""
+        self.routes: list[Route] = []
+        self._changed = changed
         self.signals: list[dict[str, Any]] = []
         self.bonds: list[list[str]] = []
         self.ports: dict[str, dict[str, Any]] = {each.name: {} for each in simulators.values()}
@@ -143,6 +157,7 @@ class Connections:
                 f"{taken.unit.name}. As in OSP, the number passes unconverted."
             )
         self.signals.append({"from": str(wire.source), "to": str(wire.target), **scaled, **keys})
+        self.routes.append(Route(str(wire.source), str(wire.target), gain, offset))
         self.fed.add(str(wire.target))
 
     def _join_groups(
@@ -186,13 +201,15 @@ class Connections:
         for (domain, _), (effort, flow) in itertools.product(_PORTS.values(), (wires, wires[::-1])):
             if self._bond(domain, effort, flow, names):
                 return
-        note_doubt(f"The powerBond {name} fits no domain, and runs as two signals.")
+        note_doubt(f"The powerBond {name} fits no domain or is changed, and runs as two signals.")
         self._signals(wires)
 
     def _bond(self, domain: str, effort: _Wire, flow: _Wire, names: dict[Simulator, str]) -> bool:
         """Declare two ports and bond them, if that passes the same numbers as the wires would."""
         taker, giver = effort.target.simulator, effort.source.simulator
         if taker is giver or (flow.source.simulator, flow.target.simulator) != (taker, giver):
+            return False
+        if any(str(end) in self._changed for end in (*effort, *flow)):
             return False
         for source, target in (effort, flow):
             given, taken = source.variable, target.variable

@@ -11,7 +11,7 @@ from cobond.importer.archive import parse_xml
 from cobond.messages import at, listed, shown, suggest
 from cobond.scenario.foreign import osp_step, unused_name
 from cobond.scenario.osp.connections import Connections
-from cobond.scenario.osp.events import read_events
+from cobond.scenario.osp.events import SUFFIXES, Event, read_events, timeline
 from cobond.scenario.osp.simulators import Simulator
 from cobond.scenario.schema import MAX_COMPONENTS
 from cobond.scenario.settings import DEFAULT_DURATION
@@ -27,9 +27,16 @@ _USUAL_NAME = "OspSystemStructure.xml"
 _DEFAULT_STEP = 0.1
 """What libcosim takes where the file gives no BaseStepSize."""
 _ECCO_KEYS = {
-    "tolerance": "RelativeTolerance",
+    "first_step": "StepSize",
     "min_step": "MinimumStepSize",
     "max_step": "MaximumStepSize",
+    "safety": "SafetyFactor",
+    "min_change": "MinimumChangeRate",
+    "max_change": "MaximumChangeRate",
+    "proportional_gain": "ProportionalGain",
+    "integral_gain": "IntegralGain",
+    "relative_tolerance": "RelativeTolerance",
+    "absolute_tolerance": "AbsoluteTolerance",
 }
 
 
@@ -48,15 +55,10 @@ def _master(root: Element) -> dict[str, Any]:
         return {"step": step or _DEFAULT_STEP, "plain": True}
     if algorithm.lower() != "ecco":
         raise InputError(f"there is no Algorithm {shown(algorithm)}. Write fixedStep or ecco.")
-    if xml.first(root, "EccoConfiguration") is None:
-        raise InputError("the Algorithm ecco has no EccoConfiguration. Add one.")
-    given = (xml.tag(element) for element in xml.every(root, "EccoConfiguration/*"))
-    if unused := [tag for tag in given if tag not in _ECCO_KEYS.values()]:
-        note_doubt(
-            f"cobond's ECCO takes other steps than OSP's, and has no use for {listed(unused)}."
-        )
-    limits = {key: _number(root, f"EccoConfiguration/{tag}") for key, tag in _ECCO_KEYS.items()}
-    return {"control": "ecco", "scheme": "jacobi", "degree": 0, **limits}
+    given = {key: _number(root, f"EccoConfiguration/{tag}") for key, tag in _ECCO_KEYS.items()}
+    if lacking := [_ECCO_KEYS[key] for key, value in given.items() if value is None]:
+        raise InputError(f"the Algorithm ecco needs an EccoConfiguration with {listed(lacking)}.")
+    return {"ecco": given}
 
 
 def _simulators(elements: list[Element], folder: Path) -> dict[str, Simulator]:
@@ -90,7 +92,7 @@ def _own_step(simulator: Simulator, element: Element, base_step: float | None) -
 
 
 def _note_scenario_files(folder: Path) -> None:
-    files = sorted(p.name for p in folder.glob("scenarios/*") if p.suffix in (".json", ".yml"))
+    files = sorted(p.name for p in folder.glob("scenarios/*") if p.suffix in SUFFIXES)
     if files:
         note_doubt(
             f"OSP's scenario files are not applied: {listed(files)}. To apply one, name it in "
@@ -102,7 +104,13 @@ def _scenario(root: Element, folder: Path, events: Path | None) -> dict[str, Any
     master, end_time = _master(root), _number(root, "EndTime")
     elements = list(xml.every(root, "Simulators/Simulator"))
     simulators = _simulators(elements, folder)
-    connections = Connections(root, simulators)
+    start_time, changes = _number(root, "StartTime") or 0.0, list[Event]()
+    if events is None:
+        _note_scenario_files(folder)
+    else:
+        changes, own_end = read_events(events, simulators, start_time)
+        end_time = end_time if own_end is None else own_end
+    connections = Connections(root, simulators, {event.name for event in changes})
     components: dict[str, dict[str, Any]] = {}
     inputs = {}
     for simulator, element in zip(simulators.values(), elements, strict=True):
@@ -124,12 +132,6 @@ def _scenario(root: Element, folder: Path, events: Path | None) -> dict[str, Any
                     is_parameter = variable.causality in ("parameter", "structuralParameter")
                     key = "parameters" if is_parameter else "start"
                     component.setdefault(key, {})[variable.name] = value
-    start_time, timeline = _number(root, "StartTime") or 0.0, list[dict[str, Any]]()
-    if events is None:
-        _note_scenario_files(folder)
-    else:
-        timeline, own_end = read_events(events, simulators, start_time)
-        end_time = end_time if own_end is None else own_end
     return {
         "description": (root.findtext("{*}Description") or "").strip(),
         "experiment": {
@@ -142,19 +144,19 @@ def _scenario(root: Element, folder: Path, events: Path | None) -> dict[str, Any
         "components": components,
         "connections": {"bonds": connections.bonds, "signals": connections.signals},
         "inputs": inputs,
-        "at": timeline,
+        "at": timeline(changes, connections.routes),
     }
 
 
 def read_osp(path: Path) -> dict[str, Any]:
-    """`path` is the system's file, or a JSON scenario file beside it or one folder below."""
-    events = path if path.suffix.lower() == ".json" else None
+    """`path` is the system's file, or a scenario file beside it or one folder below."""
+    events = path if path.suffix.lower() in SUFFIXES else None
     if events:
         places = (folder / _USUAL_NAME for folder in events.parents[:2])
         path = next((place for place in places if place.is_file()), events)
         if path is events:
             raise InputError(
-                f"a JSON file is taken for an OSP scenario, but there is no {_USUAL_NAME} in its "
+                f"JSON or YAML is taken for an OSP scenario, but there is no {_USUAL_NAME} in its "
                 "folder or the one above. Move it there."
             )
     root = parse_xml(path, path.name if events else "the file")
@@ -166,4 +168,7 @@ def read_osp(path: Path) -> dict[str, Any]:
             raise InputError(f"line {element.sourceline}: {xml.tag(element)} is unknown. {known}")
     with noting_doubts(warnings := list[str]()):
         scenario = _scenario(root, path.parent, events)
-    return {**scenario, "warnings": [f"{path.name}: {warning}" for warning in warnings]}
+    return {
+        **scenario,
+        "warnings": [f"{path.name}: {warning}" for warning in dict.fromkeys(warnings)],
+    }

@@ -15,7 +15,7 @@ from cobond.scenario.ssp import generated, vendors
 from cobond.scenario.ssp.documents import DEFAULT_SSD, Element
 from cobond.scenario.ssp.values import kind_of
 from cobond.scenario.values import spelled
-from cobond.system import Member, Signal, System
+from cobond.system import Member, Settings, Signal, System
 from cobond.system.sources import Formula
 from cobond.version import __version__
 from cobond_fmus.language.model import Model
@@ -29,7 +29,7 @@ _SPACES = {
     "oms": "https://raw.githubusercontent.com/OpenModelica/OMSimulator/master/schema/oms.xsd",
     "cobond": "urn:org.cobond:ssp:1",
 }
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _STEPS_PER_ROW = 10
 """For tools that need a fixed step, where the system has a tolerance instead."""
 
@@ -48,7 +48,7 @@ def _add(parent: Element | None, path: str, /, **attributes: object) -> Element:
     for key, value in attributes.items():
         if value is not None:
             text = str(value).lower() if isinstance(value, bool) else str(value)
-            parent.set(key, _NOT_XML.sub("\ufffd", text))
+            parent.set(key, NOT_XML.sub("\ufffd", text))
     return parent
 
 
@@ -156,7 +156,7 @@ def _parameter(parent: Element, member: Member, name: str, value: Value) -> None
         names = [item for item, n in variable.items if n == value]
         kind, text = (kind, names[0]) if names else ("Integer", value)
     is_wide = kind == "Integer" and isinstance(value, int) and not -(2**31) <= value < 2**31
-    if is_wide or (isinstance(value, str) and _NOT_XML.search(value)):
+    if is_wide or (isinstance(value, str) and NOT_XML.search(value)):
         raise InputError(f"SSP 1.0 cannot hold the value of {member.name}.{name}. Change it.")
     _add(_add(parent, "ssv:Parameter", name=name), f"ssv:{kind}", value=text)
 
@@ -231,11 +231,14 @@ def _connection(parent: Element, connection: _Connection, kind: str) -> None:
         )
 
 
-def _settings(root: Element, top: Element, system: System) -> None:
-    settings = system.settings
-    step = settings.step or min(
+def fixed_step(settings: Settings) -> float:
+    return settings.step or min(
         settings.output_interval / _STEPS_PER_ROW, settings.max_step or settings.output_interval
     )
+
+
+def _settings(root: Element, top: Element, system: System) -> None:
+    settings, step = system.settings, fixed_step(system.settings)
     oms = _add(top, "ssd:Annotations/ssc:Annotation", type="org.openmodelica")
     path = "oms:Annotations/oms:SimulationInformation/oms:FixedStepMaster"
     _add(oms, path, description="oms-ma", stepSize=step)

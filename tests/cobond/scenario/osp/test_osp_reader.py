@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -124,19 +125,23 @@ def test_functions_act_without_lag(write):
         np.testing.assert_allclose(result[name][1:], expected, atol=1e-12)
 
 
-def test_libcosim_gives_the_same_rows(write, tmp_path):
+def libcosim_rows(path, names, scratch):
     need(importlib.util.find_spec("libcosimpy"), "needs libcosimpy")
-    slow = SWING.replace('Spring.fmu"', 'Spring.fmu" stepSize="0.025"')
-    path = write(slow + SENSORS, BOND + THROUGH_FUNCTIONS, FUNCTIONS)
-    names = ["the mass.x", "spring.b.F", "a.y", "c.y"]
     script = Path(foreign.__file__).with_name("peers.py")
     printed = subprocess.check_output(
         [sys.executable, script, "libcosimpy", path, "0.01", "1", *names],
         text=True,
-        env={**os.environ, "TMPDIR": str(tmp_path)},
+        env={**os.environ, "TMPDIR": str(scratch)},
         timeout=300,
     )
-    rows = json.loads(printed.partition("ROWS")[2].splitlines()[0])
+    return json.loads(printed.partition("ROWS")[2].splitlines()[0])
+
+
+def test_libcosim_gives_the_same_rows(write, tmp_path):
+    slow = SWING.replace('Spring.fmu"', 'Spring.fmu" stepSize="0.025"')
+    path = write(slow + SENSORS, BOND + THROUGH_FUNCTIONS, FUNCTIONS)
+    names = ["the mass.x", "spring.b.F", "a.y", "c.y"]
+    rows = libcosim_rows(path, names, tmp_path)
     result = cobond.run(path)
     np.testing.assert_allclose(np.transpose([result[n][10::10] for n in names]), rows, atol=1e-9)
     assert "spring steps by 0.02 s, not 0.025 s" in " ".join(result.warnings)
@@ -156,16 +161,30 @@ def test_an_fmi_1_fmu_is_read_before_it_is_fed(write, tmp_path):
     assert cobond.run(path)["lag.x"][-1] == pytest.approx(np.exp(-1))
 
 
-def test_ecco_keeps_to_the_files_limits(write):
-    settings = (
-        "<EccoConfiguration><SafetyFactor>0.9</SafetyFactor><MaximumStepSize>0.002"
-        "</MaximumStepSize><RelativeTolerance>1e-3</RelativeTolerance></EccoConfiguration>"
-    )
-    result = cobond.run(write(SWING, MARKED, head=HEAD.replace("fixedStep", "ecco"), tail=settings))
-    assert (result.system.settings.control, result.system.settings.tolerance) == ("ecco", 1e-3)
-    assert result.summary["steps"] > 500
-    np.testing.assert_allclose(result["the mass.v"], np.cos(5 * result.time), atol=0.03)
-    assert "has no use for SafetyFactor." in " ".join(result.warnings)
+ECCO = {
+    **{"SafetyFactor": 0.9, "StepSize": 1e-3, "MinimumStepSize": 1e-4, "MaximumStepSize": 0.01},
+    **{"MinimumChangeRate": 0.2, "MaximumChangeRate": 1.5, "ProportionalGain": 0.2},
+    **{"IntegralGain": 0.15, "RelativeTolerance": 1e-3, "AbsoluteTolerance": 1e-4},
+}
+
+
+def test_ecco_takes_the_steps_of_libcosim_until_a_tolerance_is_given(write, tmp_path):
+    settings = "".join(f"<{tag}>{value}</{tag}>" for tag, value in ECCO.items())
+    tail = f"<EccoConfiguration>{settings}</EccoConfiguration>"
+    marked = re.sub(r'(a\.v|flange\.F)"', r'\1" causality="input"', MARKED)
+    marked = re.sub(r'(b\.F|flange\.v)"', r'\1" causality="output"', marked)
+    path = write(SWING, marked, head=HEAD.replace("fixedStep", "ecco"), tail=tail)
+    true = cobond.run(path, tolerance=1e-5)
+    np.testing.assert_allclose(true["the mass.v"], np.cos(5 * true.time), atol=2e-5)
+    seen = []
+
+    class Observer:
+        def observe(self, run):
+            seen.append(run["the mass.v"])
+
+    cobond.run(path, observers=[Observer()])
+    every_tenth_step = libcosim_rows(path, ["the mass.v"], tmp_path)
+    np.testing.assert_allclose(seen[10:101:10], np.ravel(every_tenth_step), atol=1e-7)
 
 
 def test_what_is_changed_or_left_out_is_said(write, tmp_path):
@@ -191,9 +210,27 @@ def test_a_scenario_file_is_the_timeline_of_its_system(write):
     result = cobond.run(path, record=["g.u"])
     assert result.time.tolist() == [2, 2.25, 2.5, 2.75, 3, 3.25]
     assert result["g.u"].tolist() == [1, 5, 5, 1, 1, 1]
-    path.write_text(path.read_text().replace("reset", "bias"))
-    with pytest.raises(cobond.InputError, match=r"events\[2\]: the action 'bias' is not"):
+    path.write_text(path.read_text().replace("reset", "ramp"))
+    with pytest.raises(cobond.InputError, match=r"events\[2\]: there is no action 'ramp'"):
         cobond.load(path)
+
+
+def test_a_yaml_file_biases_and_overrides_inputs_and_outputs(write):
+    line = '<LinearTransformation name="line" factor="2" offset="3"/>'
+    gains = simulator("a", "Gain", u=1) + simulator("b", "Gain") + simulator("c", "Gain", u=4)
+    through = signal("line:in", "a:y") + signal("line:out", "b:u")
+    path = write(gains, through, line, "<BaseStepSize>0.25</BaseStepSize>").with_name("storm.yml")
+    path.write_text(
+        "defaults: {model: a, variable: y, action: bias}\nend: 1\nevents:\n"
+        "  - {time: 0, action: reset}\n"
+        "  - {time: 25e-2, value: 1e1}\n"
+        "  - {time: 0.5, value: -1, action: override}\n"
+        "  - {time: 0.75, action: reset}\n"
+        "  - {time: 0.5, model: c, variable: u, value: 0.5}\n"
+    )
+    result = cobond.run(path, record=["b.u", "c.u"])
+    assert result["b.u"].tolist() == [5, 25, 1, 5, 5]
+    assert result["c.u"].tolist() == [4, 4, 4.5, 4.5, 4.5]
 
 
 def test_units_that_differ_are_not_converted(write):

@@ -1,0 +1,1 @@
+"""One FMU that holds the FMUs of a system, and steps them as `plain` does."""
