@@ -105,6 +105,8 @@ class Integrator:
         self._step = self._explicit_h_rho = 0.0
         self._kink_step = 0.0
         """Twice the longest step that was clear of kinks. A longer one could alias a wave."""
+        self._cut_step = 0.0
+        """The last step that was repeated to end at a kink, since stiffness was reviewed."""
         self._mean_sizes = np.zeros(len(y))
         self._noise = np.zeros(len(y))
         self._time_constants = np.full(len(y), math.inf)
@@ -301,6 +303,7 @@ class Integrator:
                 if is_watching(model):
                     scan = self._find_crossing(model, dense.local, origin, before, float(reached))
                     if scan.must_repeat:
+                        self._cut_step = float(reached) - before
                         self._step = (scan.time - before) * (1 + _OVERSHOOT)
                         return False
                     reached, flips, is_kink, _ = scan
@@ -369,7 +372,9 @@ class Integrator:
         self._refuse_sliding(model, time, y, jacobian, step)
         # Radau is tried once an explicit step nears the fastest time constant (h·ρ near 1).
         # Its steps cost more, so it stays only while they are twice as long as the explicit ones.
-        h_rho = step * _spectral_radius(jacobian[: model.states, : model.states])
+        # At the limit of stability a state that rests on a knot keeps crossing it, and cuts steps.
+        longest, self._cut_step = max(step, self._cut_step), 0.0
+        h_rho = longest * _spectral_radius(jacobian[: model.states, : model.states])
         was_stiff = self.stiff
         if not was_stiff:
             self._explicit_h_rho = h_rho

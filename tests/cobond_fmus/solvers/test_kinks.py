@@ -103,6 +103,12 @@ def test_resting_on_a_limit_is_cheap(component, solve):
 
 
 @pytest.mark.parametrize("solve", [native, python])
+def test_settling_on_a_limit_is_cheap_however_the_steps_fall(solve):
+    tolerances = [1e-8 * (1 + n / 100) for n in range(1, 9)]
+    assert max(solve(kinked.SettlesOnALimit, STOP, each)[1] for each in tolerances) < 600
+
+
+@pytest.mark.parametrize("solve", [native, python])
 @pytest.mark.parametrize("tolerance", [1e-7, 1e-10, 1e-14])
 @pytest.mark.parametrize(
     "values", [{}, {"push": 0.5}, {"push": -0.95}, {"belt": 0.3}, {"push": 0.5, "v": 0.0}], ids=str
