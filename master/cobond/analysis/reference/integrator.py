@@ -58,6 +58,7 @@ class ReferenceIntegrator(Integrator):
         self._decay = 0.0
         """The fastest decay rate; 0 until the model has proved stiff, and while it oscillates."""
         self.may_use_lsoda = True
+        self._has_time_events = False
         self._stop, self._first_interval = start, self._review_interval
 
     def _integrate(self, model: Hybrid, stop: float, observe: Observer | None) -> bool:
@@ -66,7 +67,8 @@ class ReferenceIntegrator(Integrator):
             self._stop, self._review_interval = stop, self._first_interval
             self._steps_to_review = min(self._steps_to_review, 2 * self._review_interval)
         # Without a time event there is only one transient, which Runge-Kutta crosses as fast.
-        if stop < self._end and self._suits_lsoda(model, stop - self.time):
+        self._has_time_events |= stop < self._end
+        if self._has_time_events and self._suits_lsoda(model, stop - self.time):
             if self._integrate_by_lsoda(model, stop, observe):
                 return True
             self.may_use_lsoda = False
