@@ -153,8 +153,8 @@ def export(
     sources = [job.scenario.path, *(member.fmu.origin for member in system.members)]
     if any(source and source.resolve() == path.resolve() for source in sources):
         raise InputError(f"{out} is what the system is read from. Choose another name.")
-    make, version = (_ssp, fmi or 2) if kind == ".ssp" else (_fmu, fmi or 3)
-    make = container_files if nests else make
+    make = container_files if nests else _ssp if kind == ".ssp" else _fmu
+    version = fmi or (2 if kind == ".ssp" else 3)
     try:
         with (
             reporting_full_disk(f"{out} or a temporary file"),

@@ -64,7 +64,7 @@ def find(source: str, folder: Path) -> Path:
 def _split_variant(source: str) -> tuple[str, str]:
     """`system.ssp#Variant.ssd` names one of the systems in an archive."""
     found = re.fullmatch(r"(.+\.ssp)#([^/\\]+?)(\.ssd)?", source, re.IGNORECASE)
-    found = None if found and not found[3] and os.path.exists(source) else found
+    found = None if found and not found[3] and Path(source).exists() else found
     return (found[1], found[2] + (found[3] or ".ssd")) if found else (source, "")
 
 

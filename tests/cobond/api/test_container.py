@@ -48,7 +48,7 @@ def boxes(folder, **master):
             "types": {"fmu": str(folder / "types"), "parameters": {"size": 3}},
         },
         "connections": {"signals": signals},
-        "inputs": {"slow.u": {"formula": "sin(3 * t) + (t > 0.7)"}},
+        "inputs": {"slow.u": {"formula": "sin(3 * t) + (t > 0.7)"}, "types.Int32_in": 3},
     }
 
 

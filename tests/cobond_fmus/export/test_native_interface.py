@@ -38,6 +38,14 @@ def test_a_parameter_is_tuned_between_steps(fmi):
 
 
 @both
+def test_a_state_is_set_between_steps(fmi):
+    fmu = Instance(models.Lag, fmi).start({"x": 1, "tau": 1})
+    fmu.step(1)
+    fmu.set({"x": 5})
+    assert fmu.trace([2], "x") == [[pytest.approx(5 * math.exp(-1))]]
+
+
+@both
 @pytest.mark.parametrize(
     ("name", "value", "reason"),
     [
@@ -47,7 +55,6 @@ def test_a_parameter_is_tuned_between_steps(fmi):
         ("gain", math.nan, "NaN"),
         ("y", 1, "calculated"),
         ("time", 1, "calculated"),
-        ("x", 1, "Step Mode"),
     ],
 )
 def test_a_bad_value_is_refused_by_name_and_sets_nothing(fmi, name, value, reason):

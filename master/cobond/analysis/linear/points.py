@@ -24,7 +24,7 @@ from cobond.analysis.reference.exchange import MixedSystem
 from cobond.analysis.reference.integrator import ReferenceIntegrator, failures_as_errors
 from cobond.analysis.reference.monolithic import reference_kind
 from cobond.coupling.master import Master
-from cobond.errors import SimulationError
+from cobond.errors import InputError, SimulationError
 from cobond.importer.instances.base import CallFailed
 from cobond.messages import listed
 from cobond.scenario.names import elements

@@ -59,9 +59,7 @@ class CapabilityProbes:
         settings, timing = self.settings, self._timing
         step = settings.step or min(timing.duration / 200, settings.max_step or math.inf)
         is_classical = settings.is_plain or settings.ecco
-        suspects = [
-            r for r in roles if r.steps_with_others and not r.is_ours and not is_classical
-        ]
+        suspects = [r for r in roles if r.steps_with_others and not r.is_ours and not is_classical]
         probes = [
             Probes(role, timing, step, solver_tolerance(role, settings, Refinement()))
             for role in suspects

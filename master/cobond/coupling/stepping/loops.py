@@ -176,12 +176,12 @@ class LoopSolver(Stateful):
                 values[slots], values[self._discrete] = point, assumed
                 run(program)
                 results.update({j: values[j] for j in own})
-            return np.array([results[j] for j in slots]) - point
+            return np.asarray([results[j] for j in slots] - point)
 
+        if len(slots) <= len(self._smooth):
+            return None
         torn = [slots.index(j) for j in self._smooth]
-        for first in (
-            (self._solved[0] if self._solved else guess, 0.0) if len(slots) > len(torn) else ()
-        ):
+        for first in (self._solved[0] if self._solved else guess, 0.0):
             start = np.zeros(len(slots))
             start[torn] = first
             if (found := _damped_newton(residual_at, start)) is not None:
@@ -247,7 +247,7 @@ def _damped_newton(evaluate: ResidualFunction, point: Vector) -> Vector | None:
     for _ in range(_MOST_ITERATIONS):
         deltas = _DIFFERENCE_STEP * np.where(point == 0, 1.0, np.abs(point))
         jacobian = (np.array([evaluate(point + d) for d in np.diag(deltas)]) - residual).T / deltas
-        # An output's slope by its own guess is exact, even where its residual swamps the difference.
+        # An output's slope by its own guess is known, even if its residual swamps the difference.
         jacobian[np.diag(jacobian.diagonal() == 0)] = -1.0
         try:
             inverse = np.linalg.inv(jacobian)
@@ -264,7 +264,7 @@ def _damped_newton(evaluate: ResidualFunction, point: Vector) -> Vector | None:
                 break
         else:
             return point if length <= _AMPLIFIED else None
-        point = trial
+        point = np.asarray(trial)
         if length <= _ACCEPTABLE:
             return point
     return None
