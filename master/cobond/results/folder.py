@@ -127,7 +127,8 @@ class Folder:
         """Mark the folder as running, then clear away the last run."""
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            self._take_lock()
+            if self._lock is None:
+                self._take_lock()
             earlier = {
                 n: size for n, size in (_listed_files(self.path) or {}).items() if n in _OURS
             }
