@@ -14,7 +14,9 @@ def duration(seconds: float) -> str:
 
 def cost_summary(result: Result) -> str:
     outcome, settings = result.outcome, result.system.settings
-    if step := settings.step or outcome.step:
+    if settings.step and all(member.step for member in result.system.members):
+        aim = "of the components' own lengths"
+    elif step := settings.step or outcome.step:
         aim = f"of {step:g} s"
     elif settings.ecco:
         aim = "under OSP's ECCO"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection
 from typing import Any
 
 from cobond.importer.description import Variable
-from cobond.scenario.units import are_compatible, conversion
+from cobond.messages import shown
+from cobond.scenario.units import are_compatible, conversion, note_doubt
 
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:
@@ -16,6 +18,14 @@ def unused_name(wanted: str, taken: Collection[str]) -> str:
         number += 1
         name = f"{wanted}_{number}"
     return name
+
+
+def without_proxy(source: str) -> tuple[str, bool]:
+    """The reference to an FMU, and whether OSP's proxyfmu would give it a process of its own."""
+    found = re.fullmatch(r"proxyfmu://([^:/?]*)[^?]*\?file=(.*)", source, re.IGNORECASE)
+    if found and found[1].lower() != "localhost":
+        note_doubt(f"FMUs meant for the host {shown(found[1])} run on this machine.")
+    return (found[2], True) if found else (source, False)
 
 
 def scaling(given: Variable, target: Variable, gain: float, offset: float) -> dict[str, Any]:

@@ -15,11 +15,11 @@ from cobond.importer import open_fmu
 from cobond.importer.archive import parse_xml
 from cobond.importer.description import Description, Variable
 from cobond.messages import shown, suggest
+from cobond.scenario.foreign import without_proxy
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Element
 from cobond.scenario.ssp.values import kind_of
 from cobond.scenario.text import locate
-from cobond.scenario.units import note_doubt
 from cobond.scenario.values import spelled
 
 _VALUES: dict[str, Callable[[str], Any]] = {
@@ -42,12 +42,9 @@ def _in_any_case(path: Path) -> Path:
 
 def _source(written: str, folder: Path) -> tuple[Path, bool]:
     """The FMU's file, and whether OSP's proxyfmu would give it a process of its own."""
+    reference, is_proxied = without_proxy(written)
     try:
-        parts = urlsplit(written.replace("\\", "/"))
-        is_proxied = parts.scheme == "proxyfmu" and parts.query.startswith("file=")
-        if is_proxied and parts.hostname != "localhost":
-            note_doubt(f"FMUs meant for the host {shown(parts.hostname)} run on this machine.")
-        parts = urlsplit(parts.query.removeprefix("file=")) if is_proxied else parts
+        parts = urlsplit(reference.replace("\\", "/"))
         if parts.scheme not in ("", "file") or parts.netloc not in ("", "localhost"):
             raise InputError(f"{shown(written, 200)} is not a local file. Give the FMU's path.")
         path = folder / (url2pathname(parts.path) if parts.scheme else unquote(parts.path))

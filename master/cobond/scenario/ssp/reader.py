@@ -160,6 +160,7 @@ def _component(leaf: Leaf, base_step: float | None) -> dict[str, Any]:
         "fmu": str(leaf.fmu.origin),
         "interface": _INTERFACES[implementation],
         **vendors.component_settings(leaf.element, base_step),
+        **({"process": True} if leaf.is_proxied else {}),
     }
 
 

@@ -11,6 +11,7 @@ from cobond.errors import InputError
 from cobond.importer import open_fmu
 from cobond.importer.description import Description, Unit, Variable
 from cobond.messages import at, shown, suggest
+from cobond.scenario.foreign import without_proxy
 from cobond.scenario.schema import MAX_COMPONENTS
 from cobond.scenario.ssp import documents as xml
 from cobond.scenario.ssp.documents import Base, Element
@@ -54,6 +55,7 @@ class Leaf:
     path: tuple[str, ...]
     element: Element
     fmu: Description
+    is_proxied: bool
     nodes: dict[str, Node] = field(default_factory=dict)
 
     def node(self, name: str) -> Node:
@@ -195,6 +197,7 @@ class Structure:
             raise InputError("has no source, so it is only a design. Give it an FMU.")
         if kind not in (_FMU, _SSD, _SSP):
             raise InputError(f"a component of type {kind} is not supported. Export it as an FMU.")
+        source, is_proxied = without_proxy(source)
         file, _, fragment = source.partition("#")
         fragment, deeper = unquote(fragment), replace(scope, depth=scope.depth + 1)
         if not file:
@@ -206,7 +209,7 @@ class Structure:
         if kind == _FMU and path.suffix.lower() not in (".ssd", ".ssp"):
             if path not in self._fmus:
                 self._fmus[path] = open_fmu(path)
-            leaf = Leaf(scope.path, element, self._fmus[path])
+            leaf = Leaf(scope.path, element, self._fmus[path], is_proxied)
             self.leaves.append(leaf)
             return _fmu_part(leaf, scope), xml.base_of(leaf.fmu.folder)
         root, base = open_system(path, scope.base, fragment)

@@ -355,6 +355,14 @@ def test_a_file_on_disk_may_refer_upwards_but_an_archive_may_not(folder, source)
         cobond.load(packed(folder))
 
 
+def test_osps_proxy_gives_an_fmu_a_process_on_this_machine(folder):
+    source = "proxyfmu://bench:9090?file=Gain.fmu"
+    path = write(folder, system("top", [fmu("a", source=source, inside=bound({"u": 3}))]))
+    result = cobond.run(path)
+    assert (result["a.y"][-1], result.system.members[0].process) == (3, True)
+    assert "meant for the host 'bench' run on this machine" in " ".join(result.warnings)
+
+
 def test_with_no_stop_time_it_runs_for_a_second_and_says_so(folder):
     path = write(folder, system("top", [ONE, fmu("a")], [link("one:y", "a:u")]))
     path.write_text(path.read_text().replace("stopTime='2'", ""))
