@@ -139,7 +139,7 @@ def _header_over(above: list[Row], cells: list[str], known: Sequence[str]) -> He
     if is_wide and not any(map(is_figure, last)):
         return _header(above, end - 1, end)
     # The first rows of values may be at fault. Reading them will say how.
-    if width > 1 and all(map(is_value, _filled(cells))):
+    if width > 1 and all(map(is_value, _filled(cells)[:2])):
         for place in reversed(range(end)):
             row = above[place][1]
             if len(_filled(row)) >= width and not any(map(is_figure, row)):

@@ -289,3 +289,9 @@ def test_a_damaged_table_is_read_or_gets_a_typed_error(tmp_path_factory, text, d
         return
     assert all(map(math.isfinite, [*table.times, *table.values]))
     assert table.times.tolist() == sorted(table.times)
+
+
+@pytest.mark.parametrize("cell", ["NaN", "#DIV/0!", "about 0"])
+def test_a_bad_first_row_is_named_beside_a_column_of_words(tmp_path, cell):
+    with pytest.raises(InputError, match=f"row 2, column time: '{cell}' is not a number"):
+        read(tmp_path, f"time,u,note\n{cell},1,a\n1,2,b\n90,3,c\n", column="u")
