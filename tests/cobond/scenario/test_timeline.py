@@ -92,3 +92,11 @@ def test_an_override_adds_no_lag_to_a_plain_run():
 def test_what_cannot_change_is_refused(entry, more, message):
     with pytest.raises(cobond.InputError, match=message):
         build_system(PUSHED | more | {"at": [{"time": 1, **entry}]})
+
+
+def test_a_parameter_that_only_jumps_costs_few_more_steps():
+    unchanged = cobond.run("motor_cart", tolerance=1e-6, global_error="off")
+    data = {"extends": "motor_cart", "at": [{"time": 1, "set": {"cart.k": 41}}]}
+    changed = cobond.compare(data, tolerance=1e-6, global_error="off")
+    assert changed.result.steps < 1.3 * unchanged.steps
+    assert changed.error < 1e-6

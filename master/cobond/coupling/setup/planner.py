@@ -13,6 +13,7 @@ from cobond.engine import quasi_newton
 from cobond.engine.memory import Buffer
 from cobond.engine.shared_memory import GivenInput
 from cobond.system import Settings
+from cobond.system.sources import Table
 
 MAX_DEGREE = 3
 
@@ -92,7 +93,8 @@ class Planner:
         """The engine handles those events itself, since every member can follow one at once."""
         self.means = self._inputs_of(self.stepping, Delivery.MEAN, Delivery.SPLIT)
         is_free = self.controls_step and settings.degree is None and is_default
-        self.has_high_degrees = is_free and not self.means
+        self.has_inexact_means = not all(map(self._only_jumps, self.means))
+        self.has_high_degrees = is_free and not self.has_inexact_means
         """Predictions may be of degree 4 or 5, which an input taken as its mean would waste."""
         self.meters = dict(self._meters())
         """For the ports of FMUs that keep no ledger of their own."""
@@ -106,6 +108,11 @@ class Planner:
         signals = [*(c.signal for c in columns), *(drive.target for drive in system.drives)]
         self.enveloped = signals if has_curves else []
         """The signals that are drawn, but have steps that no row holds."""
+
+    def _only_jumps(self, input: WiredInput) -> bool:
+        """It follows held tables, as those of a timeline. Steps end at their jumps."""
+        sources = (self.wiring.sources.get(slot) for _, terms in input.sums for slot, _ in terms)
+        return all(isinstance(source, Table) and source.held for source in sources)
 
     def _pauses(self, member: int) -> bool:
         role, inputs = self.wiring.roles[member], self.wiring.inputs[member].values()

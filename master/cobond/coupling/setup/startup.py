@@ -196,13 +196,13 @@ class Startup:
             order=1
             if is_crude
             else 2
-            if planner.means
+            if planner.has_inexact_means
             else planner.degree + 1 + 2 * planner.has_high_degrees,
             refinement=self._refinement,
         )
         context.publish_timing()
         # At a low order, even a signal that leaves zero in a straight line is costly to follow.
-        is_costly = settings.step is None and (planner.means or planner.degree < 2)
+        is_costly = settings.step is None and (planner.has_inexact_means or planner.degree < 2)
         memory.registers[R.STARTUP_POWER] = 1.0 if is_costly else 3.0
         return context
 
