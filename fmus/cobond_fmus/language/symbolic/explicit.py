@@ -15,12 +15,15 @@ from cobond_fmus.language.structure import Unbalanced, choose_inputs, match
 from cobond_fmus.language.symbolic.calculus import symbol
 from cobond_fmus.language.symbolic.collection import Collector
 from cobond_fmus.language.symbolic.joining import Residual, Unsolved, Whole
-from cobond_fmus.language.symbolic.loops import Loops
 from cobond_fmus.language.symbolic.port_slopes import with_slopes
-from cobond_fmus.language.symbolic.reduction import NeedsRate, Reduction
 from cobond_fmus.language.symbolic.requirements import value_of
-from cobond_fmus.language.symbolic.simplification import with_hidden_constraints, without_aliases
-from cobond_fmus.language.symbolic.solving import solve
+from cobond_fmus.language.symbolic.structure.loops import Loops
+from cobond_fmus.language.symbolic.structure.reduction import NeedsRate, Reduction
+from cobond_fmus.language.symbolic.structure.simplification import (
+    with_hidden_constraints,
+    without_aliases,
+)
+from cobond_fmus.language.symbolic.structure.solving import solve
 from cobond_fmus.recipe import Column, Network
 from cobond_fmus.starts import consistent_starts
 

@@ -20,7 +20,7 @@ from cobond_fmus.language.structure import sort_blocks
 from cobond_fmus.language.symbolic.calculus import reads, symbol, targets
 from cobond_fmus.language.symbolic.joining import wire_text, wired_value
 from cobond_fmus.language.symbolic.renaming import Renaming
-from cobond_fmus.language.symbolic.solving import solve_block, temporaries
+from cobond_fmus.language.symbolic.structure.solving import solve_block, temporaries
 from cobond_fmus.recipe import Wire
 
 

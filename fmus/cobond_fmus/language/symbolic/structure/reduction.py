@@ -39,7 +39,7 @@ from cobond_fmus.language.symbolic.calculus import (
 )
 from cobond_fmus.language.symbolic.joining import Residual
 from cobond_fmus.language.symbolic.requirements import formula_of
-from cobond_fmus.language.symbolic.selection import Ambiguous, Dependent, select
+from cobond_fmus.language.symbolic.structure.selection import Ambiguous, Dependent, select
 from cobond_fmus.starts import Constraint, Coordinates, Level, Unknown
 
 _MOST_TILT = 2.0

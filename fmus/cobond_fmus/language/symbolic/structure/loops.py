@@ -40,7 +40,7 @@ from cobond_fmus.language.symbolic.calculus import (
 )
 from cobond_fmus.language.symbolic.joining import Residual, Unsolved
 from cobond_fmus.language.symbolic.slicing import restricted, slices_in, width_of
-from cobond_fmus.language.symbolic.solving import solve
+from cobond_fmus.language.symbolic.structure.solving import solve
 
 _KINDS = ("parameters", "inputs", "states", "discretes", "outputs")
 
