@@ -15,13 +15,11 @@ from cobond.importer.dependencies import has_arm_code
 from cobond.importer.description import Description, Extensions, Interface
 from cobond.importer.hosted import wine
 from cobond_fmus.errors import BuildError
-from cobond_fmus.export.compiler import host_platform, require_compiler
+from cobond_fmus.export.compiler import LIBRARY_SUFFIX, host_platform, require_compiler
 from cobond_fmus.export.store import cached, digest
 
-_OLD_SYSTEM, SUFFIX = {"win32": ("win64", ".dll"), "darwin": ("darwin64", ".dylib")}.get(
-    sys.platform, ("linux64", ".so")
-)
-PLATFORM = host_platform()
+_OLD_SYSTEM = {"win32": "win64", "darwin": "darwin64"}.get(sys.platform, "linux64")
+PLATFORM, SUFFIX = host_platform(), LIBRARY_SUFFIX
 
 
 def platforms(fmu: Description) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from cobond.importer.description import Description, InterfaceName, Port, Value, Variable
 from cobond.system.outline import Outline
 from cobond.system.saved import Resumption
-from cobond.system.sources import Formula, Table
+from cobond.system.sources import Formula, Table, only_jumps
 from cobond_fmus.recipe import Assembly, Recipe
 
 
@@ -275,7 +275,7 @@ class System:
     @property
     def gliding_parameters(self) -> list[Signal]:
         """The driven parameters that do not only jump, as those of a timeline do."""
-        held = {d.target for d in self.drives if isinstance(d.source, Table) and d.source.held}
+        held = {d.target for d in self.drives if only_jumps(d.source)}
         return [target for target in self.driven_parameters if target not in held]
 
     @property

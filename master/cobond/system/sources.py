@@ -128,3 +128,8 @@ class Breakpoint:
     after: float
     jumps: bool
     until: float = -math.inf
+
+
+def only_jumps(source: Formula | Table | None) -> bool:
+    """It is constant between known times, as the changes of a timeline are."""
+    return isinstance(source, Table) and source.held

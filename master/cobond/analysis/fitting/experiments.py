@@ -104,11 +104,10 @@ def read_experiment(scenario: Scenario, data: ReferenceSpec, how: Options) -> Ex
         scenario.changed(normalised({"at": [{"set": changes}]})["at"][0]["set"])
     )
     scenario.data.pop("checks", None)
-    experiment = scenario.data.setdefault("experiment", {})
-    own_stop, master = scenario.document().experiment.stop_time, scenario.document().master
-    if master.step is None and master.tolerance is None:
+    document = scenario.document()
+    if document.master.step is None and document.master.tolerance is None:
         scenario = scenario.changed({"master.tolerance": DEFAULT_TOLERANCE})
-        experiment = scenario.data["experiment"]
+    own_stop, experiment = document.experiment.stop_time, scenario.data.setdefault("experiment", {})
     for key in ("stop_time", "stop_when", "output_interval"):
         experiment.pop(key, None)
     # Only the data say how long the run is, and reading them needs the system's units.

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 
 from lxml import etree
 
 from cobond.api.container.program import Exposed, Program, Transferred
 from cobond.importer.description import Description, Variable
+from cobond.importer.variables import BASE_UNITS
 from cobond.scenario.ssp.documents import Element
-from cobond.scenario.ssp.writer import NOT_XML
+from cobond.scenario.ssp.writer import with_attributes
 from cobond.scenario.values import spelled
 from cobond.version import __version__
+from cobond_fmus.export.native import c_code
 
-_BASE_UNITS = ("kg", "m", "s", "A", "K", "mol", "cd", "rad")
 _FMI2_TYPES = {"Float64": "Real", "Int32": "Integer"}
 
 
@@ -28,11 +28,7 @@ def _exposed_type(variable: Variable) -> str:
 
 def _add(parent: Element | None, tag: str, /, **attributes: object) -> Element:
     element = etree.Element(tag) if parent is None else etree.SubElement(parent, tag)
-    for key, value in attributes.items():
-        if value is not None:
-            text = str(value).lower() if isinstance(value, bool) else str(spelled(value))
-            element.set(key, NOT_XML.sub("\ufffd", text))
-    return element
+    return with_attributes(element, {key: spelled(value) for key, value in attributes.items()})
 
 
 def _variable(parent: Element, number: int, each: Exposed, program: Program, fmi: int) -> None:
@@ -64,8 +60,7 @@ def description(
 ) -> bytes:
     identity = {"guid" if fmi == 2 else "instantiationToken": token}
     root = _add(None, "fmiModelDescription", fmiVersion=f"{fmi}.0", modelName=name, **identity)
-    root.set("description", NOT_XML.sub("\ufffd", about))
-    root.set("generationTool", f"cobond {__version__}")
+    with_attributes(root, {"description": about, "generationTool": f"cobond {__version__}"})
     interfaces = (member.fmu.co_simulation for member in program.members)
     _add(
         root,
@@ -82,7 +77,7 @@ def description(
         for unit in units.values():
             element = _add(definitions, "Unit", name=unit.name)
             if unit.exponents is not None:
-                powers = {b: n or None for b, n in zip(_BASE_UNITS, unit.exponents, strict=True)}
+                powers = {b: n or None for b, n in zip(BASE_UNITS, unit.exponents, strict=True)}
                 _add(element, "BaseUnit", **powers, factor=unit.factor, offset=unit.offset)
     settings = program.settings
     rows = max(round(settings.output_interval / program.step), 1) * program.step
@@ -107,16 +102,11 @@ def description(
 
 
 def _text(text: str) -> str:
+    """A C literal. Unlike `c_code.string`, it keeps every byte: these are values and paths."""
     codes = text.encode(errors="surrogateescape")
     return (
         '"' + "".join(chr(c) if chr(c).isalnum() and c < 128 else f"\\{c:03o}" for c in codes) + '"'
     )
-
-
-def _number(value: float) -> str:
-    if math.isfinite(value):
-        return float(value).hex()
-    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
 
 
 def _table(declaration: str, rows: Iterable[Sequence[object]]) -> str:
@@ -143,7 +133,7 @@ def tables(program: Program, places: Sequence[tuple[str, str]], token: str, fmi:
     members = [
         (
             *map(_text, (member.name, *places[m], member.fmu.token, _prefix(member.fmu))),
-            *(member.fmu.fmi, program.periods[m], _number(program.tolerances[m] or 0.0)),
+            *(member.fmu.fmi, program.periods[m], c_code.number(program.tolerances[m] or 0.0)),
             program.start_times.get(m, -1),
         )
         for m, member in enumerate(program.members)
@@ -152,9 +142,9 @@ def tables(program: Program, places: Sequence[tuple[str, str]], token: str, fmi:
     terms: list[Sequence[object]] = []
     mappings: list[Sequence[object]] = []
     for slot, offset, own, pairs in program.sums:
-        sums.append((slot, _number(offset), len(terms), len(own), len(mappings), len(pairs)))
-        terms += [(origin, _number(gain)) for origin, gain in own]
-        mappings += [(_number(old), _number(new)) for old, new in pairs.items()]
+        sums.append((slot, c_code.number(offset), len(terms), len(own), len(mappings), len(pairs)))
+        terms += [(origin, c_code.number(gain)) for origin, gain in own]
+        mappings += [(c_code.number(old), c_code.number(new)) for old, new in pairs.items()]
     loops, guessed = [], list[int]()
     for length, slots in program.loops:
         loops.append((length, len(guessed), len(slots)))
@@ -167,14 +157,14 @@ def tables(program: Program, places: Sequence[tuple[str, str]], token: str, fmi:
     constants = {
         "FMI": fmi,
         "TOKEN": _text(token),
-        "STEP_SIZE": _number(program.step),
+        "STEP_SIZE": c_code.number(program.step),
         "MEMBERS": len(members),
         "SLOTS": len(values),
         "VARIABLES": len(program.variables),
         "EXPOSED": len(program.exposed),
         "WIDEST": max((each.size for each in program.variables), default=0) + 1,
     }
-    numbers = ("0" if isinstance(value, str) else _number(value) for value in values)
+    numbers = ("0" if isinstance(value, str) else c_code.number(value) for value in values)
     texts = ((slot, _text(value)) for slot, value in enumerate(values) if isinstance(value, str))
     parts = [
         *(f"#define {name} {value}" for name, value in constants.items()),

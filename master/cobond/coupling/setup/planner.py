@@ -13,7 +13,7 @@ from cobond.engine import quasi_newton
 from cobond.engine.memory import Buffer
 from cobond.engine.shared_memory import GivenInput
 from cobond.system import Settings
-from cobond.system.sources import Table
+from cobond.system.sources import only_jumps
 
 MAX_DEGREE = 3
 
@@ -112,7 +112,7 @@ class Planner:
     def _only_jumps(self, input: WiredInput) -> bool:
         """It follows held tables, as those of a timeline. Steps end at their jumps."""
         sources = (self.wiring.sources.get(slot) for _, terms in input.sums for slot, _ in terms)
-        return all(isinstance(source, Table) and source.held for source in sources)
+        return all(map(only_jumps, sources))
 
     def _pauses(self, member: int) -> bool:
         role, inputs = self.wiring.roles[member], self.wiring.inputs[member].values()

@@ -29,12 +29,21 @@ _SPACES = {
     "oms": "https://raw.githubusercontent.com/OpenModelica/OMSimulator/master/schema/oms.xsd",
     "cobond": "urn:org.cobond:ssp:1",
 }
-NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _STEPS_PER_ROW = 10
 """For tools that need a fixed step, where the system has a tolerance instead."""
 
 Packer = Callable[[Member | Model], str]
 """Puts an FMU into the archive, and gives its name there."""
+
+
+def with_attributes(element: Element, attributes: Mapping[str, object]) -> Element:
+    """Set those that are not None. A character that XML cannot hold is replaced."""
+    for key, value in attributes.items():
+        if value is not None:
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            element.set(key, _NOT_XML.sub("\ufffd", text))
+    return element
 
 
 def _add(parent: Element | None, path: str, /, **attributes: object) -> Element:
@@ -45,11 +54,7 @@ def _add(parent: Element | None, path: str, /, **attributes: object) -> Element:
         is_root = parent is None
         parent = etree.Element(name, nsmap=_SPACES) if is_root else etree.SubElement(parent, name)
     assert parent is not None
-    for key, value in attributes.items():
-        if value is not None:
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-            parent.set(key, NOT_XML.sub("\ufffd", text))
-    return parent
+    return with_attributes(parent, attributes)
 
 
 @dataclass
@@ -156,7 +161,7 @@ def _parameter(parent: Element, member: Member, name: str, value: Value) -> None
         names = [item for item, n in variable.items if n == value]
         kind, text = (kind, names[0]) if names else ("Integer", value)
     is_wide = kind == "Integer" and isinstance(value, int) and not -(2**31) <= value < 2**31
-    if is_wide or (isinstance(value, str) and NOT_XML.search(value)):
+    if is_wide or (isinstance(value, str) and _NOT_XML.search(value)):
         raise InputError(f"SSP 1.0 cannot hold the value of {member.name}.{name}. Change it.")
     _add(_add(parent, "ssv:Parameter", name=name), f"ssv:{kind}", value=text)
 
